@@ -1,0 +1,23 @@
+# make demo MODEL=MiniMaxAI/MiniMax-H3 renders with the real weights; LORA names a LoRA file.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	$(BIN)/agr demo $(if $(MODEL),--model "$(MODEL)") $(if $(LORA),--lora "$(LORA)")
+
+test: .venv/installed
+	$(BIN)/pytest $(ARGS)
+
+# The checkout is itself a package, under a folder name that need not be a valid one, so mypy reads a copy.
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/mypy && mkdir -p build/mypy/pack && cp -R __init__.py nodes anygamerenderer build/mypy/pack
+	cd build/mypy && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache pack
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@

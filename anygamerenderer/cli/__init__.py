@@ -1,0 +1,25 @@
+"""The `agr` command. Exit status: 0 for success, 1 for work that failed, 2 for bad input."""
+
+import sys
+
+from ..errors import AGRError
+
+_EXTRAS = {
+    "cli": ("typer", "rich"),
+    "headless": ("torch", "torchvision", "diffusers", "transformers", "accelerate", "huggingface_hub", "psutil"),
+}
+
+
+def main() -> None:
+    try:
+        from .app import app
+
+        app(prog_name="agr")
+    except AGRError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except ModuleNotFoundError as error:
+        extra = next((extra for extra, packages in _EXTRAS.items() if error.name in packages), None)
+        if extra is None:
+            raise
+        sys.exit(f'Error: this needs {error.name}. In the project\'s folder, run: pip install ".[{extra}]"')

@@ -1,0 +1,29 @@
+"""Errors whose message is written for the user: it names the cause and the remedy."""
+
+
+class AGRError(Exception):
+    """Base of every error that is shown without a traceback."""
+
+    exit_code = 1
+
+
+class InputError(AGRError, ValueError):
+    """A file, spec or setting that cannot be used."""
+
+    exit_code = 2
+
+
+class RenderError(AGRError, RuntimeError):
+    """Work that failed although its input was good."""
+
+
+class MemoryShortError(RenderError):
+    """The GPU or the host has too little memory for the job."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch says it differently on CUDA, on Apple's GPUs, in cuBLAS and cuDNN, and in each system's CPU allocator."""
+    phrases = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed", "allocation_failed")
+    if isinstance(error, RuntimeError) and not isinstance(error, AGRError):
+        return type(error).__name__ == "OutOfMemoryError" or any(phrase in str(error).lower() for phrase in phrases)
+    return isinstance(error, MemoryError)

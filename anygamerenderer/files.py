@@ -1,0 +1,42 @@
+"""Writing files so that nothing is lost: no half-written output, no overwritten input."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import InputError, RenderError
+
+
+def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work is done, an output that cannot be written or that is one of the inputs."""
+    if path.is_dir():
+        raise InputError(f"{path}: the output is a folder. Give a file name.")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path}: the output is also an input, which would be lost. Choose another name.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{path}: {folder} is not a folder that you can write to. Choose another place.")
+
+
+@contextmanager
+def appear_whole(path: Path) -> Iterator[Path]:
+    """Yield a scratch path beside `path`, which takes its name only if the block succeeds."""
+    scratch = path.with_name(f".agr-{uuid.uuid4().hex[:12]}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise RenderError(
+            f"{path}: could not be written ({error.strerror or error}). Check the folder and its free space."
+        ) from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with appear_whole(path) as scratch:
+        scratch.write_bytes(text.encode())

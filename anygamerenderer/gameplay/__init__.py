@@ -1,0 +1,1 @@
+"""Scenes, and the renderer that draws them as blockouts."""

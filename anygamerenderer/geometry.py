@@ -1,0 +1,92 @@
+"""MiniMax-H3's arithmetic: how frames and pixels become latents and rows. Plain Python, for every layer to use."""
+
+import math
+from dataclasses import dataclass
+
+FPS = 24
+SAMPLE_RATE = 32_000
+AUDIO_LATENTS_PER_SECOND = 40
+
+CHUNK_FRAMES, CHUNK_LATENTS = 17, 5
+PIXELS_PER_LATENT = 16
+PIXELS_PER_ROW = 32
+VIDEO_CHANNELS, AUDIO_CHANNELS = 24, 32
+HEADS, HEAD_DIM = 56, 128
+
+TRAINED_WIDTH, TRAINED_HEIGHT, TRAINED_FRAMES = 1344, 768, 124
+MIN_FRAMES = 22
+"""The text encoder needs a pair of pictures, and the video decoder a whole chunk."""
+MAX_FRAMES = 362
+"""The longest single pass: 15 s, held to 17n+5."""
+
+PROMPT_STRIDE = 12
+PROMPT_MAX_PIXELS = 25_165_824
+TYPICAL_CAPTION_TOKENS = 900
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """One pass of the model. The reference and the target both have this size and length."""
+
+    frames: int
+    width: int = TRAINED_WIDTH
+    height: int = TRAINED_HEIGHT
+
+    @classmethod
+    def covering(cls, frames: int, width: int = TRAINED_WIDTH, height: int = TRAINED_HEIGHT) -> "Geometry":
+        """The shortest pass, of 17n+5 frames, that holds `frames`."""
+        return cls(max(MIN_FRAMES, frames + (5 - frames) % CHUNK_FRAMES), width, height)
+
+    @property
+    def latent_frames(self) -> int:
+        return self.frames // CHUNK_FRAMES * CHUNK_LATENTS + 2
+
+    @property
+    def video_shape(self) -> tuple[int, ...]:
+        return 1, VIDEO_CHANNELS, self.latent_frames, self.height // PIXELS_PER_LATENT, self.width // PIXELS_PER_LATENT
+
+    @property
+    def audio_shape(self) -> tuple[int, ...]:
+        return 1, AUDIO_CHANNELS, 2, round(self.frames * AUDIO_LATENTS_PER_SECOND / FPS)
+
+    @property
+    def video_rows(self) -> int:
+        return self.latent_frames * (self.height // PIXELS_PER_ROW) * (self.width // PIXELS_PER_ROW)
+
+    @property
+    def audio_rows(self) -> int:
+        return 2 * self.audio_shape[-1]
+
+    @property
+    def prompt_pictures(self) -> int:
+        return math.ceil(self.frames / PROMPT_STRIDE)
+
+    @property
+    def prompt_size(self) -> tuple[int, int]:
+        """The width and height at which the text encoder sees its pictures.
+
+        This is the rule of transformers 4.57, on which upstream runs. Later releases count an odd number of pictures
+        differently, so no engine leaves it to them.
+        """
+        area = self.width * self.height
+        if 2 * round(self.prompt_pictures / 2) * area <= PROMPT_MAX_PIXELS:
+            return self.width, self.height
+        shrink = math.sqrt(self.prompt_pictures * area / PROMPT_MAX_PIXELS)
+        width, height = (max(1, int(side / shrink / PIXELS_PER_ROW)) for side in (self.width, self.height))
+        return width * PIXELS_PER_ROW, height * PIXELS_PER_ROW
+
+    def text_rows(self, caption_tokens: int = TYPICAL_CAPTION_TOKENS) -> int:
+        """`<Video 1>:`, then a timestamp and a marked vision block for each pair of pictures, then the caption."""
+        width, height = self.prompt_size
+        pairs = math.ceil(self.prompt_pictures / 2)
+        second_digits = max(0, pairs - 10)  # from "10.2 seconds" on
+        return 5 + pairs * (6 + 2 + width * height // PIXELS_PER_ROW**2) + second_digits + caption_tokens
+
+    def rows(self, caption_tokens: int = TYPICAL_CAPTION_TOKENS) -> int:
+        """Text, reference, audio and target."""
+        return self.text_rows(caption_tokens) + 2 * self.video_rows + self.audio_rows
+
+    @property
+    def vae_tiles(self) -> int:
+        """The video VAE works on tiles of 256 pixels that overlap by at least 64."""
+        return math.prod(max(1, math.ceil((side - 64) / 192)) for side in (self.width, self.height))

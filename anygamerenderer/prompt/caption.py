@@ -1,0 +1,75 @@
+"""The six-section caption: the model's input format, whose wording is in `caption_format.json`."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from ..errors import InputError
+from .spec import Spec, parse_spec
+from .text import check_size, read_text
+
+_FORMAT = json.loads(Path(__file__).with_name("caption_format.json").read_bytes())
+_HEADINGS = [line for line in _FORMAT["lines"] if re.fullmatch(r"\w+:", line)]
+
+
+def build_caption(spec: Spec, style: str = "") -> str:
+    """The caption for `spec`. A `style` that is not blank replaces the spec's."""
+    shape = _FORMAT["shapes"][spec.shape]
+
+    def sentences(kind: str) -> list[str]:
+        return [
+            _FORMAT["many" if subject.many else "one"][kind].format(
+                number=number,
+                shape=shape,
+                color=subject.color,
+                desc=_without_stop(subject.desc),
+                motion=_without_stop(subject.motion),
+            )
+            for number, subject in enumerate(spec.subjects, 1)
+        ]
+
+    return "\n".join(_FORMAT["lines"]).format(
+        shape=shape,
+        definitions="\n".join(sentences("definition")),
+        retention="\n".join(sentences("retention")),
+        shots=" ".join(sentences("shot")),
+        setting=_without_stop(spec.setting),
+        style=_without_stop(style.strip() or spec.style or _FORMAT["default_style"]),
+        occlusion=_FORMAT["occlusion"] if spec.occlusion else "",
+        sound=spec.sound,
+    )
+
+
+def _without_stop(phrase: str) -> str:
+    """The format ends these phrases with its own punctuation."""
+    return phrase.rstrip().rstrip(".。 ") if phrase.rstrip().endswith((".", "。")) else phrase
+
+
+def _is_spec(text: str) -> bool:
+    return text.lstrip().startswith(("{", "```"))
+
+
+def check_caption(caption: str, warn: Callable[[str], None] = lambda _: None, name: str = "caption") -> str:
+    """The caption as the model gets it: line feeds only, and no space around it."""
+    check_size(len(caption.encode(errors="replace")), name)
+    caption = re.sub(r"\r\n?", "\n", caption).removeprefix("\ufeff").strip()
+    if not caption:
+        raise InputError(f"{name}: is empty. Build one from a spec, with the Caption node or `agr caption`.")
+    if _is_spec(caption):
+        raise InputError(f"{name}: this is a spec, not a caption. Pass it through the Caption node first.")
+    if control := re.search(r"<\|\w+\|>", caption):
+        raise InputError(f"{name}: {control[0]} is written like a control token of the text encoder. Remove it.")
+    if missing := [heading for heading in _HEADINGS if heading not in caption]:
+        warn(f"{name}: is not in the format that the LoRA learned (no {' '.join(missing)}). Build it from a spec.")
+    return caption
+
+
+def load_caption(path: Path, style: str, warn: Callable[[str], None]) -> str:
+    """The caption from a file that holds either a spec or a finished caption."""
+    text = read_text(path)
+    if path.suffix.lower() == ".json" or _is_spec(text):
+        return build_caption(parse_spec(text, str(path), warn), style)
+    if style.strip():
+        raise InputError(f"{path}: is a finished caption, so a style cannot be applied to it. Give its spec.")
+    return text

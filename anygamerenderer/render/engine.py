@@ -1,0 +1,100 @@
+"""An engine loads weights and runs networks. It decides nothing about the result: `recipe` does."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+from torch import Tensor
+
+from ..errors import MemoryShortError, is_out_of_memory
+from .phases import Phase
+from .recipe import Latents, Posterior, Predict, Sigmas
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    states: Tensor
+    """[1, text rows, width]: the text encoder's hidden state after layer 50."""
+    tags: Tensor
+    """[text rows]: 0 in a vision block, 1 for text."""
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    prompt: Prompt
+    reference: Tensor
+
+
+class Memo(Generic[T]):
+    """The last few results of one encoder."""
+
+    def __init__(self, size: int = 4) -> None:
+        self._size = size
+        self._results: OrderedDict[Hashable, T] = OrderedDict()
+
+    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key not in self._results:
+            self._results[key] = compute()
+        self._results.move_to_end(key)
+        if len(self._results) > self._size:
+            self._results.popitem(last=False)
+        return self._results[key]
+
+
+class Encoder(Protocol):
+    references: Memo[Tensor]
+    """Lives as long as the video VAE's weights do."""
+    prompts: Memo[Prompt]
+    """Lives as long as the text encoder's weights do."""
+
+    def encode_video(self, frames: Tensor, phase: Phase) -> Posterior:
+        """`frames` is uint8 [17n+5, height, width, 3]."""
+
+    def encode_prompt(self, pictures: Tensor, caption: str, phase: Phase) -> Prompt:
+        """`pictures` is uint8 [count, height, width, 3], half a second apart, to be used at that size."""
+
+
+class Decoder(Protocol):
+    def decode_video(self, latent: Tensor, phase: Phase) -> Tensor:
+        """[17n+5, height, width, 3], from 0 to 1."""
+
+    def decode_audio(self, latent: Tensor) -> Tensor:
+        """[2, samples] at 32 kHz, at the level that the VAE gives."""
+
+
+class Engine(Encoder, Decoder, Protocol):
+    name: str
+    memory_advice: str
+    """What this engine's user can change when memory runs out."""
+
+    @property
+    def kernel(self) -> str:
+        """The attention kernel that ran."""
+
+    def sample(
+        self,
+        conditioning: Conditioning,
+        noise: Latents,
+        levels: list[Sigmas],
+        seed: int,
+        loop: Callable[[Predict, Latents], Latents],
+    ) -> Latents:
+        """Make the network ready and run `loop` on it and `noise`. `conditioning`'s reference is already noised."""
+
+
+@contextmanager
+def explaining_memory(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        detail = str(error).partition(". ")[0][:200] or type(error).__name__
+        raise MemoryShortError(
+            f"Memory ran out ({detail}). Render a shorter part (memory grows with the duration) or a smaller size, "
+            f"and close other programs that use the GPU. {advice}"
+        ) from error

@@ -1,0 +1,1 @@
+"""The engine for machines without ComfyUI: diffusers' MiniMax-H3 components."""

@@ -1,0 +1,158 @@
+"""The headless engine. One network is in memory at a time, so the host needs room for the largest alone."""
+
+import gc
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...attention.dispatch import Dispatcher
+from ...attention.kernels import AUTO
+from ...geometry import FPS, PROMPT_STRIDE, Geometry
+from ...progress import Progress
+from ..engine import Conditioning, Memo, Prompt
+from ..lora import check_lora_file, load_lora
+from ..phases import Phase
+from ..recipe import Latents, Posterior, Predict, Sigmas, check_text_rows
+from . import memory
+from .merge import adapted_layers, merge_lora
+from .transformer import Predictor, route_attention
+from .weights import AUDIO_VAE, NETWORKS, TEXT_ENCODER, TRANSFORMER, VIDEO_VAE, Weights
+
+# The video VAE works on pixels normalised as for ImageNet.
+_PIXEL_MEAN, _PIXEL_STD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
+
+
+class HeadlessEngine:
+    name = "headless"
+    memory_advice = "The options are --duration and --size."
+
+    def __init__(
+        self,
+        model: str,
+        geometry: Geometry,
+        progress: Progress,
+        lora: Path | None = None,
+        kernel: str = AUTO,
+        device: torch.device | None = None,
+    ) -> None:
+        """`model` is a folder or a hub id, and `geometry` the largest pass that will be asked for.
+
+        The kernel, the memory and the LoRA are checked before the weights are downloaded.
+        """
+        self.references: Memo[Tensor] = Memo()
+        self.prompts: Memo[Prompt] = Memo()
+        self._progress = progress
+        self._device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._loaded: dict[str, Any] = {}
+        self._weights = weights = Weights(model, self._device)
+        self.attention = Dispatcher(kernel, progress)
+        self.attention.check_available(self._device, weights.dtype(TRANSFORMER))
+
+        outlines = {part: weights.outline(part) for part in NETWORKS}
+        working = {
+            TRANSFORMER: memory.transformer_working(
+                outlines[TRANSFORMER].config, geometry.rows(), weights.dtype(TRANSFORMER)
+            ),
+            TEXT_ENCODER: memory.text_encoder_working(
+                outlines[TEXT_ENCODER].config, geometry.text_rows(), weights.dtype(TEXT_ENCODER)
+            ),
+            VIDEO_VAE: memory.vae_working(
+                outlines[VIDEO_VAE].config, geometry.frames * geometry.width * geometry.height
+            ),
+        }
+        self.needs = {
+            part: memory.Need.of(
+                outline, weights.dtype(part), working.get(part, 0), part in (TRANSFORMER, TEXT_ENCODER)
+            )
+            for part, outline in outlines.items()
+        }
+        memory.check_fit(self.needs, memory.gpu_free(self._device), memory.host_free())
+        self._lora = lora or weights.default_lora()
+        check_lora_file(self._lora, adapted_layers(outlines[TRANSFORMER]))
+        weights.fetch()
+        self._processor = weights.processor()
+
+    @property
+    def kernel(self) -> str:
+        return self.attention.kernel or "none"
+
+    def _network(self, part: str) -> Any:
+        if part not in self._loaded:
+            self._loaded.clear()
+            gc.collect()
+            if self.needs[part].weights > memory.GIB:
+                self._progress.note(f"Loading {part} ({self.needs[part].weights / memory.GIB:.0f} GiB)")
+            network = self._weights.load(part)
+            if part == TRANSFORMER:
+                merge_lora(network, load_lora(self._lora, adapted_layers(network)), self._device)
+                route_attention(network, self.attention)
+            if streamed := memory.place(network, self._device, self.needs[part], memory.gpu_free(self._device)):
+                self._progress.note(f"{part}: {streamed} blocks are streamed from host memory.")
+            self._loaded[part] = network
+        return self._loaded[part]
+
+    @torch.no_grad()
+    def encode_video(self, frames: Tensor, phase: Phase) -> Posterior:
+        vae = self._network(VIDEO_VAE)
+        pixels = frames.to(self._device).float().div_(255)
+        pixels = pixels.sub_(_PIXEL_MEAN.to(pixels)).div_(_PIXEL_STD.to(pixels)).movedim(3, 0)[None]
+        with phase.counting_tiles(vae.quant_conv):
+            moments = vae.encode(pixels).latent_dist.parameters
+        return Posterior(moments.cpu(), torch.tensor(vae.config.latents_mean), torch.tensor(vae.config.latents_std))
+
+    @torch.no_grad()
+    def encode_prompt(self, pictures: Tensor, caption: str, phase: Phase) -> Prompt:
+        """The processor writes the timestamps and tokenises everything as one string, as it does for upstream."""
+        processor, count = self._processor, len(pictures)
+        inputs = processor(
+            text=[f"<Video 1>: <|vision_start|><|video_pad|><|vision_end|>{caption}"],
+            videos=[pictures.movedim(3, 1)],
+            video_metadata=[{"total_num_frames": count, "fps": FPS / PROMPT_STRIDE, "frames_indices": [*range(count)]}],
+            input_data_format="channels_first",
+            do_sample_frames=False,
+            do_resize=False,
+            cap_pixels_per_frame=False,
+            add_special_tokens=False,
+            return_tensors="pt",
+        )
+        tokens = inputs["input_ids"][0]
+        check_text_rows(len(tokens))
+        vision = torch.tensor(
+            [processor.vision_start_token_id, processor.video_token_id, processor.vision_end_token_id]
+        )
+        encoder = self._network(TEXT_ENCODER)
+        tensors = {name: value.to(self._device) for name, value in inputs.items() if isinstance(value, Tensor)}
+        with phase.counting_layers(encoder):
+            states = encoder(**tensors, use_cache=False).last_hidden_state
+        return Prompt(states.cpu(), torch.isin(tokens, vision, invert=True).long())
+
+    @torch.no_grad()
+    def sample(
+        self,
+        conditioning: Conditioning,
+        noise: Latents,
+        levels: list[Sigmas],
+        seed: int,
+        loop: Callable[[Predict, Latents], Latents],
+    ) -> Latents:
+        return loop(Predictor(self._network(TRANSFORMER), conditioning, self._device), noise)
+
+    @torch.no_grad()
+    def decode_video(self, latent: Tensor, phase: Phase) -> Tensor:
+        vae = self._network(VIDEO_VAE)
+        with phase.counting_tiles(vae.post_quant_conv):
+            pixels = vae.decode(self._denormalised(latent, vae)).sample[0].cpu()
+        return pixels.movedim(0, 3).float().mul_(_PIXEL_STD).add_(_PIXEL_MEAN).clamp_(0, 1)
+
+    @torch.no_grad()
+    def decode_audio(self, latent: Tensor) -> Tensor:
+        vae = self._network(AUDIO_VAE)
+        sides = self._denormalised(latent, vae)[0].movedim(1, 0)  # the VAE is mono: left and right are a batch
+        return vae.decode(sides).sample[:, 0].cpu()
+
+    def _denormalised(self, latent: Tensor, vae: Any) -> Tensor:
+        mean, std = torch.tensor(vae.config.latents_mean), torch.tensor(vae.config.latents_std)
+        return (latent.cpu().movedim(1, -1) * std + mean).movedim(-1, 1).to(self._device)

@@ -1,0 +1,38 @@
+"""Merging the LoRA into diffusers' transformer, whose layers are cut differently from the original checkpoint's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..lora import ALPHA, DOWN, UP, Layers, layer_names, lora_key
+
+
+def _parts(transformer: Any, layer: str) -> list[nn.Linear]:
+    """The layers whose outputs, stacked, are the original layer's."""
+    _, index, kind = layer.split(".", 2)
+    block = transformer.transformer_blocks[int(index)]
+    return {
+        "attn.qkv_proj": [block.attn.to_q, block.attn.to_k, block.attn.to_v],
+        "attn.out_proj": [block.attn.to_out[0]],
+        "mlp.fc1": [block.ff.net[0].proj],
+        "mlp.fc2": [block.ff.net[2]],
+    }[kind]
+
+
+def adapted_layers(transformer: Any) -> Layers:
+    parts = {layer: _parts(transformer, layer) for layer in layer_names(len(transformer.transformer_blocks))}
+    return {layer: (sum(p.out_features for p in linears), linears[0].in_features) for layer, linears in parts.items()}
+
+
+def merge_lora(transformer: Any, lora: Mapping[str, Tensor], device: torch.device) -> None:
+    """In float32 on `device`, one layer at a time. The weights stay where they are, in their own type."""
+    for layer in adapted_layers(transformer):
+        down, up, alpha = (lora[lora_key(layer) + part].to(device, torch.float32) for part in (DOWN, UP, ALPHA))
+        if layer.endswith("fc1"):  # the original has the gate's rows first, and diffusers has them second
+            up = up.roll(len(up) // 2, dims=0)
+        linears = _parts(transformer, layer)
+        for linear, rows in zip(linears, up.chunk(len(linears)), strict=True):
+            merged = linear.weight.to(device, torch.float32).addmm(rows, down, alpha=alpha.item() / len(down))
+            linear.weight.data = merged.to(linear.weight)

@@ -1,0 +1,130 @@
+"""Finding MiniMax-H3's weights, in a folder or on the hub, and loading one component at a time."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import init_empty_weights
+from diffusers import AutoencoderKLMiniMaxH3, AutoencoderKLMiniMaxH3Audio, MiniMaxH3Transformer3DModel
+from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub.errors import GatedRepoError
+from safetensors import SafetensorError
+from torch import nn
+from transformers import Qwen3VLConfig, Qwen3VLModel, Qwen3VLProcessor
+
+from ...errors import InputError, RenderError, is_out_of_memory
+from ..lora import LORA_FILE, LORA_REPOSITORY
+
+# `transformer` beside it is FL2VA, which has the same keys and ignores the blockout.
+TRANSFORMER, TEXT_ENCODER, VIDEO_VAE, AUDIO_VAE = "transformer_ref", "text_encoder", "vae", "audio_vae"
+PROCESSOR = "processor"
+NETWORKS = (TRANSFORMER, TEXT_ENCODER, VIDEO_VAE, AUDIO_VAE)
+TEXT_LAYERS = 50
+
+_DIFFUSERS = {
+    TRANSFORMER: MiniMaxH3Transformer3DModel,
+    VIDEO_VAE: AutoencoderKLMiniMaxH3,
+    AUDIO_VAE: AutoencoderKLMiniMaxH3Audio,
+}
+_GPU_DTYPES = {TRANSFORMER: torch.bfloat16, TEXT_ENCODER: torch.bfloat16, VIDEO_VAE: torch.float16}
+
+
+class Weights:
+    """At first only the configurations are fetched, so that everything can be checked before the download."""
+
+    def __init__(self, model: str, device: torch.device) -> None:
+        self.device = device
+        self.folder = Path(model).expanduser()
+        self.repository = None if self.folder.is_dir() else model
+        if self.repository:
+            if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model) or self.folder.parent.is_dir():
+                raise InputError(f"{model}: is not a folder or a hub id. Give one of those, or miniature.")
+            self._download([f"{part}/config.json" for part in NETWORKS])
+        for part in NETWORKS:
+            if not (self.folder / part / "config.json").is_file():
+                raise InputError(
+                    f"{model}: has no {part}/config.json. It must be MiniMax-H3 in diffusers' layout, as in "
+                    "MiniMaxAI/MiniMax-H3. ComfyUI's single files are for ComfyUI's own loaders."
+                )
+
+    def fetch(self) -> None:
+        if self.repository:
+            self._download([f"{part}/*" for part in (*NETWORKS, PROCESSOR)])
+        for part in NETWORKS:
+            if not any((self.folder / part).glob("*.safetensors")):
+                raise InputError(f"{self.folder / part}: has no .safetensors file. Download the model again.")
+
+    def _download(self, patterns: list[str]) -> None:
+        assert self.repository
+        with _explaining_hub(self.repository):
+            self.folder = Path(snapshot_download(self.repository, allow_patterns=patterns))
+
+    def default_lora(self) -> Path:
+        if (self.folder / LORA_FILE).is_file():
+            return self.folder / LORA_FILE
+        with _explaining_hub(LORA_REPOSITORY):
+            return Path(hf_hub_download(LORA_REPOSITORY, LORA_FILE))
+
+    def dtype(self, part: str) -> torch.dtype:
+        """On a GPU, upstream's."""
+        return torch.float32 if self.device.type == "cpu" else _GPU_DTYPES.get(part, torch.float32)
+
+    def outline(self, part: str) -> Any:
+        """The network with no weights, for its sizes."""
+        with self._explaining_files(part), init_empty_weights():
+            if part == TEXT_ENCODER:
+                return Qwen3VLModel(self._text_config())
+            return _DIFFUSERS[part].from_config(_DIFFUSERS[part].load_config(self.folder / part))
+
+    def load(self, part: str) -> Any:
+        """The network in the host's memory."""
+        options = {"dtype": self.dtype(part), "output_loading_info": True, "use_safetensors": True}
+        with self._explaining_files(part):
+            if part == TEXT_ENCODER:
+                model, info = Qwen3VLModel.from_pretrained(self.folder / part, config=self._text_config(), **options)
+                model.language_model.norm = nn.Identity()
+            else:
+                model, info = _DIFFUSERS[part].from_pretrained(self.folder / part, **options)
+        if missing := sorted(info["missing_keys"]):  # these would be left random, with only a warning
+            raise InputError(f"{self.folder / part}: lacks {len(missing)} weights ({missing[0]}). Download it again.")
+        return model.eval().requires_grad_(False)
+
+    def processor(self) -> Any:
+        with self._explaining_files(PROCESSOR):
+            return Qwen3VLProcessor.from_pretrained(self.folder / PROCESSOR, local_files_only=True)
+
+    def _text_config(self) -> Any:
+        """H3 reads the state after layer 50 with no final norm, so the later layers are never loaded."""
+        config = Qwen3VLConfig.from_pretrained(self.folder / TEXT_ENCODER)
+        if config.text_config.num_hidden_layers < TEXT_LAYERS:
+            raise ValueError(f"it has {config.text_config.num_hidden_layers} layers, and H3 needs {TEXT_LAYERS}")
+        config.text_config.num_hidden_layers = TEXT_LAYERS
+        return config
+
+    @contextmanager
+    def _explaining_files(self, part: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+            if is_out_of_memory(error):
+                raise
+            raise InputError(f"{self.folder / part}: cannot be loaded ({error}). Download it again.") from error
+
+
+@contextmanager
+def _explaining_hub(repository: str) -> Iterator[None]:
+    try:
+        yield
+    except GatedRepoError as error:
+        raise RenderError(
+            f"{repository}: accept its licence at https://huggingface.co/{repository}, then run `hf auth login`."
+        ) from error
+    except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
+        raise RenderError(
+            f"{repository}: could not be downloaded ({str(error).strip().splitlines()[0]}). Check the name, the "
+            "connection and the free disk space, or give local files with --model and --lora. "
+            "--model miniature needs no download."
+        ) from error

@@ -1,0 +1,82 @@
+"""The LoRA file, and the proof that all of it fits the model.
+
+Loaders skip keys that they do not know and shapes that do not fit, and then render without the LoRA.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from ..errors import InputError
+
+LORA_REPOSITORY, LORA_FILE = "AlayaLab/AnyGameRenderer", "anygamerenderer_lora.safetensors"
+
+KINDS = ("attn.qkv_proj", "attn.out_proj", "mlp.fc1", "mlp.fc2")
+"""The adapted layers of each block, by their names in the original checkpoint."""
+DOWN, UP, ALPHA = ".lora_down.weight", ".lora_up.weight", ".alpha"
+
+Layers = Mapping[str, tuple[int, int]]
+"""Each adapted layer, such as `blocks.0.mlp.fc1`, with its output and input width."""
+
+
+def layer_names(blocks: int) -> list[str]:
+    return [f"blocks.{block}.{kind}" for block in range(blocks) for kind in KINDS]
+
+
+def lora_key(layer: str) -> str:
+    return "lora_unet_" + layer.replace(".", "_")
+
+
+def check_lora(shapes: Mapping[str, Sequence[int]], layers: Layers, name: str) -> None:
+    """Every tensor must belong to a layer and fit it, and every layer must have its three tensors."""
+    expected = {lora_key(layer) + part for layer in layers for part in (DOWN, UP, ALPHA)}
+    misfits = []
+    for layer, (outputs, inputs) in layers.items():
+        key = lora_key(layer)
+        rank = next(iter(shapes.get(key + DOWN, ())), 0)
+        needs = {key + DOWN: [max(rank, 1), inputs], key + UP: [outputs, rank]} if key + DOWN in shapes else {}
+        misfits += [f"{k} is {list(shapes[k])}, not {s}" for k, s in needs.items() if list(shapes.get(k, s)) != s]
+        if list(shapes.get(key + ALPHA, ())) not in ([], [1]):
+            misfits.append(f"{key + ALPHA} is {list(shapes[key + ALPHA])}, not one number")
+    faults = {
+        "missing": sorted(expected - shapes.keys()),
+        "for no layer of this model": sorted(shapes.keys() - expected),
+        "of the wrong shape": misfits,
+    }
+    found = [f"{len(keys)} {fault} (first: {keys[0]})" for fault, keys in faults.items() if keys]
+    if found:
+        raise InputError(
+            f"{name}: does not fully apply to this model. Its tensors: {'; '.join(found)}. "
+            f"Use {LORA_FILE} from {LORA_REPOSITORY} with a MiniMax-H3 Ref2VA model."
+        )
+
+
+def check_lora_file(path: Path, layers: Layers) -> None:
+    """From the header alone."""
+    with _opened(path) as file:
+        check_lora({key: file.get_slice(key).get_shape() for key in file.keys()}, layers, str(path))  # noqa: SIM118
+
+
+def load_lora(path: Path, layers: Layers) -> dict[str, Tensor]:
+    check_lora_file(path, layers)
+    with _opened(path) as file:
+        tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    for key, tensor in tensors.items():
+        if not tensor.float().isfinite().all():
+            raise InputError(f"{path}: {key} holds NaN or infinity, so the file is damaged. Download it again.")
+    return tensors
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. The LoRA is {LORA_FILE}, from {LORA_REPOSITORY}.")
+    try:
+        with safe_open(str(path), framework="pt") as file:
+            yield file
+    except (SafetensorError, OSError) as error:
+        raise InputError(f"{path}: is not a whole safetensors file ({error}). Download it again.") from error

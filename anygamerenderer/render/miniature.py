@@ -1,0 +1,31 @@
+"""Seeded random weights for the miniature: the real network classes at a tiny width. Its picture is noise."""
+
+import zlib
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from .lora import ALPHA, DOWN, UP, Layers, lora_key
+
+BLOCKS, WIDTH, HEADS, HEAD_DIM, MLP_WIDTH, TEXT_WIDTH, TIME_WIDTH, ROPE_FREQUENCIES = 2, 48, 2, 32, 64, 32, 16, 4
+LORA_RANK = 4
+
+
+def seeded(name: str, shape: Iterable[int]) -> Tensor:
+    """Values that depend on the name alone, scaled so that a signal neither dies nor grows on its way through."""
+    noise = torch.randn(tuple(shape), generator=torch.Generator().manual_seed(zlib.crc32(name.encode())))
+    if noise.ndim > 1:
+        return noise / noise[0].numel() ** 0.5
+    return 0.1 * noise + (1 if name.endswith("weight") else 0)  # a vector called weight is a norm's gain
+
+
+def miniature_lora(layers: Layers) -> dict[str, Tensor]:
+    """In the real key format. Alpha differs from the rank, so that ignoring it shows."""
+    lora = {}
+    for layer, (outputs, inputs) in layers.items():
+        key = lora_key(layer)
+        lora[key + DOWN] = seeded(key + DOWN, (LORA_RANK, inputs))
+        lora[key + UP] = seeded(key + UP, (outputs, LORA_RANK))
+        lora[key + ALPHA] = torch.tensor(LORA_RANK / 2)
+    return lora

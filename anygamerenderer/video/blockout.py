@@ -1,0 +1,90 @@
+"""A blockout: a span of a recording, as the frames that the model will see."""
+
+import math
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from ..errors import InputError
+from ..geometry import FPS
+from ..progress import Progress
+from .canvas import TRAINED, Fit, Size, canvas_for, fit_picture
+from .file import VideoFile
+from .folder import open_folder
+from .source import Frame, Source
+from .timeline import exact, frame_count, resample
+from .write import write_video
+
+MAX_SECONDS = 30 * 60
+
+
+@dataclass(frozen=True)
+class Blockout:
+    """Holds no pixels: `frames` streams them from the source each time."""
+
+    source: Source
+    start: Fraction
+    frame_count: int
+    size: Size
+    fit: Fit
+
+    def __str__(self) -> str:
+        return f"{self.size}, {self.frame_count} frames ({self.frame_count / FPS:.2f} s at {FPS} fps)"
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.size == TRAINED:
+            return []
+        return [f"{self.source.name}: becomes {self.size}. The LoRA was trained at {TRAINED} only."]
+
+    def frames(self) -> Generator[Frame, None, None]:
+        shown, frame = None, None
+        with closing(self.source.pictures(self.start)) as pictures:
+            for picture in resample(pictures, self.start, self.frame_count, self.source.rounding):
+                if frame is None or picture is not shown:
+                    shown, frame = picture, np.asarray(fit_picture(picture(), self.source.aspect, self.size, self.fit))
+                yield frame
+        if frame is None:
+            raise InputError(f"{self.source.name}: no frame could be decoded. Export it again.")
+
+    def part(self, first: int, count: int) -> "Blockout":
+        """Up to `count` frames, from frame `first`."""
+        return replace(self, start=self.start + Fraction(first, FPS), frame_count=min(count, self.frame_count - first))
+
+    def save(self, path: Path, progress: Progress) -> None:
+        with write_video(path, self.size) as writer:
+            for done, frame in enumerate(self.frames(), 1):
+                writer.add_frame(frame)
+                progress.update("Preparing the blockout", done, self.frame_count)
+
+
+def open_source(path: Path, fps: float = FPS) -> Source:
+    """A video file, or a folder of numbered pictures at `fps`."""
+    return open_folder(path, fps) if path.is_dir() else VideoFile(path)
+
+
+def plan_blockout(
+    source: Source, start: float = 0, duration: float = 0, size: Size | None = None, fit: Fit = "crop"
+) -> Blockout:
+    """A `duration` of 0 runs to the end. With no `size` nothing is cut off, and `fit` has no part to play."""
+    for name, seconds in (("start", start), ("duration", duration)):
+        if not math.isfinite(seconds) or seconds < 0:
+            raise InputError(f"{source.name}: {name} is {seconds}. Give a number of seconds, 0 or more.")
+    if fit not in get_args(Fit):
+        raise InputError(f'fit "{fit}" is not known. Use one of: {", ".join(get_args(Fit))}.')
+    begin = exact(start)
+    limit = begin + min(exact(duration) if duration else MAX_SECONDS + 1, MAX_SECONDS + 1)
+    end = source.end(begin, limit)
+    if end <= begin:
+        raise InputError(
+            f"{source.name}: start is {start:g} s, past the end of the clip at {float(end):.2f} s. Start earlier."
+        )
+    count = frame_count(end - begin, source.rounding if end < limit else Fraction(0))
+    if count > MAX_SECONDS * FPS:
+        raise InputError(f"{source.name}: one job takes at most 30 minutes. Choose a part, with start and duration.")
+    return Blockout(source, begin, count, size or canvas_for(source.aspect), fit if size else "stretch")

@@ -1,0 +1,157 @@
+"""A video file, read by timestamp one frame at a time."""
+
+import heapq
+import io
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from ..errors import InputError
+from ..geometry import FPS
+from .canvas import check_source_size
+from .colour import check_standard_range, quarter_turns, to_picture
+from .source import Picture
+
+# Containers only. FFmpeg also opens playlists, which would let a "video" name other files and addresses.
+_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,apng,mxf,nut,yuv4mpegpipe,ivf,wav,mp3,flac,aac"
+_REORDERING = 2  # seconds by which packets may be out of display order, or streams out of step
+
+
+class VideoFile:
+    def __init__(self, file: Path | bytes, name: str = "") -> None:
+        self.file, self.name = file, name or str(file)
+        with self.opened() as container:
+            stream = self._video(container)
+            check_source_size(stream.width, stream.height, self.name)
+            self._tick = stream.time_base or Fraction(1, FPS)
+            self._period = 1 / Fraction(stream.guessed_rate or stream.average_rate or FPS)
+            # A clock coarser than this counts whole frames, so it rounds nothing.
+            self.rounding = self._tick if self._tick <= Fraction(1, 500) else Fraction(0)
+            with closing(self._decode(container)) as frames:
+                first = next(frames, None)
+            if first is None:
+                raise InputError(f"{self.name}: has no frames. It may be truncated: record or export it again.")
+            self.origin, frame = first
+            check_standard_range(stream.codec_context.color_trc, frame.colorspace, self.name)
+            self.aspect = float(Fraction(frame.width, frame.height) * (stream.sample_aspect_ratio or 1))
+            if quarter_turns(frame) % 2:
+                self.aspect = 1 / self.aspect
+
+    @contextmanager
+    def opened(self) -> Iterator[InputContainer]:
+        if isinstance(self.file, Path):
+            if not self.file.is_file():
+                raise InputError(f"{self.name}: no such file. Check the path.")
+            if self.file.stat().st_size == 0:
+                raise InputError(f"{self.name}: the file is empty. Record or export it again.")
+        # An absolute path cannot be taken for a protocol such as concat: or http:.
+        file = str(self.file.absolute()) if isinstance(self.file, Path) else io.BytesIO(self.file)
+        try:
+            with av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="replace") as container:
+                yield container
+        except av.FFmpegError as error:
+            raise InputError(
+                f"{self.name}: is not a video, or is truncated or damaged ({error.strerror}). "
+                "Give an mp4, mov, mkv, webm, avi, ts or gif that plays to its end."
+            ) from error
+
+    def end(self, start: Fraction, limit: Fraction) -> Fraction:
+        """From the packets' timestamps, with no decoding: headers often lack a length, or give the audio's."""
+        with self._positioned(start) as container:
+            stream = self._video(container)
+            last, shown_for, file_end = self.origin, self._period, Fraction(0)
+            for packet in container.demux():
+                time = self._packet_time(container, packet)
+                if time is None or packet.is_discard:
+                    continue
+                length = (packet.duration or 0) * packet.time_base
+                file_end = max(file_end, time + length)
+                if packet.stream.index != stream.index:
+                    continue
+                if time - self.origin > limit + _REORDERING:
+                    return limit
+                if packet.is_corrupt and time - self.origin < limit:
+                    raise self._truncated(time, "has an incomplete frame")
+                if time >= last:
+                    # A length within rounding of the nominal period is that period.
+                    last, shown_for = time, length if length > self._period + self.rounding else self._period
+            end = last + shown_for - self.origin
+            declared = self._declared_end(container)
+            if end < limit and declared - max(file_end, last + shown_for) > max(Fraction(1, 4), 2 * self._period):
+                raise self._truncated(last, f"should last {float(declared - self.origin):.2f} s, but stops")
+            return min(end, limit)
+
+    def pictures(self, start: Fraction) -> Generator[tuple[Fraction, Picture], None, None]:
+        with self._positioned(start) as container, closing(self._decode(container)) as frames:
+            for time, frame in frames:
+                yield time - self.origin, partial(to_picture, frame)
+
+    @contextmanager
+    def _positioned(self, start: Fraction) -> Iterator[InputContainer]:
+        """Open at a key frame no later than `start`. A seek can land late (in MPEG-TS), so it is checked."""
+        margin = Fraction(0)
+        while margin < start:
+            with self.opened() as container:
+                stream = self._video(container)
+                target = int((self.origin + start - margin) / self._tick)
+                container.seek(target, stream=stream)
+                key = next((packet for packet in container.demux(stream) if packet.is_keyframe), None)
+                landed = self._packet_time(container, key) if key else None
+                if landed is not None and landed <= self.origin + start:
+                    container.seek(target, stream=stream)
+                    yield container
+                    return
+            margin = 4 * margin or Fraction(1)
+        with self.opened() as container:
+            yield container
+
+    def _decode(self, container: InputContainer) -> Generator[tuple[Fraction, av.VideoFrame], None, None]:
+        stream = self._video(container)
+        stream.thread_type = "AUTO"
+        # AVI stamps frames in the order of decoding, so the n-th frame shown takes the n-th stamp.
+        in_decode_order = container.format.name == "avi"
+        stamps: list[Fraction] = []
+        time, keyed = -self._period, False
+        for packet in container.demux(stream):
+            keyed = keyed or packet.is_keyframe
+            if not keyed:
+                continue
+            if in_decode_order and (stamp := self._packet_time(container, packet)) is not None:
+                heapq.heappush(stamps, stamp)
+            for frame in stream.decode(packet):
+                if stamps:
+                    time = heapq.heappop(stamps)
+                else:
+                    time = time + self._period if frame.pts is None else frame.pts * self._tick
+                yield time, frame
+
+    def _video(self, container: InputContainer) -> av.VideoStream:
+        for stream in container.streams.video:
+            if not stream.disposition & Disposition.attached_pic:
+                if stream.codec_context is None:
+                    raise InputError(f"{self.name}: its video codec cannot be decoded. Export it as H.264.")
+                return stream
+        kind = "is audio only" if container.streams.audio else "has no video stream"
+        raise InputError(f"{self.name}: {kind}. Give a recording of the blockout.")
+
+    @staticmethod
+    def _packet_time(container: InputContainer, packet: av.Packet) -> Fraction | None:
+        stamp = packet.dts if container.format.name == "avi" or packet.pts is None else packet.pts
+        return None if stamp is None or not packet.size else stamp * packet.time_base
+
+    def _declared_end(self, container: InputContainer) -> Fraction:
+        if container.format.name == "avi":  # FFmpeg scales an AVI's duration to the bytes that are there
+            return self._video(container).frames * self._tick
+        return Fraction(container.duration or 0, av.time_base)
+
+    def _truncated(self, time: Fraction, what: str) -> InputError:
+        return InputError(
+            f"{self.name}: is truncated or damaged: it {what} at {float(time - self.origin):.2f} s. "
+            "Copy or export it again, or give a duration that ends before that."
+        )

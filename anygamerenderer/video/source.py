@@ -1,0 +1,57 @@
+"""What stage 3 needs from a recording, whatever holds it."""
+
+from collections.abc import Callable, Generator
+from fractions import Fraction
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ..errors import InputError
+from .timeline import exact
+
+Frame = NDArray[np.uint8]
+"""[height, width, 3] RGB."""
+
+Picture = Callable[[], Image.Image]
+"""An upright picture, made only if it is called for: most frames of a 144 fps capture never are."""
+
+
+class Source(Protocol):
+    """Times are in seconds from the first frame."""
+
+    name: str
+    aspect: float
+    """Width over height, as a player shows it."""
+    rounding: Fraction
+    """How far a timestamp may be from the true time."""
+
+    def end(self, start: Fraction, limit: Fraction) -> Fraction:
+        """When the last frame stops showing, or `limit` if that comes first. Only `start` to `limit` need be read."""
+
+    def pictures(self, start: Fraction) -> Generator[tuple[Fraction, Picture], None, None]:
+        """Timed pictures in order, beginning at or before `start`."""
+
+
+class PictureSequence:
+    """`count` pictures at a steady rate, each fetched by its index."""
+
+    rounding = Fraction(0)
+
+    def __init__(self, name: str, count: int, fps: float, fetch: Callable[[int], Image.Image]) -> None:
+        if count < 1:
+            raise InputError(f"{name}: has no pictures.")
+        if not 0.01 <= fps <= 1000:
+            raise InputError(f"{name}: a rate of {fps} fps is not possible. Give one from 0.01 to 1000.")
+        self.name, self._count, self._rate, self._fetch = name, count, exact(fps), fetch
+        first = fetch(0)
+        self.aspect = first.width / first.height
+
+    def end(self, start: Fraction, limit: Fraction) -> Fraction:
+        return min(self._count / self._rate, limit)
+
+    def pictures(self, start: Fraction) -> Generator[tuple[Fraction, Picture], None, None]:
+        for index in range(int(start * self._rate), self._count):
+            yield index / self._rate, partial(self._fetch, index)

@@ -1,0 +1,45 @@
+"""Which source frame each 24 fps frame shows. Times are exact fractions of a second."""
+
+import math
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from typing import TypeVar
+
+from ..geometry import FPS
+
+T = TypeVar("T")
+
+
+def exact(value: float) -> Fraction:
+    """The number that the user meant: 0.1 is a tenth, and 5.1666667 is 124/24."""
+    return Fraction(value).limit_denominator(100_000)
+
+
+def frame_count(duration: Fraction, rounding: Fraction = Fraction(0)) -> int:
+    """ceil(duration × 24). An excess smaller than the `rounding` of the file's timestamps is not a frame."""
+    whole = math.floor(duration * FPS)
+    excess = duration - Fraction(whole, FPS)
+    return max(1, whole if excess == 0 or excess < rounding else whole + 1)
+
+
+def resample(
+    frames: Iterable[tuple[Fraction, T]], start: Fraction, count: int, rounding: Fraction = Fraction(0)
+) -> Iterator[T]:
+    """For each instant start + i/24, the nearest frame that is at most 1/48 s ahead; the earlier on a tie.
+
+    The limit keeps a frame that ends a long hold from showing early. `rounding` is how far the container may have
+    moved a timestamp, so that a tie falls the same way in every container.
+    """
+    source = iter(frames)
+    current = next(source, None)
+    if current is None:
+        return
+    coming = next(source, None)
+    for index in range(count):
+        now = start + Fraction(index, FPS)
+        while coming is not None:
+            behind, ahead = now - current[0], coming[0] - now
+            if ahead > 0 and (ahead >= behind - rounding or ahead > Fraction(1, 2 * FPS) + rounding / 2):
+                break
+            current, coming = coming, next(source, None)
+        yield current[1]

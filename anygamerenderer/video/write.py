@@ -1,0 +1,83 @@
+"""Writing MP4 that every browser plays with the right colours: H.264, yuv420p, tagged BT.709, 24 fps."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import OutputContainer
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from ..files import appear_whole, check_output
+from ..geometry import FPS
+from .canvas import Size
+from .source import Frame
+
+Sound = NDArray[np.float32]
+"""[2, samples], from -1 to 1."""
+
+X264_OPTIONS = {"crf": "16", "preset": "medium"}
+_BT709 = 1  # its number in FFmpeg's lists of matrices, primaries and transfers alike
+
+
+class VideoWriter:
+    def __init__(self, container: OutputContainer, size: Size, sample_rate: int | None) -> None:
+        self._container, self._frames, self._samples = container, 0, 0
+        self._reformatter = VideoReformatter()
+        self._video = container.add_stream("libx264", rate=FPS, options=dict(X264_OPTIONS))
+        self._video.width, self._video.height = size
+        self._video.pix_fmt = "yuv420p"
+        codec = self._video.codec_context
+        codec.thread_type = "AUTO"
+        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+        codec.color_range = ColorRange.MPEG
+        self._audio = container.add_stream("aac", rate=sample_rate, layout="stereo") if sample_rate else None
+        if self._audio:
+            self._audio.bit_rate = 192_000
+
+    def add_frame(self, pixels: Frame) -> None:
+        frame = self._reformatter.reformat(
+            av.VideoFrame.from_ndarray(pixels, format="rgb24"),
+            format="yuv420p",
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+        )
+        frame.pts, frame.time_base = self._frames, Fraction(1, FPS)
+        self._frames += 1
+        self._container.mux(self._video.encode(frame))
+
+    def add_sound(self, sound: Sound) -> None:
+        if self._audio is None:
+            raise ValueError("this video was opened without a sample rate")
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(sound), format="fltp", layout="stereo")
+        frame.sample_rate, frame.pts, frame.time_base = self._audio.rate, self._samples, Fraction(1, self._audio.rate)
+        self._samples += sound.shape[1]
+        self._container.mux(self._audio.encode(frame))
+
+    def flush(self) -> None:
+        self._container.mux(self._video.encode())
+        if self._audio:
+            self._container.mux(self._audio.encode())
+
+
+def check_video_output(path: Path, inputs: Iterable[Path] = ()) -> None:
+    check_output(path, inputs)
+    if path.suffix.lower() != ".mp4":
+        raise InputError(f"{path}: the output is an MP4. End its name with .mp4.")
+
+
+@contextmanager
+def write_video(
+    path: Path, size: Size, sample_rate: int | None = None, metadata: Mapping[str, str] | None = None
+) -> Iterator[VideoWriter]:
+    """The file appears at `path` only once it is whole."""
+    options = {"movflags": "faststart+use_metadata_tags"}
+    with appear_whole(path) as scratch, av.open(str(scratch.absolute()), "w", "mp4", options) as container:
+        container.metadata.update(metadata or {})
+        writer = VideoWriter(container, size, sample_rate)
+        yield writer
+        writer.flush()
