@@ -1,0 +1,30 @@
+"""The ComfyUI front: schemas and glue over `anygamerenderer`. Nothing outside this package imports `comfy`.
+
+Saved workflows hold widget values by position, so a node's inputs may only be appended to.
+"""
+
+from comfy_api.latest import ComfyExtension, io
+
+from .attention import AGRAttention
+from .blockout import AGRLoadBlockout, AGRPrepareBlockout, offer_example
+from .caption import AGRCaption
+from .lora import AGRApplyLoRA
+from .pieces import AGRConditioning, AGRDecode
+from .sampler import AGRSampler
+
+
+class AnyGameRenderer(ComfyExtension):
+    async def on_load(self) -> None:
+        offer_example()
+
+    async def get_node_list(self) -> list[type[io.ComfyNode]]:
+        return [
+            AGRApplyLoRA,
+            AGRCaption,
+            AGRLoadBlockout,
+            AGRPrepareBlockout,
+            AGRSampler,
+            AGRConditioning,
+            AGRAttention,
+            AGRDecode,
+        ]

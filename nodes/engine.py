@@ -1,0 +1,128 @@
+"""The ComfyUI engine. The library's loop runs inside ComfyUI's sampler, so offloading, quantised weights and other
+packs' patches keep working."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import comfy.model_management
+import comfy.nested_tensor
+import comfy.samplers
+import comfy.utils
+import torch
+from comfy.ldm.minimax.model import patchify_video, unpatchify_video
+from torch import Tensor
+
+from ..anygamerenderer.attention.kernels import AUTO
+from ..anygamerenderer.errors import InputError, MemoryShortError
+from ..anygamerenderer.geometry import Geometry
+from ..anygamerenderer.progress import Progress
+from ..anygamerenderer.render.engine import Conditioning, explaining_memory
+from ..anygamerenderer.render.recipe import AUDIO_SHIFT, REFERENCE_CLEAN, VIDEO_SHIFT, Latents, Predict, Sigmas
+from .codec import ComfyDecoder, ComfyEncoder
+from .models import check_model
+from .patches import RoutedAttention, patch_model
+
+MEMORY_ADVICE = (
+    "Set duration or size on the blockout's node, use the int8 model and the nvfp4 text encoder "
+    "(the 24 to 32 GB workflow), or start ComfyUI with --reserve-vram 4."
+)
+
+
+@contextmanager
+def recovering_memory() -> Iterator[None]:
+    """ComfyUI unloads its models after torch's own error, but would not know ours."""
+    try:
+        with explaining_memory(MEMORY_ADVICE):
+            yield
+    except MemoryShortError:
+        comfy.model_management.unload_all_models()
+        raise
+
+
+def as_conditioning(conditioning: Conditioning) -> list[list[Any]]:
+    _, _, frames, height, width = conditioning.reference.shape
+    reference = {
+        "kind": "video",
+        "latent": conditioning.reference,
+        "latent_t": frames,
+        "latent_h": height,
+        "latent_w": width,
+        "ref_audio_t": 0,
+        "audio_latent": None,
+    }
+    return [[conditioning.prompt.states, {"minimax_token_tags": conditioning.prompt.tags, "minimax_refs": [reference]}]]
+
+
+def empty_latent(geometry: Geometry) -> Any:
+    return comfy.nested_tensor.NestedTensor([torch.zeros(geometry.video_shape), torch.zeros(geometry.audio_shape)])
+
+
+def as_sigmas(levels: list[Sigmas]) -> Tensor:
+    """The model derives the audio's from the video's."""
+    return torch.tensor([level.video for level in levels], dtype=torch.float32)
+
+
+def _before_comfy_noise(noised: Tensor, seed: int) -> Tensor:
+    """The latent that ComfyUI turns into `noised`. It adds the reference's noise itself, drawn in another order."""
+    _, channels, frames, height, width = noised.shape
+    rows = torch.randn(patchify_video(noised).shape, generator=torch.Generator("cpu").manual_seed(seed))
+    noise = unpatchify_video(rows, frames, height // 2, width // 2, channels)
+    return (noised - (1 - REFERENCE_CLEAN) * noise) / REFERENCE_CLEAN
+
+
+class ComfyEngine(ComfyEncoder, ComfyDecoder):
+    name = "comfyui"
+    memory_advice = MEMORY_ADVICE
+
+    def __init__(self, model: Any, clip: Any, video_vae: Any, audio_vae: Any, progress: Progress) -> None:
+        check_model(model)
+        ComfyEncoder.__init__(self, clip, video_vae)
+        ComfyDecoder.__init__(self, video_vae, audio_vae)
+        sampling = copy.copy(model.get_model_object("model_sampling"))
+        if (sampling.shift, sampling.audio_shift) != (VIDEO_SHIFT, AUDIO_SHIFT):
+            raise InputError(
+                f"model: its sigma shifts are {sampling.shift} and {sampling.audio_shift}, and the LoRA's recipe has "
+                f"{VIDEO_SHIFT} and {AUDIO_SHIFT}. Remove the node that changes them."
+            )
+        chosen = RoutedAttention.of(model)
+        self._model = patch_model(model, chosen.dispatcher.choice if chosen else AUTO, progress)
+        # For samplers with one schedule, ComfyUI carries the audio rescaled. Our loop has two, so that is switched off.
+        sampling.audio_shift = None
+        self._model.add_object_patch("model_sampling", sampling)
+
+    @property
+    def kernel(self) -> str:
+        routed = RoutedAttention.of(self._model)
+        return (routed and routed.dispatcher.kernel) or "another node's attention patch"
+
+    def sample(
+        self,
+        conditioning: Conditioning,
+        noise: Latents,
+        levels: list[Sigmas],
+        seed: int,
+        loop: Callable[[Predict, Latents], Latents],
+    ) -> Latents:
+        shapes = [stream.shape for stream in noise]
+
+        def run(denoise: Any, start: Tensor, _: Tensor, extra_args: dict[str, Any], **__: Any) -> Tensor:
+            def predict(x: Latents, sigmas: Sigmas) -> Latents:
+                packed = comfy.utils.pack_latents(x)[0]
+                denoised = denoise(packed, packed.new_full([1], sigmas.video), **extra_args)
+                return Latents(*comfy.utils.unpack_latents((denoised - packed) / sigmas.video, shapes))
+
+            return comfy.utils.pack_latents(loop(predict, Latents(*comfy.utils.unpack_latents(start, shapes))))[0]
+
+        guider = comfy.samplers.CFGGuider(self._model)
+        reference = _before_comfy_noise(conditioning.reference, seed)
+        guider.inner_set_conds({"positive": as_conditioning(Conditioning(conditioning.prompt, reference))})
+        result = guider.sample(
+            comfy.nested_tensor.NestedTensor(noise),
+            comfy.nested_tensor.NestedTensor([torch.zeros_like(stream) for stream in noise]),
+            comfy.samplers.KSAMPLER(run),
+            as_sigmas(levels),
+            seed=seed,
+        )
+        return Latents(*(stream.cpu() for stream in result.unbind()))

@@ -1,0 +1,46 @@
+"""Inputs that several nodes share."""
+
+from typing import get_args
+
+from comfy_api.latest import io
+
+from ..anygamerenderer.render.settings import MAX_STEPS, Settings, Speed
+
+CATEGORY = "AnyGameRenderer"
+
+
+def clip() -> io.Input:
+    return io.Clip.Input("clip", tooltip="MiniMax-H3's Qwen3-VL text encoder, from Load CLIP with the type minimax.")
+
+
+def video_vae() -> io.Input:
+    return io.Vae.Input("video_vae", tooltip="MiniMax-H3's video VAE.")
+
+
+def audio_vae() -> io.Input:
+    return io.Vae.Input("audio_vae", tooltip="MiniMax-H3's audio VAE.")
+
+
+def blockout() -> io.Input:
+    return io.Video.Input(
+        "blockout", tooltip="From Load Blockout or Prepare Blockout. Any other video is prepared with their defaults."
+    )
+
+
+def caption() -> io.Input:
+    return io.String.Input("caption", force_input=True, tooltip="From the Caption node.")
+
+
+def steps() -> io.Input:
+    return io.Int.Input(
+        "steps", default=Settings.steps, min=1, max=MAX_STEPS, tooltip="Evaluations of the model. The recipe uses 20."
+    )
+
+
+def speed() -> io.Input:
+    return io.Combo.Input(
+        "speed",
+        options=list(get_args(Speed)),
+        default=Settings.speed,
+        tooltip="exact: the trained recipe, on the fastest dense attention kernel that passes its check.",
+    )

@@ -1,0 +1,81 @@
+"""The sampler's first and last phases on their own, to put around a stock or third-party sampler."""
+
+from typing import Any
+
+from comfy_api.latest import InputImpl, io
+
+from ..anygamerenderer.errors import InputError
+from ..anygamerenderer.render import pipeline
+from ..anygamerenderer.render.recipe import Latents, check_finite, schedule
+from ..anygamerenderer.render.settings import single_pass
+from . import inputs
+from .codec import ComfyDecoder, ComfyEncoder
+from .engine import as_conditioning, as_sigmas, empty_latent, recovering_memory
+from .progress import NodeProgress
+from .videos import as_blockout, temp_video
+
+
+class AGRConditioning(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="AGRConditioning",
+            display_name="Conditioning (AGR)",
+            category=inputs.CATEGORY,
+            description="The recipe's conditioning, empty latent and sigmas. Sample with euler and no guidance.",
+            inputs=[inputs.clip(), inputs.video_vae(), inputs.blockout(), inputs.caption(), inputs.steps()],
+            outputs=[
+                io.Conditioning.Output(display_name="positive", tooltip="For Basic Guider."),
+                io.Latent.Output(display_name="latent", tooltip="Empty video and audio, of the blockout's size."),
+                io.Sigmas.Output(display_name="sigmas", tooltip="The trained schedule."),
+            ],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def execute(cls, clip: Any, video_vae: Any, blockout: Any, caption: str, steps: int) -> io.NodeOutput:
+        progress = NodeProgress(cls.hidden.unique_id)
+        encoder, prepared = ComfyEncoder(clip, video_vae), as_blockout(blockout, progress)
+        geometry = single_pass(prepared)
+        with recovering_memory():
+            conditioning = pipeline.condition(encoder, prepared, caption, progress)
+        progress.note(f"Encoded {geometry.frames} frames and {len(conditioning.prompt.tags):,} tokens.")
+        latent = {"samples": empty_latent(geometry)}
+        return io.NodeOutput(as_conditioning(conditioning), latent, as_sigmas(schedule(steps)), ui=progress.finish())
+
+
+class AGRDecode(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="AGRDecode",
+            display_name="Decode (AGR)",
+            category=inputs.CATEGORY,
+            description="Turns a sampled latent into a video with the blockout's length, true colours and sound.",
+            inputs=[
+                io.Latent.Input("latent", tooltip="The sampler's result for the latent from Conditioning."),
+                inputs.video_vae(),
+                inputs.audio_vae(),
+                inputs.blockout(),
+            ],
+            outputs=[io.Video.Output(display_name="video", tooltip="As many frames as the blockout, with sound.")],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def execute(cls, latent: dict[str, Any], video_vae: Any, audio_vae: Any, blockout: Any) -> io.NodeOutput:
+        progress = NodeProgress(cls.hidden.unique_id)
+        decoder, prepared = ComfyDecoder(video_vae, audio_vae), as_blockout(blockout, progress)
+        geometry, streams = single_pass(prepared), latent["samples"].unbind()
+        shapes, expected = [tuple(stream.shape) for stream in streams], [geometry.video_shape, geometry.audio_shape]
+        if shapes != expected:
+            raise InputError(
+                f"latent: is {shapes}, and this blockout's is {expected}. Connect the one Conditioning got."
+            )
+        for stream in streams:
+            check_finite(stream, "the sampler's latent", "Run the transformer in bf16: float16 overflows.")
+        path = temp_video("render")
+        with recovering_memory():
+            pipeline.decode(decoder, Latents(*streams), prepared, path, progress)
+        progress.note(str(prepared))
+        return io.NodeOutput(InputImpl.VideoFromFile(str(path)), ui=progress.finish())

@@ -1,0 +1,82 @@
+"""Between ComfyUI's VIDEO and IMAGE, and the library's sources and blockouts."""
+
+import uuid
+from pathlib import Path
+from typing import Any
+
+import folder_paths
+import torch
+from comfy_api.latest import InputImpl
+from PIL import Image
+from torch import Tensor
+
+from ..anygamerenderer.errors import InputError
+from ..anygamerenderer.geometry import FPS
+from ..anygamerenderer.progress import Progress
+from ..anygamerenderer.video.blockout import Blockout, plan_blockout
+from ..anygamerenderer.video.canvas import Fit, Size, check_source_size
+from ..anygamerenderer.video.file import VideoFile
+from ..anygamerenderer.video.source import PictureSequence, Source
+
+
+class BlockoutVideo(InputImpl.VideoFromFile):
+    """To other nodes, an ordinary video file. Ours read `blockout`, whose frames have not been through H.264 again."""
+
+    def __init__(self, blockout: Blockout, progress: Progress) -> None:
+        path = temp_video("blockout")
+        blockout.save(path, progress)
+        super().__init__(str(path))
+        self.blockout = blockout
+
+    def as_trimmed(self, start_time: float = 0, duration: float = 0, strict_duration: bool = True) -> Any:
+        """A part keeps the size that was chosen for the whole."""
+        trimmed = super().as_trimmed(start_time, duration, strict_duration)
+        if trimmed is None:
+            return None
+        start, duration = trimmed.get_active_trim_window()
+        first = round(start * FPS)
+        if first >= self.blockout.frame_count:
+            return None
+        return BlockoutVideo(self.blockout.part(first, round(duration * FPS) or self.blockout.frame_count), Progress())
+
+
+def temp_video(kind: str) -> Path:
+    """ComfyUI empties its temp folder when it starts."""
+    return Path(folder_paths.get_temp_directory(), "anygamerenderer", f"{kind}_{uuid.uuid4().hex}.mp4")
+
+
+def as_blockout(video: Any, progress: Progress) -> Blockout:
+    if isinstance(video, BlockoutVideo):
+        return video.blockout
+    blockout = plan_video(video)
+    for warning in blockout.warnings:
+        progress.warn(warning)
+    return blockout
+
+
+def plan_video(
+    video: Any, start: float = 0, duration: float = 0, size: Size | None = None, fit: Fit = "crop"
+) -> Blockout:
+    """`start` and `duration` count within the video's own trim."""
+    if not isinstance(video, InputImpl.VideoFromFile):  # it is in memory already, and a stream would compress it
+        parts = video.get_components()
+        return plan_blockout(image_source(parts.images, float(parts.frame_rate)), start, duration, size, fit)
+    file = video.get_stream_source()
+    source = VideoFile(Path(file), Path(file).name) if isinstance(file, str) else VideoFile(file.getvalue(), "video")
+    offset, span = video.get_active_trim_window()
+    if span:
+        if start >= span:
+            raise InputError(f"start is {start:g} s, past the end of the trimmed video at {span:g} s. Start earlier.")
+        duration = min(duration or span, span - start)
+    return plan_blockout(source, offset + start, duration, size, fit)
+
+
+def image_source(images: Tensor, fps: float) -> Source:
+    """`images` is [count, height, width, 1, 3 or 4], from 0 to 1."""
+    check_source_size(images.shape[2], images.shape[1], "images")
+
+    def fetch(index: int) -> Image.Image:
+        pixels = (images[index].float().clamp(0, 1) * 255).round().to("cpu", torch.uint8)
+        return Image.fromarray(pixels.squeeze(2).numpy())
+
+    return PictureSequence("images", len(images), fps, fetch)

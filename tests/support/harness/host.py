@@ -1,0 +1,131 @@
+"""What a test's function gets inside the server: the pack as ComfyUI loaded it, and the miniature's files."""
+
+import importlib
+import json
+from pathlib import Path
+
+import comfy.ops
+import folder_paths
+import nodes
+import torch
+from comfy.ldm.minimax.audio_vae import MiniMaxH3AudioVAE
+from comfy.ldm.minimax.model import MiniMaxH3Model
+from comfy.ldm.minimax.vae import MiniMaxH3VideoVAE
+from comfy.quant_ops import QuantizedTensor
+from comfy.text_encoders.minimax import MiniMaxQwen3VL
+from safetensors.torch import save_file
+
+TRANSFORMERS = {
+    "float": "minimax_h3_ref2va_bf16.safetensors",
+    "pruned": "minimax_h3_ref2va_pruned_bf16.safetensors",
+    "int8": "minimax_h3_ref2va_pruned_int8_convrot.safetensors",
+    "fl2va": "minimax_h3_fl2va_bf16.safetensors",
+}
+TEXT_ENCODERS = ("qwen3vl_32b_minimax_h3_bf16.safetensors", "qwen3vl_32b_minimax_h3_nvfp4_awq.safetensors")
+VIDEO_VAE, AUDIO_VAE = "minimax_h3_video_vae_fp16.safetensors", "minimax_h3_audio_vae_fp32.safetensors"
+LORA = "anygamerenderer_lora.safetensors"
+
+
+class Host:
+    def module(self, name):
+        """Such as "nodes.lora" or "anygamerenderer.render.recipe"."""
+        pack = nodes.NODE_CLASS_MAPPINGS["AGRSampler"].__module__.removesuffix(".nodes.sampler")
+        return importlib.import_module(f"{pack}.{name}")
+
+    def path(self, folder, name):
+        path = Path(folder_paths.models_dir, folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def model(self, kind="float", lora=True):
+        (model,) = nodes.UNETLoader().load_unet(TRANSFORMERS[kind], "default")
+        return self.module("nodes.lora").apply_lora(model, self.path("loras", LORA), 1.0) if lora else model
+
+    def clip(self):
+        return nodes.CLIPLoader().load_clip(TEXT_ENCODERS[0], "minimax")[0]
+
+    def vaes(self):
+        return [nodes.VAELoader().load_vae(name)[0] for name in (VIDEO_VAE, AUDIO_VAE)]
+
+    def progress(self):
+        """It keeps its messages in `messages`."""
+        progress = self.module("nodes.progress").NodeProgress(None)
+        progress.preview = lambda latent: None
+        return progress
+
+    def phase(self):
+        return self.module("anygamerenderer.render.phases").Phase(self.progress(), "test")
+
+    def engine(self, model, progress=None):
+        return self.module("nodes.engine").ComfyEngine(model, self.clip(), *self.vaes(), progress or self.progress())
+
+    def conditioning(self):
+        """Made up, for 22 frames of 96×64, with a vision block among its text rows."""
+        engine, seeded = self.module("anygamerenderer.render.engine"), self._tiny().seeded
+        prompt = engine.Prompt(5 * seeded("states", (1, 20, 32)), torch.tensor([1] * 6 + [0] * 8 + [1] * 6))
+        return engine.Conditioning(prompt, 60 * seeded("reference", (1, 24, 7, 4, 6)))
+
+    def sample(self, model, steps=2, seed=42, progress=None):
+        """The final video and audio latents for `conditioning`."""
+        geometry = self.module("anygamerenderer.geometry").Geometry(22, 96, 64)
+        settings = self.module("anygamerenderer.render.settings").Settings(seed, steps)
+        sample = self.module("anygamerenderer.render.pipeline").sample
+        return tuple(sample(self.engine(model, progress), self.conditioning(), geometry, settings, self.progress()))
+
+    def write_miniature(self):
+        for kind, name in TRANSFORMERS.items():
+            network = self._transformer(pruned=kind in ("pruned", "int8"))
+            layers = self.module("nodes.lora").adapted_layers(network)
+            weights = self._seeded(network)
+            weights["rope.inv_freq"] = 10000 ** -torch.linspace(0, 1, len(weights["rope.inv_freq"]) + 1)[:-1]
+            if "adaln_t_table" in weights:
+                weights["adaln_t_table"] = self._tiny().seeded("table", weights["adaln_t_table"].shape)
+            for layer in layers if kind == "int8" else ():
+                weights.update(_quantised(layer, weights[f"{layer}.weight"]))
+            save_file(weights, self.path("diffusion_models", name))
+        save_file(self._tiny().miniature_lora(layers), self.path("loras", LORA))
+        for name in TEXT_ENCODERS:
+            encoder = MiniMaxQwen3VL({}, torch.float32, "cpu", comfy.ops.disable_weight_init)
+            save_file(self._seeded(encoder), self.path("text_encoders", name))
+        save_file(self._seeded(MiniMaxH3VideoVAE()), self.path("vae", VIDEO_VAE))
+        audio = self._seeded(MiniMaxH3AudioVAE())
+        for name, buffer in MiniMaxH3AudioVAE().named_buffers():
+            if name.startswith("latents_") or name.endswith("zero_k_bias"):
+                audio[name] = torch.full_like(buffer, float(name == "latents_std"))
+        save_file(audio, self.path("vae", AUDIO_VAE))
+
+    def _tiny(self):
+        return self.module("anygamerenderer.render.miniature")
+
+    def _seeded(self, network):
+        seeded = {name: self._tiny().seeded(name, value.shape) for name, value in network.named_parameters()}
+        return {name: seeded.get(name, value).contiguous() for name, value in network.state_dict().items()}
+
+    def _transformer(self, pruned):
+        tiny = self._tiny()
+        return MiniMaxH3Model(
+            num_layers=tiny.BLOCKS,
+            token_refiner_num_layers=1,
+            hidden_size=tiny.WIDTH,
+            num_attention_heads=tiny.HEADS,
+            attention_head_dim=tiny.HEAD_DIM,
+            ffn_hidden_size=tiny.MLP_WIDTH,
+            text_dim=tiny.TEXT_WIDTH,
+            timestep_input_dim=tiny.TIME_WIDTH,
+            time_embed_hidden_size=tiny.TIME_WIDTH,
+            time_embed_dim=tiny.TIME_WIDTH,
+            rope_inv_freq_len=tiny.ROPE_FREQUENCIES,
+            adaln_curve_grid=9 if pruned else None,
+            operations=comfy.ops.disable_weight_init,
+        )
+
+
+def _quantised(layer, weight):
+    """As in the published int8 checkpoints, with rotation groups that divide the miniature's widths."""
+    settings = {"convrot": True, "convrot_groupsize": 16}
+    tensor = QuantizedTensor.from_float(weight, "TensorWiseINT8Layout", per_channel=True, **settings)
+    description = json.dumps({"format": "int8_tensorwise", **settings}).encode()
+    return {
+        **tensor.state_dict(f"{layer}.weight"),
+        f"{layer}.comfy_quant": torch.tensor(list(description), dtype=torch.uint8),
+    }
