@@ -48,8 +48,8 @@ class Phase:
 
     @contextmanager
     def counting_layers(self, model: nn.Module) -> Iterator[None]:
-        """A unit for each layer of `model`'s deepest stack."""
-        layers = deepest_stack(model)
+        """A unit for each layer of `model`'s main stack."""
+        layers = main_stack(model)
         self.total = len(layers)
         with ExitStack() as hooks:
             for layer in layers:
@@ -57,7 +57,7 @@ class Phase:
             yield
 
 
-def deepest_stack(model: nn.Module) -> nn.ModuleList:
-    """A transformer's blocks."""
+def main_stack(model: nn.Module) -> nn.ModuleList:
+    """A transformer's blocks: the list of layers that holds the most weights."""
     stacks: Iterable[nn.ModuleList] = (module for module in model.modules() if isinstance(module, nn.ModuleList))
-    return max(stacks, key=len)
+    return max(stacks, key=lambda stack: sum(parameter.numel() for parameter in stack.parameters()))

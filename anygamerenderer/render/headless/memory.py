@@ -13,7 +13,7 @@ from accelerate import cpu_offload
 from torch import nn
 
 from ...errors import MemoryShortError
-from ..phases import deepest_stack
+from ..phases import main_stack
 
 GIB = 2**30
 CPU_LIMIT = 4 * GIB
@@ -33,7 +33,7 @@ class Need:
 
     @classmethod
     def of(cls, model: nn.Module, dtype: torch.dtype, working: int, streams: bool) -> "Need":
-        blocks = [_count(block) for block in deepest_stack(model)] if streams else [0]
+        blocks = [_count(block) for block in main_stack(model)] if streams else [0]
         return cls(_count(model) * dtype.itemsize, (sum(blocks) - max(blocks)) * dtype.itemsize, int(working * _SLACK))
 
 
@@ -101,7 +101,7 @@ def place(model: nn.Module, device: torch.device, need: Need, free: int | None) 
     excess = 0 if free is None else need.weights + need.working - free
     streamed = 0
     if excess > 0 and need.streamable:
-        blocks = deepest_stack(model)
+        blocks = main_stack(model)
         block_bytes = need.streamable // (len(blocks) - 1)
         streamed = min(len(blocks), 1 + -(-excess // block_bytes))  # one more, for the block in transit
         for block in blocks[len(blocks) - streamed :]:

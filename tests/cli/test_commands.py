@@ -1,0 +1,124 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from clips import describe, expected_description, numbered_clip, read_frames, read_numbers
+
+from anygamerenderer import examples
+
+
+@pytest.fixture
+def agr(tmp_path):
+    def agr(*arguments, status=0, python=("-m", "anygamerenderer.cli"), **environment):
+        environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub"), **environment}
+        command = [sys.executable, *python, *map(str, arguments)]
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8")
+        assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
+        return done
+
+    numbered_clip(tmp_path / "clip.mp4", 30)
+    shutil.copy(examples.SPEC, tmp_path / "spec.json")
+    return agr
+
+
+def test_caption_goes_to_stdout_or_a_file_and_warnings_to_stderr(agr, tmp_path):
+    spec = {**json.loads(agr("caption", "--template").stdout), "setting": "夜市", "stile": 1}
+    (tmp_path / "spec.json").write_text(json.dumps(spec))
+    done = agr("caption", "spec.json", "--style", "a mosaic", PYTHONIOENCODING="ascii")
+    assert done.stdout.startswith("subject_definitions:\n") and done.stdout.endswith("\nN/A\n")
+    assert "is 夜市." in done.stdout and "is in a mosaic." in done.stdout
+    assert 'unknown key "stile"' in done.stderr
+    assert agr("caption", "spec.json", "--style", "a mosaic", "-o", "new/caption.txt").stdout == ""
+    assert (tmp_path / "new" / "caption.txt").read_bytes() == done.stdout.encode()
+
+
+def test_prepare(agr, tmp_path):
+    assert agr("prepare", "clip.mp4", "-o", "out.mp4", "--start", 0.5, "--duration", 0.25).stdout == "out.mp4\n"
+    assert describe(tmp_path / "out.mp4") == expected_description(6, (768, 768), sound=False)
+    assert read_numbers(tmp_path / "out.mp4") == list(range(12, 18))
+
+
+@pytest.mark.parametrize("arguments", [("caption", "spec.json"), ("prepare", "clip.mp4", "-o", "a.mp4"), ("--help",)])
+def test_commands_that_need_no_model_do_not_import_torch(agr, arguments):
+    imports = agr(*arguments, python=("-X", "importtime", "-m", "anygamerenderer.cli")).stderr
+    assert " typer\n" in imports and " torch\n" not in imports
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("caption", "Give a spec file"),
+        ("caption absent.json", "absent.json: cannot be read"),
+        ("caption spec.json -o spec.json", "also an input"),
+        ("prepare spec.json -o out.mp4", "spec.json: is not a video"),
+        ("prepare clip.mp4 -o clip.mp4", "also an input"),
+        ("prepare clip.mp4 -o out.mp4 --size 100x100", "Try 96x96"),
+        ("prepare clip.mp4 -o out.mp4 --start 9", "past the end"),
+        ("render clip.mp4 clip.mp4 -o out.mp4", "clip.mp4: byte"),
+        ("render clip.mp4 spec.json -o out.mp4 --steps 0", "steps is 0"),
+        ("render clip.mp4 spec.json -o out.mp4 --model ./absent", "not a folder or a hub id"),
+    ],
+)
+def test_bad_input_exits_with_2_and_touches_nothing(agr, tmp_path, arguments, message):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    done = agr(*arguments.split(), status=2)
+    assert (message in done.stderr, done.stdout) == (True, "")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_render_never_falls_back_to_the_miniature(agr, tmp_path):
+    assert (
+        "MiniMaxAI/MiniMax-H3: could not be downloaded"
+        in agr("render", "clip.mp4", "spec.json", "-o", "a.mp4", status=1).stderr
+    )
+    assert not (tmp_path / "a.mp4").exists()
+
+
+def test_a_hub_id_and_the_miniature_it_holds_render_the_same(agr, tmp_path, miniature_folder):
+    for repository in ("someone--tiny-h3", "AlayaLab--AnyGameRenderer"):
+        cached = tmp_path / "hub" / f"models--{repository}"
+        shutil.copytree(miniature_folder, cached / "snapshots" / ("0" * 40))
+        (cached / "refs").mkdir()
+        (cached / "refs" / "main").write_text("0" * 40)
+    next(tmp_path.glob("hub/*tiny-h3/snapshots/*/*lora.safetensors")).unlink()
+    agr("caption", "spec.json", "-o", "caption.txt")
+    options = ("--size", "64x32", "--steps", 2)
+    agr(
+        "render",
+        "clip.mp4",
+        "caption.txt",
+        "-o",
+        "hub.mp4",
+        "--model",
+        "someone/tiny-h3",
+        *options,
+        CUDA_VISIBLE_DEVICES="",
+    )
+    done = agr("render", "clip.mp4", "spec.json", "-o", "mini.mp4", "--model", "miniature", *options)
+    assert done.stdout == "mini.mp4\n" and "are noise" in done.stderr and "Attention: sdpa" in done.stderr
+    assert describe(tmp_path / "mini.mp4") == expected_description(30, (64, 32))
+    for one, other in zip(read_frames(tmp_path / "hub.mp4"), read_frames(tmp_path / "mini.mp4"), strict=True):
+        assert (one == other).all() and one.std() > 5
+
+
+def test_demo(agr, tmp_path):
+    done = agr("demo")
+    caption, render, pair = (tmp_path / line for line in done.stdout.splitlines())
+    assert "picture is noise" in done.stderr
+    assert caption.read_text() == agr("caption", "spec.json").stdout
+    assert describe(render) == expected_description(124, (224, 128))
+    assert describe(pair) == expected_description(124, (1344, 384), sound=False)
+
+
+def test_bench_attention_and_its_torch_only_entry(agr):
+    options = ("--heads", 1, "--frames", 22, "--runs", 1)
+    result = json.loads(agr("bench", "attention", *options, "--json").stdout)
+    assert (result["tokens"], result["heads"], bool(result["device"])) == (16_107, 1, True)
+    assert [row["name"] for row in result["rows"]][:3] == ["torch-sdpa", "comfyui-default", "exact"]
+    assert all(row["density"] == 1 and row["seconds"] > 0 for row in result["rows"])
+    done = agr(*options, python=("-X", "importtime", "-m", "anygamerenderer.attention.bench"))
+    assert "16,107 rows" in done.stdout
+    assert not [name for name in ("av", "typer", "pydantic", "PIL") if f" {name}\n" in done.stderr]

@@ -1,0 +1,106 @@
+import pytest
+import torch
+from clips import (
+    bar_error,
+    colour_bars,
+    describe,
+    expected_description,
+    numbered_clip,
+    read_frames,
+    read_numbers,
+    write_clip,
+)
+from comfy_server import RefusedError
+
+OPTIONS = {"start": 0, "duration": 0, "size": "64x64", "fit": "stretch"}
+
+
+def node(kind, **inputs):
+    return {"class_type": kind, "inputs": inputs}
+
+
+def chain(*nodes):
+    """Each node's output is called by its place, from "0"; the last one's is saved."""
+    save = node("SaveVideo", video=[str(len(nodes) - 1), 0], filename_prefix="test", format="auto", codec="auto")
+    return {str(index): item for index, item in enumerate([*nodes, save])}
+
+
+def load(file, **options):
+    return node("AGRLoadBlockout", file=file, **{**OPTIONS, **options})
+
+
+def prepare(**options):
+    return node("AGRPrepareBlockout", **{**OPTIONS, "fps": 24, **options})
+
+
+def trim(start, duration):
+    return node("Video Slice", video=["0", 0], start_time=start, duration=duration, strict_duration=False)
+
+
+@pytest.fixture
+def numbers(comfy):
+    numbered_clip(comfy.input / "关卡 é.mkv", 144, 48)
+    return lambda *nodes: read_numbers(comfy.saved(comfy.run(chain(*nodes))))
+
+
+def test_load_goes_by_timestamp(numbers):
+    assert numbers(load("关卡 é.mkv", start=1, duration=1)) == list(range(48, 96, 2))
+
+
+def test_what_save_video_saves_has_the_right_size_and_colours(comfy):
+    write_clip(comfy.input / "bars.mp4", [colour_bars(320, 180)] * 3, 30)
+    saved = comfy.saved(comfy.run(chain(load("bars.mp4", size="auto"))))
+    assert describe(saved) == expected_description(3, (1344, 768), sound=False)
+    assert bar_error(next(read_frames(saved))) <= 6  # through two encodings
+
+
+def test_prepare_honours_another_nodes_trim(numbers):
+    source = node("LoadVideo", file="关卡 é.mkv")
+    assert numbers(source, trim(1, 1), prepare(video=["1", 0], start=0.5)) == list(range(72, 96, 2))
+
+
+def test_a_trimmed_blockout_keeps_its_size(comfy, numbers):
+    assert numbers(load("关卡 é.mkv"), trim(0.5, 1)) == list(range(24, 72, 2))
+
+
+def test_prepare_takes_images_or_a_video_made_of_them(numbers):
+    source, parts = node("LoadVideo", file="关卡 é.mkv"), node("GetVideoComponents", video=["0", 0])
+    assert numbers(source, parts, prepare(images=["1", 0], fps=72)) == list(range(0, 144, 3))
+    made = node("CreateVideo", images=["1", 0], fps=96)
+    assert numbers(source, parts, made, prepare(video=["2", 0])) == list(range(0, 144, 4))
+
+
+def test_prepare_needs_exactly_one_source(comfy):
+    assert "either video or images" in comfy.error(chain(prepare()))
+
+
+def test_the_sampler_gets_the_frames_without_a_second_compression(comfy):
+    def inside(host):
+        videos, library = host.module("nodes.videos"), host.module("anygamerenderer.video.blockout")
+        images = torch.randint(256, (3, 32, 64, 3))
+        blockout = library.plan_blockout(videos.image_source(images / 255, 24), size=library.Size(64, 32))
+        frames = videos.as_blockout(videos.BlockoutVideo(blockout, host.progress()), host.progress()).frames()
+        return [(torch.tensor(frame) == image).all().item() for frame, image in zip(frames, images, strict=True)]
+
+    assert comfy.call(inside) == [True] * 3
+
+
+def test_a_file_is_read_again_only_when_it_changes(comfy):
+    graph = chain(load("changing.mp4"))
+    numbered_clip(comfy.input / "changing.mp4", 5)
+    assert comfy.run(graph).progress and not comfy.run(graph).progress
+    numbered_clip(comfy.input / "changing.mp4", 7)
+    assert read_numbers(comfy.saved(comfy.run(graph))) == list(range(7))
+
+
+def test_bad_files_and_sizes_are_refused_on_queueing(comfy):
+    outside = numbered_clip(comfy.base / "outside.mp4", 3)
+    (comfy.input / "link.mp4").symlink_to(outside)
+    (comfy.input / "empty.mp4").touch()
+    for name in ("../outside.mp4", str(outside), "link.mp4", "../outside.mp4 [output]", "absent.mp4"):
+        with pytest.raises(RefusedError, match="not in ComfyUI's input folder"):
+            comfy.run(chain(load(name)))
+    with pytest.raises(RefusedError, match=r"empty\.mp4: the file is empty"):
+        comfy.run(chain(load("empty.mp4")))
+    with pytest.raises(RefusedError, match="Try 1280x704"):
+        comfy.run(chain(load("agr_market_street.mp4", size="1280x720")))

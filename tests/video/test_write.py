@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from clips import bar_error, colour_bars, describe, expected_description, read_frames
+
+from anygamerenderer.errors import InputError, RenderError
+from anygamerenderer.video.canvas import Size
+from anygamerenderer.video.write import check_video_output, write_video
+
+SIZE = Size(128, 64)
+
+
+def test_the_file_is_what_browsers_play_in_true_colours(tmp_path):
+    path = tmp_path / "new" / "关卡 é.mp4"
+    with write_video(path, SIZE, 32_000) as writer:
+        for _ in range(24):
+            writer.add_frame(colour_bars())
+        writer.add_sound(np.zeros((2, 32_000), np.float32))
+        assert not path.exists()
+    assert describe(path) == expected_description(24, SIZE)
+    assert bar_error(next(read_frames(path))) <= 3
+    assert path.read_bytes().index(b"moov") < path.read_bytes().index(b"mdat")
+
+
+@pytest.mark.parametrize(
+    ("failure", "raised"), [(KeyboardInterrupt, KeyboardInterrupt), (OSError(28, "Full"), RenderError)]
+)
+def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, failure, raised):
+    (path := tmp_path / "a.mp4").write_bytes(b"old")
+    with pytest.raises(raised), write_video(path, SIZE) as writer:
+        writer.add_frame(colour_bars())
+        raise failure
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_bad_outputs_are_refused_beforehand(tmp_path):
+    (source := tmp_path / "a.mp4").write_bytes(b"x")
+    (tmp_path / "link.mp4").symlink_to(source)
+    for name, cause in [
+        ("link.mp4", "also an input"),
+        (".", "is a folder"),
+        ("a.mp4/b.mp4", "not a folder"),
+        ("b.gif", ".mp4"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            check_video_output(tmp_path / name, [source])
