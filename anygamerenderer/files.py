@@ -1,5 +1,6 @@
 """Writing files so that nothing is lost: no half-written output, no overwritten input."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -28,6 +29,8 @@ def appear_whole(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
+            with scratch.open("r+b") as file:  # or a power cut could leave the name on an empty file
+                os.fsync(file.fileno())
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
@@ -37,6 +40,18 @@ def appear_whole(path: Path) -> Iterator[Path]:
         ) from error
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, data: bytes) -> None:
     with appear_whole(path) as scratch:
-        scratch.write_bytes(text.encode())
+        scratch.write_bytes(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def file_digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**24):
+            digest.update(block)
+    return digest.hexdigest()

@@ -50,6 +50,10 @@ class Geometry:
         return 1, AUDIO_CHANNELS, 2, round(self.frames * AUDIO_LATENTS_PER_SECOND / FPS)
 
     @property
+    def latent_bytes(self) -> int:
+        return 4 * (math.prod(self.video_shape) + math.prod(self.audio_shape))
+
+    @property
     def video_rows(self) -> int:
         return self.latent_frames * (self.height // PIXELS_PER_ROW) * (self.width // PIXELS_PER_ROW)
 
@@ -90,3 +94,9 @@ class Geometry:
     def vae_tiles(self) -> int:
         """The video VAE works on tiles of 256 pixels that overlap by at least 64."""
         return math.prod(max(1, math.ceil((side - 64) / 192)) for side in (self.width, self.height))
+
+
+def block_activations(rows: int, width: int, mlp_width: int) -> int:
+    """The most values that one transformer block holds: in its MLP, the doubled projection, the gate and their
+    product, beside the rows themselves."""
+    return rows * (4 * mlp_width + 7 * width)

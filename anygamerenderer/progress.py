@@ -15,6 +15,9 @@ class Progress:
     def update(self, phase: str, done: int, total: int) -> None:
         """`done` of `total` units of `phase` are finished."""
 
+    def time_left(self, seconds: float | None) -> None:
+        """How much sampling is left, in all windows; None where that is not known."""
+
     def preview(self, latent: "Tensor") -> None:
         """The model's current guess at the finished video latent."""
 
@@ -23,3 +26,11 @@ class Progress:
 
     def warn(self, message: str) -> None:
         log.warning("AnyGameRenderer: %s", message)
+
+
+def describe_time_left(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    minutes = round(seconds / 60)
+    hours = f"{minutes // 60} h " if minutes >= 60 else ""
+    return f"about {f'{hours}{minutes % 60} min' if seconds >= 90 else f'{seconds:.0f} s'} of sampling left"

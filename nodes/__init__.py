@@ -6,10 +6,11 @@ Saved workflows hold widget values by position, so a node's inputs may only be a
 from comfy_api.latest import ComfyExtension, io
 
 from .attention import AGRAttention
-from .blockout import AGRLoadBlockout, AGRPrepareBlockout, offer_example
+from .blockout import AGRLoadBlockout, AGRPrepareBlockout
 from .caption import AGRCaption
 from .lora import AGRApplyLoRA
 from .pieces import AGRConditioning, AGRDecode
+from .recordings import offer_example
 from .sampler import AGRSampler
 
 

@@ -35,6 +35,7 @@ class AGRAttention(io.ComfyNode):
 
     @classmethod
     def execute(cls, model: Any, speed: str, kernel: str) -> io.NodeOutput:
-        progress = NodeProgress(cls.hidden.unique_id)
         check_model(model)
-        return io.NodeOutput(patch_model(model, kernel, progress), ui=progress.finish())
+        with NodeProgress(cls.hidden.unique_id) as progress:
+            patched, _ = patch_model(model, kernel, progress)
+        return io.NodeOutput(patched, ui=progress.ui)

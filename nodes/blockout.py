@@ -1,49 +1,20 @@
 """Stage 3."""
 
-import shutil
-from pathlib import Path
 from typing import Any, get_args
 
-import folder_paths
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..anygamerenderer import examples
-from ..anygamerenderer.errors import AGRError, InputError
-from ..anygamerenderer.files import appear_whole
+from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.geometry import FPS
-from ..anygamerenderer.progress import Progress
 from ..anygamerenderer.video.blockout import Blockout, plan_blockout
 from ..anygamerenderer.video.canvas import Fit, parse_size
-from ..anygamerenderer.video.file import VideoFile
 from .inputs import CATEGORY
 from .progress import NodeProgress
+from .recordings import open_recording, recordings, stamp
 from .videos import BlockoutVideo, image_source, plan_video
 
-_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".m2ts", ".flv", ".wmv", ".gif")
 _DAY = 86_400.0
-
-
-def offer_example() -> None:
-    """Put the bundled blockout in the input folder, where the page can list and play it."""
-    path = Path(folder_paths.get_input_directory(), examples.BLOCKOUT.name)
-    if not path.exists():
-        try:
-            with appear_whole(path) as scratch:
-                shutil.copyfile(examples.BLOCKOUT, scratch)
-        except AGRError as error:
-            Progress().warn(f"The example is not available: {error}")
-
-
-def _recordings() -> list[str]:
-    folder = Path(folder_paths.get_input_directory())
-    return sorted(path.name for path in folder.glob("*") if path.suffix.lower() in _SUFFIXES and path.is_file())
-
-
-def _resolve(file: str) -> Path:
-    if not folder_paths.exists_annotated_filepath(file):  # also false for a path that leaves ComfyUI's folders
-        raise InputError(f"{file}: is not in ComfyUI's input folder. Upload it, or choose another file.")
-    return Path(folder_paths.get_annotated_filepath(file))
 
 
 def _span_and_size() -> list[io.Input]:
@@ -63,15 +34,25 @@ def _span_and_size() -> list[io.Input]:
             default="crop",
             tooltip="How to meet a size of another shape: cut the edges, add grey bars, or distort. Unused with auto.",
         ),
+        io.Float.Input(
+            "fps",
+            default=float(FPS),
+            min=0.01,
+            max=1000.0,
+            step=0.001,
+            optional=True,
+            tooltip="The rate of separate pictures. A video has its own.",
+        ),
     ]
 
 
 def _output(blockout: Blockout, node_id: str) -> io.NodeOutput:
-    progress = NodeProgress(node_id)
-    progress.note(str(blockout))
-    for warning in blockout.warnings:
-        progress.warn(warning)
-    return io.NodeOutput(BlockoutVideo(blockout, progress), ui=progress.finish())
+    with NodeProgress(node_id) as progress:
+        progress.note(str(blockout))
+        for warning in blockout.warnings:
+            progress.warn(warning)
+        video = BlockoutVideo(blockout, progress)
+    return io.NodeOutput(video, ui=progress.ui)
 
 
 class AGRLoadBlockout(io.ComfyNode):
@@ -85,9 +66,9 @@ class AGRLoadBlockout(io.ComfyNode):
             inputs=[
                 io.Combo.Input(
                     "file",
-                    options=_recordings(),
+                    options=recordings(),
                     upload=io.UploadType.video,
-                    tooltip="A recording of grey geometry and flat-coloured proxies, with no HUD.",
+                    tooltip="A video, or a folder of numbered pictures, of grey geometry and flat proxies.",
                 ),
                 *_span_and_size(),
             ],
@@ -96,27 +77,28 @@ class AGRLoadBlockout(io.ComfyNode):
         )
 
     @classmethod
-    def validate_inputs(cls, file: str | None, size: str | None) -> bool | str:
+    def validate_inputs(
+        cls, file: str | None, size: str | None, start: float | None, duration: float | None, fps: float | None = FPS
+    ) -> bool | str:
         """On queueing, before any model loads. A linked input is None until it has run."""
         try:
             parse_size(size or "")
             if file is not None:
-                VideoFile(_resolve(file), file)
+                source = open_recording(file, fps or FPS)
+                if start is not None and duration is not None and fps is not None:
+                    plan_blockout(source, start, duration)
         except InputError as error:
             return str(error)
         return True
 
     @classmethod
     def fingerprint_inputs(cls, file: str | None = None, **_: Any) -> Any:
-        if file is None:
-            return float("nan")  # a linked name is not known yet, so its file may have changed
-        status = _resolve(file).stat()
-        return status.st_size, status.st_mtime_ns
+        return float("nan") if file is None else stamp(file)  # a linked name is not known yet, so it may have changed
 
     @classmethod
-    def execute(cls, file: str, start: float, duration: float, size: str, fit: Fit) -> io.NodeOutput:
-        source = VideoFile(_resolve(file), file)
-        return _output(plan_blockout(source, start, duration, parse_size(size), fit), cls.hidden.unique_id)
+    def execute(cls, file: str, start: float, duration: float, size: str, fit: Fit, fps: float = FPS) -> io.NodeOutput:
+        blockout = plan_blockout(open_recording(file, fps), start, duration, parse_size(size), fit)
+        return _output(blockout, cls.hidden.unique_id)
 
 
 class AGRPrepareBlockout(io.ComfyNode):
@@ -128,12 +110,9 @@ class AGRPrepareBlockout(io.ComfyNode):
             category=CATEGORY,
             description="Stage 3, for a video or a batch of images that other nodes made.",
             inputs=[
+                *_span_and_size(),
                 io.Video.Input("video", optional=True, tooltip="Connect this or images."),
                 io.Image.Input("images", optional=True, tooltip="Frames in order. Connect this or video."),
-                *_span_and_size(),
-                io.Float.Input(
-                    "fps", default=float(FPS), min=0.01, max=1000.0, step=0.001, tooltip="The rate of images."
-                ),
             ],
             outputs=[io.Video.Output(display_name="blockout", tooltip="What the model will see.")],
             hidden=[io.Hidden.unique_id],
@@ -146,7 +125,7 @@ class AGRPrepareBlockout(io.ComfyNode):
         duration: float,
         size: str,
         fit: Fit,
-        fps: float,
+        fps: float = FPS,
         video: Any = None,
         images: Tensor | None = None,
     ) -> io.NodeOutput:

@@ -49,8 +49,6 @@ class AGRCaption(io.ComfyNode):
 
     @classmethod
     def execute(cls, spec: str, style: str) -> io.NodeOutput:
-        progress = NodeProgress(cls.hidden.unique_id)
-        parsed = parse_spec(spec, warn=progress.warn)
-        colours = ", ".join(subject.color + " (many)" * subject.many for subject in parsed.subjects)
-        progress.note(f"Subjects: {colours or 'none'}.")
-        return io.NodeOutput(build_caption(parsed, style), ui=progress.finish())
+        with NodeProgress(cls.hidden.unique_id) as progress:
+            caption = build_caption(parse_spec(spec, warn=progress.warn), style)
+        return io.NodeOutput(caption, ui=progress.ui)

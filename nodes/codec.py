@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from ..anygamerenderer.errors import RenderError
-from ..anygamerenderer.geometry import PIXELS_PER_ROW
-from ..anygamerenderer.render.engine import Memo, Prompt
+from ..anygamerenderer.render.engine import PROMPTS_KEPT, REFERENCES_KEPT, Memo, Prompt
 from ..anygamerenderer.render.phases import Phase
-from ..anygamerenderer.render.recipe import Posterior, check_text_rows
+from ..anygamerenderer.render.recipe import Posterior
 from .models import check_audio_vae, check_clip, check_video_vae
 
 # ComfyUI runs a node again when any input changes, so encodings are kept beside the model that made them.
@@ -38,8 +37,11 @@ class ComfyEncoder:
         check_clip(clip)
         check_video_vae(video_vae)
         self._clip, self._video_vae = clip, video_vae
-        self.references: Memo[Tensor] = _MEMOS.setdefault(video_vae, Memo())
-        self.prompts: Memo[Prompt] = _MEMOS.setdefault(clip, Memo())
+        self.references: Memo[Tensor] = _MEMOS.setdefault(video_vae, Memo(REFERENCES_KEPT))
+        self.prompts: Memo[Prompt] = _MEMOS.setdefault(clip, Memo(PROMPTS_KEPT))
+
+    def count_tokens(self, caption: str) -> int:
+        return sum(len(tokens) for batches in self._clip.tokenize(caption).values() for tokens in batches)
 
     def encode_video(self, frames: Tensor, phase: Phase) -> Posterior:
         """`VAE.encode` returns only the mean, so this loads the network as it does and asks for both moments."""
@@ -62,8 +64,6 @@ class ComfyEncoder:
         tokenised = self._clip.tokenize(caption, minimax_ref_items=[{"type": "video", "data": pictures / 255}])
         ((encoder, (tokens,)),) = tokenised.items()
         tokens = as_one_string(tokens)
-        pair_rows = pictures.shape[1] * pictures.shape[2] // PIXELS_PER_ROW**2
-        check_text_rows(sum(pair_rows if isinstance(token, dict) else 1 for token, *_ in tokens))
         with phase.counting_layers(self._clip.cond_stage_model):
             encoded = self._clip.encode_from_tokens({encoder: [tokens]}, return_dict=True)
         return Prompt(encoded["cond"].cpu(), encoded["minimax_token_tags"])

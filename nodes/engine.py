@@ -4,6 +4,7 @@ packs' patches keep working."""
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import comfy.model_management
@@ -16,16 +17,20 @@ from torch import Tensor
 
 from ..anygamerenderer.attention.kernels import AUTO
 from ..anygamerenderer.errors import InputError, MemoryShortError
-from ..anygamerenderer.geometry import Geometry
+from ..anygamerenderer.geometry import Geometry, block_activations
 from ..anygamerenderer.progress import Progress
 from ..anygamerenderer.render.engine import Conditioning, explaining_memory
 from ..anygamerenderer.render.recipe import AUDIO_SHIFT, REFERENCE_CLEAN, VIDEO_SHIFT, Latents, Predict, Sigmas
 from .codec import ComfyDecoder, ComfyEncoder
+from .identity import identify
 from .models import check_model
 from .patches import RoutedAttention, patch_model
+from .videos import temp_folder
 
+_OTHER_PATCH = "another node's attention patch"
+_RESERVE = 4 * 2**30  # for the desktop, and for the weights of the blocks in use
 MEMORY_ADVICE = (
-    "Set duration or size on the blockout's node, use the int8 model and the nvfp4 text encoder "
+    "You can also use the int8 model and the nvfp4 text encoder "
     "(the 24 to 32 GB workflow), or start ComfyUI with --reserve-vram 4."
 )
 
@@ -52,7 +57,10 @@ def as_conditioning(conditioning: Conditioning) -> list[list[Any]]:
         "ref_audio_t": 0,
         "audio_latent": None,
     }
-    return [[conditioning.prompt.states, {"minimax_token_tags": conditioning.prompt.tags, "minimax_refs": [reference]}]]
+    extras = {"minimax_token_tags": conditioning.prompt.tags, "minimax_refs": [reference]}
+    if conditioning.guide is not None:
+        extras["minimax_keyframes"] = [{"resolved_frame_index": 0, "latent": conditioning.guide}]
+    return [[conditioning.prompt.states, extras]]
 
 
 def empty_latent(geometry: Geometry) -> Any:
@@ -87,15 +95,35 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
                 f"{VIDEO_SHIFT} and {AUDIO_SHIFT}. Remove the node that changes them."
             )
         chosen = RoutedAttention.of(model)
-        self._model = patch_model(model, chosen.dispatcher.choice if chosen else AUTO, progress)
+        self._given_model, self._asked_kernel = model, chosen.dispatcher.choice if chosen else AUTO
+        self._model, self._attention = patch_model(model, self._asked_kernel, progress)
+        self.scratch: Path | None = temp_folder()
         # For samplers with one schedule, ComfyUI carries the audio rescaled. Our loop has two, so that is switched off.
         sampling.audio_shift = None
         self._model.add_object_patch("model_sampling", sampling)
 
     @property
     def kernel(self) -> str:
-        routed = RoutedAttention.of(self._model)
-        return (routed and routed.dispatcher.kernel) or "another node's attention patch"
+        return self._attention.kernel or _OTHER_PATCH
+
+    def keep_kernel(self, name: str) -> None:
+        if name != _OTHER_PATCH:
+            self._attention.keep(name, self._model.load_device, self._model.model.get_dtype_inference())
+
+    def identity(self) -> object:
+        patchers = {"model": self._given_model, "text encoder": self._clip.patcher, "VAE": self._video_vae.patcher}
+        parts = [identify(name, patcher) for name, patcher in patchers.items()]
+        return self.name, parts, str(self._video_vae.vae_dtype), self._asked_kernel
+
+    def fits(self, geometry: Geometry) -> bool:
+        """By the device's whole memory, because ComfyUI moves weights out of the activations' way."""
+        network = self._model.model.diffusion_model
+        values = block_activations(geometry.rows(), network.hidden_size, network.blocks[0].mlp.fc2.in_features)
+        needed = values * self._model.model.get_dtype_inference().itemsize + _RESERVE
+        return bool(needed <= comfy.model_management.get_total_memory(self._model.load_device))
+
+    def prepare(self, geometry: Geometry) -> None:
+        """ComfyUI loads and offloads the models as they are called."""
 
     def sample(
         self,
@@ -116,8 +144,9 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
             return comfy.utils.pack_latents(loop(predict, Latents(*comfy.utils.unpack_latents(start, shapes))))[0]
 
         guider = comfy.samplers.CFGGuider(self._model)
-        reference = _before_comfy_noise(conditioning.reference, seed)
-        guider.inner_set_conds({"positive": as_conditioning(Conditioning(conditioning.prompt, reference))})
+        guide = None if conditioning.guide is None else _before_comfy_noise(conditioning.guide, seed)
+        given = Conditioning(conditioning.prompt, _before_comfy_noise(conditioning.reference, seed), guide)
+        guider.inner_set_conds({"positive": as_conditioning(given)})
         result = guider.sample(
             comfy.nested_tensor.NestedTensor(noise),
             comfy.nested_tensor.NestedTensor([torch.zeros_like(stream) for stream in noise]),

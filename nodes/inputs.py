@@ -4,7 +4,7 @@ from typing import get_args
 
 from comfy_api.latest import io
 
-from ..anygamerenderer.render.settings import MAX_STEPS, Settings, Speed
+from ..anygamerenderer.render.settings import MAX_STEPS, Audio, Settings, Speed
 
 CATEGORY = "AnyGameRenderer"
 
@@ -43,4 +43,14 @@ def speed() -> io.Input:
         options=list(get_args(Speed)),
         default=Settings.speed,
         tooltip="exact: the trained recipe, on the fastest dense attention kernel that passes its check.",
+    )
+
+
+def audio() -> io.Input:
+    return io.Combo.Input(
+        "audio",
+        options=list(get_args(Audio)),
+        default=Settings.audio,
+        optional=True,
+        tooltip="The model's sound, the recording's own, or none.",
     )

@@ -64,9 +64,9 @@ class AGRApplyLoRA(io.ComfyNode):
 
     @classmethod
     def execute(cls, model: Any, lora_name: str, strength: float) -> io.NodeOutput:
-        progress = NodeProgress(cls.hidden.unique_id)
         check_model(model)
-        warn_if_fl2va(model, progress)
-        patched = apply_lora(model, Path(folder_paths.get_full_path_or_raise("loras", lora_name)), strength)
-        progress.note(f"Applied to all {len(adapted_layers(model.model.diffusion_model))} layers.")
-        return io.NodeOutput(patched, ui=progress.finish())
+        with NodeProgress(cls.hidden.unique_id) as progress:
+            warn_if_fl2va(model, progress)
+            patched = apply_lora(model, Path(folder_paths.get_full_path_or_raise("loras", lora_name)), strength)
+            progress.note(f"Applied to all {len(adapted_layers(model.model.diffusion_model))} layers.")
+        return io.NodeOutput(patched, ui=progress.ui)

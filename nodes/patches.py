@@ -37,14 +37,18 @@ class RoutedAttention:
         return self.other(attend, *args, **options) if self.other else attend(*args, **options)
 
 
-def _count_reference(executor: Any, model: Any, shape: Any, conds: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+def _given_values(cond: dict[str, Any]) -> int:
+    given = [*cond.get("minimax_refs", ()), *cond.get("minimax_keyframes", ())]
+    return sum(item["latent"].numel() for item in given if item.get("latent") is not None)
+
+
+def count_reference(executor: Any, model: Any, shape: Any, conds: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
     """ComfyUI leaves room for activations by the target's size alone, which is under half of the rows here."""
-    references = [ref for group in conds.values() for cond in group or () for ref in cond.get("minimax_refs", ())]
-    extra = max((ref["latent"].numel() for ref in references if "latent" in ref), default=0)
+    extra = max((_given_values(cond) for group in conds.values() for cond in group or ()), default=0)
     return executor(model, (shape[0], 1, math.prod(shape[1:]) + extra), conds, *args, **kwargs)
 
 
-def patch_model(model: Any, kernel: str, progress: Progress) -> Any:
+def patch_model(model: Any, kernel: str, progress: Progress) -> tuple[Any, Dispatcher]:
     ours = RoutedAttention.of(model)
     other = ours.other if ours else model.model_options["transformer_options"].get(_SLOT)
     if other and kernel != AUTO:
@@ -56,5 +60,5 @@ def patch_model(model: Any, kernel: str, progress: Progress) -> Any:
     patched = model.clone()
     patched.model_options["transformer_options"][_SLOT] = RoutedAttention(dispatcher, other)
     patched.remove_wrappers_with_key(WrappersMP.PREPARE_SAMPLING, _KEY)
-    patched.add_wrapper_with_key(WrappersMP.PREPARE_SAMPLING, _KEY, _count_reference)
-    return patched
+    patched.add_wrapper_with_key(WrappersMP.PREPARE_SAMPLING, _KEY, count_reference)
+    return patched, dispatcher

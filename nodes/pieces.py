@@ -3,11 +3,14 @@
 from typing import Any
 
 from comfy_api.latest import InputImpl, io
+from torch import Tensor
 
 from ..anygamerenderer.errors import InputError
-from ..anygamerenderer.render import pipeline
+from ..anygamerenderer.geometry import Geometry
+from ..anygamerenderer.render.decoding import decode
+from ..anygamerenderer.render.encoding import condition
 from ..anygamerenderer.render.recipe import Latents, check_finite, schedule
-from ..anygamerenderer.render.settings import single_pass
+from ..anygamerenderer.render.settings import Audio, single_pass
 from . import inputs
 from .codec import ComfyDecoder, ComfyEncoder
 from .engine import as_conditioning, as_sigmas, empty_latent, recovering_memory
@@ -34,14 +37,11 @@ class AGRConditioning(io.ComfyNode):
 
     @classmethod
     def execute(cls, clip: Any, video_vae: Any, blockout: Any, caption: str, steps: int) -> io.NodeOutput:
-        progress = NodeProgress(cls.hidden.unique_id)
-        encoder, prepared = ComfyEncoder(clip, video_vae), as_blockout(blockout, progress)
-        geometry = single_pass(prepared)
-        with recovering_memory():
-            conditioning = pipeline.condition(encoder, prepared, caption, progress)
-        progress.note(f"Encoded {geometry.frames} frames and {len(conditioning.prompt.tags):,} tokens.")
-        latent = {"samples": empty_latent(geometry)}
-        return io.NodeOutput(as_conditioning(conditioning), latent, as_sigmas(schedule(steps)), ui=progress.finish())
+        with NodeProgress(cls.hidden.unique_id) as progress, recovering_memory():
+            prepared = as_blockout(blockout, progress)
+            conditioning = as_conditioning(condition(ComfyEncoder(clip, video_vae), prepared, caption, progress))
+        latent = {"samples": empty_latent(single_pass(prepared).geometry)}
+        return io.NodeOutput(conditioning, latent, as_sigmas(schedule(steps)), ui=progress.ui)
 
 
 class AGRDecode(io.ComfyNode):
@@ -57,25 +57,29 @@ class AGRDecode(io.ComfyNode):
                 inputs.video_vae(),
                 inputs.audio_vae(),
                 inputs.blockout(),
+                inputs.audio(),
             ],
             outputs=[io.Video.Output(display_name="video", tooltip="As many frames as the blockout, with sound.")],
             hidden=[io.Hidden.unique_id],
         )
 
     @classmethod
-    def execute(cls, latent: dict[str, Any], video_vae: Any, audio_vae: Any, blockout: Any) -> io.NodeOutput:
-        progress = NodeProgress(cls.hidden.unique_id)
-        decoder, prepared = ComfyDecoder(video_vae, audio_vae), as_blockout(blockout, progress)
-        geometry, streams = single_pass(prepared), latent["samples"].unbind()
-        shapes, expected = [tuple(stream.shape) for stream in streams], [geometry.video_shape, geometry.audio_shape]
-        if shapes != expected:
-            raise InputError(
-                f"latent: is {shapes}, and this blockout's is {expected}. Connect the one Conditioning got."
-            )
-        for stream in streams:
-            check_finite(stream, "the sampler's latent", "Run the transformer in bf16: float16 overflows.")
+    def execute(
+        cls, latent: dict[str, Any], video_vae: Any, audio_vae: Any, blockout: Any, audio: Audio = "generated"
+    ) -> io.NodeOutput:
         path = temp_video("render")
-        with recovering_memory():
-            pipeline.decode(decoder, Latents(*streams), prepared, path, progress)
-        progress.note(str(prepared))
-        return io.NodeOutput(InputImpl.VideoFromFile(str(path)), ui=progress.finish())
+        with NodeProgress(cls.hidden.unique_id) as progress, recovering_memory():
+            prepared = as_blockout(blockout, progress)
+            window = single_pass(prepared)
+            latents = _checked(latent["samples"].unbind(), window.geometry)
+            decode(ComfyDecoder(video_vae, audio_vae), prepared, [window], lambda _: latents, path, progress, audio)
+        return io.NodeOutput(InputImpl.VideoFromFile(str(path)), ui=progress.ui)
+
+
+def _checked(streams: list[Tensor], geometry: Geometry) -> Latents:
+    shapes, expected = [tuple(stream.shape) for stream in streams], [geometry.video_shape, geometry.audio_shape]
+    if shapes != expected:
+        raise InputError(f"latent: is {shapes}, and this blockout's is {expected}. Connect the one Conditioning got.")
+    for stream in streams:
+        check_finite(stream, "the sampler's latent", "Run the transformer in bf16: float16 overflows.")
+    return Latents(*streams)

@@ -8,17 +8,34 @@ import latent_preview
 from server import PromptServer
 from torch import Tensor
 
-from ..anygamerenderer.progress import Progress
+from ..anygamerenderer.progress import Progress, describe_time_left
+
+_SHOWING: set[str] = set()
+"""The nodes that have text on them. The page makes room for any text that it is sent, even an empty one."""
 
 
 class NodeProgress(Progress):
+    """Use it in a `with` block, which leaves only the messages on the node."""
+
     def __init__(self, node_id: str | None, model: Any = None) -> None:
         """Previews need the `model`."""
         self._node_id, self._model = node_id, model
-        self._phase = ""
+        self._phase = self._time_left = ""
         self._bar: Any = None
         self._previewer: Any = None
         self.messages: list[str] = []
+
+    def __enter__(self) -> "NodeProgress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._phase = self._time_left = ""
+        self._show()
+
+    @property
+    def ui(self) -> dict[str, list[str]]:
+        """As a node's `ui`, the messages also reach API clients, in the history."""
+        return {"text": self.messages}
 
     def update(self, phase: str, done: int, total: int) -> None:
         comfy.model_management.throw_exception_if_processing_interrupted()
@@ -27,17 +44,20 @@ class NodeProgress(Progress):
             self._show()
         self._bar.update_absolute(done, total)
 
+    def time_left(self, seconds: float | None) -> None:
+        if (text := describe_time_left(seconds)) != self._time_left:
+            self._time_left = text
+            self._show()
+
     def preview(self, latent: Tensor) -> None:
         if self._previewer is None:
             # ComfyUI's default is no preview, but a render takes minutes, and the cheap one costs nothing.
             colours = self._model.model.latent_format
-            self._previewer = latent_preview.get_previewer(
-                self._model.load_device, colours
-            ) or latent_preview.Latent2RGBPreviewer(colours.latent_rgb_factors, colours.latent_rgb_factors_bias)
-        middle = latent[:, :, latent.shape[2] // 2 :]
-        self._bar.update_absolute(
-            self._bar.current, preview=self._previewer.decode_latent_to_preview_image("JPEG", middle)
-        )
+            chosen = latent_preview.get_previewer(self._model.load_device, colours)
+            factors = colours.latent_rgb_factors, colours.latent_rgb_factors_bias
+            self._previewer = chosen or latent_preview.Latent2RGBPreviewer(*factors)
+        picture = self._previewer.decode_latent_to_preview_image("JPEG", latent[:, :, latent.shape[2] // 2 :])
+        self._bar.update_absolute(self._bar.current, preview=picture)
 
     def note(self, message: str) -> None:
         super().note(message)
@@ -47,19 +67,14 @@ class NodeProgress(Progress):
         super().warn(message)
         self._add(f"Warning: {message}")
 
-    def finish(self) -> dict[str, list[str]]:
-        """Leave only the messages on the node. Returned as the node's `ui`, they also reach API clients' history."""
-        self._phase = ""
-        self._show()
-        return {"text": self.messages}
-
     def _add(self, message: str) -> None:
         if message not in self.messages:
             self.messages.append(message)
             self._show()
 
     def _show(self) -> None:
-        lines = [*self.messages, *([f"{self._phase}…"] if self._phase else [])]
+        text = "\n".join(filter(None, [self._phase and f"{self._phase}…", self._time_left, *self.messages]))
         server = getattr(PromptServer, "instance", None)
-        if server and self._node_id is not None and lines:
-            server.send_progress_text("\n".join(lines), self._node_id, server.client_id)
+        if server and self._node_id is not None and (text or self._node_id in _SHOWING):
+            (_SHOWING.add if text else _SHOWING.discard)(self._node_id)
+            server.send_progress_text(text, self._node_id, server.client_id)

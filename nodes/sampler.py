@@ -1,11 +1,16 @@
 """Stage 4."""
 
+from pathlib import Path
 from typing import Any
 
+import folder_paths
+from comfy.cli_args import args
 from comfy_api.latest import InputImpl, io
 
+from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.render.pipeline import render
-from ..anygamerenderer.render.settings import MAX_SEED, Settings, Speed
+from ..anygamerenderer.render.settings import MAX_SEED, Audio, Settings, Speed, parse_redo, parse_window
+from ..anygamerenderer.render.windows import WINDOW_LENGTHS
 from . import inputs
 from .engine import ComfyEngine, recovering_memory
 from .models import warn_if_fl2va
@@ -38,13 +43,47 @@ class AGRSampler(io.ComfyNode):
                 ),
                 inputs.steps(),
                 inputs.speed(),
+                inputs.audio(),
+                io.Combo.Input(
+                    "window",
+                    options=["auto", *map(str, WINDOW_LENGTHS)],
+                    default="auto",
+                    optional=True,
+                    tooltip="Frames at a time. auto: one pass up to 15 s where it fits in memory, or else 124.",
+                ),
+                io.Boolean.Input(
+                    "guide",
+                    default=Settings.guide,
+                    optional=True,
+                    tooltip="Also show each window the end of the last as a clean guide, to hold the look.",
+                ),
+                io.String.Input(
+                    "redo",
+                    default="",
+                    optional=True,
+                    tooltip="WINDOW:SEED. 3:7 keeps windows 1 and 2, and renders the rest again with seed 7.",
+                ),
+                io.Boolean.Input(
+                    "resume",
+                    default=True,
+                    optional=True,
+                    tooltip="Save each finished window, and go on from the saved ones after a crash or a cancel.",
+                ),
             ],
             outputs=[
                 io.Video.Output(display_name="video", tooltip="As many frames as the blockout, at 24 fps, with sound."),
-                io.String.Output(display_name="report", tooltip="JSON: the settings, and the kernel that ran."),
+                io.String.Output(display_name="report", tooltip="JSON: the caption, settings, windows and kernel."),
             ],
             hidden=[io.Hidden.unique_id],
         )
+
+    @classmethod
+    def validate_inputs(cls, redo: str | None = None) -> bool | str:
+        try:
+            parse_redo(redo or "")
+        except InputError as error:
+            return str(error)
+        return True
 
     @classmethod
     def execute(
@@ -58,15 +97,22 @@ class AGRSampler(io.ComfyNode):
         seed: int,
         steps: int,
         speed: Speed,
+        audio: Audio = Settings.audio,
+        window: str = "auto",
+        guide: bool = Settings.guide,
+        redo: str = "",
+        resume: bool = True,
     ) -> io.NodeOutput:
-        progress = NodeProgress(cls.hidden.unique_id, model)
-        engine = ComfyEngine(model, clip, video_vae, audio_vae, progress)
-        warn_if_fl2va(model, progress)
-        if not model.patches:
-            progress.warn("This model has no LoRA applied. Unless it is merged into the file, add Apply LoRA (AGR).")
+        settings = Settings(seed, steps, speed, parse_window(window), guide, audio, parse_redo(redo))
+        kept = Path(folder_paths.get_system_user_directory("anygamerenderer"), "resume") if resume else None
         path = temp_video("render")
-        with recovering_memory():
-            report = render(
-                engine, as_blockout(blockout, progress), caption, path, Settings(seed, steps, speed), progress
-            )
-        return io.NodeOutput(InputImpl.VideoFromFile(str(path)), report.to_json(), ui=progress.finish())
+        with NodeProgress(cls.hidden.unique_id, model) as progress, recovering_memory():
+            engine = ComfyEngine(model, clip, video_vae, audio_vae, progress)
+            warn_if_fl2va(model, progress)
+            if not model.patches:
+                progress.warn(
+                    "This model has no LoRA applied. Unless it is merged into the file, add Apply LoRA (AGR)."
+                )
+            prepared = as_blockout(blockout, progress)
+            report = render(engine, prepared, caption, path, settings, progress, kept, not args.disable_metadata)
+        return io.NodeOutput(InputImpl.VideoFromFile(str(path)), report.to_json(), ui=progress.ui)

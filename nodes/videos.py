@@ -40,9 +40,15 @@ class BlockoutVideo(InputImpl.VideoFromFile):
         return BlockoutVideo(self.blockout.part(first, round(duration * FPS) or self.blockout.frame_count), Progress())
 
 
+def temp_folder() -> Path:
+    """ComfyUI empties it when it starts."""
+    folder = Path(folder_paths.get_temp_directory(), "anygamerenderer")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def temp_video(kind: str) -> Path:
-    """ComfyUI empties its temp folder when it starts."""
-    return Path(folder_paths.get_temp_directory(), "anygamerenderer", f"{kind}_{uuid.uuid4().hex}.mp4")
+    return temp_folder() / f"{kind}_{uuid.uuid4().hex}.mp4"
 
 
 def as_blockout(video: Any, progress: Progress) -> Blockout:
@@ -60,7 +66,9 @@ def plan_video(
     """`start` and `duration` count within the video's own trim."""
     if not isinstance(video, InputImpl.VideoFromFile):  # it is in memory already, and a stream would compress it
         parts = video.get_components()
-        return plan_blockout(image_source(parts.images, float(parts.frame_rate)), start, duration, size, fit)
+        return plan_blockout(
+            image_source(parts.images, float(parts.frame_rate), parts.audio), start, duration, size, fit
+        )
     file = video.get_stream_source()
     source = VideoFile(Path(file), Path(file).name) if isinstance(file, str) else VideoFile(file.getvalue(), "video")
     offset, span = video.get_active_trim_window()
@@ -71,7 +79,7 @@ def plan_video(
     return plan_blockout(source, offset + start, duration, size, fit)
 
 
-def image_source(images: Tensor, fps: float) -> Source:
+def image_source(images: Tensor, fps: float, audio: dict[str, Any] | None = None) -> Source:
     """`images` is [count, height, width, 1, 3 or 4], from 0 to 1."""
     check_source_size(images.shape[2], images.shape[1], "images")
 
@@ -79,4 +87,8 @@ def image_source(images: Tensor, fps: float) -> Source:
         pixels = (images[index].float().clamp(0, 1) * 255).round().to("cpu", torch.uint8)
         return Image.fromarray(pixels.squeeze(2).numpy())
 
-    return PictureSequence("images", len(images), fps, fetch)
+    sound = None
+    if audio:
+        channels = audio["waveform"][0].float().cpu()
+        sound = int(audio["sample_rate"]), channels[:2].expand(2, -1).numpy()
+    return PictureSequence("images", len(images), fps, fetch, sound)

@@ -85,6 +85,11 @@ class Dispatcher:
             qkv = torch.randn(3, 1, 2, 256, HEAD_DIM, generator=torch.Generator().manual_seed(0)).to(device, dtype)
             self._pool.choose(self.choice, *qkv)
 
+    def keep(self, name: str, device: torch.device, dtype: torch.dtype) -> None:
+        if name != self.choice:
+            Dispatcher(name, pool=self._pool).check_available(device, dtype)
+            self.choice = name
+
     def __call__(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         name, trials = self._pool.choose(self.choice, q, k, v)
         if name is None:  # the sampler reports the step at which the NaN appeared

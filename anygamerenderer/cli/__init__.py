@@ -1,5 +1,6 @@
 """The `agr` command. Exit status: 0 for success, 1 for work that failed, 2 for bad input."""
 
+import signal
 import sys
 
 from ..errors import AGRError
@@ -11,6 +12,8 @@ _EXTRAS = {
 
 
 def main() -> None:
+    # As an exception, so that no scratch file is left behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         from .app import app
 

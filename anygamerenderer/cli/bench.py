@@ -22,3 +22,16 @@ def attention(
     with ConsoleProgress() as progress:
         result = bench_attention(heads, frames, runs, progress)
     emit(json.dumps(result, indent=2) if as_json else as_table(result))
+
+
+@bench.command()
+def video(
+    seconds: Annotated[float, Option(help="The short clip's length. The long one is ten times that.")] = 6,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Measure time and peak memory for a short and a long 1080p60 recording, beside the ffmpeg command."""
+    from .bench_video import as_table, bench_video
+
+    with ConsoleProgress() as progress:
+        result = bench_video(seconds, progress)
+    emit(json.dumps(result, indent=2) if as_json else as_table(result))

@@ -5,42 +5,45 @@ import sys
 import rich.progress as bars
 from rich.console import Console
 
-from ..progress import Progress
+from ..progress import Progress, describe_time_left
 
 
 class ConsoleProgress(Progress):
-    """A bar for each phase on a terminal; in a log, a line for each phase and for each quarter of it."""
+    """A bar on a terminal; in a log, a line for each phase and for each quarter of it."""
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-        self._bars = bars.Progress(
+        self._bar = bars.Progress(
             bars.TextColumn("{task.description}"),
             bars.BarColumn(),
             bars.MofNCompleteColumn(),
-            bars.TimeElapsedColumn(),
+            bars.TextColumn("{task.fields[left]}"),
             console=self._console,
             redirect_stdout=False,
-            disable=not self._console.is_terminal,
+            transient=True,
         )
-        self._tasks: dict[str, bars.TaskID] = {}
+        self._task = self._bar.add_task("Starting", total=None, left="")
+        self._left = ""
         self._logged: tuple[str, int] | None = None
 
     def __enter__(self) -> "ConsoleProgress":
-        self._bars.start()
+        if self._console.is_terminal:
+            self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._console.is_terminal:
-            self._bars.stop()
+            self._bar.stop()
 
     def update(self, phase: str, done: int, total: int) -> None:
         if self._console.is_terminal:
-            if phase not in self._tasks:
-                self._tasks[phase] = self._bars.add_task(phase)
-            self._bars.update(self._tasks[phase], completed=done, total=total)
+            self._bar.update(self._task, description=phase, completed=done, total=total, left=self._left)
         elif (mark := (phase, 4 * done // total if total > 1 else 0)) != self._logged:
             self._logged = mark
-            self._console.print(f"{phase}: {done}/{total}" if total > 1 else phase)
+            self._console.print(f"{phase}: {done}/{total} {self._left}".rstrip() if total > 1 else phase)
+
+    def time_left(self, seconds: float | None) -> None:
+        self._left = describe_time_left(seconds)
 
     def note(self, message: str) -> None:
         self._console.print(message)

@@ -12,7 +12,7 @@ from ..video.canvas import Size
 from ..video.side_by_side import write_side_by_side
 from .console import ConsoleProgress, emit
 from .options import Lora, Model
-from .render import render_headless
+from .render import default_resume_dir, render_headless
 
 _MINIATURE_SIZE = Size(224, 128)
 
@@ -34,7 +34,16 @@ def demo(
     with ConsoleProgress() as progress:
         caption = load_caption(examples.SPEC, "", progress.warn)
         blockout = plan_blockout(source, size=_MINIATURE_SIZE if miniature else None)
-        render_headless(blockout, caption, render_path, Settings(), progress, model, lora)
+        render_headless(
+            blockout,
+            caption,
+            render_path,
+            Settings(),
+            progress,
+            model,
+            lora,
+            None if miniature else default_resume_dir(),
+        )
         write_text(caption_path, caption + "\n")
         shown = Size(672, 384) if miniature else blockout.size
         left, right = (plan_blockout(clip, size=shown) for clip in (source, open_source(render_path)))

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from ..gameplay.renderer import draw
 from ..gameplay.scene import Camera, Point, Solid
 from ..geometry import FPS, TRAINED_FRAMES
-from ..video.canvas import TRAINED, Size
-from ..video.source import Frame
+from ..video.canvas import TRAINED, Frame, Size
 from ..video.write import write_video
 from . import BLOCKOUT
 

@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from ..video.canvas import Size
-from ..video.source import Frame
+from ..video.canvas import Frame, Size
 from .scene import Camera, Solid, proxy_rgb
 from .solids import INTERSECT
 

@@ -4,15 +4,26 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 from torch import Tensor
 
 from ..errors import MemoryShortError, is_out_of_memory
+from ..geometry import Geometry
 from .phases import Phase
 from .recipe import Latents, Posterior, Predict, Sigmas
 
 T = TypeVar("T")
+
+GROUP = 8
+"""Windows that are encoded, and then sampled, together. Each waits as about 200 MB of host memory."""
+PROMPTS_KEPT, REFERENCES_KEPT = GROUP, 32
+BAD_VAE = "Check that the VAE file is whole, or run it in float32."
+
+
+class UnidentifiedError(Exception):
+    """Why an engine cannot tell whether its weights are the ones that made a saved window."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +38,14 @@ class Prompt:
 class Conditioning:
     prompt: Prompt
     reference: Tensor
+    guide: Tensor | None = None
+    """Video latents that are shown to the network as the target's beginning."""
 
 
 class Memo(Generic[T]):
     """The last few results of one encoder."""
 
-    def __init__(self, size: int = 4) -> None:
+    def __init__(self, size: int) -> None:
         self._size = size
         self._results: OrderedDict[Hashable, T] = OrderedDict()
 
@@ -50,6 +63,9 @@ class Encoder(Protocol):
     """Lives as long as the video VAE's weights do."""
     prompts: Memo[Prompt]
     """Lives as long as the text encoder's weights do."""
+
+    def count_tokens(self, caption: str) -> int:
+        """Without loading a network."""
 
     def encode_video(self, frames: Tensor, phase: Phase) -> Posterior:
         """`frames` is uint8 [17n+5, height, width, 3]."""
@@ -70,10 +86,27 @@ class Engine(Encoder, Decoder, Protocol):
     name: str
     memory_advice: str
     """What this engine's user can change when memory runs out."""
+    scratch: Path | None
+    """A folder for temporary files; None for the system's."""
 
     @property
     def kernel(self) -> str:
         """The attention kernel that ran."""
+
+    def keep_kernel(self, name: str) -> None:
+        """Use that kernel from now on, or raise `InputError`."""
+
+    def identity(self) -> object:
+        """A JSON value that changes with the weights, their patches and the choice of kernel, and with nothing else.
+
+        Raises `UnidentifiedError` where there is none.
+        """
+
+    def fits(self, geometry: Geometry) -> bool:
+        """Whether a pass is estimated to fit in memory."""
+
+    def prepare(self, geometry: Geometry) -> None:
+        """Get ready for passes up to this size, or refuse them, before any network is loaded."""
 
     def sample(
         self,
@@ -83,7 +116,7 @@ class Engine(Encoder, Decoder, Protocol):
         seed: int,
         loop: Callable[[Predict, Latents], Latents],
     ) -> Latents:
-        """Make the network ready and run `loop` on it and `noise`. `conditioning`'s reference is already noised."""
+        """Make the network ready and run `loop` on it and `noise`. The reference and the guide are already noised."""
 
 
 @contextmanager
@@ -95,6 +128,6 @@ def explaining_memory(advice: str) -> Iterator[None]:
             raise
         detail = str(error).partition(". ")[0][:200] or type(error).__name__
         raise MemoryShortError(
-            f"Memory ran out ({detail}). Render a shorter part (memory grows with the duration) or a smaller size, "
+            f"Memory ran out ({detail}). Set window to 124 or 73 (memory grows with it) or use a smaller size, "
             f"and close other programs that use the GPU. {advice}"
         ) from error

@@ -15,6 +15,8 @@ LORA_RANK = 4
 def seeded(name: str, shape: Iterable[int]) -> Tensor:
     """Values that depend on the name alone, scaled so that a signal neither dies nor grows on its way through."""
     noise = torch.randn(tuple(shape), generator=torch.Generator().manual_seed(zlib.crc32(name.encode())))
+    if "conv_post" in name:  # the audio decoder's last layer: its noise should not be deafening
+        noise *= 0.02
     if noise.ndim > 1:
         return noise / noise[0].numel() ** 0.5
     return 0.1 * noise + (1 if name.endswith("weight") else 0)  # a vector called weight is a norm's gain

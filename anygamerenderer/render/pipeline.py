@@ -1,115 +1,218 @@
 """From a blockout and a caption to a video file, on any engine."""
 
-import hashlib
 import json
-import math
-from dataclasses import asdict, dataclass
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-
-import torch
-from torch import Tensor
-from torch.nn.functional import pad
+from tempfile import TemporaryDirectory
 
 from .. import __version__
-from ..geometry import CHUNK_FRAMES, FPS, SAMPLE_RATE, Geometry
+from ..errors import InputError, RenderError
+from ..geometry import FPS, MAX_FRAMES, Geometry
 from ..progress import Progress
-from ..prompt.caption import check_caption
 from ..video.blockout import Blockout
-from ..video.write import write_video
-from . import recipe
-from .engine import Conditioning, Decoder, Encoder, Engine, Prompt, explaining_memory
-from .phases import Phase
+from .decoding import decode
+from .encoding import CheckedBlockout, checked_caption, encode_group
+from .engine import GROUP, Conditioning, Engine, UnidentifiedError, explaining_memory
+from .phases import label
 from .recipe import Latents
-from .settings import Settings, single_pass
+from .resume import ResumeFolder, Saved, digest
+from .sampling import Pace, sample
+from .settings import Settings, source_sound
+from .windows import DEFAULT_WINDOW, Window, plan_windows
 
 REPORT_VERSION = 1
-_BAD_VAE = "Check that the VAE file is whole, or run it in float32."
+METADATA_TAG = "anygamerenderer"
 
 
 @dataclass(frozen=True)
 class Report:
-    """How a take was made."""
+    """How a take was made. It is also in the video's metadata."""
 
     engine: str
     kernel: str
     frames: int
     width: int
     height: int
-    seed: int
-    steps: int
-    speed: str
-    anygamerenderer: str = __version__
-    version: int = REPORT_VERSION
+    caption: str
+    settings: Settings
+    window: int
+    """The length that was used, whether or not `settings.window` is auto."""
+    windows: int
+    resumed: int
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), indent=2)
-
-
-def render(
-    engine: Engine, blockout: Blockout, caption: str, out: Path, settings: Settings, progress: Progress
-) -> Report:
-    """Write `out`: as many frames as `blockout` has, with generated sound."""
-    geometry = single_pass(blockout)
-    with explaining_memory(engine.memory_advice):
-        conditioning = condition(engine, blockout, caption, progress)
-        latents = sample(engine, conditioning, geometry, settings, progress)
-        decode(engine, latents, blockout, out, progress)
-    return Report(engine.name, engine.kernel, blockout.frame_count, *blockout.size, **asdict(settings))
-
-
-def condition(encoder: Encoder, blockout: Blockout, caption: str, progress: Progress) -> Conditioning:
-    """Encodings are remembered by their content, so a new caption or seed repeats only what depends on it."""
-    geometry = single_pass(blockout)
-    caption = check_caption(caption, progress.warn)
-    with Phase(progress, "Reading the blockout", blockout.frame_count) as phase:
-        frames = recipe.stack_frames(phase.counting(blockout.frames()), geometry)
-    content = (geometry, hashlib.sha256(frames.numpy().data).digest())
-
-    def encode_reference() -> Tensor:
-        tiles = math.ceil(geometry.frames / CHUNK_FRAMES) * geometry.vae_tiles
-        with Phase(progress, "Encoding the blockout", tiles) as phase:
-            latent = recipe.reference_latent(encoder.encode_video(frames, phase))
-        recipe.check_finite(latent, "the encoded blockout", _BAD_VAE)
-        return latent
-
-    def encode_prompt() -> Prompt:
-        with Phase(progress, "Encoding the caption") as phase:
-            prompt = encoder.encode_prompt(recipe.prompt_pictures(frames, geometry), caption, phase)
-        recipe.check_finite(prompt.states, "the encoded caption", "Check the text encoder's file, and run it in bf16.")
-        return prompt
-
-    reference = encoder.references.get(content, encode_reference)
-    return Conditioning(encoder.prompts.get((content, caption), encode_prompt), reference)
-
-
-def sample(
-    engine: Engine, conditioning: Conditioning, geometry: Geometry, settings: Settings, progress: Progress
-) -> Latents:
-    noised = Conditioning(conditioning.prompt, recipe.noised_reference(conditioning.reference, settings.seed))
-    noise, levels = recipe.initial_noise(geometry, settings.seed), recipe.schedule(settings.steps)
-    with Phase(progress, "Sampling", settings.steps) as phase:
-
-        def on_step(_: int, denoised: Tensor) -> None:
-            phase.advance()
-            progress.preview(denoised)
-
-        return engine.sample(
-            noised, noise, levels, settings.seed, partial(recipe.euler, levels=levels, on_step=on_step)
+        fields = asdict(self)
+        return json.dumps(
+            {"version": REPORT_VERSION, "anygamerenderer": __version__, **fields.pop("settings"), **fields}, indent=2
         )
 
 
-def decode(decoder: Decoder, latents: Latents, blockout: Blockout, out: Path, progress: Progress) -> None:
-    """The frames that were only held to reach 17n+5 are dropped, and the sound is cut or padded to match."""
-    geometry, count = single_pass(blockout), blockout.frame_count
-    with Phase(progress, "Decoding the picture", geometry.frames // CHUNK_FRAMES * geometry.vae_tiles) as phase:
-        frames = decoder.decode_video(latents.video, phase)[:count]
-    with Phase(progress, "Decoding the sound"):
-        sound = decoder.decode_audio(latents.audio).float().cpu()
-    recipe.check_finite(sound, "the decoded sound", _BAD_VAE)
-    sound = pad(sound.clamp(-1, 1), (0, round(count * SAMPLE_RATE / FPS) - sound.shape[1]))
-    with Phase(progress, "Writing the video", count) as phase, write_video(out, blockout.size, SAMPLE_RATE) as writer:
-        for frame in phase.counting(frames):
-            recipe.check_finite(frame, "the decoded picture", _BAD_VAE)
-            writer.add_frame((frame.float().clamp(0, 1) * 255).round().to("cpu", torch.uint8).contiguous().numpy())
-        writer.add_sound(sound.numpy())
+def render(
+    engine: Engine,
+    blockout: Blockout,
+    caption: str,
+    out: Path,
+    settings: Settings,
+    progress: Progress,
+    resume: Path | None = None,
+    metadata: bool = True,
+) -> Report:
+    """Write `out`, with as many frames as `blockout` has. Finished windows are kept under `resume`, if it is given."""
+    if settings.audio == "source":
+        source_sound(blockout)
+    longest = Geometry.covering(min(blockout.frame_count, settings.window or MAX_FRAMES), *blockout.size)
+    caption = checked_caption(engine, caption, longest, progress)
+    with explaining_memory(engine.memory_advice):
+        clip = CheckedBlockout(blockout, progress)
+        request = [
+            clip.content(),
+            caption,
+            settings.seed,
+            settings.steps,
+            settings.speed,
+            settings.window,
+            settings.guide,
+        ]
+        with _run_folder(engine, resume, request, progress) as folder:
+            take = _Take(engine, clip, caption, settings, folder, progress)
+            report = take.sample_all()
+            tags = {METADATA_TAG: report.to_json()} if metadata else {}
+            decode(engine, blockout, take.windows, take.latents_of, out, progress, settings.audio, tags)
+    return report
+
+
+@contextmanager
+def _run_folder(
+    engine: Engine, resume: Path | None, request: list[object], progress: Progress
+) -> Iterator[ResumeFolder]:
+    """With resume off, the windows still wait on disk for the decoder, but only until the render ends."""
+    identity = None
+    try:
+        identity = resume and engine.identity()
+    except UnidentifiedError as reason:
+        progress.warn(f"Resume is off, because {reason}.")
+    if resume and identity:
+        yield ResumeFolder(resume, digest(identity, request), progress)
+        return
+    with TemporaryDirectory(prefix="agr-", dir=engine.scratch, ignore_cleanup_errors=True) as scratch:
+        yield ResumeFolder(Path(scratch), digest(request), progress)
+
+
+class _Take:
+    """Samples the windows that the folder lacks, in order."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        clip: CheckedBlockout,
+        caption: str,
+        settings: Settings,
+        folder: ResumeFolder,
+        progress: Progress,
+    ) -> None:
+        self._engine, self._clip, self._caption, self._settings = engine, clip, caption, settings
+        self._folder, self._progress, self._pace = folder, progress, Pace(settings.steps)
+        self._keys: dict[Window, str] = {}
+        earlier = folder.any_window()
+        self._kernel = earlier.kernel if earlier else None
+        self._length = earlier.window if earlier else self._choose_length()
+        self.windows = plan_windows(clip.blockout.frame_count, *clip.blockout.size, self._length)
+        if beyond := [number for number, _ in settings.redo if number > len(self.windows)]:
+            raise InputError(f"redo names window {beyond[0]}, and this clip has {len(self.windows)}.")
+
+    def _choose_length(self) -> int:
+        blockout = self._clip.blockout
+        if self._settings.window:
+            return self._settings.window
+        whole = Geometry.covering(blockout.frame_count, *blockout.size)
+        one_pass = DEFAULT_WINDOW < whole.frames <= MAX_FRAMES and self._engine.fits(whole)
+        return whole.frames if one_pass else DEFAULT_WINDOW
+
+    def sample_all(self) -> Report:
+        windows, blockout = self.windows, self._clip.blockout
+        self._progress.note(_describe(windows))
+        previous: Saved | None = None
+        encoded: dict[Window, Conditioning] = {}
+        resumed = 0
+        for index, window in enumerate(windows):
+            seed = window.seed(self._settings.take_at(window.number))
+            key = self._keys[window] = digest(
+                self._folder.path.name, self._length, seed, previous and previous.checksum
+            )
+            saved = self._folder.load(window.number, key)
+            resumed += saved is not None
+            if saved is None:
+                if window not in encoded:
+                    if resumed == index > 0:
+                        self._progress.note(f"Resuming at window {window.number}: the ones before it were saved.")
+                    encoded = self._encode(windows[index:])
+                saved = self._sample(window, encoded.pop(window), seed, key, previous)
+            previous = saved
+        if resumed == len(windows):
+            self._progress.note("This take was already sampled and saved, so it is only decoded.")
+        assert self._kernel
+        return Report(
+            self._engine.name,
+            self._kernel,
+            blockout.frame_count,
+            *blockout.size,
+            self._caption,
+            self._settings,
+            self._length,
+            len(windows),
+            resumed,
+        )
+
+    def _encode(self, remaining: list[Window]) -> dict[Window, Conditioning]:
+        self._folder.check_room(sum(window.geometry.latent_bytes for window in remaining))
+        self._keep_kernel()
+        self._engine.prepare(remaining[0].geometry)
+        group = remaining[:GROUP]
+        encoded = encode_group(self._engine, self._clip, group, len(self.windows), self._caption, self._progress)
+        return dict(zip(group, encoded, strict=True))
+
+    def _sample(self, window: Window, conditioning: Conditioning, seed: int, key: str, previous: Saved | None) -> Saved:
+        later = [other.geometry for other in self.windows[window.number :]]
+        latents = sample(
+            self._engine,
+            conditioning,
+            window.geometry,
+            replace(self._settings, seed=seed),
+            self._progress,
+            previous.latents if previous else None,
+            label("Sampling", window.number, len(self.windows)),
+            lambda step: self._progress.time_left(self._pace.after_step(step, window.geometry, later)),
+        )
+        self._progress.time_left(None)
+        self._kernel = self._kernel or self._engine.kernel
+        self._folder.save(window.number, saved := Saved(latents, key, self._length, self._kernel))
+        self._keep_kernel()
+        return saved
+
+    def _keep_kernel(self) -> None:
+        """Kernels round differently, so one take stays on one, however the timings fall another day."""
+        if self._kernel:
+            try:
+                self._engine.keep_kernel(self._kernel)
+            except InputError as error:
+                raise RenderError(
+                    f"This take's saved windows were made with the kernel {self._kernel}, which no longer works here. "
+                    f"Turn resume off to start again. ({error})"
+                ) from error
+
+    def latents_of(self, window: Window) -> Latents:
+        saved = self._folder.load(window.number, self._keys[window])
+        if saved is None:
+            raise RenderError(f"Window {window.number} was lost from {self._folder.path}. Run the same request again.")
+        return saved.latents
+
+
+def _describe(windows: list[Window]) -> str:
+    if len(windows) == 1:
+        return f"One pass of {windows[0].geometry.frames} frames."
+    return (
+        f"{len(windows)} windows of {windows[0].geometry.frames} frames, "
+        f"a new one every {windows[1].first / FPS:.2f} s."
+    )

@@ -10,7 +10,7 @@ from torch.nn.functional import interpolate
 
 from ..errors import InputError, RenderError
 from ..geometry import PROMPT_STRIDE, Geometry
-from ..video.source import Frame
+from ..video.canvas import Frame
 
 VIDEO_SHIFT, AUDIO_SHIFT = 12.0, 3.0
 POSTERIOR_SEED = 42
@@ -58,7 +58,7 @@ def prompt_pictures(frames: Tensor, geometry: Geometry) -> Tensor:
     width, height = geometry.prompt_size
     if (height, width) != pictures.shape[1:3]:
         pictures = interpolate(pictures.movedim(3, 1), (height, width), mode="bicubic", antialias=True).movedim(1, 3)
-    return pictures.contiguous()
+    return pictures.clone(memory_format=torch.contiguous_format)
 
 
 def check_text_rows(rows: int) -> None:
@@ -80,7 +80,7 @@ def reference_latent(posterior: Posterior) -> Tensor:
 
 
 def noised_reference(latent: Tensor, seed: int) -> Tensor:
-    """What the network sees of the reference, the same at every step."""
+    """What the network sees of a reference or a guide, the same at every step."""
     return REFERENCE_CLEAN * latent + (1 - REFERENCE_CLEAN) * _noise(seed, latent.shape)[0]
 
 
@@ -94,8 +94,17 @@ def schedule(steps: int) -> list[Sigmas]:
     return [Sigmas(*(s * b / (1 + (s - 1) * b) for s in (VIDEO_SHIFT, AUDIO_SHIFT))) for b in bases]
 
 
-def euler(predict: Predict, noise: Latents, levels: list[Sigmas], on_step: Callable[[int, Tensor], None]) -> Latents:
-    """Each stream steps along its own sigmas, in float32. `on_step` gets the steps done and the denoised video."""
+def euler(
+    predict: Predict,
+    noise: Latents,
+    levels: list[Sigmas],
+    on_step: Callable[[int, Tensor], None],
+    pinned: Latents | None = None,
+) -> Latents:
+    """Each stream steps along its own sigmas, in float32. `on_step` gets the steps done and the denoised video.
+
+    The first latents of each stream are held on the straight path from their noise to `pinned`.
+    """
     x, steps = noise, len(levels) - 1
     for step in range(1, steps + 1):
         now, then = levels[step - 1], levels[step]
@@ -108,8 +117,16 @@ def euler(predict: Predict, noise: Latents, levels: list[Sigmas], on_step: Calla
             )
         denoised = x.video + now.video * video
         x = Latents(x.video + (now.video - then.video) * video, x.audio + (now.audio - then.audio) * audio)
+        if pinned:
+            _pin(x.video, pinned.video, noise.video, then.video, time_axis=2)
+            _pin(x.audio, pinned.audio, noise.audio, then.audio, time_axis=3)
         on_step(step, denoised)
     return x
+
+
+def _pin(x: Tensor, clean: Tensor, noise: Tensor, sigma: float, time_axis: int) -> None:
+    start = time_axis, 0, clean.shape[time_axis]
+    x.narrow(*start).copy_((1 - sigma) * clean.to(x) + sigma * noise.narrow(*start))
 
 
 def check_finite(values: Tensor, what: str, remedy: str) -> None:

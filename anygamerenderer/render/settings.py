@@ -1,13 +1,17 @@
 """What the user chooses for a render, and the checks that need no model."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from ..errors import InputError
-from ..geometry import FPS, MAX_FRAMES, Geometry
+from ..geometry import FPS, MAX_FRAMES
 from ..video.blockout import Blockout
+from ..video.sound import Sound
+from .windows import WINDOW_LENGTHS, Window, plan_windows
 
 Speed = Literal["exact"]
+Audio = Literal["generated", "source", "none"]
 
 MINIATURE = "miniature"
 HUB_MODEL = "MiniMaxAI/MiniMax-H3"
@@ -21,21 +25,59 @@ class Settings:
     seed: int = 42
     steps: int = 20
     speed: Speed = "exact"
+    window: int | None = None
+    """None is auto: one pass where the clip is short enough and fits in memory, or else windows of 124 frames."""
+    guide: bool = True
+    """Also show each window the end of the one before it as a clean guide."""
+    audio: Audio = "generated"
+    redo: tuple[tuple[int, int], ...] = ()
+    """(window, seed): from that window onward, that seed."""
 
     def __post_init__(self) -> None:
-        if not 0 <= self.seed <= MAX_SEED:
-            raise InputError(f"seed is {self.seed}. Give a whole number from 0 to {MAX_SEED}.")
+        for seed in (self.seed, *(seed for _, seed in self.redo)):
+            if not 0 <= seed <= MAX_SEED:
+                raise InputError(f"seed is {seed}. Give a whole number from 0 to {MAX_SEED}.")
         if not 1 <= self.steps <= MAX_STEPS:
             raise InputError(f"steps is {self.steps}. Give 1 to {MAX_STEPS}; the LoRA is meant for 20.")
-        if self.speed not in get_args(Speed):
-            raise InputError(f'speed "{self.speed}" is not known. Use {", ".join(get_args(Speed))}.')
+        for name, value, choices in (("speed", self.speed, Speed), ("audio", self.audio, Audio)):
+            if value not in get_args(choices):
+                raise InputError(f'{name} "{value}" is not known. Use {", ".join(get_args(choices))}.')
+        if self.window is not None:
+            parse_window(str(self.window))
+        if len(dict(self.redo)) < len(self.redo):
+            raise InputError("redo names a window twice. Give each window one seed.")
+
+    def take_at(self, window: int) -> int:
+        """The seed that is in force at a window."""
+        return max([(0, self.seed), *(redo for redo in self.redo if redo[0] <= window)])[1]
 
 
-def single_pass(blockout: Blockout) -> Geometry:
-    """The pass that renders the whole of `blockout`."""
+def source_sound(blockout: Blockout) -> Sound:
+    if (sound := blockout.sound()) is None:
+        raise InputError(f"{blockout.source.name}: has no sound to keep. Set audio to generated or none.")
+    return sound
+
+
+def parse_window(text: str) -> int | None:
+    choices = {"auto": None, **{str(length): length for length in WINDOW_LENGTHS}}
+    if text.strip().lower() not in choices:
+        raise InputError(f'window "{text}" is not possible. Use one of: {", ".join(choices)}.')
+    return choices[text.strip().lower()]
+
+
+def parse_redo(text: str) -> tuple[tuple[int, int], ...]:
+    """`3:7` or `3:7, 5:11`."""
+    matches = [re.fullmatch(r"\s*([1-9]\d{0,5})\s*:\s*(\d{1,20})\s*", part) for part in text.split(",") if part.strip()]
+    if not all(matches):
+        raise InputError(f'redo "{text}" is not understood. Write WINDOW:SEED, such as 3:7. Windows count from 1.')
+    return tuple(sorted((int(match[1]), int(match[2])) for match in matches if match))
+
+
+def single_pass(blockout: Blockout) -> Window:
+    """The pass that holds the whole of `blockout`, for samplers that know no windows."""
     if blockout.frame_count > MAX_FRAMES:
         raise InputError(
             f"{blockout.source.name}: is {blockout.frame_count / FPS:.1f} s long, and one pass takes at most "
-            f"{MAX_FRAMES} frames (15 s). Choose a part, with start and duration."
+            f"{MAX_FRAMES} frames (15 s). Set a duration, or use Sampler (AGR), which renders any length."
         )
-    return Geometry.covering(blockout.frame_count, *blockout.size)
+    return plan_windows(blockout.frame_count, *blockout.size, MAX_FRAMES)[0]

@@ -8,15 +8,14 @@ from fractions import Fraction
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
-
 from ..errors import InputError
 from ..geometry import FPS
 from ..progress import Progress
-from .canvas import TRAINED, Fit, Size, canvas_for, fit_picture
+from .canvas import TRAINED, Fit, Frame, Size, canvas_for, fit_picture
 from .file import VideoFile
 from .folder import open_folder
-from .source import Frame, Source
+from .sound import Sound
+from .source import Source
 from .timeline import exact, frame_count, resample
 from .write import write_video
 
@@ -47,17 +46,20 @@ class Blockout:
         with closing(self.source.pictures(self.start)) as pictures:
             for picture in resample(pictures, self.start, self.frame_count, self.source.rounding):
                 if frame is None or picture is not shown:
-                    shown, frame = picture, np.asarray(fit_picture(picture(), self.source.aspect, self.size, self.fit))
+                    shown, frame = picture, fit_picture(picture, self.source.aspect, self.size, self.fit)
                 yield frame
         if frame is None:
             raise InputError(f"{self.source.name}: no frame could be decoded. Export it again.")
+
+    def sound(self) -> Sound | None:
+        return self.source.sound(self.start)
 
     def part(self, first: int, count: int) -> "Blockout":
         """Up to `count` frames, from frame `first`."""
         return replace(self, start=self.start + Fraction(first, FPS), frame_count=min(count, self.frame_count - first))
 
     def save(self, path: Path, progress: Progress) -> None:
-        with write_video(path, self.size) as writer:
+        with write_video(path, self.size, self.sound()) as writer:
             for done, frame in enumerate(self.frames(), 1):
                 writer.add_frame(frame)
                 progress.update("Preparing the blockout", done, self.frame_count)

@@ -2,9 +2,12 @@
 
 import math
 import re
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from PIL import Image, ImageOps
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from ..errors import InputError
 from ..geometry import PIXELS_PER_ROW, TRAINED_HEIGHT, TRAINED_WIDTH
@@ -13,6 +16,7 @@ Fit = Literal["crop", "pad", "stretch"]
 
 MULTIPLE = PIXELS_PER_ROW
 MAX_SIDE = 8192
+MAX_ASPECT = 8
 BLOCKOUT_GREY = (200, 200, 200)
 
 
@@ -23,6 +27,12 @@ class Size(NamedTuple):
     def __str__(self) -> str:
         return f"{self.width}x{self.height}"
 
+
+Frame = NDArray[np.uint8]
+"""[height, width, 3] RGB."""
+
+Picture = Callable[[Size], Frame]
+"""An upright picture at a given size, made only if it is called for: most frames of a 144 fps capture never are."""
 
 TRAINED = Size(TRAINED_WIDTH, TRAINED_HEIGHT)
 
@@ -44,6 +54,8 @@ def parse_size(text: str) -> Size | None:
 def check_source_size(width: int, height: int, name: str) -> None:
     if max(width, height) > MAX_SIDE:
         raise InputError(f"{name}: is {width}x{height}, over the limit of {MAX_SIDE} pixels a side. Scale it down.")
+    if max(width, height) > MAX_ASPECT * min(width, height):
+        raise InputError(f"{name}: is {width}x{height}, a strip of more than {MAX_ASPECT} to 1. Crop it.")
 
 
 def canvas_for(aspect: float) -> Size:
@@ -60,21 +72,25 @@ def _snap(side: float) -> int:
     return max(1, round(side / MULTIPLE)) * MULTIPLE
 
 
-def fit_picture(picture: Image.Image, aspect: float, canvas: Size, fit: Fit) -> Image.Image:
-    """RGB at `canvas`, by Lanczos. `aspect` is the picture's true shape, which its pixels need not have."""
+def scaled(picture: Image.Image, size: Size) -> Frame:
+    """By Lanczos, with any transparency laid over the blockout's grey."""
     if picture.has_transparency_data:
         grey = Image.new("RGBA", picture.size, BLOCKOUT_GREY)
         picture = Image.alpha_composite(grey, picture.convert("RGBA"))
-    if picture.mode != "RGB":
-        picture = picture.convert("RGB")
-    wider = aspect / (canvas.width / canvas.height)
-    across, down = min(1, 1 / wider), min(1, wider)  # the share of the picture that covers the canvas
-    if fit == "crop":
-        left, top = picture.width * (1 - across) / 2, picture.height * (1 - down) / 2
-        return picture.resize(canvas, Image.Resampling.LANCZOS, (left, top, picture.width - left, picture.height - top))
-    if fit == "pad":
-        inner = (max(1, round(canvas.width * down)), max(1, round(canvas.height * across)))
-        left, top = (canvas.width - inner[0]) // 2, (canvas.height - inner[1]) // 2
-        border = (left, top, canvas.width - inner[0] - left, canvas.height - inner[1] - top)
-        return ImageOps.expand(picture.resize(inner, Image.Resampling.LANCZOS), border, BLOCKOUT_GREY)
-    return picture.resize(canvas, Image.Resampling.LANCZOS)
+    return np.asarray(picture.convert("RGB").resize(size, Image.Resampling.LANCZOS))
+
+
+def fit_picture(picture: Picture, aspect: float, canvas: Size, fit: Fit) -> Frame:
+    """`aspect` is the picture's true shape, which its pixels need not have."""
+    wider = 1 if fit == "stretch" else aspect / (canvas.width / canvas.height)
+    choose = max if fit == "crop" else min
+    width, height = (
+        max(1, round(side * choose(1, scale))) for side, scale in zip(canvas, (wider, 1 / wider), strict=True)
+    )
+    pixels = picture(Size(width, height))
+    left, top = abs(width - canvas.width) // 2, abs(height - canvas.height) // 2
+    if fit != "pad":
+        return np.ascontiguousarray(pixels[top : top + canvas.height, left : left + canvas.width])
+    frame = np.full((canvas.height, canvas.width, 3), BLOCKOUT_GREY, np.uint8)
+    frame[top : top + height, left : left + width] = pixels
+    return frame

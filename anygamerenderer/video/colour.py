@@ -1,10 +1,12 @@
-"""From a decoded frame to an upright RGB picture with the right colours."""
+"""From a decoded frame to upright RGB with the right colours."""
 
 import av
+import numpy as np
 from av.video.reformatter import Colorspace
 from PIL import Image
 
 from ..errors import InputError
+from .canvas import Frame, Size, scaled
 
 # FFmpeg's AVColorTransferCharacteristic values.
 _HDR_TRANSFERS = {16: "PQ (HDR10)", 18: "HLG"}
@@ -22,19 +24,22 @@ def check_standard_range(transfer: int, matrix: int, name: str) -> None:
         )
 
 
-def to_picture(frame: av.VideoFrame) -> Image.Image:
+def to_pixels(frame: av.VideoFrame, size: Size) -> Frame:
+    """Scaled in its own pixel format by FFmpeg's Lanczos, which takes a third of the time of Pillow's, and then
+    converted as upstream converts it."""
+    turns, matrix, levels = quarter_turns(frame), _MATRICES.get(frame.colorspace, Colorspace.ITU601), frame.color_range
+    stored = Size(*reversed(size)) if turns % 2 else size
     transparent = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
-    matrix = _MATRICES.get(frame.colorspace, Colorspace.ITU601)
+    if not transparent:
+        frame = frame.reformat(*stored, interpolation="LANCZOS", src_color_range=levels, dst_color_range=levels)
     pixels = frame.to_ndarray(
         format="rgba" if transparent else "rgb24",
         src_colorspace=matrix,
         dst_colorspace=matrix,
-        src_color_range=frame.color_range,
+        src_color_range=levels,
         dst_color_range="JPEG",
-    )
-    picture = Image.fromarray(pixels)
-    turn = quarter_turns(frame)
-    return picture.rotate(90 * turn, expand=True) if turn else picture
+    ).astype(np.uint8, copy=False)
+    return np.rot90(scaled(Image.fromarray(pixels), stored) if transparent else pixels, turns)
 
 
 def quarter_turns(frame: av.VideoFrame) -> int:

@@ -14,9 +14,10 @@ from av.stream import Disposition
 
 from ..errors import InputError
 from ..geometry import FPS
-from .canvas import check_source_size
-from .colour import check_standard_range, quarter_turns, to_picture
-from .source import Picture
+from . import soundtrack
+from .canvas import Picture, check_source_size
+from .colour import check_standard_range, quarter_turns, to_pixels
+from .sound import Samples, Sound, laid_by_time
 
 # Containers only. FFmpeg also opens playlists, which would let a "video" name other files and addresses.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,apng,mxf,nut,yuv4mpegpipe,ivf,wav,mp3,flac,aac"
@@ -37,6 +38,7 @@ class VideoFile:
                 first = next(frames, None)
             if first is None:
                 raise InputError(f"{self.name}: has no frames. It may be truncated: record or export it again.")
+            self._has_sound = soundtrack.main_track(container) is not None
             self.origin, frame = first
             check_standard_range(stream.codec_context.color_trc, frame.colorspace, self.name)
             self.aspect = float(Fraction(frame.width, frame.height) * (stream.sample_aspect_ratio or 1))
@@ -90,7 +92,14 @@ class VideoFile:
     def pictures(self, start: Fraction) -> Generator[tuple[Fraction, Picture], None, None]:
         with self._positioned(start) as container, closing(self._decode(container)) as frames:
             for time, frame in frames:
-                yield time - self.origin, partial(to_picture, frame)
+                yield time - self.origin, partial(to_pixels, frame)
+
+    def sound(self, start: Fraction) -> Sound | None:
+        def samples() -> Iterator[Samples]:
+            with self._positioned(max(Fraction(0), start - _REORDERING)) as container:
+                yield from laid_by_time(soundtrack.timed_samples(container, self.origin + start), soundtrack.RATE)
+
+        return Sound(soundtrack.RATE, samples()) if self._has_sound else None
 
     @contextmanager
     def _positioned(self, start: Fraction) -> Iterator[InputContainer]:

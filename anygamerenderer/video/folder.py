@@ -29,8 +29,8 @@ def open_folder(folder: Path, fps: float) -> PictureSequence:
     return PictureSequence(str(folder), len(paths), fps, lambda index: _load(paths[index]))
 
 
-def numbered_pictures(folder: Path) -> list[Path]:
-    """The folder's longest run of names that differ only in their last number, in number order."""
+def picture_runs(folder: Path) -> dict[str, list[tuple[int, Path]]]:
+    """Pictures and their numbers, grouped by names that differ only in their last number."""
     runs: dict[str, list[tuple[int, Path]]] = defaultdict(list)
     try:
         paths = list(folder.iterdir())
@@ -40,6 +40,12 @@ def numbered_pictures(folder: Path) -> list[Path]:
         match = re.fullmatch(r"(.*?)(\d+)(\D*)", path.stem)
         if match and path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
             runs[f"{match[1]}#{match[3]}{path.suffix}".lower()].append((int(match[2]), path))
+    return runs
+
+
+def numbered_pictures(folder: Path) -> list[Path]:
+    """The folder's longest run, in number order."""
+    runs = picture_runs(folder)
     if not runs:
         raise InputError(f"{folder}: has no numbered pictures, such as 0001.png. Use {', '.join(SUFFIXES)}.")
     longest, *others = sorted(runs, key=lambda pattern: (-len(runs[pattern]), pattern))

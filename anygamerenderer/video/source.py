@@ -5,18 +5,12 @@ from fractions import Fraction
 from functools import partial
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from ..errors import InputError
+from .canvas import Frame, Picture, Size, scaled
+from .sound import Samples, Sound
 from .timeline import exact
-
-Frame = NDArray[np.uint8]
-"""[height, width, 3] RGB."""
-
-Picture = Callable[[], Image.Image]
-"""An upright picture, made only if it is called for: most frames of a 144 fps capture never are."""
 
 
 class Source(Protocol):
@@ -34,18 +28,29 @@ class Source(Protocol):
     def pictures(self, start: Fraction) -> Generator[tuple[Fraction, Picture], None, None]:
         """Timed pictures in order, beginning at or before `start`."""
 
+    def sound(self, start: Fraction) -> Sound | None:
+        """From `start` on. Nothing is read until some is taken."""
+
 
 class PictureSequence:
-    """`count` pictures at a steady rate, each fetched by its index."""
+    """`count` pictures at a steady rate, each fetched by its index. `audio` is a sample rate and its samples."""
 
     rounding = Fraction(0)
 
-    def __init__(self, name: str, count: int, fps: float, fetch: Callable[[int], Image.Image]) -> None:
+    def __init__(
+        self,
+        name: str,
+        count: int,
+        fps: float,
+        fetch: Callable[[int], Image.Image],
+        audio: tuple[int, Samples] | None = None,
+    ) -> None:
         if count < 1:
             raise InputError(f"{name}: has no pictures.")
         if not 0.01 <= fps <= 1000:
             raise InputError(f"{name}: a rate of {fps} fps is not possible. Give one from 0.01 to 1000.")
         self.name, self._count, self._rate, self._fetch = name, count, exact(fps), fetch
+        self._audio = audio
         first = fetch(0)
         self.aspect = first.width / first.height
 
@@ -54,4 +59,13 @@ class PictureSequence:
 
     def pictures(self, start: Fraction) -> Generator[tuple[Fraction, Picture], None, None]:
         for index in range(int(start * self._rate), self._count):
-            yield index / self._rate, partial(self._fetch, index)
+            yield index / self._rate, partial(self._picture, index)
+
+    def _picture(self, index: int, size: Size) -> Frame:
+        return scaled(self._fetch(index), size)
+
+    def sound(self, start: Fraction) -> Sound | None:
+        if self._audio is None:
+            return None
+        rate, samples = self._audio
+        return Sound(rate, [samples[:, round(start * rate) :]])

@@ -1,11 +1,14 @@
 """The drag-and-drop workflows, in a real browser."""
 
 import base64
+import json
 
+import av
 import pytest
-from clips import describe, expected_description, numbered_clip
+from clips import describe, expected_description, numbered, numbered_clip
 from comfy_server import REPOSITORY, api_workflow
 from page import find_chromium, open_page
+from PIL import Image
 
 WORKFLOWS = sorted((REPOSITORY / "workflows").glob("*.json"))
 
@@ -24,6 +27,9 @@ WIDGET = (
 def page(comfy):
     if find_chromium() is None:
         pytest.skip("no Chromium was found: install it, or set CHROMIUM_PATH")
+    (folder := comfy.input / "frames").mkdir()
+    for number in range(10):
+        Image.fromarray(numbered(number)).save(folder / f"{number}.png")
     with open_page(comfy) as page:
         yield page
 
@@ -33,18 +39,20 @@ def drop(page, path):
     page.wait_for_function(
         "name => app.extensionManager.workflow.activeWorkflow.filename.startsWith(name)", arg=path.stem
     )
-    page.wait_for_function("app.graph.nodes.some((node) => node.type === 'AGRLoadBlockout')")
+    page.wait_for_function(
+        "!app.extensionManager.spinner && app.graph.nodes.some((node) => node.type === 'AGRLoadBlockout')"
+    )
 
 
 def run(page, comfy):
-    """Press Run, and return the file that the page then plays."""
+    """Press Run's shortcut, and return the file that the page then plays."""
     page.evaluate(f"{WIDGET.format('size')}.value = '64x64'")
     page.evaluate("""() => {
       window.outcome = null;
       app.api.addEventListener("executed", ({detail}) => { window.outcome ??= detail.output.images?.[0]; });
       app.api.addEventListener("execution_error", ({detail}) => { window.outcome = detail; });
     }""")
-    page.get_by_test_id("queue-button").click()
+    page.keyboard.press("Control+Enter")
     saved = page.wait_for_function("window.outcome").json_value()
     assert "filename" in saved, saved
     page.wait_for_selector(f"video[src*='{saved['filename']}']", state="attached")
@@ -77,3 +85,23 @@ def test_a_recording_can_be_uploaded_and_rendered(page, comfy, tmp_path):
     chooser.value.set_files(numbered_clip(tmp_path / "my take é.mp4", 60, 60))
     page.wait_for_function(f"{WIDGET.format('file')}.value === 'my take é.mp4'")
     assert describe(run(page, comfy)) == expected_description(24, (64, 64))
+
+
+def test_a_folder_of_pictures_can_be_chosen(page, comfy):
+    drop(page, WORKFLOWS[1])
+    assert "frames/" in page.evaluate(f"{WIDGET.format('file')}.options.values")
+    page.evaluate(f"((file) => file.callback((file.value = 'frames/')))({WIDGET.format('file')})")
+    assert describe(run(page, comfy)) == expected_description(10, (64, 64))
+
+
+@pytest.mark.parametrize("new_renderer", [False, True])
+def test_markup_in_a_spec_stays_text_in_both_node_renderers(page, comfy, new_renderer):
+    page.evaluate("on => app.extensionManager.setting.set('Comfy.VueNodes.Enabled', on)", new_renderer)
+    drop(page, WORKFLOWS[new_renderer])
+    markup = f"<img src={new_renderer} onerror=window.ran=1> {{a|b}} // <script>window.ran=1</script>"
+    spec = json.dumps({"shape": "box", "setting": markup, "subjects": [], markup: 1})
+    page.evaluate("spec => { app.graph.nodes.find((n) => n.type === 'AGRCaption').widgets[0].value = spec; }", spec)
+    with av.open(str(run(page, comfy))) as container:
+        assert f"setting is {markup}." in json.loads(container.metadata["anygamerenderer"])["caption"]
+    page.get_by_text(f'unknown key "{markup}"').wait_for(state="attached")
+    assert page.evaluate("window.ran") is None

@@ -4,8 +4,9 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from clips import describe, expected_description, numbered_clip, read_frames, read_numbers
+from clips import describe, expected_description, numbered_clip, read_frames, read_numbers, read_sound
 
 from anygamerenderer import examples
 
@@ -13,7 +14,13 @@ from anygamerenderer import examples
 @pytest.fixture
 def agr(tmp_path):
     def agr(*arguments, status=0, python=("-m", "anygamerenderer.cli"), **environment):
-        environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub"), **environment}
+        environment = {
+            **os.environ,
+            "HF_HUB_OFFLINE": "1",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "XDG_CACHE_HOME": str(tmp_path / "cache"),
+            **environment,
+        }
         command = [sys.executable, *python, *map(str, arguments)]
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8")
         assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
@@ -59,6 +66,8 @@ def test_commands_that_need_no_model_do_not_import_torch(agr, arguments):
         ("prepare clip.mp4 -o out.mp4 --start 9", "past the end"),
         ("render clip.mp4 clip.mp4 -o out.mp4", "clip.mp4: byte"),
         ("render clip.mp4 spec.json -o out.mp4 --steps 0", "steps is 0"),
+        ("render clip.mp4 spec.json -o out.mp4 --window 100", "auto, 73, 124"),
+        ("render clip.mp4 spec.json -o out.mp4 --redo 3", "WINDOW:SEED"),
         ("render clip.mp4 spec.json -o out.mp4 --model ./absent", "not a folder or a hub id"),
     ],
 )
@@ -102,6 +111,40 @@ def test_a_hub_id_and_the_miniature_it_holds_render_the_same(agr, tmp_path, mini
     assert describe(tmp_path / "mini.mp4") == expected_description(30, (64, 32))
     for one, other in zip(read_frames(tmp_path / "hub.mp4"), read_frames(tmp_path / "mini.mp4"), strict=True):
         assert (one == other).all() and one.std() > 5
+
+
+def test_a_render_that_is_killed_in_its_second_window_resumes(agr, tmp_path):
+    numbered_clip(tmp_path / "long.mp4", 100)
+    request = [
+        "render",
+        "long.mp4",
+        "spec.json",
+        "--model",
+        "miniature",
+        "--size",
+        "64x32",
+        "--steps",
+        "4",
+        "--window",
+        "73",
+    ]
+    command = [sys.executable, "-m", "anygamerenderer.cli", *request, "-o", "a.mp4", "--resume-dir", "kept"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("Sampling (window 2 of 2)"))
+        process.kill()
+    assert len(list(tmp_path.glob("kept/*/window-*"))) == 1 and not (tmp_path / "a.mp4").exists()
+    log = agr(*request, "-o", "a.mp4", "--resume-dir", "kept").stderr
+    assert "Resuming at window 2" in log and "of sampling left" in log and "Sampling (window 1" not in log
+    assert "Sampling (window 1" in agr(*request, "-o", "b.mp4", "--no-resume").stderr
+    assert not (tmp_path / "cache" / "anygamerenderer").exists()
+    assert np.array_equal(list(read_frames(tmp_path / "a.mp4")), list(read_frames(tmp_path / "b.mp4")))
+    assert np.array_equal(read_sound(tmp_path / "a.mp4")[0], read_sound(tmp_path / "b.mp4")[0])
+
+
+def test_bench_video(agr):
+    rows = json.loads(agr("bench", "video", "--seconds", 0.1, "--json").stdout)["rows"]
+    assert {(row["name"], row["clip_seconds"]) for row in rows} >= {("prepare", 0.1), ("prepare", 1), ("render", 1)}
+    assert all(row["seconds"] > 0 and row["peak_bytes"] > 1e7 for row in rows)
 
 
 def test_demo(agr, tmp_path):

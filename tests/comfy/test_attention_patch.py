@@ -20,7 +20,7 @@ def test_the_samplers_attention_reaches_our_dispatcher_and_a_wrong_kernel_is_rej
         return calls, progress.messages, torch.equal(plain[0], spied[0])
 
     calls, messages, same = comfy.call(inside)
-    assert calls == [(1, 2, 20 + 2 * 42 + 74, 32)] * (3 + 3 * 2)  # the trial's three, then each block at each step
+    assert calls == [(1, 2, 20 + 2 * 72 + 130, 32)] * (3 + 3 * 2)  # the trial's three, then each block at each step
     assert "instant gave wrong numbers" in messages[0] and messages[1].startswith("Attention: spy")
     assert same
 
@@ -58,12 +58,12 @@ def test_patches_go_on_a_clone_and_the_reference_counts_towards_memory(comfy):
         model = host.model()
         with patch.object(management, "load_models_gpu", wraps=management.load_models_gpu) as load:
             host.sample(model)
-        target_alone = model.model.memory_required([1, 1, 24 * 7 * 4 * 6 + 32 * 2 * 37])
+        target_alone = model.model.memory_required([1, 1, 24 * 12 * 4 * 6 + 32 * 2 * 65])
         untouched = (model.model_options["transformer_options"], model.object_patches, model.wrappers)
         return load.call_args.kwargs["minimum_memory_required"] / target_alone, untouched
 
     ratio, untouched = comfy.call(inside)
-    assert ratio == pytest.approx((2 * 4032 + 2368) / (4032 + 2368))
+    assert ratio == pytest.approx((2 * 6912 + 4160) / (6912 + 4160))
     assert not any(untouched)
 
 
@@ -79,7 +79,7 @@ def test_a_named_kernel_that_is_unavailable_is_an_error_on_its_node(comfy):
 def test_the_sampler_keeps_the_kernel_that_the_attention_node_named(comfy):
     def inside(host):
         patches = host.module("nodes.patches")
-        engine = host.engine(patches.patch_model(host.model(), "sdpa", host.progress()))
+        engine = host.engine(patches.patch_model(host.model(), "sdpa", host.progress())[0])
         routed = patches.RoutedAttention.of(engine._model)
         return routed.dispatcher.choice, routed.other
 

@@ -2,15 +2,19 @@ import pytest
 import torch
 from clips import (
     bar_error,
+    beep,
+    beep_time,
     colour_bars,
     describe,
     expected_description,
+    numbered,
     numbered_clip,
     read_frames,
     read_numbers,
     write_clip,
 )
 from comfy_server import RefusedError
+from PIL import Image
 
 OPTIONS = {"start": 0, "duration": 0, "size": "64x64", "fit": "stretch"}
 
@@ -70,6 +74,32 @@ def test_prepare_takes_images_or_a_video_made_of_them(numbers):
     assert numbers(source, parts, made, prepare(video=["2", 0])) == list(range(0, 144, 4))
 
 
+def test_load_takes_a_folder_of_pictures_and_notices_a_new_one(comfy, numbers):
+    (folder := comfy.input / "dump").mkdir()
+    for last in (12, 14):
+        for number in range(1, last + 1):
+            Image.fromarray(numbered(number)).save(folder / f"f{number}.png")
+        assert numbers(load("dump/", fps=48)) == list(range(1, last, 2))
+    assert (
+        "dump/"
+        in comfy.request("/object_info/AGRLoadBlockout")["AGRLoadBlockout"]["input"]["required"]["file"][1]["options"]
+    )
+    (folder / "f15.png").symlink_to((folder / "f14.png").rename(comfy.base / "f14.png"))
+    with pytest.raises(RefusedError, match="number 14 is missing"):
+        comfy.run(chain(load("dump/")))
+    (folder / "f15.png").rename(folder / "f14.png")
+    with pytest.raises(RefusedError, match="link that leaves its folder"):
+        comfy.run(chain(load("dump/")))
+
+
+def test_the_blockout_keeps_the_recordings_sound(comfy):
+    numbered_clip(comfy.input / "beep.mp4", 48, sounds=[beep(1.5, 2)])
+    source, parts = node("LoadVideo", file="beep.mp4"), node("GetVideoComponents", video=["0", 0])
+    made = node("CreateVideo", images=["1", 0], audio=["1", 1], fps=24)
+    for nodes in ([load("beep.mp4", start=1)], [source, parts, made, prepare(video=["2", 0], start=1)]):
+        assert beep_time(comfy.saved(comfy.run(chain(*nodes)))) == pytest.approx(0.5, abs=0.01)
+
+
 def test_prepare_needs_exactly_one_source(comfy):
     assert "either video or images" in comfy.error(chain(prepare()))
 
@@ -102,5 +132,7 @@ def test_bad_files_and_sizes_are_refused_on_queueing(comfy):
             comfy.run(chain(load(name)))
     with pytest.raises(RefusedError, match=r"empty\.mp4: the file is empty"):
         comfy.run(chain(load("empty.mp4")))
+    with pytest.raises(RefusedError, match="past the end"):
+        comfy.run(chain(load("agr_market_street.mp4", start=9)))
     with pytest.raises(RefusedError, match="Try 1280x704"):
         comfy.run(chain(load("agr_market_street.mp4", size="1280x720")))

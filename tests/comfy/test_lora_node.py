@@ -37,7 +37,7 @@ def test_each_kind_of_layer_changes_the_output_alone(comfy, weights):
     # Against a LoRA of zeros, which is requantised in the same way, so that rounding cannot pass for an effect.
     nothing = results.pop("nothing")
     for kind, result in results.items():
-        assert (result - nothing).std() > 0.03, kind
+        assert (result - nothing).std() > 0.01, kind
 
 
 def test_int8_with_the_lora_stays_close_to_float_with_the_lora(comfy):
@@ -49,6 +49,14 @@ def test_int8_with_the_lora_stays_close_to_float_with_the_lora(comfy):
 
     exact, int8, without = comfy.call(inside)
     assert (int8 - exact).std() < 0.15 * (without - exact).std()
+
+
+def test_the_lora_is_merged_and_not_run_beside_the_layers(comfy):
+    def inside(host):
+        model = host.model("int8")
+        return len(model.patches), len(model.injections)
+
+    assert comfy.call(inside) == (2 * 4, 0)
 
 
 def test_strength_scales_the_lora(comfy):

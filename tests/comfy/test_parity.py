@@ -13,14 +13,14 @@ from anygamerenderer import examples
 from anygamerenderer.geometry import Geometry
 from anygamerenderer.progress import Progress
 from anygamerenderer.prompt.caption import load_caption
-from anygamerenderer.render import pipeline, recipe
+from anygamerenderer.render import recipe, sampling
 from anygamerenderer.render.engine import Conditioning, Prompt
 from anygamerenderer.render.headless import miniature
 from anygamerenderer.render.headless.engine import HeadlessEngine
 from anygamerenderer.render.phases import Phase
 from anygamerenderer.render.settings import Settings
 
-GEOMETRY = Geometry(22, 96, 64)
+GEOMETRY = Geometry(39, 96, 64)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm")
 
@@ -42,7 +42,7 @@ def headless(comfy, miniature_folder, tmp_path_factory):
     encoder.save_pretrained(folder / "text_encoder")
     miniature.processor(tokenizer).save_pretrained(folder / "processor")
     lora = comfy.models / "loras" / "anygamerenderer_lora.safetensors"
-    return HeadlessEngine(str(folder), GEOMETRY, Progress(), lora, device=torch.device("cpu"))
+    return HeadlessEngine(str(folder), Progress(), lora, device=torch.device("cpu"))
 
 
 def pictures(count):
@@ -56,12 +56,27 @@ def test_both_engines_give_the_same_final_latents(comfy, headless, steps, seed):
         return (given.prompt.states, given.prompt.tags, given.reference), host.sample(host.model(), steps, seed)
 
     (states, tags, reference), theirs = comfy.call(inside, steps, seed)
-    ours = pipeline.sample(
+    ours = sampling.sample(
         headless, Conditioning(Prompt(states, tags), reference), GEOMETRY, Settings(seed, steps), Progress()
     )
     for one, other, noise in zip(ours, theirs, recipe.initial_noise(GEOMETRY, seed), strict=True):
         assert (one - other).abs().max() < 1e-5
         assert (one - noise).std() > 0.3
+
+
+def test_both_engines_pin_and_guide_a_later_window_alike(comfy, headless):
+    def inside(host, previous):
+        given = host.conditioning()
+        results = [host.sample(host.model(), 5, previous=previous, guide=guide) for guide in (True, False)]
+        return (given.prompt.states, given.prompt.tags, given.reference), results
+
+    previous = recipe.initial_noise(GEOMETRY, 1)
+    (states, tags, reference), results = comfy.call(inside, tuple(previous))
+    for guide, theirs in zip((True, False), results, strict=True):
+        settings, given = Settings(steps=5, guide=guide), Conditioning(Prompt(states, tags), reference)
+        ours = sampling.sample(headless, given, GEOMETRY, settings, Progress(), previous)
+        torch.testing.assert_close(tuple(ours), theirs, atol=1e-5, rtol=0)
+    assert (results[0][0] - results[1][0]).abs().max() > 0.01
 
 
 def test_both_engines_encode_the_prompt_alike_with_the_trained_tokens(comfy, headless):
@@ -120,7 +135,7 @@ def test_stock_euler_on_our_conditioning_and_sigmas_matches_our_sampler(comfy):
         import comfy.samplers
 
         engine, model = host.module("nodes.engine"), host.model()
-        latent = engine.empty_latent(host.module("anygamerenderer.geometry").Geometry(22, 96, 64))
+        latent = engine.empty_latent(host.module("anygamerenderer.geometry").Geometry(39, 96, 64))
         sigmas = engine.as_sigmas(host.module("anygamerenderer.render.recipe").schedule(7))
         positive, euler = engine.as_conditioning(host.conditioning()), comfy.samplers.sampler_object("euler")
         ours = host.sample(model, 7)  # first, so that anything it left on the shared model would show

@@ -27,7 +27,7 @@ def test_each_api_workflow_runs_on_the_bundled_example(comfy, name):
     run = comfy.run(api_workflow(name, AGRLoadBlockout={"size": "96x64"}))
     assert describe(comfy.saved(run)) == expected_description(124, (96, 64))
     assert next(read_frames(comfy.saved(run))).std() > 5 and read_sound(comfy.saved(run))[0].std() > 1e-4
-    assert any(text.startswith("Attention: sdpa") for text in run.texts)
+    assert any("Attention: sdpa" in text for text in run.texts)
 
 
 def test_the_templates_are_listed_with_twins_thumbnails_and_download_links(comfy):
@@ -54,6 +54,7 @@ def test_every_node_has_a_help_page_that_covers_its_inputs_and_a_tooltip_on_each
     assert set(ours) == {path.stem for path in (REPOSITORY / "js" / "docs").glob("*.md")}
     for name, node in ours.items():
         page = (REPOSITORY / "js" / "docs" / f"{name}.md").read_text(encoding="utf-8")
+        assert node["description"]
         for key, (_, options) in {**node["input"]["required"], **node["input"].get("optional", {})}.items():
             assert options["tooltip"] and not options.get("dynamicPrompts") and f"`{key}`" in page, (name, key)
 
@@ -72,19 +73,19 @@ def test_progress_in_every_phase_previews_and_a_report(comfy):
     sampler = node_id(graph, "AGRSampler")
     graph["report"] = {"class_type": "PreviewAny", "inputs": {"source": [sampler, 1]}}
     run = comfy.run(graph)
-    phases = [text.splitlines()[-1] for text in run.texts if text.endswith("…")]
+    phases = [text.splitlines()[0] for text in run.texts if "…" in text]
     assert list(dict.fromkeys(phases)) == [
         "Preparing the blockout…",
         "Reading the blockout…",
         "Encoding the blockout…",
         "Encoding the caption…",
         "Sampling…",
-        "Decoding the picture…",
-        "Decoding the sound…",
+        "Decoding…",
         "Writing the video…",
     ]
     assert {(sampler, 50, 50), (sampler, 1, 3), (sampler, 2, 3)} <= set(run.progress)
     assert run.previews == 3
+    assert any("s of sampling left" in text for text in run.texts) and "…" not in run.texts[-1]
     report = json.loads(run.messages("report"))
     assert (report["kernel"], report["seed"], report["frames"], report["version"]) == ("sdpa", 1, 24, 1)
 
@@ -92,8 +93,8 @@ def test_progress_in_every_phase_previews_and_a_report(comfy):
 def test_a_new_caption_or_seed_does_not_encode_the_reference_again(comfy):
     def encodings(seed, **overrides):
         texts = comfy.run(short(seed, AGRLoadBlockout={**SHORT, "start": 0.5}, **overrides)).texts
-        assert any(text.endswith("Sampling…") for text in texts)
-        return [any(text.endswith(f"Encoding the {what}…") for text in texts) for what in ("blockout", "caption")]
+        assert any(text.startswith("Sampling…") for text in texts)
+        return [any(text.startswith(f"Encoding the {what}…") for text in texts) for what in ("blockout", "caption")]
 
     assert encodings(2) == [True, True]
     assert encodings(3) == [False, False]
@@ -150,6 +151,35 @@ def test_mistakes_in_the_wiring_are_named(comfy):
 
     graph = short(5, AGRSampler={"model": [node_id(graph, "UNETLoader"), 0]})
     assert "no LoRA applied" in comfy.run(graph).messages(node_id(graph, "AGRSampler"))
+
+
+def test_inputs_may_come_from_other_nodes(comfy):
+    graph = short(7, AGRCaption={"spec": ["spec", 0]}, AGRLoadBlockout={**SHORT, "duration": ["duration", 0]})
+    spec = '{"shape": "box", "setting": "a moor", "subjects": [], "stile": "x"}'
+    graph["spec"] = {"class_type": "PrimitiveStringMultiline", "inputs": {"value": spec}}
+    graph["duration"] = {"class_type": "PrimitiveFloat", "inputs": {"value": 0.5}}
+    run = comfy.run(graph)
+    assert describe(comfy.saved(run))["frames"] == 12
+    assert 'unknown key "stile"' in run.messages(node_id(graph, "AGRCaption"))
+
+
+RELEASED_INPUTS = {
+    "AGRApplyLoRA": "model lora_name strength",
+    "AGRCaption": "spec style",
+    "AGRLoadBlockout": "file start duration size fit fps",
+    "AGRPrepareBlockout": "start duration size fit fps video images",
+    "AGRSampler": "model clip video_vae audio_vae blockout caption seed steps speed audio window guide redo resume",
+    "AGRConditioning": "clip video_vae blockout caption steps",
+    "AGRAttention": "model speed kernel",
+    "AGRDecode": "latent video_vae audio_vae blockout audio",
+}
+
+
+@pytest.mark.parametrize("name", RELEASED_INPUTS)
+def test_inputs_are_only_ever_appended_so_that_saved_values_stay_in_their_widgets(comfy, name):
+    order, released = comfy.request(f"/object_info/{name}")[name]["input_order"], RELEASED_INPUTS[name].split()
+    assert [*order["required"], *order.get("optional", [])][: len(released)] == released
+    assert set(order["required"]) <= set(released)
 
 
 def test_a_bad_spec_is_refused_on_queueing_with_its_field_and_fix(comfy):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from clips import numbered
+from clips import numbered, numbered_clip
 from diffusers.loaders.lora_conversion_utils import _convert_non_diffusers_minimax_h3_lora_to_diffusers
 from diffusers.modular_pipelines.minimax_h3.decoders import MiniMaxH3AudioDecodeStep, MiniMaxH3VideoDecodeStep
 from diffusers.modular_pipelines.minimax_h3.encoders import (
@@ -15,12 +15,13 @@ from diffusers.modular_pipelines.minimax_h3.encoders import (
     get_qwen3vl_prompt_embeds,
 )
 from safetensors.torch import load_file, save_file
+from timelines import Written, saved_windows, timeline
 from transformers import Qwen3VLForConditionalGeneration
 
-from anygamerenderer.errors import InputError
+from anygamerenderer.errors import InputError, MemoryShortError
 from anygamerenderer.geometry import Geometry
 from anygamerenderer.progress import Progress
-from anygamerenderer.render import pipeline, recipe
+from anygamerenderer.render import decoding, recipe, sampling
 from anygamerenderer.render.engine import Conditioning, Prompt
 from anygamerenderer.render.headless import memory, weights
 from anygamerenderer.render.headless.engine import HeadlessEngine
@@ -29,7 +30,10 @@ from anygamerenderer.render.headless.weights import Weights
 from anygamerenderer.render.lora import LORA_FILE
 from anygamerenderer.render.miniature import seeded
 from anygamerenderer.render.phases import Phase
+from anygamerenderer.render.pipeline import render
 from anygamerenderer.render.settings import Settings
+from anygamerenderer.video.blockout import open_source, plan_blockout
+from anygamerenderer.video.canvas import Size
 
 CPU, GEOMETRY = torch.device("cpu"), Geometry(22, 64, 64)
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -39,7 +43,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm")
 
 
 def open_engine(folder, **options):
-    return HeadlessEngine(str(folder), GEOMETRY, Progress(), device=CPU, **options)
+    return HeadlessEngine(str(folder), Progress(), device=CPU, **options)
 
 
 def frames(count, width=64):
@@ -47,7 +51,7 @@ def frames(count, width=64):
 
 
 def sample(engine, steps=2):
-    return pipeline.sample(engine, CONDITIONING, GEOMETRY, Settings(steps=steps), Progress())
+    return sampling.sample(engine, CONDITIONING, GEOMETRY, Settings(steps=steps), Progress())
 
 
 def phase(progress=None, total=1):
@@ -127,7 +131,7 @@ def everything(engine):
 
 
 def test_streaming_blocks_changes_no_result(engine, miniature_folder, monkeypatch, progress):
-    expected, short = everything(engine), HeadlessEngine(str(miniature_folder), GEOMETRY, progress, device=CPU)
+    expected, short = everything(engine), HeadlessEngine(str(miniature_folder), progress, device=CPU)
     monkeypatch.setattr(memory, "gpu_free", lambda device: 1)
     torch.testing.assert_close(everything(short), expected)
     assert [note for note in progress.notes if "streamed" in note] == [
@@ -165,6 +169,38 @@ def test_an_incomplete_folder_is_an_error_not_random_weights(miniature_folder, t
         open_engine(folder)
     with pytest.raises(InputError, match="not a folder or a hub id"):
         open_engine(tmp_path / "absent")
+
+
+def test_the_identity_follows_the_weights_the_lora_and_the_kernel(engine, miniature_folder, tmp_path):
+    folder = shutil.copytree(miniature_folder, tmp_path / "model")
+    identities = [open_engine(folder).identity(), open_engine(folder).identity()]
+    assert identities.pop() == identities[0]
+    identities.append(open_engine(folder, kernel="sdpa").identity())
+    save_file({key: value * 2 for key, value in load_file(folder / LORA_FILE).items()}, tmp_path / "lora")
+    identities.append(open_engine(folder, lora=tmp_path / "lora").identity())
+    next(folder.glob("vae/*.safetensors")).touch()
+    identities.append(open_engine(folder).identity())
+    assert len(set(map(str, identities))) == 4
+
+
+def test_a_pass_that_is_too_large_for_the_machine_does_not_fit(miniature_folder, monkeypatch):
+    monkeypatch.setattr(memory, "gpu_free", lambda device: 8 * memory.GIB)
+    engine = open_engine(miniature_folder)
+    assert engine.fits(Geometry(124)) and not engine.fits(Geometry(362))
+    with pytest.raises(MemoryShortError, match="--window 73"):
+        engine.prepare(Geometry(362))
+
+
+def test_windows_load_each_network_once_and_stream_as_a_whole_decode(miniature_folder, tmp_path, monkeypatch):
+    loads, load = [], Weights.load
+    monkeypatch.setattr(Weights, "load", lambda self, part: loads.append(part) or load(self, part))
+    monkeypatch.setattr(decoding, "AUDIO_BLOCK", 100)
+    engine, written = open_engine(miniature_folder), Written(monkeypatch)
+    blockout = plan_blockout(open_source(numbered_clip(tmp_path / "in.mp4", 160)), size=Size(64, 64))
+    render(engine, blockout, "x", tmp_path / "out.mp4", Settings(steps=2, window=73), Progress(), tmp_path / "kept")
+    assert loads == ["vae", "text_encoder", "transformer_ref", "vae", "audio_vae"]
+    video, audio = timeline(saved_windows(tmp_path / "kept"))
+    written.assert_equal_to(engine.decode_video(video, phase()), engine.decode_audio(audio), frames=160)
 
 
 def test_the_lora_comes_from_the_models_folder(files):

@@ -68,7 +68,7 @@ def test_the_real_model_fits_an_80_gb_gpu(transformer, frames):
     [
         (None, 500 * GIB, "need a CUDA GPU.*--model miniature"),
         (78 * GIB, 60 * GIB, "transformer needs about 71 GiB of host memory, and 60 GiB is free"),
-        (15 * GIB, 120 * GIB, r"needs about \d\d GiB on the GPU.*15 GiB is free.*--duration"),
+        (15 * GIB, 120 * GIB, r"needs about \d\d GiB on the GPU.*15 GiB is free.*--window"),
     ],
 )
 def test_a_machine_that_is_too_small_is_told_why(transformer, gpu, host, message):

@@ -1,10 +1,24 @@
+import json
+
+import av
 import numpy as np
 import pytest
 import torch
-from clips import describe, expected_description, numbered_clip, read_frames, read_numbers, read_sound
-from echo_engine import EchoEngine
+from clips import (
+    describe,
+    expected_description,
+    numbered,
+    numbered_clip,
+    read_frames,
+    read_numbers,
+    read_sound,
+    write_clip,
+)
+from PIL import Image
+from timelines import WatchedEngine
 
-from anygamerenderer.errors import MemoryShortError, RenderError
+from anygamerenderer import __version__
+from anygamerenderer.errors import InputError, MemoryShortError, RenderError
 from anygamerenderer.render import recipe
 from anygamerenderer.render.pipeline import render
 from anygamerenderer.render.settings import Settings
@@ -26,27 +40,29 @@ def run(tmp_path, progress):
 
 @pytest.mark.parametrize("frames", [1, 48, 56, 120, 124, 130, 360])
 def test_frame_i_in_is_frame_i_out(run, frames):
-    out = run(EchoEngine(), frames)
+    out = run(WatchedEngine(), frames)
     assert read_numbers(out) == list(range(frames))
     assert describe(out) == expected_description(frames, SIZE)
 
 
 def test_a_15_fps_recording_keeps_its_duration_and_its_pictures(run, reference_data):
     clip, size = reference_data / "clips" / "gamefactory-lava.mp4", Size(320, 192)
-    out = run(EchoEngine(), clip=clip, size=size)
+    out = run(WatchedEngine(), clip=clip, size=size)
     assert describe(out) == expected_description(124, size)
     assert 0 <= 124 / 24 - 77 / 15 < 1 / 24
     for shown, rendered in zip(plan_blockout(open_source(clip), size=size).frames(), read_frames(out), strict=True):
         assert np.abs(shown.reshape(12, 16, 20, 16, 3).mean((1, 3)) - rendered[8::16, 8::16]).mean() < 3
 
 
-def test_the_sound_keeps_the_level_that_the_model_gave_it(run):
-    sound, _ = read_sound(run(EchoEngine()))
+def test_the_sound_keeps_the_level_that_the_model_gave_it(run, tmp_path):
+    sound, _ = read_sound(
+        run(WatchedEngine(), clip=write_clip(tmp_path / "grey.mp4", [np.full((64, 64, 3), 64, np.uint8)] * 48))
+    )
     assert sound[:, 4000:60_000].std(axis=1) == pytest.approx([0.25 / 2**0.5] * 2, rel=0.03)
 
 
 def test_the_reference_has_the_targets_shape_and_the_same_noise_at_every_step(run):
-    run(engine := EchoEngine(), seed=5)
+    run(engine := WatchedEngine(), seed=5)
     clean = recipe.reference_latent(engine.encode_video(engine.encoded[0], None))
     assert len(engine.seen) == 20
     for conditioning, x, _ in engine.seen:
@@ -55,7 +71,7 @@ def test_the_reference_has_the_targets_shape_and_the_same_noise_at_every_step(ru
 
 
 def test_a_new_caption_or_seed_repeats_only_what_depends_on_it(run):
-    engine = EchoEngine()
+    engine = WatchedEngine()
     for change, encodings in [
         ({}, (1, 1)),
         ({"seed": 1}, (1, 1)),
@@ -67,13 +83,13 @@ def test_a_new_caption_or_seed_repeats_only_what_depends_on_it(run):
 
 
 def test_every_phase_reports_from_start_to_end_and_each_step_is_previewed(run, progress):
-    run(EchoEngine(), steps=5)
+    run(WatchedEngine(), steps=5)
     totals = {phase: total for phase, _, total in progress.updates}
     assert [phase.split()[0] for phase in totals] == [
         "Reading",
         *["Encoding"] * 2,
         "Sampling",
-        *["Decoding"] * 2,
+        "Decoding",
         "Writing",
     ]
     assert all((progress.counts(phase)[0], progress.counts(phase)[-1]) == (0, total) for phase, total in totals.items())
@@ -90,18 +106,49 @@ def test_a_cancel_leaves_no_file(run, progress, tmp_path, phase):
 
     progress.update = update
     with pytest.raises(KeyboardInterrupt):
-        run(EchoEngine())
+        run(WatchedEngine())
     assert not list(tmp_path.glob("out/*"))
 
 
 @pytest.mark.parametrize("method", ["decode_video", "decode_audio"])
 def test_a_nan_from_a_decoder_never_becomes_a_black_video(run, tmp_path, method):
-    engine = EchoEngine()
+    engine = WatchedEngine()
     sound = getattr(engine, method)
     setattr(engine, method, lambda *args: sound(*args) * torch.nan)
     with pytest.raises(RenderError, match="NaN or infinity appeared in the decoded"):
         run(engine)
     assert not list(tmp_path.glob("out/*"))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"audio": "source"}, "has no sound to keep"),
+        ({"redo": ((2, 7),)}, "this clip has 1"),
+        ({"caption": "word " * 40_000}, "Shorten it"),
+    ],
+    ids=["audio", "redo", "caption"],
+)
+def test_what_can_be_checked_is_checked_before_any_network_runs(run, options, cause):
+    with pytest.raises(InputError, match=cause):
+        run(engine := WatchedEngine(), **options)
+    assert engine.order == []
+
+
+def test_a_damaged_picture_in_the_last_window_is_found_before_any_network_runs(run, tmp_path):
+    for number in range(1200):
+        Image.fromarray(numbered(number)).save(tmp_path / f"{number}.png")
+    (tmp_path / "1199.png").write_bytes((tmp_path / "1199.png").read_bytes()[:70])
+    with pytest.raises(InputError, match=r"1199\.png: is not a picture"):
+        run(engine := WatchedEngine(), clip=tmp_path)
+    assert engine.order == []
+
+
+def test_the_video_says_how_it_was_made(run):
+    with av.open(str(run(WatchedEngine(), caption="夜市 <script>", seed=9, steps=3, guide=False))) as container:
+        made = json.loads(container.metadata["anygamerenderer"])
+    expected = {"caption": "夜市 <script>", "seed": 9, "steps": 3, "guide": False, "kernel": "echo", "windows": 1}
+    assert made.items() >= {**expected, "version": 1, "anygamerenderer": __version__}.items()
 
 
 def _gpu_full(*_):
@@ -111,7 +158,7 @@ def _gpu_full(*_):
 @pytest.mark.parametrize("method", ["encode_video", "encode_prompt", "predict", "decode_video"])
 @pytest.mark.parametrize("fail", [_gpu_full, lambda *_: torch.empty(2**60, dtype=torch.uint8)], ids=["gpu", "host"])
 def test_running_out_of_memory_says_what_to_change(run, method, fail):
-    engine = EchoEngine()
+    engine = WatchedEngine()
     setattr(engine, method, fail)
-    with pytest.raises(MemoryShortError, match=r"Memory ran out.*smaller size.*Ask the echo engine"):
+    with pytest.raises(MemoryShortError, match=r"Memory ran out.*smaller size.*Ask the engine"):
         run(engine)

@@ -26,7 +26,18 @@ def test_defaults():
     assert Settings() == Settings(seed=42, steps=20, speed="exact")
 
 
-@pytest.mark.parametrize("bad", [{"seed": -1}, {"seed": 2**64}, {"steps": 0}, {"speed": "warp"}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"seed": -1},
+        {"seed": 2**64},
+        {"steps": 0},
+        {"speed": "warp"},
+        {"window": 100},
+        {"audio": "loud"},
+        {"redo": ((2, 1), (2, 2))},
+    ],
+)
 def test_bad_settings_are_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         Settings(**bad)

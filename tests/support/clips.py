@@ -107,3 +107,15 @@ def expected_description(frames, size, sound=True):
         "colour": (1, 1, 1, 1),  # BT.709 three times, and limited range
         "audio": [(32_000, 2, round(frames / 24, 2))] if sound else [],
     }
+
+
+def beep(at, length, rate=48_000):
+    """`length` seconds of silence with 50 ms of tone."""
+    time = np.arange(round(length * rate)) / rate
+    return 0.8 * np.sin(2000 * np.pi * time) * ((time >= at) & (time < at + 0.05))
+
+
+def beep_time(path):
+    sound, rate = read_sound(path)
+    assert np.abs(sound).max() > 0.3
+    return np.argmax(np.abs(sound[0]) > np.abs(sound).max() / 2) / rate

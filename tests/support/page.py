@@ -24,8 +24,9 @@ def open_page(server):
             args=[*_OFFLINE, "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
         page = browser.new_page(viewport={"width": 1920, "height": 1080})
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         page.goto(server.url)
         page.wait_for_function("window.app?.vueAppReady && window.app.extensionManager?.workflow?.activeWorkflow")
+        page.wait_for_function("!app.extensionManager.spinner")
         yield page
         browser.close()

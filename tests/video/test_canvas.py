@@ -1,10 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from clips import COLOURS, colour_bars
 from PIL import Image
 
 from anygamerenderer.errors import InputError
-from anygamerenderer.video.canvas import BLOCKOUT_GREY, Size, canvas_for, fit_picture, parse_size
+from anygamerenderer.video.canvas import BLOCKOUT_GREY, Size, canvas_for, fit_picture, parse_size, scaled
 
 
 @pytest.mark.parametrize(
@@ -29,7 +31,7 @@ def test_sizes():
 
 
 def fitted(fit, aspect=2.0):
-    return np.asarray(fit_picture(Image.fromarray(colour_bars()), aspect, Size(64, 64), fit))
+    return fit_picture(partial(scaled, Image.fromarray(colour_bars())), aspect, Size(64, 64), fit)
 
 
 def test_crop_keeps_the_middle():
@@ -42,5 +44,5 @@ def test_pad_adds_grey_around_the_true_shape():
     assert (fitted("pad", aspect=0.5)[:, [15, 48]] == BLOCKOUT_GREY).all()
 
 
-def test_stretch_is_pillows_lanczos_as_upstream_has_it():
+def test_pictures_are_stretched_by_pillows_lanczos():
     assert (fitted("stretch") == np.asarray(Image.fromarray(colour_bars()).resize((64, 64), Image.LANCZOS))).all()

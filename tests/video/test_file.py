@@ -8,7 +8,9 @@ import av
 import numpy as np
 import pytest
 from clips import COLOURS, add_sound, bar_error, colour_bars, number_of, numbered, numbered_clip, write_clip
+from PIL import Image
 
+from anygamerenderer import examples
 from anygamerenderer.errors import InputError
 from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import BLOCKOUT_GREY, Size
@@ -248,6 +250,19 @@ def test_limits(tmp_path):
     assert plan(long, duration=1800).frame_count == 43_200
     with pytest.raises(InputError, match="8192 pixels a side"):
         plan(write_clip(tmp_path / "wide.mp4", [numbered(0, 8200, 16)]))
+
+
+@pytest.mark.parametrize(("size", "most"), [(Size(1344, 768), 0), (Size(896, 512), 0.5)])
+def test_frames_are_upstreams_conversion_and_lanczos(size, most):
+    with av.open(str(examples.BLOCKOUT)) as container:
+        upstream = Image.fromarray(next(container.decode(video=0)).to_ndarray(format="rgb24"))
+    expected = np.asarray(upstream.resize(size, Image.Resampling.LANCZOS)).astype(int)
+    assert np.abs(first_frame(examples.BLOCKOUT, size=size) - expected).mean() <= most
+
+
+def test_a_strip_is_refused(tmp_path):
+    with pytest.raises(InputError, match="more than 8 to 1"):
+        plan(write_clip(tmp_path / "a.mp4", [numbered(0, 640, 16)]))
 
 
 def test_a_real_15_fps_recording_keeps_its_duration(reference_data):

@@ -1,9 +1,9 @@
-import numpy as np
 import pytest
 from clips import bar_error, colour_bars, describe, expected_description, read_frames
 
 from anygamerenderer.errors import InputError, RenderError
 from anygamerenderer.video.canvas import Size
+from anygamerenderer.video.sound import Sound
 from anygamerenderer.video.write import check_video_output, write_video
 
 SIZE = Size(128, 64)
@@ -11,10 +11,9 @@ SIZE = Size(128, 64)
 
 def test_the_file_is_what_browsers_play_in_true_colours(tmp_path):
     path = tmp_path / "new" / "关卡 é.mp4"
-    with write_video(path, SIZE, 32_000) as writer:
+    with write_video(path, SIZE, Sound(32_000, [])) as writer:
         for _ in range(24):
             writer.add_frame(colour_bars())
-        writer.add_sound(np.zeros((2, 32_000), np.float32))
         assert not path.exists()
     assert describe(path) == expected_description(24, SIZE)
     assert bar_error(next(read_frames(path))) <= 3

@@ -1,7 +1,8 @@
-"""The headless engine. One network is in memory at a time, so the host needs room for the largest alone."""
+"""The headless engine. One large network is in memory at a time, so the host needs room for the largest alone."""
 
 import gc
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,78 +11,102 @@ from torch import Tensor
 
 from ...attention.dispatch import Dispatcher
 from ...attention.kernels import AUTO
-from ...geometry import FPS, PROMPT_STRIDE, Geometry
+from ...errors import MemoryShortError
+from ...files import file_digest
+from ...geometry import FPS, MIN_FRAMES, PIXELS_PER_ROW, PROMPT_STRIDE, Geometry
 from ...progress import Progress
-from ..engine import Conditioning, Memo, Prompt
+from ..engine import PROMPTS_KEPT, REFERENCES_KEPT, Conditioning, Memo, Prompt
 from ..lora import check_lora_file, load_lora
 from ..phases import Phase
-from ..recipe import Latents, Posterior, Predict, Sigmas, check_text_rows
+from ..recipe import Latents, Posterior, Predict, Sigmas
+from ..windows import OVERLAP_LATENTS
 from . import memory
 from .merge import adapted_layers, merge_lora
 from .transformer import Predictor, route_attention
 from .weights import AUDIO_VAE, NETWORKS, TEXT_ENCODER, TRANSFORMER, VIDEO_VAE, Weights
 
+_VAES = {VIDEO_VAE, AUDIO_VAE}
 # The video VAE works on pixels normalised as for ImageNet.
 _PIXEL_MEAN, _PIXEL_STD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
 
 
 class HeadlessEngine:
     name = "headless"
-    memory_advice = "The options are --duration and --size."
+    memory_advice = "The options are --window and --size."
+    scratch: Path | None = None
 
     def __init__(
         self,
         model: str,
-        geometry: Geometry,
         progress: Progress,
         lora: Path | None = None,
         kernel: str = AUTO,
         device: torch.device | None = None,
     ) -> None:
-        """`model` is a folder or a hub id, and `geometry` the largest pass that will be asked for.
-
-        The kernel, the memory and the LoRA are checked before the weights are downloaded.
-        """
-        self.references: Memo[Tensor] = Memo()
-        self.prompts: Memo[Prompt] = Memo()
-        self._progress = progress
+        """`model` is a folder or a hub id. Its weights are not downloaded until `prepare`, after every check."""
+        self.references: Memo[Tensor] = Memo(REFERENCES_KEPT)
+        self.prompts: Memo[Prompt] = Memo(PROMPTS_KEPT)
+        self._progress, self._asked_kernel = progress, kernel
         self._device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._loaded: dict[str, Any] = {}
         self._weights = weights = Weights(model, self._device)
         self.attention = Dispatcher(kernel, progress)
         self.attention.check_available(self._device, weights.dtype(TRANSFORMER))
-
-        outlines = {part: weights.outline(part) for part in NETWORKS}
-        working = {
-            TRANSFORMER: memory.transformer_working(
-                outlines[TRANSFORMER].config, geometry.rows(), weights.dtype(TRANSFORMER)
-            ),
-            TEXT_ENCODER: memory.text_encoder_working(
-                outlines[TEXT_ENCODER].config, geometry.text_rows(), weights.dtype(TEXT_ENCODER)
-            ),
-            VIDEO_VAE: memory.vae_working(
-                outlines[VIDEO_VAE].config, geometry.frames * geometry.width * geometry.height
-            ),
-        }
-        self.needs = {
-            part: memory.Need.of(
-                outline, weights.dtype(part), working.get(part, 0), part in (TRANSFORMER, TEXT_ENCODER)
-            )
-            for part, outline in outlines.items()
-        }
-        memory.check_fit(self.needs, memory.gpu_free(self._device), memory.host_free())
+        self._outlines = {part: weights.outline(part) for part in NETWORKS}
+        self._free = memory.gpu_free(self._device), memory.host_free()
+        self.needs = self._needs(Geometry(MIN_FRAMES, PIXELS_PER_ROW, PIXELS_PER_ROW))
+        memory.check_fit(self.needs, *self._free)
         self._lora = lora or weights.default_lora()
-        check_lora_file(self._lora, adapted_layers(outlines[TRANSFORMER]))
-        weights.fetch()
+        check_lora_file(self._lora, adapted_layers(self._outlines[TRANSFORMER]))
         self._processor = weights.processor()
+        self._fetch = cache(weights.fetch)
 
     @property
     def kernel(self) -> str:
         return self.attention.kernel or "none"
 
+    def keep_kernel(self, name: str) -> None:
+        self.attention.keep(name, self._device, self._weights.dtype(TRANSFORMER))
+
+    def identity(self) -> object:
+        return self.name, self._weights_identity(), file_digest(self._lora), self._device.type, self._asked_kernel
+
+    def _weights_identity(self) -> object:
+        return self._weights.identity()
+
+    def fits(self, geometry: Geometry) -> bool:
+        try:
+            memory.check_fit(self._needs(geometry), *self._free)
+        except MemoryShortError:
+            return False
+        return True
+
+    def prepare(self, geometry: Geometry) -> None:
+        needs = self._needs(geometry)
+        memory.check_fit(needs, *self._free)
+        if needs[TRANSFORMER].working > self.needs[TRANSFORMER].working:
+            self._loaded.clear()  # they were placed with too little room beside them
+            self.needs = needs
+        self._fetch()
+
+    def _needs(self, geometry: Geometry) -> dict[str, memory.Need]:
+        config, dtype = {part: outline.config for part, outline in self._outlines.items()}, self._weights.dtype
+        rows = geometry.rows() + geometry.video_rows * OVERLAP_LATENTS // geometry.latent_frames  # with a guide
+        working = {
+            TRANSFORMER: memory.transformer_working(config[TRANSFORMER], rows, dtype(TRANSFORMER)),
+            TEXT_ENCODER: memory.text_encoder_working(config[TEXT_ENCODER], geometry.text_rows(), dtype(TEXT_ENCODER)),
+            VIDEO_VAE: memory.vae_working(config[VIDEO_VAE], geometry.frames * geometry.width * geometry.height),
+        }
+        return {
+            part: memory.Need.of(outline, dtype(part), working.get(part, 0), streams=part not in _VAES)
+            for part, outline in self._outlines.items()
+        }
+
     def _network(self, part: str) -> Any:
         if part not in self._loaded:
-            self._loaded.clear()
+            self._fetch()
+            # The two VAEs take turns while a video is written, and are small enough to stay together.
+            self._loaded = {other: network for other, network in self._loaded.items() if {part, other} <= _VAES}
             gc.collect()
             if self.needs[part].weights > memory.GIB:
                 self._progress.note(f"Loading {part} ({self.needs[part].weights / memory.GIB:.0f} GiB)")
@@ -93,6 +118,9 @@ class HeadlessEngine:
                 self._progress.note(f"{part}: {streamed} blocks are streamed from host memory.")
             self._loaded[part] = network
         return self._loaded[part]
+
+    def count_tokens(self, caption: str) -> int:
+        return len(self._processor.tokenizer(caption, add_special_tokens=False)["input_ids"])
 
     @torch.no_grad()
     def encode_video(self, frames: Tensor, phase: Phase) -> Posterior:
@@ -119,7 +147,6 @@ class HeadlessEngine:
             return_tensors="pt",
         )
         tokens = inputs["input_ids"][0]
-        check_text_rows(len(tokens))
         vision = torch.tensor(
             [processor.vision_start_token_id, processor.video_token_id, processor.vision_end_token_id]
         )

@@ -13,6 +13,7 @@ from accelerate import cpu_offload
 from torch import nn
 
 from ...errors import MemoryShortError
+from ...geometry import block_activations
 from ..phases import main_stack
 
 GIB = 2**30
@@ -42,8 +43,7 @@ def _count(model: nn.Module) -> int:
 
 
 def transformer_working(config: Any, rows: int, dtype: torch.dtype) -> int:
-    """A block peaks in its MLP, which holds the doubled projection, the activated gate and their product."""
-    return rows * (4 * config.ffn_dim + 7 * config.hidden_size) * dtype.itemsize
+    return block_activations(rows, config.hidden_size, config.ffn_dim) * dtype.itemsize
 
 
 def text_encoder_working(config: Any, rows: int, dtype: torch.dtype) -> int:
@@ -73,7 +73,7 @@ def check_fit(needs: Mapping[str, Need], gpu_free: int | None, host_free: int) -
         if gpu_free is not None and on_gpu > gpu_free:
             raise MemoryShortError(
                 f"{part} needs about {on_gpu / GIB:.0f} GiB on the GPU for this clip, and {gpu_free / GIB:.0f} GiB is "
-                "free. Give a shorter --duration or a smaller --size, or close other programs that use the GPU."
+                "free. Give --window 73 or a smaller --size, or close other programs that use the GPU."
             )
 
 

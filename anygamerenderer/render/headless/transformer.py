@@ -61,29 +61,37 @@ class Predictor:
 
     def __init__(self, transformer: Any, conditioning: Conditioning, device: torch.device) -> None:
         self._transformer, self._conditioning, self._device = transformer, conditioning, device
-        self._reference = patchify_video_latents(conditioning.reference, _PATCH)
+        given = [latent for latent in (conditioning.guide, conditioning.reference) if latent is not None]
+        self._given = torch.cat([patchify_video_latents(latent, _PATCH) for latent in given])
 
     def __call__(self, x: Latents, sigmas: Sigmas) -> Latents:
-        prompt, reference_rows = self._conditioning.prompt, len(self._reference)
+        prompt, given_rows = self._conditioning.prompt, len(self._given)
         _, _, frames, height, width = x.video.shape
-        positions, tags, video, audio, text, _, _ = MiniMaxH3Ref2VAPrepareLayoutStep.build_ref2va_packed_sequence(
-            text_token_tags=prompt.tags,
-            references=[SimpleNamespace(kind="video", has_audio=False)],
-            condition_latents=[self._conditioning.reference],
-            audio_condition_latents=[],
-            num_latent_frames=frames,
-            latent_height=height,
-            latent_width=width,
-            num_audio_latents=x.audio.shape[-1],
-            patch_size=_PATCH,
-            audio_channels=2,
-            audio_tag=_AUDIO_TAG,
-            video_tag=_VIDEO_TAG,
+        positions, tags, video, audio, text, reference_rows, _ = (
+            MiniMaxH3Ref2VAPrepareLayoutStep.build_ref2va_packed_sequence(
+                text_token_tags=prompt.tags,
+                references=[SimpleNamespace(kind="video", has_audio=False)],
+                condition_latents=[self._conditioning.reference],
+                audio_condition_latents=[],
+                num_latent_frames=frames,
+                latent_height=height,
+                latent_width=width,
+                num_audio_latents=x.audio.shape[-1],
+                patch_size=_PATCH,
+                audio_channels=2,
+                audio_tag=_AUDIO_TAG,
+                video_tag=_VIDEO_TAG,
+            )
         )
+        # diffusers lays out no guide beside a reference. Its rows have the positions of the target's first ones, and
+        # go at the end, because only positions tell rows apart.
+        guided = video[reference_rows:given_rows]
+        video = torch.cat([len(positions) + torch.arange(len(guided)), video])
+        positions, tags = torch.cat([positions, positions[guided]]), torch.cat([tags, tags[guided]])
         times, time_of_row = MiniMaxH3SetTimestepsStep.build_row_timesteps(
             video_indices=video,
             audio_indices=audio,
-            num_condition_video_rows=reference_rows,
+            num_condition_video_rows=given_rows,
             num_condition_audio_rows=0,
             num_text_tokens=len(text),
             video_timestep=1 - sigmas.video,
@@ -92,7 +100,7 @@ class Predictor:
             condition_audio_timestep=1.0,
         )
         inputs = {
-            "hidden_states": torch.cat([self._reference, patchify_video_latents(x.video, _PATCH)])[None],
+            "hidden_states": torch.cat([self._given, patchify_video_latents(x.video, _PATCH)])[None],
             "audio_hidden_states": rearrange(x.audio, "b c side t -> b (side t) c"),
             "encoder_hidden_states": prompt.states,
             "timestep": times,
@@ -104,7 +112,7 @@ class Predictor:
             "text_indices": text,
         }
         out = self._transformer(**{name: value.to(self._device) for name, value in inputs.items()})
-        target = out.sample[:, reference_rows:]
+        target = out.sample[:, given_rows:]
         return Latents(
             rearrange(target, "b (t h w) (c p q) -> b c t (h p) (w q)", t=frames, w=width // 2, p=2, q=2),
             rearrange(out.audio_sample, "b (side t) c -> b c side t", side=2),

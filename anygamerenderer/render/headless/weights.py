@@ -33,16 +33,17 @@ _GPU_DTYPES = {TRANSFORMER: torch.bfloat16, TEXT_ENCODER: torch.bfloat16, VIDEO_
 
 
 class Weights:
-    """At first only the configurations are fetched, so that everything can be checked before the download."""
+    """At first only the small files are fetched, so that everything can be checked before the download."""
 
     def __init__(self, model: str, device: torch.device) -> None:
         self.device = device
+        self._commit: str | None = None
         self.folder = Path(model).expanduser()
         self.repository = None if self.folder.is_dir() else model
         if self.repository:
             if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model) or self.folder.parent.is_dir():
                 raise InputError(f"{model}: is not a folder or a hub id. Give one of those, or miniature.")
-            self._download([f"{part}/config.json" for part in NETWORKS])
+            self._download([*(f"{part}/config.json" for part in NETWORKS), f"{PROCESSOR}/*"])
         for part in NETWORKS:
             if not (self.folder / part / "config.json").is_file():
                 raise InputError(
@@ -52,7 +53,7 @@ class Weights:
 
     def fetch(self) -> None:
         if self.repository:
-            self._download([f"{part}/*" for part in (*NETWORKS, PROCESSOR)])
+            self._download([f"{part}/*" for part in NETWORKS])
         for part in NETWORKS:
             if not any((self.folder / part).glob("*.safetensors")):
                 raise InputError(f"{self.folder / part}: has no .safetensors file. Download the model again.")
@@ -60,13 +61,21 @@ class Weights:
     def _download(self, patterns: list[str]) -> None:
         assert self.repository
         with _explaining_hub(self.repository):
-            self.folder = Path(snapshot_download(self.repository, allow_patterns=patterns))
+            self.folder = Path(snapshot_download(self.repository, revision=self._commit, allow_patterns=patterns))
+        self._commit = self.folder.name
 
     def default_lora(self) -> Path:
         if (self.folder / LORA_FILE).is_file():
             return self.folder / LORA_FILE
         with _explaining_hub(LORA_REPOSITORY):
             return Path(hf_hub_download(LORA_REPOSITORY, LORA_FILE))
+
+    def identity(self) -> object:
+        """A hub snapshot's folder is named after its commit."""
+        if self.repository:
+            return self.repository, self.folder.name
+        files = sorted(path for part in (*NETWORKS, PROCESSOR) for path in (self.folder / part).glob("*"))
+        return [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
 
     def dtype(self, part: str) -> torch.dtype:
         """On a GPU, upstream's."""

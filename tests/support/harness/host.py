@@ -60,17 +60,20 @@ class Host:
         return self.module("nodes.engine").ComfyEngine(model, self.clip(), *self.vaes(), progress or self.progress())
 
     def conditioning(self):
-        """Made up, for 22 frames of 96×64, with a vision block among its text rows."""
+        """Made up, for 39 frames of 96×64, with a vision block among its text rows."""
         engine, seeded = self.module("anygamerenderer.render.engine"), self._tiny().seeded
         prompt = engine.Prompt(5 * seeded("states", (1, 20, 32)), torch.tensor([1] * 6 + [0] * 8 + [1] * 6))
-        return engine.Conditioning(prompt, 60 * seeded("reference", (1, 24, 7, 4, 6)))
+        return engine.Conditioning(prompt, 80 * seeded("reference", (1, 24, 12, 4, 6)))
 
-    def sample(self, model, steps=2, seed=42, progress=None):
+    def sample(self, model, steps=2, seed=42, progress=None, previous=None, guide=True):
         """The final video and audio latents for `conditioning`."""
-        geometry = self.module("anygamerenderer.geometry").Geometry(22, 96, 64)
-        settings = self.module("anygamerenderer.render.settings").Settings(seed, steps)
-        sample = self.module("anygamerenderer.render.pipeline").sample
-        return tuple(sample(self.engine(model, progress), self.conditioning(), geometry, settings, self.progress()))
+        geometry = self.module("anygamerenderer.geometry").Geometry(39, 96, 64)
+        settings = self.module("anygamerenderer.render.settings").Settings(seed, steps, guide=guide)
+        sample = self.module("anygamerenderer.render.sampling").sample
+        previous = previous and self.module("anygamerenderer.render.recipe").Latents(*previous)
+        return tuple(
+            sample(self.engine(model, progress), self.conditioning(), geometry, settings, self.progress(), previous)
+        )
 
     def write_miniature(self):
         for kind, name in TRANSFORMERS.items():

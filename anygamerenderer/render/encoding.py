@@ -1,0 +1,93 @@
+"""The first phase: reading the blockout, and encoding its windows and the caption."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from torch import Tensor
+
+from ..errors import InputError
+from ..geometry import CHUNK_FRAMES, Geometry
+from ..progress import Progress
+from ..prompt.caption import check_caption
+from ..video.blockout import Blockout
+from ..video.canvas import Frame
+from . import recipe
+from .engine import BAD_VAE, Conditioning, Encoder, Prompt
+from .phases import Phase, label
+from .settings import single_pass
+from .windows import Window
+
+
+class CheckedBlockout:
+    """A blockout whose every frame has been decoded once: a damaged file is found before any model runs, and the
+    frames' digests identify it."""
+
+    def __init__(self, blockout: Blockout, progress: Progress) -> None:
+        self.blockout = blockout
+        with Phase(progress, "Reading the blockout", blockout.frame_count) as phase:
+            self._digests = [hashlib.sha256(frame.data).digest() for frame in phase.counting(blockout.frames())]
+
+    def content(self, window: Window | None = None) -> str:
+        digests = self._of(window) if window else self._digests
+        return hashlib.sha256(str(self.blockout.size).encode() + b"".join(digests)).hexdigest()
+
+    def frames(self, window: Window) -> Tensor:
+        def unchanged(frames: Iterable[Frame]) -> Iterable[Frame]:
+            for frame, digest in zip(frames, self._of(window), strict=True):
+                if hashlib.sha256(frame.data).digest() != digest:
+                    raise InputError(
+                        f"{self.blockout.source.name}: gave other frames on a second reading. If it did not change "
+                        "during the render, it cannot be read from the middle: export it as an MP4."
+                    )
+                yield frame
+
+        part = self.blockout.part(window.first, window.geometry.frames)
+        return recipe.stack_frames(unchanged(part.frames()), window.geometry)
+
+    def _of(self, window: Window) -> list[bytes]:
+        return self._digests[window.first : window.first + window.geometry.frames]
+
+
+def checked_caption(encoder: Encoder, caption: str, geometry: Geometry, progress: Progress) -> str:
+    caption = check_caption(caption, progress.warn)
+    recipe.check_text_rows(geometry.text_rows(encoder.count_tokens(caption)))
+    return caption
+
+
+def condition(encoder: Encoder, blockout: Blockout, caption: str, progress: Progress) -> Conditioning:
+    """For one pass over the whole blockout."""
+    whole = single_pass(blockout)
+    caption = checked_caption(encoder, caption, whole.geometry, progress)
+    return encode_group(encoder, CheckedBlockout(blockout, progress), [whole], 1, caption, progress)[0]
+
+
+def encode_group(
+    encoder: Encoder, clip: CheckedBlockout, group: Sequence[Window], windows: int, caption: str, progress: Progress
+) -> list[Conditioning]:
+    """Every reference, then every prompt, so that each encoder is loaded once. Encodings are remembered by their
+    content, so a new caption or seed repeats only what depends on it."""
+    pictures: dict[Window, Tensor] = {}
+
+    def reference(window: Window) -> Tensor:
+        geometry = window.geometry
+        tiles = math.ceil(geometry.frames / CHUNK_FRAMES) * geometry.vae_tiles
+        with Phase(progress, label("Encoding the blockout", window.number, windows), tiles) as phase:
+            frames = clip.frames(window)
+            pictures[window] = recipe.prompt_pictures(frames, geometry)
+            latent = recipe.reference_latent(encoder.encode_video(frames, phase))
+        recipe.check_finite(latent, "the encoded blockout", BAD_VAE)
+        return latent
+
+    def prompt(window: Window) -> Prompt:
+        with Phase(progress, label("Encoding the caption", window.number, windows)) as phase:
+            if window not in pictures:
+                pictures[window] = recipe.prompt_pictures(clip.frames(window), window.geometry)
+            encoded = encoder.encode_prompt(pictures.pop(window), caption, phase)
+        recipe.check_finite(encoded.states, "the encoded caption", "Check the text encoder's file, and run it in bf16.")
+        return encoded
+
+    references = [encoder.references.get(clip.content(window), partial(reference, window)) for window in group]
+    prompts = [encoder.prompts.get((clip.content(window), caption), partial(prompt, window)) for window in group]
+    return [Conditioning(*parts) for parts in zip(prompts, references, strict=True)]

@@ -1,0 +1,121 @@
+"""Finished windows on disk, so that no GPU minute is lost. docs/long-clips.md describes the format."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from ..errors import RenderError
+from ..files import write_bytes
+from ..progress import Progress
+from .recipe import Latents
+
+RESUME_VERSION = 1
+KEEP_DAYS = 7
+
+
+def digest(*parts: object) -> str:
+    """Of JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Saved:
+    latents: Latents
+    key: str
+    """Of everything that decides this window, the latents of the one before it included."""
+    window: int
+    """The run's window length."""
+    kernel: str
+
+    @property
+    def checksum(self) -> str:
+        streams = [hashlib.sha256(stream.contiguous().numpy().data).hexdigest() for stream in self.latents]
+        return digest(self.key, self.window, self.kernel, [stream.shape for stream in self.latents], streams)
+
+
+class ResumeFolder:
+    """One run's windows. Opening it marks it as used, and clears the runs beside it that have lain too long."""
+
+    def __init__(self, root: Path, run: str, progress: Progress) -> None:
+        self.path, self._progress = root / run, progress
+        self._reported: set[Path] = set()
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            os.utime(self.path)
+            for other in root.iterdir():
+                if re.fullmatch(r"[0-9a-f]{32}", other.name) and _days_unused(other) > KEEP_DAYS:
+                    shutil.rmtree(other, ignore_errors=True)
+        except OSError as error:
+            raise RenderError(
+                f"{root}: windows cannot be saved here ({error.strerror}). Make it writable, or turn resume off."
+            ) from error
+
+    def check_room(self, size: int) -> None:
+        """Before a window's minutes are spent on it."""
+        if (free := shutil.disk_usage(self.path).free) < size:
+            raise RenderError(
+                f"{self.path.parent}: the remaining windows need {size / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB is "
+                "free. Make room, and run the same request again."
+            )
+
+    def any_window(self) -> Saved | None:
+        """Each records the run's window length and kernel."""
+        return self._first_whole(sorted(self.path.glob("window-*.safetensors")))
+
+    def load(self, number: int, key: str) -> Saved | None:
+        path = self._file(number, key)
+        return self._first_whole([path] if path.exists() else [])
+
+    def save(self, number: int, saved: Saved) -> None:
+        header = {
+            "version": str(RESUME_VERSION),
+            "key": saved.key,
+            "window": str(saved.window),
+            "kernel": saved.kernel,
+            "checksum": saved.checksum,
+        }
+        tensors = {name: stream.clone().contiguous() for name, stream in saved.latents._asdict().items()}
+        write_bytes(self._file(number, saved.key), save(tensors, header))
+
+    def _file(self, number: int, key: str) -> Path:
+        return self.path / f"window-{number:04}-{key}.safetensors"
+
+    def _first_whole(self, paths: Iterable[Path]) -> Saved | None:
+        for path in paths:
+            try:
+                return _read(path)
+            except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+                if path not in self._reported:
+                    self._reported.add(path)
+                    self._progress.warn(f"{path.name} is damaged or stale ({error}), so it is rendered again.")
+        return None
+
+
+def _read(path: Path) -> Saved:
+    with safe_open(str(path), framework="pt") as file:
+        header = file.metadata()
+        if header["version"] != str(RESUME_VERSION):
+            raise ValueError(f"its format is version {header['version']}")
+        latents = Latents(*(file.get_tensor(name).clone() for name in Latents._fields))
+    saved = Saved(latents, header["key"], int(header["window"]), header["kernel"])
+    if saved.checksum != header["checksum"]:
+        raise ValueError("its checksum is wrong")
+    if not path.stem.endswith(saved.key):
+        raise ValueError("it belongs to another request")
+    return saved
+
+
+def _days_unused(folder: Path) -> float:
+    try:
+        return (time.time() - folder.stat().st_mtime) / 86_400
+    except FileNotFoundError:  # another render has just cleared it
+        return 0

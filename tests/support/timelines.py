@@ -1,0 +1,73 @@
+"""Watching a render, and joining its windows by other means than the product's."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from anygamerenderer.render import decoding
+from anygamerenderer.render.echo import EchoEngine
+
+
+class WatchedEngine(EchoEngine):
+    memory_advice = "Ask the engine."
+
+    def __init__(self):
+        super().__init__()
+        self.encoded, self.prompted, self.seen, self.seeds, self.order = [], [], [], [], []
+
+    def encode_video(self, frames, phase):
+        self.order.append("vae")
+        self.encoded.append(frames)
+        return super().encode_video(frames, phase)
+
+    def encode_prompt(self, pictures, caption, phase):
+        self.order.append("text encoder")
+        self.prompted.append((pictures, caption))
+        return super().encode_prompt(pictures, caption, phase)
+
+    def predict(self, conditioning, x, sigmas):
+        self.seen.append((conditioning, x, sigmas))
+        return super().predict(conditioning, x, sigmas)
+
+    def sample(self, conditioning, noise, levels, seed, loop):
+        self.order.append("transformer")
+        self.seeds.append(seed)
+        return super().sample(conditioning, noise, levels, seed, loop)
+
+
+def saved_windows(folder):
+    return [load_file(path) for path in sorted(folder.rglob("window-*.safetensors"))]
+
+
+def timeline(windows):
+    first, *later = windows
+    video = torch.cat([first["video"], *(window["video"][:, :, 7:] for window in later)], dim=2)
+    return video, torch.cat([first["audio"], *(window["audio"][..., 37:] for window in later)], dim=3)
+
+
+def assert_equals_whole_decode(frames, sound, whole_frames, whole_sound):
+    assert np.array_equal(frames, (whole_frames[: len(frames)] * 255).round().byte())
+    samples = len(frames) * 32_000 // 24
+    assert np.abs(sound[:, :samples] - whole_sound[:, :samples].clamp(-1, 1).numpy()).max() < 1e-4 * whole_sound.std()
+
+
+class Written:
+    """Takes what the decoder would hand to H.264 and AAC."""
+
+    def __init__(self, monkeypatch):
+        self.frames = []
+        monkeypatch.setattr(decoding, "write_video", self.open)
+
+    @contextmanager
+    def open(self, path, size, sound, metadata):
+        yield self
+        self.sound = sound.take(len(self.frames) * sound.rate // 24)
+
+    def add_frame(self, frame):
+        self.frames.append(frame)
+
+    def assert_equal_to(self, whole_frames, whole_sound, frames):
+        assert len(self.frames) == frames
+        assert_equals_whole_decode(self.frames, self.sound, whole_frames, whole_sound)
