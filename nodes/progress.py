@@ -1,5 +1,6 @@
 """Progress, previews and messages on a node, and cancelling."""
 
+import html
 from typing import Any
 
 import comfy.model_management
@@ -77,4 +78,5 @@ class NodeProgress(Progress):
         server = getattr(PromptServer, "instance", None)
         if server and self._node_id is not None and (text or self._node_id in _SHOWING):
             (_SHOWING.add if text else _SHOWING.discard)(self._node_id)
-            server.send_progress_text(text, self._node_id, server.client_id)
+            # The page reads it as HTML, and messages quote the user's own text.
+            server.send_progress_text(html.escape(text, quote=False), self._node_id, server.client_id)

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, get_args
 
@@ -33,7 +34,7 @@ def _nearest(word: str, choices: Iterable[str]) -> str:
 
 def _one_of(choices: tuple[str, ...]) -> BeforeValidator:
     def normalise(value: object) -> str:
-        word = re.sub(r"[\s_-]+", "-", str(value).strip().lower())
+        word = re.sub(r"[\s_-]+", "-", unicodedata.normalize("NFKC", str(value)).lower()).strip("-.")
         word = _SYNONYMS.get(word, word)
         if word not in choices:
             raise ValueError(

@@ -22,8 +22,6 @@ from anygamerenderer.render.settings import Settings
 
 GEOMETRY = Geometry(39, 96, 64)
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm")
-
 
 @pytest.fixture(scope="module")
 def headless(comfy, miniature_folder, tmp_path_factory):

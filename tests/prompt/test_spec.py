@@ -42,7 +42,10 @@ def test_saved_forms_read_as_the_clean_file(tmp_path, data):
     assert parse_spec(read_text(path)) == parse()
 
 
-@pytest.mark.parametrize(("typed", "meant"), [("Cylinder", "cylinder"), ("ellipsoid", "sphere"), ("wireframe", "wire")])
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("Cylinder", "cylinder"), ("ellipsoid", "sphere"), ("wireframe", "wire"), (" Box. ", "box"), ("ｂｏｘ", "box")],
+)
 def test_shapes_as_people_type_them(typed, meant):
     assert parse(shape=typed).shape == meant
 

@@ -39,8 +39,6 @@ CPU, GEOMETRY = torch.device("cpu"), Geometry(22, 64, 64)
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CONDITIONING = Conditioning(Prompt(seeded("text", (1, 9, 32)), torch.ones(9).long()), seeded("z", GEOMETRY.video_shape))
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm")
-
 
 def open_engine(folder, **options):
     return HeadlessEngine(str(folder), Progress(), device=CPU, **options)
