@@ -113,7 +113,7 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
     def identity(self) -> object:
         patchers = {"model": self._given_model, "text encoder": self._clip.patcher, "VAE": self._video_vae.patcher}
         parts = [identify(name, patcher) for name, patcher in patchers.items()]
-        return self.name, parts, str(self._video_vae.vae_dtype), self._asked_kernel
+        return self.name, parts, self._clip.layer_idx, str(self._video_vae.vae_dtype), self._asked_kernel
 
     def fits(self, geometry: Geometry) -> bool:
         """By the device's whole memory, because ComfyUI moves weights out of the activations' way."""

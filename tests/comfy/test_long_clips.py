@@ -169,7 +169,7 @@ def test_a_model_is_known_by_its_file_and_its_patches(comfy):
         same = [identity(host.model()), identity(used)]
         same.append(identity(host.module("nodes.patches").patch_model(used, "auto", host.progress())[0]))
         path = host.path("loras", "anygamerenderer_lora.safetensors")
-        others = [base, lora.apply_lora(base, path, 0.5), lora.apply_lora(used, path, 1.0), host.model("pruned")]
+        others = [base, lora.apply_lora(base, path, 0.5), lora.apply_lora(used, path, 1.0), host.model("int8")]
         others.append(lora.apply_lora(nodes.UNETLoader().load_unet(copy, "default")[0], path, 1.0))
         others.append(lora.apply_lora(base, path, 1.0))
         next(iter(others[-1].patches.values()))[0][1].weights[0].mul_(2)

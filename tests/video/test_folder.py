@@ -1,6 +1,7 @@
+import av
 import numpy as np
 import pytest
-from clips import number_of, numbered
+from clips import bar_error, colour_bars, number_of, numbered, write_clip
 from PIL import Image
 
 from anygamerenderer.errors import InputError
@@ -36,6 +37,12 @@ def test_the_rate_is_the_users(tmp_path):
 def test_sixteen_bits_are_scaled_not_clipped(tmp_path):
     Image.fromarray(np.full((64, 64), 200 * 257, np.uint16)).save(tmp_path / "1.png")
     assert (frames(tmp_path)[0] == 200).all()
+
+
+def test_sixteen_bit_colour(tmp_path):
+    deep = av.VideoFrame.from_ndarray(colour_bars().astype(np.uint16) * 257, format="rgb48be")
+    write_clip(tmp_path / "1.png", [deep], codec="png", pixels="rgb48be")
+    assert bar_error(frames(tmp_path)[0]) == 0
 
 
 @pytest.mark.parametrize(
