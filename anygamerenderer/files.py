@@ -9,6 +9,8 @@ from pathlib import Path
 
 from .errors import InputError, RenderError
 
+SCRATCH_FILES = ".agr-*.part"
+
 
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work is done, an output that cannot be written or that is one of the inputs."""
@@ -24,7 +26,7 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
 @contextmanager
 def appear_whole(path: Path) -> Iterator[Path]:
     """Yield a scratch path beside `path`, which takes its name only if the block succeeds."""
-    scratch = path.with_name(f".agr-{uuid.uuid4().hex[:12]}.part")
+    scratch = path.with_name(SCRATCH_FILES.replace("*", uuid.uuid4().hex[:12]))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -7,6 +7,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +15,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from ..errors import RenderError
-from ..files import write_bytes
+from ..files import SCRATCH_FILES, write_bytes
 from ..progress import Progress
 from .recipe import Latents
 
 RESUME_VERSION = 1
 KEEP_DAYS = 7
+_WINDOW_FILES = "window-*.safetensors"
 
 
 def digest(*parts: object) -> str:
@@ -53,7 +55,7 @@ class ResumeFolder:
             os.utime(self.path)
             for other in root.iterdir():
                 if re.fullmatch(r"[0-9a-f]{32}", other.name) and _days_unused(other) > KEEP_DAYS:
-                    shutil.rmtree(other, ignore_errors=True)
+                    _clear(other)
         except OSError as error:
             raise RenderError(
                 f"{root}: windows cannot be saved here ({error.strerror}). Make it writable, or turn resume off."
@@ -69,7 +71,7 @@ class ResumeFolder:
 
     def any_window(self) -> Saved | None:
         """Each records the run's window length and kernel."""
-        return self._first_whole(sorted(self.path.glob("window-*.safetensors")))
+        return self._first_whole(sorted(self.path.glob(_WINDOW_FILES)))
 
     def load(self, number: int, key: str) -> Saved | None:
         path = self._file(number, key)
@@ -112,6 +114,14 @@ def _read(path: Path) -> Saved:
     if not path.stem.endswith(saved.key):
         raise ValueError("it belongs to another request")
     return saved
+
+
+def _clear(run: Path) -> None:
+    """Only our own files: the user may have chosen a folder that holds other things."""
+    with suppress(OSError):
+        for path in [*run.glob(_WINDOW_FILES), *run.glob(SCRATCH_FILES)]:
+            path.unlink()
+        run.rmdir()
 
 
 def _days_unused(folder: Path) -> float:

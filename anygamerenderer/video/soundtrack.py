@@ -1,6 +1,7 @@
 """A video file's own sound."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 
 import av
@@ -19,13 +20,20 @@ def main_track(container: InputContainer) -> av.AudioStream | None:
     return max(tracks, key=lambda track: bool(track.disposition & Disposition.default), default=None)
 
 
+def _decodable(container: InputContainer, track: av.AudioStream) -> Iterator[av.AudioFrame]:
+    """A broken packet is a moment of silence, as in a player. A seek can land in the middle of one."""
+    for packet in container.demux(track):
+        with suppress(av.InvalidDataError, av.error.PermissionError):  # some decoders say only -1, which is EPERM
+            yield from track.decode(packet)
+
+
 def timed_samples(container: InputContainer, origin: Fraction) -> Iterator[tuple[Fraction, Samples]]:
     """The main track as stereo at `RATE`, with times counted from `origin`."""
     track = main_track(container)
     if track is None:
         return
     resampler, kind, time = av.AudioResampler(), None, Fraction(0)
-    for frame in container.decode(track):
+    for frame in _decodable(container, track):
         if kind != (kind := (frame.format.name, frame.layout.name, frame.rate)):
             resampler = av.AudioResampler("fltp", "stereo", RATE)
         if frame.pts is not None and frame.time_base:

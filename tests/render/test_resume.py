@@ -203,9 +203,10 @@ def test_unidentified_weights_turn_resume_off_and_say_so(run, tmp_path, progress
 
 def test_runs_are_cleared_a_week_after_their_last_use_and_nothing_else_is(run, tmp_path):
     run()
-    ages = {files(tmp_path)[0].parent.name: 30, "a" * 32: 8, "b" * 32: 6, "my notes": 99}
+    ages = {files(tmp_path)[0].parent.name: 30, "a" * 32: 8, "b" * 32: 6, "c" * 32: 99, "my notes": 99}
     for name, days in ages.items():
         (tmp_path / "kept" / name).mkdir(exist_ok=True)
+        (tmp_path / "kept" / name / ("theirs.txt" if days == 99 else "window-9999-x.safetensors")).touch()
         os.utime(tmp_path / "kept" / name, (time.time() - days * 86_400,) * 2)
     assert run() == []
     assert {path.name for path in (tmp_path / "kept").iterdir()} == ages.keys() - {"a" * 32}

@@ -1,5 +1,6 @@
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 from clips import beep, beep_time, describe, numbered_clip
@@ -28,6 +29,15 @@ def test_sound_that_began_before_the_picture_is_cut_and_short_sound_is_padded(tm
     clip = numbered_clip(tmp_path / "a.mkv", 50, 25, times=[1 + i / 25 for i in range(50)], sounds=[beep(1.5, 2)])
     assert beep_time(prepared(clip)) == pytest.approx(0.5, abs=1 / 24)
     assert describe(tmp_path / "out.mp4")["audio"] == [(48_000, 2, 2)]
+
+
+def test_a_broken_packet_does_not_stop_the_clip_or_shift_its_sound(tmp_path):
+    clip = numbered_clip(tmp_path / "a.mp4", 48, sounds=[beep(0.2, 2) / 9 + beep(1.5, 2)])
+    with av.open(str(clip)) as container:
+        packets = [bytes(packet) for packet in container.demux(audio=0)][10:13]
+    for packet in packets:
+        clip.write_bytes(clip.read_bytes().replace(packet, b"\x2f" * len(packet)))
+    assert beep_time(prepared(clip)) == pytest.approx(1.5, abs=0.005)
 
 
 def test_gaps_become_silence_repeats_are_cut_and_jitter_is_ignored():
