@@ -35,7 +35,8 @@ def to_pixels(frame: av.VideoFrame, size: Size) -> Frame:
     pixels = frame.to_ndarray(
         format="rgba" if transparent else "rgb24",
         src_colorspace=matrix,
-        dst_colorspace=matrix,
+        # RGB has no matrix, but PyAV 16 ignores the source's unless this one differs from it.
+        dst_colorspace=Colorspace.ITU601 if matrix == Colorspace.ITU709 else Colorspace.ITU709,
         src_color_range=levels,
         dst_color_range="JPEG",
     ).astype(np.uint8, copy=False)

@@ -54,8 +54,10 @@ class VideoFile:
                 raise InputError(f"{self.name}: the file is empty. Record or export it again.")
         # An absolute path cannot be taken for a protocol such as concat: or http:.
         file = str(self.file.absolute()) if isinstance(self.file, Path) else io.BytesIO(self.file)
-        try:
-            with av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="replace") as container:
+        try:  # as plain `options`, the list would crash PyAV 16 on an FLV
+            with av.open(
+                file, "r", container_options={"format_whitelist": _CONTAINERS}, metadata_errors="replace"
+            ) as container:
                 yield container
         except av.FFmpegError as error:
             raise InputError(

@@ -40,7 +40,7 @@ def test_sixteen_bits_are_scaled_not_clipped(tmp_path):
 
 
 def test_sixteen_bit_colour(tmp_path):
-    deep = av.VideoFrame.from_ndarray(colour_bars().astype(np.uint16) * 257, format="rgb48be")
+    deep = av.VideoFrame.from_ndarray(colour_bars(64).astype(np.uint16) * 257, format="rgb48be")
     write_clip(tmp_path / "1.png", [deep], codec="png", pixels="rgb48be")
     assert bar_error(frames(tmp_path)[0]) == 0
 
