@@ -4,7 +4,6 @@
 """
 
 import hashlib
-from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import torch
 from comfy.weight_adapter import WeightAdapterBase
 
 from ..anygamerenderer.render.engine import UnidentifiedError
+from .models import loader_arguments
 from .patches import RoutedAttention, count_reference
 
 _PATCHES = (
@@ -31,7 +31,7 @@ _PATCHES = (
 
 def identify(name: str, patcher: Any) -> object:
     """A JSON value."""
-    _, arguments, *_ = getattr(patcher, "cached_patcher_init", None) or (None, ())
+    arguments = loader_arguments(patcher)
     if not arguments:
         raise UnidentifiedError(f"the {name}'s loader does not record its file")
     files = [Path(file) for file in (arguments[0] if isinstance(arguments[0], list) else arguments[:1])]
@@ -52,7 +52,6 @@ def identify(name: str, patcher: Any) -> object:
 
 def _describe(value: Any, name: str) -> object:
     """Data is described by its content. Code, such as another node's patch, could do anything."""
-    describe: Callable[[Any], object] = lambda part: _describe(part, name)  # noqa: E731
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, torch.dtype | torch.device | Enum):
@@ -61,13 +60,13 @@ def _describe(value: Any, name: str) -> object:
         data = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
         return str(value.dtype), list(value.shape), hashlib.sha256(data.data).hexdigest()
     if isinstance(value, WeightAdapterBase):
-        return value.name, describe(value.weights)
+        return value.name, _describe(value.weights, name)
     if isinstance(value, list | tuple):
-        return [describe(part) for part in value if part is not count_reference]
+        return [_describe(part, name) for part in value if part is not count_reference]
     if isinstance(value, dict):  # empty tables are left out: ComfyUI adds and removes them as it runs
-        parts = {str(key): describe(part) for key, part in value.items()}
+        parts = {str(key): _describe(part, name) for key, part in value.items()}
         return {key: part for key, part in parts.items() if part not in ({}, [], None)}
     if isinstance(value, RoutedAttention):  # the engine adds its choice of kernel
-        return describe(value.other)
+        return _describe(value.other, name)
     kind = getattr(value, "__qualname__", type(value).__name__)
     raise UnidentifiedError(f"the {name} has a patch that cannot be identified ({kind})")

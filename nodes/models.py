@@ -20,10 +20,15 @@ def check_model(model: Any) -> None:
         )
 
 
+def loader_arguments(patcher: Any) -> tuple[Any, ...]:
+    """What ComfyUI's own loaders record of how they were called, the file first. Empty for other loaders."""
+    _, arguments, *_ = getattr(patcher, "cached_patcher_init", None) or (None, ())
+    return tuple(arguments)
+
+
 def warn_if_fl2va(model: Any, progress: Progress) -> None:
-    """FL2VA has Ref2VA's keys and shapes, so only its file name gives it away. ComfyUI's own loaders record that."""
-    _, arguments, *_ = getattr(model, "cached_patcher_init", None) or (None, ())
-    name = next((Path(argument).name for argument in arguments if isinstance(argument, str | Path)), "")
+    """FL2VA has Ref2VA's keys and shapes, so only its file name gives it away."""
+    name = next((Path(argument).name for argument in loader_arguments(model) if isinstance(argument, str | Path)), "")
     if "fl2v" in name.lower():
         progress.warn(f"{name} looks like the FL2VA checkpoint, which ignores the blockout. Load a Ref2VA file.")
 

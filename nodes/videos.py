@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import folder_paths
-import torch
 from comfy_api.latest import InputImpl
 from PIL import Image
 from torch import Tensor
@@ -13,6 +12,7 @@ from torch import Tensor
 from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.geometry import FPS
 from ..anygamerenderer.progress import Progress
+from ..anygamerenderer.render.recipe import to_bytes
 from ..anygamerenderer.video.blockout import Blockout, plan_blockout
 from ..anygamerenderer.video.canvas import Fit, Size, check_source_size
 from ..anygamerenderer.video.file import VideoFile
@@ -84,8 +84,7 @@ def image_source(images: Tensor, fps: float, audio: dict[str, Any] | None = None
     check_source_size(images.shape[2], images.shape[1], "images")
 
     def fetch(index: int) -> Image.Image:
-        pixels = (images[index].float().clamp(0, 1) * 255).round().to("cpu", torch.uint8)
-        return Image.fromarray(pixels.squeeze(2).numpy())
+        return Image.fromarray(to_bytes(images[index].squeeze(2)))
 
     sound = None
     if audio:

@@ -12,7 +12,7 @@ from ..video.sound import Samples, Sound
 from ..video.write import VideoWriter, write_video
 from .engine import BAD_VAE, Decoder
 from .phases import Phase, label
-from .recipe import Latents, check_finite
+from .recipe import Latents, check_finite, to_bytes
 from .settings import Audio, source_sound
 from .windows import OVERLAP_AUDIO_LATENTS, Window
 
@@ -49,7 +49,7 @@ def _add_window(
     with Phase(progress, label("Writing the video", window.number, windows), len(window.shown)) as phase:
         for frame in phase.counting(frames):
             check_finite(frame, "the decoded picture", BAD_VAE)
-            writer.add_frame((frame.float().clamp(0, 1) * 255).round().to("cpu", torch.uint8).contiguous().numpy())
+            writer.add_frame(to_bytes(frame))
 
 
 def generated_sound(decoder: Decoder, windows: Sequence[torch.Tensor]) -> Iterator[Samples]:

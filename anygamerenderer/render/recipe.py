@@ -52,6 +52,11 @@ def stack_frames(frames: Iterable[Frame], geometry: Geometry) -> Tensor:
     return stacked
 
 
+def to_bytes(picture: Tensor) -> Frame:
+    """From 0 to 1, to 8 bits."""
+    return (picture.float().clamp(0, 1) * 255).round().to("cpu", torch.uint8).contiguous().numpy()
+
+
 def prompt_pictures(frames: Tensor, geometry: Geometry) -> Tensor:
     """What the text encoder sees: every 12th frame, shrunk if they hold too many pixels. The engine pairs them."""
     pictures = frames[::PROMPT_STRIDE]

@@ -37,7 +37,6 @@ class Weights:
 
     def __init__(self, model: str, device: torch.device) -> None:
         self.device = device
-        self._commit: str | None = None
         self.folder = Path(model).expanduser()
         self.repository = None if self.folder.is_dir() else model
         if self.repository:
@@ -53,16 +52,15 @@ class Weights:
 
     def fetch(self) -> None:
         if self.repository:
-            self._download([f"{part}/*" for part in NETWORKS])
+            self._download([f"{part}/*" for part in NETWORKS], commit=self.folder.name)
         for part in NETWORKS:
             if not any((self.folder / part).glob("*.safetensors")):
                 raise InputError(f"{self.folder / part}: has no .safetensors file. Download the model again.")
 
-    def _download(self, patterns: list[str]) -> None:
+    def _download(self, patterns: list[str], commit: str | None = None) -> None:
         assert self.repository
         with _explaining_hub(self.repository):
-            self.folder = Path(snapshot_download(self.repository, revision=self._commit, allow_patterns=patterns))
-        self._commit = self.folder.name
+            self.folder = Path(snapshot_download(self.repository, revision=commit, allow_patterns=patterns))
 
     def default_lora(self) -> Path:
         if (self.folder / LORA_FILE).is_file():
