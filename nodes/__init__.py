@@ -5,6 +5,7 @@ Saved workflows hold widget values by position, so a node's inputs may only be a
 
 from comfy_api.latest import ComfyExtension, io
 
+from . import authoring, gameplay, score
 from .attention import AGRAttention
 from .blockout import AGRLoadBlockout, AGRPrepareBlockout
 from .caption import AGRCaption
@@ -28,4 +29,7 @@ class AnyGameRenderer(ComfyExtension):
             AGRConditioning,
             AGRAttention,
             AGRDecode,
+            *authoring.NODES,
+            *gameplay.NODES,
+            *score.NODES,
         ]

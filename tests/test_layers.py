@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 SOURCES = sorted([*ROOT.glob("anygamerenderer/**/*.py"), *ROOT.glob("nodes/*.py")])
-LEVELS = [{"video", "prompt", "attention"}, {"render", "gameplay"}, {"examples"}, {"cli", "nodes"}]
+LEVELS = [{"video", "prompt", "attention"}, {"render", "gameplay", "entities"}, {"examples", "jobs"}, {"cli", "nodes"}]
 
 ANYWHERE = {
     *sys.stdlib_module_names,
@@ -17,11 +17,15 @@ ANYWHERE = {
     "pydantic",
     "pydantic_core",
     "safetensors",
+    "scipy",
     "torch",
 }
 ONLY_IN = {
-    "nodes": {"comfy", "comfy_api", "folder_paths", "latent_preview", "server"},
+    "nodes": {"comfy", "comfy_api", "folder_paths", "latent_preview", "server", "aiohttp"},
     "cli": {"typer", "rich"},
+    "attention": {"triton"},
+    "entities": {"transformers", "huggingface_hub"},
+    "jobs": {"ray", "huggingface_hub", "psutil", "websockets", "httpx"},
     "headless": {"diffusers", "transformers", "tokenizers", "accelerate", "huggingface_hub", "psutil"},
 }
 

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
+from . import actions, inspect, score
 from .bench import bench
 from .caption import caption
 from .demo import demo
@@ -14,6 +15,8 @@ from .render import render
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (demo, caption, prepare, render):
     app.command()(command)
+for module in (inspect, score, actions):
+    module.register(app)
 app.add_typer(bench, name="bench")
 
 

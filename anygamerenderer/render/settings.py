@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from ..attention.tuning import Tuning
 from ..errors import InputError
 from ..geometry import FPS, MAX_FRAMES
 from ..video.blockout import Blockout
@@ -32,6 +33,8 @@ class Settings:
     audio: Audio = "generated"
     redo: tuple[tuple[int, int], ...] = ()
     """(window, seed): from that window onward, that seed."""
+    tuning: Tuning = Tuning()  # noqa: RUF009 (frozen)
+    """Read by the fast and draft tiers only."""
 
     def __post_init__(self) -> None:
         for seed in (self.seed, *(seed for _, seed in self.redo)):

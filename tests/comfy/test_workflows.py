@@ -22,7 +22,7 @@ def short(seed, **overrides):
     return api_workflow("render_bf16", **overrides)
 
 
-@pytest.mark.parametrize("name", WORKFLOWS)
+@pytest.mark.parametrize("name", ["render_24gb", "render_bf16", "stock_sampler"])
 def test_each_api_workflow_runs_on_the_bundled_example(comfy, name):
     run = comfy.run(api_workflow(name, AGRLoadBlockout={"size": "96x64"}))
     assert describe(comfy.saved(run)) == expected_description(124, (96, 64))

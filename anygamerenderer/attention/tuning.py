@@ -1,0 +1,31 @@
+"""The finer settings of the fast tier. No torch, so that a command can check them before it loads anything."""
+
+from dataclasses import dataclass
+
+from ..errors import InputError
+
+AUTO = "auto"
+BACKEND_NAMES = ("triton", "triton-int8", "flex", "gather")
+
+
+@dataclass(frozen=True)
+class Tuning:
+    density: float = 0.2
+    """The share of all query-key pairs that is computed exactly, forced ones included."""
+    error_budget: float = 0.15
+    """The relative L2 error past which the guard redoes a head denser. Uncalibrated."""
+    reuse: bool = True
+    """Let the reference rows sit out every second step."""
+    drift_limit: float = 0.15
+    """The reference's relative L2 change between refreshes past which reuse stops. Uncalibrated."""
+    backend: str = AUTO
+    """The sparse kernel."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.density <= 1:
+            raise InputError(f"density is {self.density}. Give a share above 0 and up to 1, such as 0.2.")
+        for name, value in (("error_budget", self.error_budget), ("drift_limit", self.drift_limit)):
+            if not 0 <= value <= 10:
+                raise InputError(f"{name} is {value}. Give a relative error from 0 to 10, such as 0.15.")
+        if self.backend not in (AUTO, *BACKEND_NAMES):
+            raise InputError(f'backend "{self.backend}" is not known. Use {", ".join((AUTO, *BACKEND_NAMES))}.')

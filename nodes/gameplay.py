@@ -1,0 +1,3 @@
+from comfy_api.latest import io
+
+NODES: list[type[io.ComfyNode]] = []
