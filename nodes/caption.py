@@ -32,6 +32,10 @@ class AGRCaption(io.ComfyNode):
                     default="",
                     tooltip='A look, such as "a watercolour painting". Empty keeps the spec\'s, or else photoreal.',
                 ),
+                io.Video.Input("blockout", optional=True, tooltip="Connect it to have the spec checked against it."),
+                io.Boolean.Input(
+                    "strict", default=False, optional=True, tooltip="Stop at a mistake in the spec, instead of warning."
+                ),
             ],
             outputs=[io.String.Output(display_name="caption", tooltip="The six-section caption.")],
             hidden=[io.Hidden.unique_id],
@@ -48,7 +52,7 @@ class AGRCaption(io.ComfyNode):
         return True
 
     @classmethod
-    def execute(cls, spec: str, style: str) -> io.NodeOutput:
+    def execute(cls, spec: str, style: str, blockout: object = None, strict: bool = False) -> io.NodeOutput:
         with NodeProgress(cls.hidden.unique_id) as progress:
             caption = build_caption(parse_spec(spec, warn=progress.warn), style)
         return io.NodeOutput(caption, ui=progress.ui)

@@ -15,5 +15,6 @@ CanvasSize = Annotated[str, Option("--size", metavar="WxH", help="Multiples of 3
 FitMode = Annotated[Fit, Option("--fit", help="How to meet a --size of another shape.")]
 Rate = Annotated[float, Option("--fps", help="The rate of a folder of pictures.")]
 Style = Annotated[str, Option(help='A look, such as "a watercolour painting". It replaces the spec\'s style.')]
+Strict = Annotated[bool, Option("--strict", help="Stop at a mistake in the spec, instead of warning.")]
 Model = Annotated[str, Option(metavar="miniature|FOLDER|HUB_ID", help="MiniMax-H3 in diffusers' layout.")]
 Lora = Annotated[Path | None, Option(help="The LoRA file. By default, the one in the model's folder, or the hub's.")]

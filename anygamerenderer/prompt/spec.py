@@ -17,6 +17,7 @@ MAX_SUBJECTS = 64
 
 Shape = Literal["box", "wire", "cylinder", "sphere"]
 Color = Literal["red", "orange", "yellow", "yellow-green", "green", "cyan", "blue", "purple", "magenta"]
+Kind = Literal["character", "vehicle", "weapon"]
 
 _SYNONYMS = {"ellipsoid": "sphere", "wireframe": "wire", "wireframe-box": "wire", "yellowgreen": "yellow-green"}
 _EXAMPLES = {
@@ -89,6 +90,10 @@ class Subject(_Lenient):
     desc: Phrase
     many: bool = False
     motion: Phrase = "moving as recorded"
+    kind: Annotated[Kind, _one_of(get_args(Kind))] | None = None
+    """Which of a style preset's wordings it gets. By default, guessed from `desc`."""
+    detect: Phrase | None = None
+    """What a detector is asked for when a render is scored. It is no part of the caption."""
 
 
 class Spec(_Lenient):

@@ -19,21 +19,66 @@ HUES = {
 COLOURS = tuple(HUES)
 MIN_SATURATION, MIN_VALUE = 100, 60  # of 255, as AnyGameRenderer's own inspector has them
 
+Floats = NDArray[np.float32]
+_CHUNK = 2**15  # pixels at a time, so that the indices stay in the processor's cache
+
 
 def proxy_map(frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """[..., 3] RGB -> [...]: 0 where a pixel is no proxy's, or else 1 + its colour's index in COLOURS."""
-    red, green, blue = ((frame[..., channel] >> 2).astype(np.uint32) for channel in range(3))
-    return _table().take(red << 12 | green << 6 | blue)
+    return look_up(frame, _table())
+
+
+def hue_and_chroma(rgb: NDArray) -> tuple[Floats, Floats]:
+    """[..., 3] -> the hue in degrees, and the highest channel less the lowest."""
+    red, green, blue = (rgb[..., channel].astype(np.float32) for channel in range(3))
+    value = np.maximum(np.maximum(red, green), blue)
+    chroma = value - np.minimum(np.minimum(red, green), blue)
+    sixths = np.where(
+        value == red, green - blue, np.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
+    )
+    return 60 * sixths / np.maximum(chroma, 1) % 360, chroma
+
+
+def hue_difference(hue: NDArray | float, other: NDArray | float) -> NDArray:
+    """From -180 to 180."""
+    return (np.subtract(hue, other) + 180) % 360 - 180
+
+
+def nearest_colour(hue: NDArray) -> NDArray[np.intp]:
+    """As an index in COLOURS."""
+    return np.abs(hue_difference(hue[..., None], np.array(list(HUES.values()), np.float32))).argmin(-1)
+
+
+@cache
+def palette() -> tuple[NDArray[np.uint8], Floats, Floats]:
+    """The label, hue and chroma of every colour at six bits a channel, each as [blue, green, red]."""
+    rgb = np.moveaxis(np.indices((64, 64, 64), np.float32)[::-1], 0, -1) * 4 + 1.5
+    (hue, chroma), value = hue_and_chroma(rgb), rgb.max(-1)
+    vivid = (255 * chroma > MIN_SATURATION * value) & (value > MIN_VALUE)
+    return np.where(vivid, nearest_colour(hue) + 1, 0).astype(np.uint8), hue, chroma
+
+
+def as_table(labels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Labels in the palette's order, spaced so that a pixel's three bytes, read as one number, are its index."""
+    table = np.zeros((64, 256, 256), np.uint8)
+    table[:, :64, :64] = labels
+    return table.reshape(-1)
+
+
+def look_up(frame: NDArray[np.uint8], table: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    data = np.ascontiguousarray(frame, np.uint8).reshape(-1)
+    labels = np.empty(len(data) // 3, np.uint8)
+    if len(labels):
+        # Four bytes at every third: each pixel but the last, with a stray byte that the mask drops.
+        words: NDArray[np.uint32] = np.ndarray(len(labels) - 1, "<u4", data, strides=3)
+        for first in range(0, len(words), _CHUNK):
+            index = words[first : first + _CHUNK] >> 2
+            index &= 0x3F3F3F
+            table.take(index, out=labels[first : first + len(index)], mode="wrap")
+        labels[-1] = table[int.from_bytes(data[-3:].tobytes(), "little") >> 2 & 0x3F3F3F]
+    return labels.reshape(frame.shape[:-1])
 
 
 @cache
 def _table() -> NDArray[np.uint8]:
-    """The label of every colour at six bits a channel."""
-    rgb = np.indices((64, 64, 64), np.float32).reshape(3, -1) * 4 + 1.5
-    value, chroma = rgb.max(0), np.ptp(rgb, axis=0)
-    top = rgb.argmax(0)
-    after, before = (np.take_along_axis(rgb, ((top + turn) % 3)[None], 0)[0] for turn in (1, 2))
-    hue = 120 * top + 60 * (after - before) / np.maximum(chroma, 1)
-    distance = np.abs((hue[:, None] - np.array(list(HUES.values())) + 180) % 360 - 180)
-    vivid = (255 * chroma > MIN_SATURATION * value) & (value > MIN_VALUE)
-    return np.where(vivid, distance.argmin(1) + 1, 0).astype(np.uint8)
+    return as_table(palette()[0])
