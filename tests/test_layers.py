@@ -6,7 +6,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 SOURCES = sorted([*ROOT.glob("anygamerenderer/**/*.py"), *ROOT.glob("nodes/*.py")])
-LEVELS = [{"video", "prompt", "attention"}, {"render", "gameplay", "entities"}, {"examples", "jobs"}, {"cli", "nodes"}]
+LEVELS = [
+    {"video", "prompt", "attention"},
+    {"render", "gameplay", "entities"},
+    {"examples", "jobs"},
+    {"machine"},
+    {"cli", "nodes"},
+]
 
 ANYWHERE = {
     *sys.stdlib_module_names,
@@ -25,7 +31,9 @@ ONLY_IN = {
     "cli": {"typer", "rich"},
     "attention": {"triton"},
     "entities": {"transformers", "huggingface_hub"},
-    "jobs": {"ray", "huggingface_hub", "psutil", "websockets", "httpx"},
+    "server": {"requests", "websockets"},
+    "cluster": {"ray"},
+    "machine": {"huggingface_hub", "filelock", "psutil", "yaml"},
     "headless": {"diffusers", "transformers", "tokenizers", "accelerate", "huggingface_hub", "psutil"},
 }
 

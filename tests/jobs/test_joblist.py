@@ -1,0 +1,97 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from anygamerenderer.errors import InputError
+from anygamerenderer.jobs import joblist
+from anygamerenderer.jobs.joblist import read_jobs
+
+JOB = {"name": "关卡", "primitive": "in/a.mp4", "spec": "a.json", "out": "out/a.mp4", "seed": 7, "frames": 48}
+LINE = json.dumps(JOB, ensure_ascii=False)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8", warn=lambda _: None):
+        (tmp_path / "jobs.jsonl").write_bytes(text.encode(encoding))
+        return read_jobs(tmp_path / "jobs.jsonl", warn)
+
+    return read
+
+
+def test_upstreams_list_is_read_unchanged_with_paths_beside_it(reference_data):
+    jobs = read_jobs(reference_data / "jobs.jsonl", pytest.fail)
+    assert [job.name for job in jobs] == ["trenchfire", "egg-heist", "city-roam"]
+    assert (jobs[1].primitive, jobs[1].caption_file, jobs[1].out) == tuple(
+        reference_data / path for path in ("egg-heist/primitive.mp4", "egg-heist/caption.txt", "out/egg-heist.mp4")
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (f"{LINE}\r\n\r\n", "utf-8-sig"),
+        (f"\r\n{LINE}", "utf-16"),
+        (f"```jsonl\n{LINE}\n```", "utf-8"),
+        (f"[\n  {LINE[:-1]},}},\n]", "utf-8"),
+        (LINE.replace("/", "\\\\").replace('"seed": 7', '"Seed": "7", "style": null, "caption": " "'), "utf-8"),
+    ],
+)
+def test_a_list_as_editors_leave_it(read, tmp_path, text, encoding):
+    (job,) = read(text, encoding, pytest.fail)
+    paths = {key: tmp_path / JOB[key] for key in ("primitive", "spec", "out")}
+    assert job.model_dump(exclude_none=True, exclude={"where", "version"}) == {**JOB, **paths}
+
+
+def test_an_inline_spec_an_absolute_path_a_default_name_and_a_long_seed(read):
+    line = {"primitive": "/clips/a.mp4", "spec": {"shape": "box"}, "out": "b.mp4", "seed": str(2**64 - 1)}
+    (job,) = read(json.dumps(line))
+    assert (job.name, job.primitive, job.spec, job.seed) == ("b", Path("/clips/a.mp4"), {"shape": "box"}, 2**64 - 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"out": "x/../OUT/a.mp4"}, "is also the output of line 1"),
+        ({"out": None}, '"out" is missing. Add the path of the MP4'),
+        ({"primitive": 3}, '"primitive" must be a path'),
+        ({"spec": None}, 'needs one of "spec"'),
+        ({"spec": [1]}, '"spec" must be a path'),
+        ({"caption": "a", "caption_file": "a.txt"}, "has both"),
+        ({"frames": 0}, '"frames" should be greater than or equal to 1'),
+        ({"frames": True}, '"frames" must be a whole number'),
+        ({"seed": 1.5}, '"seed" should be a valid integer'),
+        ({"speed": "quick"}, "\"speed\" should be 'exact'"),
+        ({"version": 2}, "reads version 1"),
+    ],
+)
+def test_every_faulty_line_is_named(read, change, message):
+    with pytest.raises(InputError) as refusal:
+        read("\n".join([LINE, json.dumps({**JOB, "out": "b.mp4", **change}), '{"name": oops}']))
+    second, third = str(refusal.value).splitlines()
+    assert "jobs.jsonl, line 2: " in second and message in second
+    assert "line 3: broken JSON at column 10" in third
+
+
+def test_an_unknown_key_warns_once(read):
+    warnings = []
+    read("\n".join(json.dumps({**JOB, "out": f"{n}.mp4", "sead": 1}) for n in range(3)), warn=warnings.append)
+    assert len(warnings) == 1 and 'line 1: unknown key "sead" is ignored. Did you mean "seed"?' in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "message"),
+    [
+        ("\n", "utf-8", "has no jobs"),
+        (json.dumps(JOB, indent=2), "utf-8", "line 1: a job goes on past its line"),
+        (LINE, "gbk", "is not UTF-8"),
+        ("x" * 2**21, "utf-8", "over the limit of 1 MB"),
+        ("{}\n" * (joblist.MAX_JOBS + 1), "utf-8", "limit of 100,000 jobs"),
+        ("3\n" * 25, "utf-8", "and 5 more"),
+    ],
+    ids=range(6),
+)
+def test_a_file_that_is_no_job_list(read, text, encoding, message):
+    with pytest.raises(InputError, match=message):
+        read(text, encoding)
