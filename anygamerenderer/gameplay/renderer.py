@@ -1,99 +1,62 @@
 """Draws solids as the LoRA expects a blockout: shaded pale grey geometry, flat proxies, true occlusion.
 
-It casts rays with torch, so it needs no display. Each solid is tested only against the rays of its screen rectangle.
+It is a scanline renderer in torch, so it needs no display and runs on any device: solids become outlines, outlines
+become spans, the nearest spans are found, and those are painted.
 """
 
-import itertools
 import math
 from collections.abc import Iterable
 
+import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import avg_pool2d
 
 from ..video.canvas import Frame, Size
-from .scene import Camera, Solid, proxy_rgb
-from .solids import INTERSECT
+from .look import backdrop, ground_nearness
+from .outlines import outlines
+from .paint import at_centres, paint
+from .scene import Camera, Solid, axes
+from .screen import COLUMNS, ROWS, Screen
+from .spans import Band
+from .table import Table
+from .truth import Drawing
+from .visibility import nearest
 
-_SAMPLES = 2  # rays across each side of a pixel
-_SKY, _GROUND, _GRID_LINE = 0.93, 0.67, 0.57
-_GRID, _LINE_WIDTH, _HAZE_DISTANCE = 2.0, 0.05, 160.0  # metres
-_LIGHT = torch.nn.functional.normalize(torch.tensor([-0.62, 0.78, -0.12]), dim=0)
-_CORNERS = torch.tensor(list(itertools.product((-1.0, 1.0), repeat=3))).T
-
-
-def _turn(yaw: float, pitch: float = 0) -> Tensor:
-    """Its columns are right, up and forward."""
-    (sin_y, cos_y), (sin_p, cos_p) = ((math.sin(a), math.cos(a)) for a in map(math.radians, (yaw, pitch)))
-    return torch.tensor(
-        [[cos_y, sin_y * sin_p, sin_y * cos_p], [0, cos_p, -sin_p], [-sin_y, cos_y * sin_p, cos_y * cos_p]]
-    )
+_CPU_BAND, _GPU_BAND = 2**18, 2**21  # pixels drawn at once: on a CPU, as many as stay in its cache
+_BIAS = 3e-5  # where surfaces coincide, a solid beats the ground, a proxy beats grey, and one colour beats another
 
 
 def draw(solids: Iterable[Solid], camera: Camera, size: Size) -> Frame:
-    width, height = size.width * _SAMPLES, size.height * _SAMPLES
-    focal = width / 2 / math.tan(math.radians(camera.fov / 2))
-    right = (torch.arange(width) + 0.5 - width / 2) / focal
-    up = (height / 2 - 0.5 - torch.arange(height)) / focal
-    eye, view = torch.tensor(camera.position, dtype=torch.float32), _turn(camera.yaw, camera.pitch)
-    # Each ray advances 1 along the view axis, so that distance along it is depth.
-    rays = view[:, 0, None, None] * right + view[:, 1, None, None] * up[:, None] + view[:, 2, None, None]
+    return draw_table(Table.of(solids), camera, size).pixels
 
-    depth, grey = _ground(eye, rays, focal)
-    picture = grey.expand(3, -1, -1).clone()
-    for solid in solids:
-        half = torch.tensor(solid.size) / 2
-        centre = torch.tensor(solid.base) + torch.tensor([0, half[1], 0])
-        turn = _turn(solid.yaw)
-        corners = view.T @ (turn @ (_CORNERS * half[:, None]) + (centre - eye)[:, None])
-        area = _screen_area(corners, focal, width, height)
-        if area is None:
-            continue
-        rows, columns = area
-        to_unit = turn.T / half[:, None]
-        distance, normal = INTERSECT[solid.shape](
-            (to_unit @ (eye - centre))[:, None, None],
-            torch.tensordot(to_unit, rays[:, rows, columns], 1),
-            half[:, None, None],
+
+def draw_table(
+    solids: Table, camera: Camera, size: Size, device: torch.device | str = "cpu", fog: float = math.inf
+) -> Drawing:
+    """Grey geometry fades into the sky by `fog` metres."""
+    screen = Screen.of(size, camera.fov, torch.device(device))
+    reach = size.width / 2 / screen.focal, size.height / 2 / screen.focal
+    shapes = outlines(solids, np.array(camera.position, float), axes(camera.yaw, camera.pitch), reach, screen.focal)
+    # Each is looked up by solid + 1, which puts the backdrop first.
+    colours, owners, bias = (
+        screen.tensor(np.concatenate([[first], rest]))
+        for first, rest in (
+            (0, shapes.solids.colour),
+            (-1, shapes.solids.owner),
+            (1 - _BIAS, 1 + _BIAS * shapes.solids.colour),
         )
-        nearer = distance < depth[rows, columns]
-        if solid.color:
-            colour = torch.tensor(proxy_rgb(solid.color))[:, None, None]
-        else:
-            normal = torch.tensordot(to_unit.T, normal, 1)
-            facing = torch.tensordot(_LIGHT, normal, 1) / (normal * normal).sum(0).sqrt()
-            colour = _hazed(0.72 + 0.2 * facing, distance)
-        picture[:, rows, columns] = torch.where(nearer, colour, picture[:, rows, columns])
-        depth[rows, columns] = torch.minimum(distance, depth[rows, columns])
-    return (avg_pool2d(picture, _SAMPLES) * 255).round().byte().movedim(0, 2).contiguous().numpy()
-
-
-def _ground(eye: Tensor, rays: Tensor, focal: float) -> tuple[Tensor, Tensor]:
-    """The plane y = 0 with a grid that shows motion, under an even sky."""
-    depth = torch.where(rays[1] < 0, -eye[1] / rays[1], float("inf"))
-    near = depth.clamp(max=1e4)
-    spot = eye[::2, None, None] + near * rays[::2]
-    to_line = ((spot / _GRID + 0.5) % 1 - 0.5).abs().amin(0) * _GRID
-    # Lines spread and fade as a sample covers more ground, or they would shimmer.
-    spread = (near * near / (focal * eye[1].clamp_min(0.1))).clamp_min(_LINE_WIDTH)
-    line = (1.5 - to_line / spread).clamp(0, 1) * _LINE_WIDTH / spread
-    return depth, _hazed(_GROUND + (_GRID_LINE - _GROUND) * line, depth)
-
-
-def _hazed(grey: Tensor, depth: Tensor) -> Tensor:
-    return _SKY + (grey - _SKY) * (-depth / _HAZE_DISTANCE).exp()
-
-
-def _screen_area(corners: Tensor, focal: float, width: int, height: int) -> tuple[slice, slice] | None:
-    """The rows and columns that a solid can cover, from its [3, 8] corners in the camera's frame."""
-    ahead = corners[2] > 1e-3
-    if not ahead.any():
-        return None
-    if not ahead.all():  # cut it at the camera's plane
-        front, back = corners[:, ahead, None], corners[:, None, ~ahead]
-        cuts = front + (back - front) * (front[2] - 1e-3) / (front[2] - back[2])
-        corners = torch.cat([corners[:, ahead], cuts.flatten(1)], dim=1)
-    columns = (width / 2 + focal * corners[0] / corners[2]).clamp(0, width)
-    rows = (height / 2 - focal * corners[1] / corners[2]).clamp(0, height)
-    spans = [slice(math.floor(x.min()), math.ceil(x.max())) for x in (rows, columns)]
-    return (spans[0], spans[1]) if all(span.start < span.stop for span in spans) else None
+    )
+    right = screen.right(screen.count(size.width) * COLUMNS + COLUMNS // 2)
+    step = max(1, (_CPU_BAND if screen.device.type == "cpu" else _GPU_BAND) // size.width)
+    pixels, visible, covered = [], [], []
+    for top in range(0, size.height, step):
+        rows = range(top * ROWS, min(top + step, size.height) * ROWS)
+        up = screen.up(screen.count(rows.start, rows.stop))
+        spans = Band(shapes, screen, rows).spans(ground_nearness(camera, up))
+        favour = bias.index_select(0, spans.solid + 1)
+        spans = spans._replace(nearness=spans.nearness * favour, nearing=spans.nearing * favour)
+        seen = nearest(spans, rows, screen.columns)
+        behind = backdrop(camera, right, up[ROWS // 2 :: ROWS], screen.focal, fog)
+        pixels.append(paint(seen, colours.index_select(0, seen.solid + 1), behind, top, fog))
+        visible.append(at_centres(seen, owners.index_select(0, seen.solid + 1)))
+        covered.append(at_centres(spans, owners.index_select(0, spans.solid + 1)))
+    return Drawing(*(torch.cat(parts).cpu().numpy() for parts in (pixels, visible, covered)))

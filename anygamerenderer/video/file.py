@@ -15,7 +15,7 @@ from av.stream import Disposition
 from ..errors import InputError
 from ..geometry import FPS
 from . import soundtrack
-from .canvas import Picture, check_source_size
+from .canvas import Picture, Size, check_source_size
 from .colour import check_standard_range, quarter_turns, to_pixels
 from .sound import Samples, Sound, laid_by_time
 
@@ -42,8 +42,9 @@ class VideoFile:
             self.origin, frame = first
             check_standard_range(stream.codec_context.color_trc, frame.colorspace, self.name)
             self.aspect = float(Fraction(frame.width, frame.height) * (stream.sample_aspect_ratio or 1))
+            self.size = Size(frame.width, frame.height)
             if quarter_turns(frame) % 2:
-                self.aspect = 1 / self.aspect
+                self.aspect, self.size = 1 / self.aspect, Size(frame.height, frame.width)
 
     @contextmanager
     def opened(self) -> Iterator[InputContainer]:

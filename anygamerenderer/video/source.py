@@ -17,6 +17,8 @@ class Source(Protocol):
     """Times are in seconds from the first frame."""
 
     name: str
+    size: Size
+    """Its own pixels, upright."""
     aspect: float
     """Width over height, as a player shows it."""
     rounding: Fraction
@@ -52,7 +54,7 @@ class PictureSequence:
         self.name, self._count, self._rate, self._fetch = name, count, exact(fps), fetch
         self._audio = audio
         first = fetch(0)
-        self.aspect = first.width / first.height
+        self.size, self.aspect = Size(*first.size), first.width / first.height
 
     def end(self, start: Fraction, limit: Fraction) -> Fraction:
         return min(self._count / self._rate, limit)

@@ -1,0 +1,93 @@
+"""A scene seen through a camera, frame by frame: the blockout, its truth and its spec."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ..errors import InputError
+from ..geometry import FPS
+from ..progress import Progress
+from ..prompt.spec import Color, Spec, Subject
+from ..video.canvas import TRAINED, Size
+from ..video.write import write_video
+from .renderer import draw_table
+from .scene import Camera, Solid
+from .scene_file import Scene
+from .stage import Stage
+from .table import Table
+from .truth import Drawing
+
+
+class View(NamedTuple):
+    camera: Camera
+    player: Solid | None = None
+
+
+class Film:
+    """Holds no pixels: any frame is drawn on demand.
+
+    In a drawing, an entity's number is its index in the scene's list, and the player's is the next after those.
+    """
+
+    def __init__(
+        self, stage: Stage, views: Sequence[View], size: Size = TRAINED, device: torch.device | str = "cpu"
+    ) -> None:
+        self.stage, self.views, self.size, self.device = stage, views, size, device
+        self.colors = [*(entity.color for entity in stage.scene.entities), stage.scene.player.color]
+        """By number."""
+
+    @classmethod
+    def of(cls, scene: Scene, size: Size = TRAINED, device: torch.device | str = "cpu", name: str = "scene") -> "Film":
+        """Through the scene's own camera, for its own length."""
+        if scene.camera is None or scene.seconds is None:
+            raise InputError(f'{name}: needs a "camera" and "seconds" to be drawn with no actions. Add them.')
+        stage = Stage(scene)
+        return cls(stage, [View(stage.camera(i / FPS)) for i in range(round(scene.seconds * FPS))], size, device)
+
+    def __len__(self) -> int:
+        return len(self.views)
+
+    def __iter__(self) -> Iterator[Drawing]:
+        return map(self.draw, range(len(self)))
+
+    def draw(self, index: int) -> Drawing:
+        stage, (camera, player) = self.stage, self.views[index]
+        parts = [stage.blocks(camera.position, 1.25 * stage.fog), stage.entities(index / FPS, camera)]
+        if player:
+            parts.append(replace(Table.of([player]), owner=np.array([len(self.colors) - 1])))
+        return draw_table(Table.joined(parts), camera, self.size, self.device, stage.fog)
+
+    def save(self, path: Path, progress: Progress, watch: Callable[[Drawing], None] = lambda _: None) -> Spec:
+        """Write the blockout, and return the spec of what it shows."""
+        most: Counter[Color] = Counter()
+        with write_video(path, self.size) as writer:
+            for done, drawing in enumerate(self, 1):
+                writer.add_frame(drawing.pixels)
+                most |= Counter(self.colors[number] for number in drawing.sightings)
+                watch(drawing)
+                progress.update("Drawing the blockout", done, len(self))
+        return scene_spec(self.stage.scene, most, progress.warn)
+
+
+def scene_spec(
+    scene: Scene, seen: Mapping[Color, int] | None = None, warn: Callable[[str], None] = lambda _: None
+) -> Spec:
+    """`seen` is the most proxies of each colour in one frame; by default, the number of entities of that colour.
+
+    A subject that is never seen is left out, as the model would invent it. A subject's own `many` is kept.
+    """
+    seen = Counter(entity.color for entity in scene.entities) if seen is None else seen
+    subjects: list[Subject] = [
+        subject if "many" in subject.model_fields_set else subject.model_copy(update={"many": count > 1})
+        for subject in scene.subjects
+        if (count := seen.get(subject.color, 0))
+    ]
+    for color in sorted(set(seen) - {subject.color for subject in subjects}):
+        warn(f'The scene shows {color} proxies, and has no subject of that colour. Add one to its "subjects".')
+    optional = scene.model_dump(include={"sound", "style"}, exclude_none=True)
+    return Spec(shape=scene.shape, setting=scene.setting, subjects=subjects, **optional)

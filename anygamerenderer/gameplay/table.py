@@ -1,0 +1,75 @@
+"""Many solids as arrays, so that thousands cost no more Python than one."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..prompt.spec import Shape
+from ..video.proxy_map import COLOURS
+from .scene import Point, Solid, axes
+
+Floats = NDArray[np.float64]
+
+SHAPES: tuple[Shape, ...] = get_args(Shape)
+BOX, WIRE, CYLINDER, SPHERE = (SHAPES.index(shape) for shape in ("box", "wire", "cylinder", "sphere"))
+
+_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+_EDGES = np.array([middle for middle in itertools.product((-1.0, 0.0, 1.0), repeat=3) if middle.count(0) == 1])
+
+
+@dataclass(frozen=True)
+class Table:
+    shape: NDArray[np.int64]
+    """An index into SHAPES."""
+    centre: Floats
+    half: Floats
+    turn: Floats
+    """[n, 3, 3]: each one's own axes, as columns."""
+    colour: NDArray[np.int64]
+    """0 for grey, or else 1 + its index in COLOURS."""
+    owner: NDArray[np.int64]
+    """Its index among the solids whose pixels are counted, or −1."""
+
+    @classmethod
+    def of(cls, solids: Iterable[Solid], counted: bool = False) -> "Table":
+        rows = [
+            (SHAPES.index(s.shape), COLOURS.index(s.color) + 1 if s.color else 0, s.yaw, *s.base, *s.size)
+            for s in solids
+        ]
+        data = np.array(rows, np.float64).reshape(-1, 9)
+        turn, half = axes(data[:, 2]), data[:, 6:] / 2
+        owner = np.arange(len(data)) if counted else np.full(len(data), -1)
+        shape, colour = data[:, :2].astype(np.int64).T
+        return cls(shape, data[:, 3:6] + half * [0, 1, 0], half, turn, colour, owner)
+
+    @classmethod
+    def joined(cls, tables: Iterable["Table"]) -> "Table":
+        parts = list(tables) or [cls.of([])]
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def __len__(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, which: Any) -> "Table":
+        return Table(*(getattr(self, field.name)[which] for field in fields(self)))
+
+    def corners(self) -> Floats:
+        """[n, 8, 3]: of the box around each."""
+        return self.centre[:, None] + (_CORNERS * self.half[:, None]) @ self.turn.transpose(0, 2, 1)
+
+    def clearance(self, place: Point) -> Floats:
+        """Seen from above, how far `place` is outside the circle around each."""
+        return np.hypot(*(self.centre - place)[:, ::2].T) - np.hypot(*self.half[:, ::2].T)
+
+    def with_wires_as_beams(self, width: Floats) -> "Table":
+        """Each wire box becomes its twelve edges, `width` thick."""
+        wires = np.flatnonzero(self.shape == WIRE).repeat(len(_EDGES))
+        beams, edge = self[wires], np.tile(_EDGES, (len(wires) // len(_EDGES), 1))
+        thin = np.minimum(width[wires, None] / 2, beams.half)
+        centre = beams.centre + np.einsum("nij,nj->ni", beams.turn, edge * (beams.half - thin))
+        beams = replace(beams, shape=np.full(len(wires), BOX), centre=centre, half=np.where(edge, thin, beams.half))
+        return Table.joined([self[self.shape != WIRE], beams])
