@@ -1,3 +1,155 @@
-from comfy_api.latest import io
+"""Entity-level scores for a render."""
 
-NODES: list[type[io.ComfyNode]] = []
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any
+
+import comfy.model_management
+import folder_paths
+import numpy as np
+import torch
+from comfy_api.latest import InputImpl, io, ui
+
+from ..anygamerenderer.entities.detections import Finder, GivenBoxes, as_bounding_boxes, parse_detections
+from ..anygamerenderer.entities.detector_choice import DEFAULT_DETECTOR, download_detector, is_hub_id
+from ..anygamerenderer.errors import InputError
+from ..anygamerenderer.progress import Progress
+from ..anygamerenderer.video.blockout import Blockout
+from .inputs import CATEGORY
+from .progress import NodeProgress
+from .videos import BlockoutVideo, plan_video, temp_video
+
+_MODELS = "detection"
+_DETECTOR_BYTES = 4 * 2**30  # an estimate, for the weights and one batch
+
+
+def _detector_folder(name: str) -> Path | None:
+    """Only within ComfyUI's own folders. None for a hub id."""
+    relative = PurePath(name.replace("\\", "/"))
+    if relative.parts and not relative.anchor and ".." not in relative.parts:
+        folders = (Path(root, relative) for root in folder_paths.get_folder_paths(_MODELS))
+        if folder := next(filter(Path.is_dir, folders), None):
+            return folder
+    if not is_hub_id(name):
+        raise InputError(
+            f'detector "{name}" is not the name of a folder in models/{_MODELS}, or a hub id such as '
+            f"{DEFAULT_DETECTOR}."
+        )
+    return None
+
+
+def _open_detector(name: str, threshold: float, progress: Progress) -> Finder:
+    progress.update("Loading the detector", 0, 1)
+    folder = _detector_folder(name) or download_detector(name)
+
+    from ..anygamerenderer.entities.detector import Detector
+
+    device = comfy.model_management.get_torch_device()
+    detector = Detector(folder, name, threshold or None, device)
+    comfy.model_management.free_memory(_DETECTOR_BYTES, device)
+    return detector
+
+
+def _in_own_pixels(video: Any) -> Blockout:
+    """As the nodes that give boxes see it."""
+    if isinstance(video, BlockoutVideo):
+        return video.blockout
+    planned = plan_video(video)
+    return replace(planned, size=planned.source.size)
+
+
+class AGRScore(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="AGRScore",
+            display_name="Score (AGR)",
+            category=CATEGORY,
+            description="Tells whether a render kept each entity of its blockout, in the right place at the right time.",
+            inputs=[
+                io.Video.Input("blockout", tooltip="The one that the sampler got."),
+                io.Video.Input("render", tooltip="Its render, of any size and the same length."),
+                io.String.Input(
+                    "spec",
+                    force_input=True,
+                    tooltip="The spec's JSON, or the caption. Only a spec can give a subject's own detect phrase.",
+                ),
+                io.String.Input(
+                    "detector",
+                    default=DEFAULT_DETECTOR,
+                    tooltip=f"OWLv2 or OWL-ViT: a hub id, which is downloaded once, or a folder in models/{_MODELS}.",
+                ),
+                io.Float.Input(
+                    "threshold",
+                    default=0.0,
+                    min=0.0,
+                    max=1.0,
+                    step=0.01,
+                    tooltip="The detector's least confidence. 0 is 0.2 for OWLv2, and 0.1 for OWL-ViT.",
+                ),
+                io.BoundingBox.Input(
+                    "boxes",
+                    optional=True,
+                    force_input=True,
+                    tooltip="Boxes for every frame of the render, from SAM3 or RT-DETR, in place of the detector.",
+                ),
+            ],
+            outputs=[
+                io.Video.Output(display_name="overlay", tooltip="Green is matched, red missed and yellow invented."),
+                io.Image.Output(display_name="timeline", tooltip="How each entity fared in each frame."),
+                io.String.Output(display_name="table", tooltip="The scores, and where each entity went wrong."),
+                io.String.Output(display_name="json", tooltip="Every score: overall, by subject and by entity."),
+                io.Float.Output(display_name="overall", tooltip="The scores' mean, from 0 to 1. Higher is better."),
+                io.BoundingBox.Output(display_name="boxes", tooltip="What was detected in each frame."),
+            ],
+            hidden=[io.Hidden.unique_id],
+            is_output_node=True,
+        )
+
+    @classmethod
+    def validate_inputs(cls, detector: str | None) -> bool | str:
+        """On queueing, so that a mistyped name does not wait for the render."""
+        try:
+            if detector and detector.strip():
+                _detector_folder(detector.strip())
+        except InputError as error:
+            return str(error)
+        return True
+
+    @classmethod
+    def execute(
+        cls, blockout: Any, render: Any, spec: str, detector: str, threshold: float, boxes: Any = None
+    ) -> io.NodeOutput:
+        from ..anygamerenderer.entities.overlay import write_overlay
+        from ..anygamerenderer.entities.phrases import subjects_of
+        from ..anygamerenderer.entities.scoring import check_lengths, score_render, tracking_size
+        from ..anygamerenderer.entities.table import as_table, percent
+        from ..anygamerenderer.entities.timeline import draw_timeline
+
+        with NodeProgress(cls.hidden.unique_id) as progress:
+            subjects = subjects_of(spec, warn=progress.warn)
+            before, after = _in_own_pixels(blockout), _in_own_pixels(render)
+            if not isinstance(blockout, BlockoutVideo):
+                before = replace(before, size=tracking_size(before.source))
+            check_lengths(before, after)
+            if boxes is None:
+                finder = _open_detector(detector.strip() or DEFAULT_DETECTOR, threshold, progress)
+            else:
+                finder = GivenBoxes("boxes", parse_detections(boxes, "boxes"))
+            card = score_render(before, after, subjects, finder, progress)
+            write_overlay(card, after, path := temp_video("overlay"), progress)
+            progress.note(f"Overall {percent(card.overall)}. Alignment: {card.alignment}.")
+        timeline = torch.from_numpy(np.array(draw_timeline(card)))[None] / 255
+        report = card.to_json()
+        return io.NodeOutput(
+            InputImpl.VideoFromFile(str(path)),
+            timeline,
+            as_table(card),
+            report,
+            card.overall,
+            as_bounding_boxes(card.detections),
+            ui={**ui.PreviewImage(timeline).as_dict(), **progress.ui, "score": [report]},
+        )
+
+
+NODES: list[type[io.ComfyNode]] = [AGRScore]

@@ -1,5 +1,88 @@
-from typer import Typer
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from ..entities.detections import detections_json, read_detections
+from ..entities.detector_choice import DEFAULT_DETECTOR, open_detector
+from ..errors import InputError
+from ..files import check_output, write_bytes, write_text
+from ..geometry import FPS
+from ..video.blockout import open_source
+from ..video.canvas import Fit
+from ..video.write import check_video_output
+from .console import ConsoleProgress, emit
+from .options import Rate
+
+Detector = Annotated[
+    str, Option(metavar="HUB_ID|FOLDER", envvar="AGR_DETECTOR", help="The OWLv2 or OWL-ViT that finds the subjects.")
+]
+Threshold = Annotated[
+    float | None, Option(help="The detector's least confidence: by default 0.2 for OWLv2, and 0.1 for OWL-ViT.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def score(
+    blockout: Annotated[Path, Argument(help="The recording that was rendered: a video, or a folder of pictures.")],
+    render: Annotated[Path, Argument(help="Its render, of any size and the same length.")],
+    spec: Annotated[Path, Argument(help="The spec's JSON file, or the caption.")],
+    detections: Annotated[
+        Path | None, Option(metavar="FILE.json", help="Boxes for each frame, in place of the detector.")
+    ] = None,
+    overlay: Annotated[
+        Path | None, Option(metavar="OUT.mp4", help="Write the render with matched, missed and invented entities.")
+    ] = None,
+    timeline: Annotated[
+        Path | None, Option(metavar="OUT.png", help="Write a picture of how each entity fared in each frame.")
+    ] = None,
+    save_detections: Annotated[
+        Path | None, Option(metavar="OUT.json", help="Write the detector's boxes, for --detections.")
+    ] = None,
+    entities: Annotated[bool, Option("--entities", help="List every entity's scores in the table.")] = False,
+    as_json: AsJson = False,
+    detector: Detector = DEFAULT_DETECTOR,
+    threshold: Threshold = None,
+    start: Annotated[float, Option(help="Seconds of the blockout that the render skipped.")] = 0,
+    duration: Annotated[float, Option(help="Seconds of the blockout that were rendered; 0 runs to the end.")] = 0,
+    fit: Annotated[Fit, Option(help="How the blockout met a render of another shape.")] = "stretch",
+    fps: Rate = FPS,
+) -> None:
+    """Tell whether a render kept each entity of its blockout, in the right place at the right time."""
+    from ..entities.overlay import write_overlay
+    from ..entities.phrases import load_subjects
+    from ..entities.scoring import as_recorded, check_lengths, plan_for_score, score_render
+    from ..entities.table import as_table
+    from ..entities.timeline import timeline_png
+
+    inputs = [blockout, render, spec, *filter(None, [detections])]
+    if overlay:
+        check_video_output(overlay, inputs)
+    for path, suffix in ((timeline, ".png"), (save_detections, ".json")):
+        if path:
+            check_output(path, inputs)
+            if path.suffix.lower() != suffix:
+                raise InputError(f"{path}: this output is a {suffix[1:].upper()} file. End its name with {suffix}.")
+    if detections and threshold is not None:
+        raise InputError("--threshold is the detector's, and every box in --detections counts. Give one of the two.")
+    with ConsoleProgress() as progress:
+        subjects = load_subjects(spec, progress.warn)
+        source = open_source(blockout, fps)
+        after = as_recorded(open_source(render))
+        before = plan_for_score(source, after, start, duration, fit)
+        check_lengths(before, after)
+        if not detections:
+            progress.update("Loading the detector", 0, 1)
+        finder = read_detections(detections) if detections else open_detector(detector, threshold)
+        card = score_render(before, after, subjects, finder, progress)
+        if save_detections:
+            write_text(save_detections, detections_json(card.detections))
+        if timeline:
+            write_bytes(timeline, timeline_png(card))
+        if overlay:
+            write_overlay(card, after, overlay, progress)
+    emit(card.to_json() if as_json else as_table(card, entities))
 
 
 def register(app: Typer) -> None:
-    """Add this file's commands."""
+    app.command()(score)

@@ -1,0 +1,98 @@
+"""Rendering several seeds, and keeping the one that best holds its entities."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..entities.detections import Finder
+from ..entities.detector_choice import DEFAULT_DETECTOR, open_detector
+from ..entities.proxy_tracks import track_proxies
+from ..entities.scorecard import Scorecard
+from ..entities.scoring import as_recorded, check_scorable, score_render
+from ..entities.table import HEADINGS, columns, percent, shares
+from ..errors import AGRError, InputError, RenderError
+from ..files import appear_whole, check_output, write_text
+from ..progress import Progress
+from ..prompt.spec import Subject
+from ..render.settings import MAX_SEED
+from ..video.blockout import Blockout, open_source
+from ..video.write import check_video_output
+
+TAKES_VERSION = 1
+MAX_TAKES = 1000
+
+
+@dataclass(frozen=True)
+class ScoredTake:
+    seed: int
+    path: Path
+    card: Scorecard
+
+
+def take_paths(output: Path, seed: int, count: int) -> dict[int, Path]:
+    if not 1 <= count <= MAX_TAKES:
+        raise InputError(f"takes is {count}. Give 1 to {MAX_TAKES}.")
+    if seed + count - 1 > MAX_SEED:
+        raise InputError(f"{count} takes from seed {seed} would pass the last seed, {MAX_SEED}. Start lower.")
+    return {each: output.with_suffix(f".seed{each}{output.suffix}") for each in range(seed, seed + count)}
+
+
+def render_takes(
+    render_seed: Callable[[int, Path], object],
+    blockout: Blockout,
+    subjects: Sequence[Subject],
+    output: Path,
+    seed: int,
+    count: int,
+    progress: Progress,
+    detector: str | Finder = DEFAULT_DETECTOR,
+    inputs: Iterable[Path] = (),
+) -> list[ScoredTake]:
+    """Render `count` seeds from `seed` on, beside `output`, which becomes a copy of the best. Gives them best first.
+
+    `render_seed` writes one take. If it keeps one engine, or one server, the reference is encoded once.
+    """
+    inputs, ranking_path = list(inputs), output.with_suffix(".takes.json")
+    check_video_output(output, inputs)
+    paths = take_paths(output, seed, count)
+    for path in (*paths.values(), ranking_path):
+        check_output(path, inputs)
+    check_scorable(blockout)
+    finder = open_detector(detector, None) if isinstance(detector, str) else detector
+    proxies = track_proxies(blockout, progress)
+
+    # All are rendered first, so that the detector never takes the GPU from the model between two takes.
+    for number, (each, path) in enumerate(paths.items(), 1):
+        progress.note(f"Take {number} of {count}: seed {each}")
+        render_seed(each, path)
+    takes = []
+    for each, path in paths.items():
+        progress.note(f"Scoring {path}")
+        try:
+            card = score_render(blockout, as_recorded(open_source(path)), subjects, finder, progress, proxies)
+        except AGRError as error:
+            raise RenderError(f"{error}\nEvery take was rendered, and is kept beside {path}.") from error
+        takes.append(ScoredTake(each, path, card))
+    takes.sort(key=_merit, reverse=True)
+
+    write_text(ranking_path, _ranking_json(takes) + "\n")
+    with appear_whole(output) as scratch:  # last, because a batch takes it to mean that the job is done
+        shutil.copyfile(takes[0].path, scratch)
+    rows = [[take.path.name, percent(take.card.overall), *shares(take.card.scores)] for take in takes]
+    progress.note(columns([["Take", "overall", *HEADINGS.values()], *rows], "<" + ">" * 8))
+    if count > 1 and takes[0].card.overall == takes[-1].card.overall:
+        progress.warn("Every take has the same scores, so only their alignment chose among them. Look at them all.")
+    progress.note(f"The best take is seed {takes[0].seed}, which is now also {output}.")
+    return takes
+
+
+def _merit(take: ScoredTake) -> tuple[float, bool, float]:
+    alignment = take.card.alignment
+    return take.card.overall, alignment.offset == 0, alignment.agreement or 0
+
+
+def _ranking_json(takes: Sequence[ScoredTake]) -> str:
+    rows = [{"seed": take.seed, "file": take.path.name, "score": take.card.as_dict()} for take in takes]
+    return json.dumps({"version": TAKES_VERSION, "best_seed": takes[0].seed, "takes": rows}, indent=2)
