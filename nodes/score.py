@@ -65,7 +65,7 @@ class AGRScore(io.ComfyNode):
             node_id="AGRScore",
             display_name="Score (AGR)",
             category=CATEGORY,
-            description="Tells whether a render kept each entity of its blockout, in the right place at the right time.",
+            description="Tells whether a render has each entity of its blockout in the right place at the right time.",
             inputs=[
                 io.Video.Input("blockout", tooltip="The one that the sampler got."),
                 io.Video.Input("render", tooltip="Its render, of any size and the same length."),

@@ -59,26 +59,29 @@ def _head(text: str) -> list[str]:
     tokens = re.findall(r"\w+(?:['’.-]\w+)*|[,;.—–-]", text)
     words: list[str] = []
     for token, following in zip(tokens, [*tokens[1:], ""][: len(tokens)], strict=True):
-        opens = following in _ARTICLES | _LINKS
         if not words and (token in _ARTICLES or token in ("own", "of") or not token[0].isalnum()):
             continue
         if token.endswith(("'s", "’s")) or (token == "of" and words[-1] in _GROUPS):
             words = []
         elif token in (",", "and"):  # between adjectives, or else after the noun
-            if opens or following in _VERBS or not _describes(words[-1] if words else ""):
+            if following in _ARTICLES | _LINKS | _VERBS or not _describes(words[-1] if words else ""):
                 break
             words += [token] * (token == "and")
-        elif not words:
-            words.append(token)
-        elif token in _LINKS | _ARTICLES or not token[0].isalnum():
-            break
-        elif token in _VERBS and (opens or not _describes(words[-1]) or token.endswith("ing")):
-            break
-        elif _is_participle(token) and (opens or not following[:1].isalnum()) and words[-1] not in _ADJECTIVES:
+        elif words and _follows_noun(words[-1], token, following):
             break
         else:
             words.append(token)
     return words
+
+
+def _follows_noun(previous: str, token: str, following: str) -> bool:
+    """Whether `token` begins what is said of the noun: "a guard | standing by a gate", and not "a racing kart"."""
+    opens = following in _ARTICLES | _LINKS
+    if token in _VERBS:
+        return opens or not _describes(previous) or token.endswith("ing")
+    if _is_participle(token):
+        return (opens or not following[:1].isalnum() or following in ("or", "and")) and previous not in _ADJECTIVES
+    return token in _LINKS | _ARTICLES or not token[0].isalnum()
 
 
 def _describes(word: str) -> bool:

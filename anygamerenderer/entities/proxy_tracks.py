@@ -1,18 +1,15 @@
 """Following each proxy through a blockout, with no labels."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from ..progress import Progress
 from ..video.blockout import Blockout
 from ..video.canvas import Size
 from ..video.proxy_map import COLOURS
 from .backdrop import find_backdrop
-from .boxes import Boxes, areas, as_boxes, overlaps, sides
+from .boxes import as_boxes
 from .proxies import Blob, find_proxies
-from .tracks import Linker, Track
+from .tracks import Track
 
 
 def track_proxies(blockout: Blockout, progress: Progress) -> list[Track]:
@@ -27,6 +24,7 @@ def track_proxies(blockout: Blockout, progress: Progress) -> list[Track]:
 
 def track_blobs(frames: Sequence[Sequence[Blob]], size: Size) -> list[Track]:
     from .tracks import link
+
     tracks = []
     for colour in COLOURS:
         own = [as_boxes([b.box for b in blobs if b.color == colour]) for blobs in frames]

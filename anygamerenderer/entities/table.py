@@ -26,7 +26,12 @@ def shares(scores: Scores) -> list[str]:
 
 def as_table(card: Scorecard, every_entity: bool = False) -> str:
     totals = [
-        (name, percent(tally.share), "higher" if name in HIGHER_IS_BETTER else "lower", f"{tally.count} of {tally.cases}")
+        (
+            name,
+            percent(tally.share),
+            "higher" if name in HIGHER_IS_BETTER else "lower",
+            f"{tally.count} of {tally.cases}",
+        )
         for name, tally in card.scores.items()
     ]
     rows = [(*row, meaning) for row, meaning in zip(totals, SCORES.values(), strict=True)]
