@@ -1,15 +1,37 @@
-"""Following each proxy through a blockout, with no labels."""
+"""Following each proxy through a blockout, with no labels.
 
-from collections.abc import Sequence
+One frame cannot always tell one proxy that a pillar cuts from two, and never tells two that touch from one. The frames
+around it can.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
 
 from ..progress import Progress
 from ..video.blockout import Blockout
-from ..video.canvas import Size
-from ..video.proxy_map import COLOURS
-from .backdrop import find_backdrop
-from .boxes import as_boxes
-from .proxies import Blob, find_proxies
-from .tracks import Track
+from ..video.canvas import Frame, Size
+from .backdrop import Backdrop, find_backdrop
+from .boxes import Boxes, areas, as_boxes, overlaps, sides
+from .proxies import find_proxies
+from .runs import components
+from .tracks import Linker, Track
+
+SETTLED = 4
+"""Frames for which a proxy must have been seen before it is looked for within another's blob."""
+INSIDE, HIDDEN = 0.6, 0.9
+
+
+class Piece(NamedTuple):
+    """Connected pixels of one colour."""
+
+    colour: str
+    box: tuple[int, int, int, int]
+    blob: int
+    """Pieces that share it look, in this frame, like parts of one proxy."""
 
 
 def track_proxies(blockout: Blockout, progress: Progress) -> list[Track]:
@@ -17,17 +39,94 @@ def track_proxies(blockout: Blockout, progress: Progress) -> list[Track]:
     backdrop = find_backdrop(blockout, progress)
     frames = []
     for frame in blockout.frames():
-        frames.append(find_proxies(frame, backdrop).blobs)
+        frames.append(pieces_in(frame, backdrop))
         progress.update("Tracking the proxies", len(frames), blockout.frame_count)
-    return track_blobs(frames, blockout.size)
+    return track_pieces(frames, blockout.size)
 
 
-def track_blobs(frames: Sequence[Sequence[Blob]], size: Size) -> list[Track]:
-    from .tracks import link
+def pieces_in(frame: Frame, backdrop: Backdrop) -> list[Piece]:
+    blobs = find_proxies(frame, backdrop).blobs
+    pieces = [Piece(blob.color, blob.box, index) for index, blob in enumerate(blobs) if blob.pieces == 1]
+    if cut := [(index, blob) for index, blob in enumerate(blobs) if blob.pieces > 1]:
+        whole, outlines = {piece.box for piece in pieces}, as_boxes([blob.box for _, blob in cut])
+        for part in find_proxies(frame, backdrop, join=False).blobs:
+            if part.box not in whole:
+                index, blob = cut[
+                    (overlaps(as_boxes(part.box), outlines)[0] + [b.color == part.color for _, b in cut]).argmax()
+                ]
+                pieces.append(Piece(blob.color, part.box, index))
+    return pieces
 
+
+def track_pieces(frames: Sequence[Sequence[Piece]], size: Size) -> list[Track]:
     tracks = []
-    for colour in COLOURS:
-        own = [as_boxes([b.box for b in blobs if b.color == colour]) for blobs in frames]
-        if any(map(len, own)):
-            tracks += link(((boxes, [colour] * len(boxes)) for boxes in own), size)
-    return sorted(tracks, key=lambda track: (track.frames[0], *track.boxes[0]))
+    for colour in {piece.colour for pieces in frames for piece in pieces}:
+        boxes = _joined([[piece for piece in pieces if piece.colour == colour] for pieces in frames], size)
+        # Backwards first, for those that touch from the moment they appear.
+        boxes = _untangled(reversed(boxes), colour, Linker(size))
+        _untangled(reversed(boxes), colour, linker := Linker(size))
+        tracks += linker.tracks()
+    return sorted(tracks, key=lambda track: (track.frames[0], *track.boxes[0], track.label))
+
+
+def _joined(frames: Sequence[Sequence[Piece]], size: Size) -> list[Boxes]:
+    """Two pieces are one proxy if they look so in at least half of the frames that show both."""
+    boxes = [as_boxes([piece.box for piece in pieces]) for pieces in frames]
+    if all(len({piece.blob for piece in pieces}) == len(pieces) for pieces in frames):
+        return boxes
+    linker = Linker(size)
+    numbers = [linker.add(some, [""] * len(some)).tolist() for some in boxes]
+    votes: Counter[tuple[int, int]] = Counter()
+    for pieces, own in zip(frames, numbers, strict=True):
+        blobs = defaultdict(list)
+        for piece, number in zip(pieces, own, strict=True):
+            blobs[piece.blob].append(number)
+        votes.update(pair for members in blobs.values() for pair in combinations(sorted(members), 2))
+    tracks, joins = linker.tracks(), defaultdict(list)
+    for pair, count in votes.items():
+        both = np.intersect1d(*(tracks[number].frames for number in pair), assume_unique=True)
+        if 2 * count >= len(both):
+            for frame in both.tolist():
+                joins[frame].append([numbers[frame].index(number) for number in pair])
+    for frame, pairs in joins.items():
+        whole = components(len(boxes[frame]), *np.transpose(pairs))
+        boxes[frame] = as_boxes([_around(boxes[frame][whole == one]) for one in np.unique(whole)])
+    return boxes
+
+
+def _untangled(frames: Iterable[Boxes], colour: str, linker: Linker) -> list[Boxes]:
+    """Where several tracks run into one blob, each gets its own part of it."""
+    result = []
+    for boxes in frames:
+        expected, missed, lengths = linker.expected()
+        rows, columns = linker.pairs(boxes, [colour] * len(boxes), leap=False)
+        lost = np.setdiff1d(np.flatnonzero((missed == 0) & (lengths >= SETTLED)), rows)
+        if len(lost) and len(boxes):
+            inside = overlaps(expected[lost], boxes) / areas(expected[lost])[:, None]
+            hosts = np.where(inside.max(1) >= INSIDE, inside.argmax(1), -1)
+            shared = np.unique(hosts[hosts >= 0])
+            parts = [
+                _parts(boxes[host], expected[np.r_[rows[columns == host], lost[hosts == host]]]) for host in shared
+            ]
+            boxes = np.concatenate([np.delete(boxes, shared, 0), *parts])
+        linker.add(boxes, [colour] * len(boxes))
+        result.append(boxes)
+    return result
+
+
+def _parts(blob: Boxes, expected: Boxes) -> Boxes:
+    """The expected boxes keep their sizes, and slide until together they span the blob."""
+    whole, size = _around(expected), sides(expected)
+    room = sides(whole) - size
+    place = np.divide(expected[:, :2] - whole[:2], room, out=np.zeros_like(room), where=room > 1e-6)
+    size = np.where(room > 1e-6, np.minimum(size, sides(blob)), sides(blob))
+    corner = blob[:2] + place * (sides(blob) - size)
+    parts = np.hstack([corner, corner + size])
+    order = np.argsort(-areas(parts), kind="stable")
+    covered = np.tril(overlaps(parts[order], parts[order]), -1).max(1) / areas(parts[order])
+    visible = parts[order[covered < HIDDEN]]
+    return visible if len(visible) > 1 else blob[None]
+
+
+def _around(boxes: Boxes) -> Boxes:
+    return np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])

@@ -44,12 +44,16 @@ class Linker:
         elapsed = self._frame - last
         return self._boxes + np.tile(self._speeds, 2) * elapsed[:, None], elapsed - 1, lengths
 
-    def pairs(self, boxes: Boxes, labels: Sequence[str]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    def pairs(
+        self, boxes: Boxes, labels: Sequence[str], leap: bool = True
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """Which rows of `expected` go on as which of `boxes`."""
         expected, missed, _ = self.expected()
         known = np.array([self._sightings[number][-1][2] for number in self._numbers], str)
         weights = 0.9 ** missed[:, None] * np.where(known[:, None] == np.array(labels, str), 1, 0.8)
         rows, columns = best_pairs(weights * _closeness(expected, boxes, _NEAR * self._side))
+        if not leap:
+            return rows, columns
         # What is left may have leapt: a fast newcomer has no speed yet, and a camera starts to turn at once.
         lost = np.setdiff1d(np.flatnonzero(missed == 0), rows)
         new = np.setdiff1d(np.arange(len(boxes)), columns)
@@ -58,8 +62,8 @@ class Linker:
         leapt, landed = best_pairs(alike * _closeness(expected[lost], boxes[new], _FAR * self._side))
         return np.concatenate([rows, lost[leapt]]), np.concatenate([columns, new[landed]])
 
-    def add(self, boxes: Boxes, labels: Sequence[str]) -> None:
-        """The next frame. Every box must have an area."""
+    def add(self, boxes: Boxes, labels: Sequence[str]) -> NDArray[np.intp]:
+        """The next frame, whose every box must have an area. Gives each box's index in `tracks`."""
         _, missed, lengths = self.expected()
         rows, columns = self.pairs(boxes, labels)
         moved = (centres(boxes[columns]) - centres(self._boxes[rows])) / (missed[rows, None] + 1)
@@ -71,11 +75,14 @@ class Linker:
         going_on = missed < MAX_GAP
         going_on[rows] = True
         new = np.setdiff1d(np.arange(len(boxes)), columns)
-        self._numbers = np.concatenate([self._numbers[going_on], len(self._sightings) + np.arange(len(new))])
+        numbers = np.empty(len(boxes), np.intp)
+        numbers[columns], numbers[new] = self._numbers[rows], len(self._sightings) + np.arange(len(new))
+        self._numbers = np.concatenate([self._numbers[going_on], numbers[new]])
         self._boxes = np.concatenate([self._boxes[going_on], boxes[new]])
         self._speeds = np.concatenate([self._speeds[going_on], np.zeros((len(new), 2))])
         self._sightings += [[(self._frame, boxes[column], labels[column])] for column in new]
         self._frame += 1
+        return numbers
 
     def tracks(self) -> list[Track]:
         """Of every length, in the order of their first frames."""
