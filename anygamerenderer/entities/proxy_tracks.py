@@ -23,6 +23,8 @@ from .tracks import Linker, Track
 SETTLED = 4
 """Frames for which a proxy must have been seen before it is looked for within another's blob."""
 INSIDE, HIDDEN = 0.6, 0.9
+"""Shares of its expected box: within a blob, for it to be there; and within a larger proxy's, for it to be unseen."""
+_TOUCH = 2  # pixels over which compression joins two proxies
 
 
 class Piece(NamedTuple):
@@ -47,14 +49,13 @@ def track_proxies(blockout: Blockout, progress: Progress) -> list[Track]:
 def pieces_in(frame: Frame, backdrop: Backdrop) -> list[Piece]:
     blobs = find_proxies(frame, backdrop).blobs
     pieces = [Piece(blob.color, blob.box, index) for index, blob in enumerate(blobs) if blob.pieces == 1]
-    if cut := [(index, blob) for index, blob in enumerate(blobs) if blob.pieces > 1]:
-        whole, outlines = {piece.box for piece in pieces}, as_boxes([blob.box for _, blob in cut])
+    if cut := [index for index, blob in enumerate(blobs) if blob.pieces > 1]:
+        whole, outlines = {piece.box for piece in pieces}, as_boxes([blobs[index].box for index in cut])
         for part in find_proxies(frame, backdrop, join=False).blobs:
             if part.box not in whole:
-                index, blob = cut[
-                    (overlaps(as_boxes(part.box), outlines)[0] + [b.color == part.color for _, b in cut]).argmax()
-                ]
-                pieces.append(Piece(blob.color, part.box, index))
+                alike = [blobs[index].color == part.color for index in cut]
+                index = cut[np.argmax(overlaps(as_boxes(part.box), outlines)[0] + alike)]
+                pieces.append(Piece(blobs[index].color, part.box, index))
     return pieces
 
 
@@ -84,7 +85,7 @@ def _joined(frames: Sequence[Sequence[Piece]], size: Size) -> list[Boxes]:
         votes.update(pair for members in blobs.values() for pair in combinations(sorted(members), 2))
     tracks, joins = linker.tracks(), defaultdict(list)
     for pair, count in votes.items():
-        both = np.intersect1d(*(tracks[number].frames for number in pair), assume_unique=True)
+        both = np.intersect1d(tracks[pair[0]].frames, tracks[pair[1]].frames, assume_unique=True)
         if 2 * count >= len(both):
             for frame in both.tolist():
                 joins[frame].append([numbers[frame].index(number) for number in pair])
@@ -116,6 +117,11 @@ def _untangled(frames: Iterable[Boxes], colour: str, linker: Linker) -> list[Box
 
 def _parts(blob: Boxes, expected: Boxes) -> Boxes:
     """The expected boxes keep their sizes, and slide until together they span the blob."""
+    # Boxes that were not about to touch have been joined by an occluder's going: they are one proxy.
+    reach = _TOUCH + np.tile(sides(expected), 2) / 8
+    expected = expected[(overlaps(expected + reach * [-1, -1, 1, 1], expected) > 0).sum(1) > 1]
+    if len(expected) < 2:
+        return blob[None]
     whole, size = _around(expected), sides(expected)
     room = sides(whole) - size
     place = np.divide(expected[:, :2] - whole[:2], room, out=np.zeros_like(room), where=room > 1e-6)

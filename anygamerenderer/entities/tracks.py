@@ -35,7 +35,7 @@ class Linker:
         self._frame = 0
         # A row for each track that may still go on.
         self._numbers = np.zeros(0, np.intp)
-        self._boxes, self._speeds = as_boxes([]), np.zeros((0, 2))
+        self._boxes, self._speeds, self._fullest = as_boxes([]), np.zeros((0, 2)), np.zeros((0, 2))
 
     def expected(self) -> tuple[Boxes, NDArray[np.intp], NDArray[np.intp]]:
         """For each such track: where it should be in the next frame, frames missed just before, and its length."""
@@ -54,12 +54,13 @@ class Linker:
         rows, columns = best_pairs(weights * _closeness(expected, boxes, _NEAR * self._side))
         if not leap:
             return rows, columns
-        # What is left may have leapt: a fast newcomer has no speed yet, and a camera starts to turn at once.
-        lost = np.setdiff1d(np.flatnonzero(missed == 0), rows)
-        new = np.setdiff1d(np.arange(len(boxes)), columns)
-        ratios = sides(expected[lost])[:, None] / sides(boxes[new])
-        alike = (np.abs(np.log2(ratios)) < 1).all(2)
-        leapt, landed = best_pairs(alike * _closeness(expected[lost], boxes[new], _FAR * self._side))
+        # What is left may have leapt: a fast newcomer has no speed yet, a camera starts to turn at once, and what
+        # has dwindled behind a pillar comes out on its other side, as tall as it was.
+        lost, new = np.setdiff1d(np.arange(len(expected)), rows), np.setdiff1d(np.arange(len(boxes)), columns)
+        alike = np.abs(np.log2(sides(expected[lost])[:, None] / sides(boxes[new]))) < 1
+        dwindled = (2 * sides(expected[lost]) < self._fullest[lost])[:, None]
+        possible = (alike.all(2) & (missed[lost, None] == 0)) | (dwindled & alike[..., ::-1]).any(2)
+        leapt, landed = best_pairs(possible * _closeness(expected[lost], boxes[new], _FAR * self._side))
         return np.concatenate([rows, lost[leapt]]), np.concatenate([columns, new[landed]])
 
     def add(self, boxes: Boxes, labels: Sequence[str]) -> NDArray[np.intp]:
@@ -69,6 +70,7 @@ class Linker:
         moved = (centres(boxes[columns]) - centres(self._boxes[rows])) / (missed[rows, None] + 1)
         self._speeds[rows] += np.where(lengths[rows, None] == 1, 1, 0.5) * (moved - self._speeds[rows])
         self._boxes[rows] = boxes[columns]
+        self._fullest[rows] = np.maximum(sides(boxes[columns]), 0.97 * self._fullest[rows])
         for row, column in zip(rows, columns, strict=True):
             self._sightings[self._numbers[row]].append((self._frame, boxes[column], labels[column]))
 
@@ -80,6 +82,7 @@ class Linker:
         self._numbers = np.concatenate([self._numbers[going_on], numbers[new]])
         self._boxes = np.concatenate([self._boxes[going_on], boxes[new]])
         self._speeds = np.concatenate([self._speeds[going_on], np.zeros((len(new), 2))])
+        self._fullest = np.concatenate([self._fullest[going_on], sides(boxes[new])])
         self._sightings += [[(self._frame, boxes[column], labels[column])] for column in new]
         self._frame += 1
         return numbers
