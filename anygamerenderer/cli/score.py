@@ -9,18 +9,13 @@ from ..errors import InputError
 from ..files import check_output, write_bytes, write_text
 from ..geometry import FPS
 from ..video.blockout import open_source
-from ..video.canvas import Fit
 from ..video.write import check_video_output
+from .bench import bench
+from .bench_scores import scores, suite
+from .bench_tracking import matching, tracking
 from .console import ConsoleProgress, emit
 from .options import Rate
-
-Detector = Annotated[
-    str, Option(metavar="HUB_ID|FOLDER", envvar="AGR_DETECTOR", help="The OWLv2 or OWL-ViT that finds the subjects.")
-]
-Threshold = Annotated[
-    float | None, Option(help="The detector's least confidence: by default 0.2 for OWLv2, and 0.1 for OWL-ViT.")
-]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+from .score_options import AsJson, Detector, ScoredDuration, ScoredFit, ScoredStart, Threshold
 
 
 def score(
@@ -43,9 +38,9 @@ def score(
     as_json: AsJson = False,
     detector: Detector = DEFAULT_DETECTOR,
     threshold: Threshold = None,
-    start: Annotated[float, Option(help="Seconds of the blockout that the render skipped.")] = 0,
-    duration: Annotated[float, Option(help="Seconds of the blockout that were rendered; 0 runs to the end.")] = 0,
-    fit: Annotated[Fit, Option(help="How the blockout met a render of another shape.")] = "stretch",
+    start: ScoredStart = 0,
+    duration: ScoredDuration = 0,
+    fit: ScoredFit = "stretch",
     fps: Rate = FPS,
 ) -> None:
     """Tell whether a render kept each entity of its blockout, in the right place at the right time."""
@@ -86,3 +81,5 @@ def score(
 
 def register(app: Typer) -> None:
     app.command()(score)
+    for command in (suite, scores, tracking, matching):
+        bench.command()(command)
