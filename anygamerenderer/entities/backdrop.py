@@ -15,9 +15,13 @@ from ..video.canvas import Frame, Size, fit_picture
 from ..video.proxy_map import COLOURS, Floats, as_table, hue_and_chroma, look_up, nearest_colour, palette, proxy_map
 from ..video.timeline import resample
 
+TINTED = 24
+"""The chroma above which a pixel is no longer grey."""
+VIVID = 170
+"""The chroma from which a surface may as well be a proxy close to the camera."""
+
 _SAMPLES, _SAMPLE_WIDTH = 12, 168
 _EDGE = 20  # levels between neighbouring pixels at which one surface ends
-_VIVID = 170  # the chroma from which a surface may as well be a proxy close to the camera
 _HUE_MARGIN, _CHROMA_MARGIN = 10, 22
 _PLACES = ("sky", "floor", "walls")
 
@@ -37,7 +41,7 @@ class Backdrop:
         seen = np.stack([_edge_surfaces(frame[:: (step := _step(frame)), ::step]) for frame in frames])
         near = ndimage.maximum_filter1d(seen, 2 * _HUE_MARGIN + 1, mode="wrap")
         share, strongest = (near > 0).any(1).mean(0), near.max((0, 1))
-        lasting = share >= np.where(strongest < _VIVID, 0.15, 0.5)
+        lasting = share >= np.where(strongest < VIVID, 0.15, 0.5)
         parts: list[tuple[str, str]] = []
         for place, hues in zip(_PLACES, ((seen > 0) & lasting).sum(0), strict=True):
             named = np.bincount(nearest_colour(np.arange(360)), hues, len(COLOURS))
@@ -75,6 +79,12 @@ def samples(blockout: Blockout, progress: Progress) -> Iterator[Frame]:
             progress.update("Looking at the background", index + 1, count)
 
 
+def tint_change(frame: Frame) -> NDArray[np.int16]:
+    """Around each pixel. Shading changes a surface's brightness, and hardly the differences between its channels."""
+    tint = np.subtract(frame[..., 1:], frame[..., :-1], dtype=np.int16)
+    return ndimage.morphological_gradient(tint, size=(3, 3, 1)).max(2)
+
+
 def _step(frame: Frame) -> int:
     return max(1, max(frame.shape) // _SAMPLE_WIDTH)
 
@@ -82,19 +92,14 @@ def _step(frame: Frame) -> int:
 def _edge_surfaces(frame: Frame) -> Floats:
     """[place, hue]: the highest chroma in the surfaces that lie like a sky, a floor or a wall."""
     found = np.zeros((len(_PLACES), 360), np.float32)
-    coloured = proxy_map(frame) > 0
-    if not coloured.any():
-        return found
     hue, chroma = hue_and_chroma(frame)
-    # Shading and texture change a surface's brightness, and hardly the differences between its channels.
-    tint = np.subtract(frame[..., 1:], frame[..., :-1], dtype=np.int16)
-    smooth = coloured & (ndimage.morphological_gradient(tint, size=(3, 3, 1)).max(2) < _EDGE)
+    smooth = (chroma > TINTED) & (tint_change(frame) < _EDGE)
     surfaces, count = ndimage.label(smooth)
 
     def share(pixels: NDArray) -> NDArray:
         return np.bincount(pixels.reshape(-1), minlength=count + 1) / pixels.size
 
-    vivid = np.bincount(surfaces.reshape(-1), chroma.reshape(-1)) >= _VIVID * share(surfaces) * surfaces.size
+    vivid = np.bincount(surfaces.reshape(-1), chroma.reshape(-1)) >= VIVID * share(surfaces) * surfaces.size
     top, bottom, sides = share(surfaces[0]), share(surfaces[-1]), np.maximum(*map(share, surfaces.T[[0, -1]]))
     sky = top >= np.where(vivid, 0.25, 0.08)
     floor = (bottom >= 0.5) | (~vivid & (bottom >= 0.3) & (sides > 0) & (share(surfaces[-1, :1]) > 0))

@@ -2,20 +2,26 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ..errors import InputError
 from .spec import Spec, parse_spec
+from .styles import Style, find_style, kind_of, load_styles
 from .text import check_size, read_text
 
 _FORMAT = json.loads(Path(__file__).with_name("caption_format.json").read_bytes())
 _HEADINGS = [line for line in _FORMAT["lines"] if re.fullmatch(r"\w+:", line)]
 
 
-def build_caption(spec: Spec, style: str = "") -> str:
-    """The caption for `spec`. A `style` that is not blank replaces the spec's."""
-    shape = _FORMAT["shapes"][spec.shape]
+def build_caption(spec: Spec, style: str = "", styles: Mapping[str, Style] | None = None) -> str:
+    """The caption for `spec`. A `style` that is not blank replaces the spec's. Either is a phrase, or the name of one
+    of `styles`, which are by default the built-in presets and the user's."""
+    shape, style = _FORMAT["shapes"][spec.shape], style.strip() or spec.style or ""
+    preset = find_style(style, load_styles() if styles is None else styles) if style else None
+
+    def restyled(phrase: str, part: str) -> str:
+        return ", ".join(map(_without_stop, filter(None, (phrase, getattr(preset, part, None)))))
 
     def sentences(kind: str) -> list[str]:
         return [
@@ -23,7 +29,7 @@ def build_caption(spec: Spec, style: str = "") -> str:
                 number=number,
                 shape=shape,
                 color=subject.color,
-                desc=_without_stop(subject.desc),
+                desc=restyled(subject.desc, kind_of(subject)),
                 motion=_without_stop(subject.motion),
             )
             for number, subject in enumerate(spec.subjects, 1)
@@ -34,8 +40,8 @@ def build_caption(spec: Spec, style: str = "") -> str:
         definitions="\n".join(sentences("definition")),
         retention="\n".join(sentences("retention")),
         shots=" ".join(sentences("shot")),
-        setting=_without_stop(spec.setting),
-        style=_without_stop(style.strip() or spec.style or _FORMAT["default_style"]),
+        setting=restyled(spec.setting, "world"),
+        style=_without_stop(preset.look if preset else style or _FORMAT["default_style"]),
         occlusion=_FORMAT["occlusion"] if spec.occlusion else "",
         sound=spec.sound,
     )
@@ -67,9 +73,14 @@ def check_caption(caption: str, warn: Callable[[str], None] = lambda _: None, na
 
 def load_caption(path: Path, style: str, warn: Callable[[str], None]) -> str:
     """The caption from a file that holds either a spec or a finished caption."""
+    content = load_spec_or_caption(path, style, warn)
+    return build_caption(content, style) if isinstance(content, Spec) else content
+
+
+def load_spec_or_caption(path: Path, style: str, warn: Callable[[str], None]) -> Spec | str:
     text = read_text(path)
     if path.suffix.lower() == ".json" or _is_spec(text):
-        return build_caption(parse_spec(text, str(path), warn), style)
+        return parse_spec(text, str(path), warn)
     if style.strip():
         raise InputError(f"{path}: is a finished caption, so a style cannot be applied to it. Give its spec.")
     return text

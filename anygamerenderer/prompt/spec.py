@@ -26,6 +26,8 @@ _EXAMPLES = {
     "subjects": '[{"color": "red", "desc": "a courier in a leather coat"}]',
     "color": '"red"',
     "desc": '"a courier in a leather coat"',
+    "styles": '{"chalk": {"look": "a chalk drawing on slate"}}',
+    "look": '"a chalk drawing on slate"',
 }
 
 
@@ -52,10 +54,13 @@ def _says_something(phrase: str) -> str:
     return phrase
 
 
-def _known_version(version: int) -> int:
-    if version != SPEC_VERSION:
-        raise ValueError(f"is {version}, and this release reads version {SPEC_VERSION}. Update AnyGameRenderer")
-    return version
+def known_version(known: int) -> Callable[[int], int]:
+    def check(version: int) -> int:
+        if version != known:
+            raise ValueError(f"is {version}, and this release reads version {known}. Update AnyGameRenderer")
+        return version
+
+    return check
 
 
 Phrase = Annotated[str, Field(min_length=0), AfterValidator(_says_something)]
@@ -97,7 +102,7 @@ class Subject(_Lenient):
 
 
 class Spec(_Lenient):
-    version: Annotated[int, AfterValidator(_known_version)] = SPEC_VERSION
+    version: Annotated[int, AfterValidator(known_version(SPEC_VERSION))] = SPEC_VERSION
     shape: Annotated[Shape, _one_of(get_args(Shape))]
     setting: Phrase
     subjects: Annotated[list[Subject], Field(max_length=MAX_SUBJECTS)]
@@ -111,7 +116,7 @@ def parse_spec(text: str, name: str = "spec", warn: Callable[[str], None] = lamb
     try:
         spec = Spec.model_validate(parse_json(text, name))
     except ValidationError as error:
-        raise InputError("\n".join(f"{name}: {_explain(fault)}." for fault in error.errors())) from error
+        raise InputError("\n".join(f"{name}: {describe_fault(fault)}." for fault in error.errors())) from error
     parts: dict[str, _Lenient] = {"": spec, **{f"subjects[{i}].": part for i, part in enumerate(spec.subjects)}}
     for prefix, part in parts.items():
         for key in part.model_extra or {}:
@@ -122,7 +127,7 @@ def parse_spec(text: str, name: str = "spec", warn: Callable[[str], None] = lamb
     return spec
 
 
-def _explain(fault: ErrorDetails) -> str:
+def describe_fault(fault: ErrorDetails, whole: str = "the spec") -> str:
     field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
     kind, key = fault["type"], str(fault["loc"][-1]) if fault["loc"] else ""
     if kind == "missing":
@@ -135,10 +140,12 @@ def _explain(fault: ErrorDetails) -> str:
     else:
         problem = {
             "model_type": "must be an object in braces, {...}",
+            "dict_type": "must be an object in braces, {...}",
+            "extra_forbidden": "is not a known key. Check its spelling",
             "list_type": f"must be a list, such as {_EXAMPLES['subjects']}",
             "string_type": "must be text in double quotes",
             "bool_type": "must be true or false",
             "bool_parsing": "must be true or false",
             "too_long": f'has more than the limit of {MAX_SUBJECTS}. Merge some, with "many": true',
         }.get(kind, f"is not valid: {fault['msg']}")
-    return f"{field or 'the spec'} {problem}"
+    return f"{field or whole} {problem}"

@@ -59,9 +59,14 @@ def parse_json(text: str, name: str) -> Any:
     if not text.strip():
         raise InputError(f"{name}: is empty. `agr caption --template` prints a spec to start from.")
     try:
-        return json.loads(_TOKEN.sub(forgive, text), object_pairs_hook=without_repeats, parse_int=float)
+        return json.loads(_TOKEN.sub(forgive, text), object_pairs_hook=without_repeats, parse_int=_integer)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{name}: broken JSON at line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}. "
             "Check the quotes, commas and brackets there."
         ) from error
+
+
+def _integer(digits: str) -> int | float:
+    """A 64-bit seed stays exact. Python refuses to convert thousands of digits to an int."""
+    return int(digits) if len(digits) <= 20 else float(digits)

@@ -1,0 +1,151 @@
+"""The inspector: what a blockout holds, read from every frame, and the spec to start from."""
+
+import cmath
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from ..progress import Progress
+from ..prompt.lint import UNFILLED
+from ..prompt.spec import SPEC_VERSION, Color, Shape
+from ..video.blockout import Blockout
+from ..video.canvas import Frame
+from ..video.proxy_map import COLOURS, hue_and_chroma
+from .backdrop import TINTED, VIVID, Backdrop, samples, tint_change
+from .census import Census
+from .proxies import Proxies, find_proxies
+from .shapes import shape_votes
+
+_STEADY = 3  # frames for which a count must hold
+_SHAPE_FRAMES, _STILLS = 24, 8
+
+
+@dataclass(frozen=True)
+class ColourUse:
+    color: Color
+    hue: float
+    counts: NDArray[np.int16]
+    """In each frame, less a first-person weapon."""
+    held: NDArray[np.bool_]
+    """In each frame, whether a first-person weapon has this colour."""
+    most: int
+    """At once."""
+
+    @property
+    def many(self) -> bool:
+        return self.most > 1
+
+    @property
+    def weapon(self) -> bool:
+        return bool(self.held.any())
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        """The first and last frame of each stretch in which it shows."""
+        changes = np.flatnonzero(np.diff(np.r_[False, (self.counts > 0) | self.held, False]))
+        return [(first, end - 1) for first, end in changes.reshape(-1, 2).tolist()]
+
+    def __str__(self) -> str:
+        number = [f"up to {self.most} at once" if self.many else "one at a time"] if self.most else []
+        return ", and ".join(number + ["a first-person weapon"] * self.weapon)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    blockout: Blockout
+    colours: list[ColourUse]
+    shape: Shape | None
+    shape_share: float
+    """Of the outlines that showed a shape, those that showed this one."""
+    backdrop: Backdrop
+    is_blockout: bool
+    """Whether all but its proxies and its backdrop is grey."""
+    stills: dict[int, tuple[Frame, Proxies]]
+    """By frame: some spread evenly, and one more for a colour that those would miss."""
+
+    @property
+    def notices(self) -> list[str]:
+        """How the clip differs from those that the LoRA learned from."""
+        parts = " and ".join(
+            f"{'' if place == 'walls' else 'a '}{colour} {place}" for colour, place in self.backdrop.parts
+        )
+        parts = parts.replace("a orange", "an orange")
+        if not self.is_blockout:
+            return [
+                "The clip is not a grey blockout, so some of the colours found may be scenery"
+                + (f" (left out: {parts}). " if parts else ". ")
+                + "It can be rendered, although the LoRA learned from pale grey geometry."
+            ]
+        return (
+            [f"The clip has {parts}, left out as background. The LoRA learned from a pale grey one."] if parts else []
+        )
+
+    def draft(self) -> dict[str, Any]:
+        """A spec whose phrases are left to fill."""
+        subjects: list[dict[str, Any]] = []
+        for use in self.colours:
+            if use.weapon:
+                desc = f"{UNFILLED} the player's own weapon, seen in first person"
+                held = {"motion": "held steady in the player's view", "kind": "weapon"}
+                subjects.append({"color": use.color, "desc": desc, "many": False, **held})
+            if use.most:
+                desc = f"{UNFILLED} what {'each' if use.many else 'the'} {use.color} proxy becomes"
+                subjects.append({"color": use.color, "desc": desc, "many": use.many})
+        setting = f"{UNFILLED} what the grey geometry becomes"
+        return {"version": SPEC_VERSION, "shape": self.shape or "box", "setting": setting, "subjects": subjects}
+
+
+def inspect_blockout(blockout: Blockout, progress: Progress) -> Inspection:
+    """It holds a few frames at a time, however long the clip is."""
+    count, small = blockout.frame_count, list(samples(blockout, progress))
+    backdrop, census = Backdrop.learn(small), Census(count, *blockout.size)
+    spread = set(np.linspace(0, count - 1, _STILLS).round().tolist())
+    votes: Counter[Shape] = Counter()
+    stills: dict[int, tuple[Frame, Proxies]] = {}
+    best: dict[str, tuple[int, int, Frame, Proxies]] = {}
+    for index, frame in enumerate(blockout.frames()):
+        proxies = find_proxies(frame, backdrop)
+        census.add(proxies.blobs)
+        if index % math.ceil(count / _SHAPE_FRAMES) == 0:
+            votes += shape_votes(proxies)
+        if index in spread:
+            stills[index] = frame, proxies
+        for blob in proxies.blobs:
+            if blob.color not in best or blob.area > best[blob.color][0]:
+                best[blob.color] = blob.area, index, frame, proxies
+        progress.update("Inspecting the blockout", index + 1, count)
+
+    colours = [use for column in range(len(COLOURS)) if (use := _use(census, column))]
+    for use in colours:
+        if use.color in best and not (use.counts + use.held)[list(stills)].any():
+            stills[best[use.color][1]] = best[use.color][2:]
+    shape, share = next(((shape, n / votes.total()) for shape, n in votes.most_common(1)), (None, 0.0))
+    is_blockout = bool(np.median([_is_blockout(frame) for frame in small]) >= 0.5)
+    return Inspection(blockout, colours, shape, share, backdrop, is_blockout, dict(sorted(stills.items())))
+
+
+def _use(census: Census, column: int) -> ColourUse | None:
+    counts, held = census.counts[:, column], census.weapons[:, column] > 0
+    if not counts.any() and not held.any():
+        return None
+    sure = counts - census.doubtful[:, column]
+    # Blobs that lie like the halves of one are two where an occluder hardly ever showed between such blobs.
+    if np.count_nonzero(counts > sure) > max(2 * _STEADY, 2 * census.cut[column]) or len(counts) <= 2 * _STEADY:
+        sure = counts
+    steady = int(np.sort(sure)[-min(_STEADY, math.ceil(len(sure) / 2))])
+    most = max(steady, int(counts.any() and not held.any()))
+    hue = math.degrees(cmath.phase(census.hues[column])) % 360
+    return ColourUse(cast(Color, COLOURS[column]), hue, counts.clip(max=most), held, most)
+
+
+def _is_blockout(frame: Frame) -> bool:
+    """Footage has muted colours that change from pixel to pixel. A semantic map has flat ones, and next to no grey."""
+    chroma = hue_and_chroma(frame)[1]
+    near_proxy = ndimage.maximum_filter(chroma, 5) > VIVID
+    textured = (chroma > TINTED / 2) & (ndimage.minimum_filter(tint_change(frame), 3) > 2) & ~near_proxy
+    return bool(textured.mean() < 0.15 and (chroma <= TINTED).mean() > 0.1)

@@ -1,0 +1,70 @@
+"""The likely shape of a clip's proxies, from their outlines."""
+
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..prompt.spec import Shape
+from .proxies import Proxies
+
+_MIN_SIDE = 14  # pixels
+_EXAMINED = 3  # blobs of a frame: the largest
+
+
+def shape_votes(proxies: Proxies) -> Counter[Shape]:
+    """A larger proxy has more say. One that the picture's edge cuts has none."""
+    votes: Counter[Shape] = Counter()
+    width, height = proxies.size
+    whole = [
+        (blob.area, index)
+        for index, blob in enumerate(proxies.blobs)
+        for left, top, right, bottom in [blob.box]
+        if min(right - left, bottom - top) >= _MIN_SIDE and min(left, top, width - right, height - bottom) > 0
+    ]
+    for _, index in sorted(whole, reverse=True)[:_EXAMINED]:
+        mask = proxies.mask(index)
+        if shape := _shape_of(mask, proxies.blobs[index].pieces > 1):
+            votes[shape] += min(mask.shape)
+    return votes
+
+
+def _shape_of(mask: NDArray[np.bool_], cut: bool) -> Shape | None:
+    height, width = mask.shape
+    spanned = [np.maximum.accumulate(side, axis) for axis in (0, 1) for side in (mask, np.flip(mask, axis))]
+    outline = spanned[0] & spanned[1][::-1] & spanned[2] & spanned[3][:, ::-1]
+    if mask.sum() < 0.75 * outline.sum():
+        return "wire"
+    if cut or mask.sum() < 0.6 * height * width:
+        return None
+    if _is_ellipse(mask):
+        return "sphere"
+    # A box's top and bottom are one or two straight edges. A cylinder's are arcs.
+    (corner, arc) = np.sum([_end_errors(end) for end in (mask, mask[::-1])], axis=0)
+    if abs(corner - arc) < 0.15 * max(corner, arc) + 0.01:
+        return None
+    return "box" if corner < arc else "cylinder"
+
+
+def _is_ellipse(mask: NDArray[np.bool_]) -> bool:
+    """Does the ellipse with the same centre and spread hold nearly all of it?"""
+    step = max(1, min(mask.shape) // 48)
+    points = np.array(np.nonzero(mask[::step, ::step]), float)
+    points -= points.mean(1, keepdims=True)
+    radii = (points * np.linalg.solve(np.cov(points) + np.eye(2) / 12, points)).sum(0)
+    return bool((radii > 4).mean() < 0.017)
+
+
+def _end_errors(mask: NDArray[np.bool_]) -> tuple[float, float]:
+    """The mean square distance of the top outline from the best pair of lines, and from the best arc."""
+    columns = np.flatnonzero(mask[: max(2, min(mask.shape) // 3)].any(0))
+    left, span = columns[0], columns[-1] + 1 - columns[0]
+    columns = columns[(trim := max(2, span // 16)) : -trim]
+    if len(columns) < 8:
+        return 0, 0
+    x, y = 2 * (columns + 0.5 - left) / span - 1, mask[:, columns].argmax(0)
+    bends = np.concatenate([np.abs(x - np.linspace(-0.9, 0.9, 37)[:, None]), -np.sqrt(1 - x * x)[None]])
+    line = np.linalg.qr(np.stack([np.ones_like(x), x], axis=1))[0]
+    bends, rest = bends - bends @ line @ line.T, y - y @ line @ line.T
+    errors = (rest @ rest - (bends @ rest).clip(0) ** 2 / (bends * bends).sum(1).clip(1e-9)) / len(x)
+    return errors[:-1].min(), errors[-1]

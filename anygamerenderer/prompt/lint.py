@@ -1,0 +1,56 @@
+"""Mistakes in a spec's wording. Those that take the clip to see are in `entities/review.py`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from .spec import Spec
+from .styles import Style, misspelt_style
+
+UNFILLED = "TODO:"
+"""How each phrase of a draft begins."""
+
+_NEGATIVE = re.compile(
+    r"(?<![\w-])(?:no(?![ -]man['’]?s|\.? ?\d)|not|never|none|nothing|nobody|neither|nor|without|cannot|"
+    r"(?:free|devoid) of|\w+n['’]t)(?![\w-])",
+    re.IGNORECASE,
+)
+_PROXY_WORD = re.compile(
+    r"(?<![\w-])(?:(?:gr[ae]y-?)?box(?:es)?(?! (?:truck|van|lorry|car|kite|turtle))|"
+    r"(?:cube|cuboid|cylinder|sphere|ellipsoid|capsule|wire-?frame|block-?out|placeholder)s?|prox(?:y|ies))(?![\w-])",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    field: str
+    """Such as `subjects[0].desc`; empty where it is about the clip."""
+    message: str
+    certain: bool = True
+    """Only what is certain stops a strict run."""
+
+    def __str__(self) -> str:
+        return f"{self.field} {self.message}".lstrip()
+
+
+def lint_wording(spec: Spec, style: str, styles: Mapping[str, Style]) -> Iterator[Finding]:
+    """`style` replaces the spec's, as in the caption."""
+    style = style.strip() or spec.style or ""
+    phrases = {"setting": spec.setting}
+    for index, subject in enumerate(spec.subjects):
+        phrases |= {f"subjects[{index}].desc": subject.desc, f"subjects[{index}].motion": subject.motion}
+    for field, phrase in (phrases | {"sound": spec.sound, "style": style}).items():
+        if re.match(r"\s*TODO\b", phrase):
+            yield Finding("unfilled", field, "is still the draft's placeholder. Write your own phrase.")
+            continue
+        if word := _NEGATIVE.search(phrase):
+            advice = "The model tends to add whatever is named, so say only what is there."
+            yield Finding("negative", field, f'says "{word[0]}". {advice}')
+        if field.endswith(".desc") and (word := _PROXY_WORD.search(phrase)):
+            advice = "The model may keep the proxy's look, so describe only what it becomes."
+            yield Finding("proxy-word", field, f'says "{word[0]}". {advice}')
+    if meant := misspelt_style(style, styles):
+        message = f'"{style}" is no preset, so it is used as a phrase. Did you mean "{meant}"?'
+        yield Finding("style", "style", message, certain=False)

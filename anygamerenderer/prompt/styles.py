@@ -1,0 +1,108 @@
+"""Style presets. A look alone leaves the subjects photoreal, so a preset also rewords the setting and each subject."""
+
+import difflib
+import os
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+
+from ..errors import InputError
+from .spec import Kind, Phrase, Subject, describe_fault, known_version
+from .text import parse_json, read_text
+
+STYLES_VERSION = 1
+BUILT_IN = Path(__file__).with_name("styles.json")
+
+_KIND_WORDS: dict[Kind, str] = {
+    "weapon": "weapon gun handgun rifle pistol revolver shotgun carbine musket blaster launcher cannon turret bow "
+    "crossbow sword blade katana knife dagger axe hammer mace spear wand staff",
+    "vehicle": "vehicle car kart truck lorry van bus taxi sedan hatchback jeep buggy tank tractor motorcycle motorbike "
+    "bike bicycle scooter train tram cart wagon carriage chariot boat ship submarine plane aircraft jet helicopter "
+    "drone spaceship starship spacecraft hovercraft rover",
+}
+# What follows one of these describes the subject, and no longer names it.
+_AFTER_NAME = re.compile(
+    r"[,:;(]|\b(?:with|in|on|of|at|from|that|who|which|seen|held|and|holding|carrying|wielding|wearing|riding|driving|"
+    r"pulling|pushing|towing|aiming|firing|swinging|armed|along|down|up|across|through|over|past|"
+    r"\w+ing(?= (?:an?|the) ))\s"
+)
+
+
+class Style(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    look: Phrase
+    """Completes "The target video is in"."""
+    world: Phrase | None = None
+    """Follows the setting, as each of the next three follows a subject's `desc`."""
+    character: Phrase | None = None
+    vehicle: Phrase | None = None
+    weapon: Phrase | None = None
+    group: Phrase = "yours"
+
+
+class _StyleFile(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: Annotated[int, AfterValidator(known_version(STYLES_VERSION))] = STYLES_VERSION
+    styles: dict[Phrase, Style]
+
+
+def user_style_file() -> Path:
+    folder = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    return Path(os.environ.get("AGR_STYLES") or Path(folder, "anygamerenderer", "styles.json"))
+
+
+def load_styles(*more: Path) -> dict[str, Style]:
+    """The built-in presets, the user's own, and those in such of `more` as exist. A later name replaces an earlier."""
+    styles, own = dict(_built_in()), user_style_file()
+    for path in (own, *more):
+        if path.exists() or (path is own and os.environ.get("AGR_STYLES")):
+            styles.update(_read(path))
+    return styles
+
+
+def find_style(name: str, styles: Mapping[str, Style]) -> Style | None:
+    return styles.get(_key(name))
+
+
+def misspelt_style(name: str, styles: Mapping[str, Style]) -> str | None:
+    """The preset that a phrase which is none was probably meant to be."""
+    if find_style(name, styles) or len(name) > 60:
+        return None
+    return next(iter(difflib.get_close_matches(_key(name), styles, n=1, cutoff=0.85)), None)
+
+
+def kind_of(subject: Subject) -> Kind:
+    """By the last word of the name with which `desc` begins: "a tank driver with a rifle" is a character."""
+    if subject.kind:
+        return subject.kind
+    words = re.findall(r"[a-z]+", _AFTER_NAME.split(subject.desc.lower(), maxsplit=1)[0])
+    while len(words) > 1 and words[-1].endswith(("ing", "ly")):
+        words.pop()
+    name = {words[-1], words[-1].removesuffix("s"), words[-1].removesuffix("es")} if words else set()
+    return next((kind for kind, known in _KIND_WORDS.items() if name & set(known.split())), "character")
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]+", "-", name.casefold()).strip("-.")
+
+
+@cache
+def _built_in() -> dict[str, Style]:
+    return _read(BUILT_IN)
+
+
+def _read(path: Path) -> dict[str, Style]:
+    text = read_text(path)
+    try:
+        styles = _StyleFile.model_validate(parse_json(text, str(path))).styles if text.strip() else {}
+    except ValidationError as error:
+        raise InputError(
+            "\n".join(f"{path}: {describe_fault(fault, 'the file')}." for fault in error.errors())
+        ) from error
+    return {_key(name): style for name, style in styles.items()}
