@@ -126,4 +126,6 @@ def _load(folder: Path, name: str) -> tuple[Any, Any]:
         )
     if missing := sorted(info["missing_keys"]):  # these would be left random, with only a warning
         raise InputError(f"detector {name}: lacks {len(missing)} weights ({missing[0]}). Download it again.")
+    if 2 * len(processor.tokenizer) < model.config.text_config.vocab_size:  # with no files, it is built empty
+        raise InputError(f"detector {name}: lacks its tokenizer's files. Download all of it again.")
     return processor, model.eval()

@@ -93,7 +93,7 @@ class Results:
         return "".join(f"| {' | '.join(line)} |\n" for line in lines) + (
             f"\nPercent: the mean over {count} case{'s' * (count != 1)} (n, where fewer have that score), with its 95% "
             f"bootstrap interval.{' * The interval excludes 0.' * (len(rows) > 1)}\n"
-            f"Detections are from {_plain(self._detector)}. Proxies are the drawn truth for {exact} renders, "
+            f"Detections are from {_plain(self._detector)}. Proxies are the drawn truth for {exact} of the renders, "
             f"and are tracked from pixels for {len(self._renders) - exact}.\n"
             "These definitions are this project's own, so the figures cannot be compared with the paper's.\n"
         )

@@ -1,0 +1,173 @@
+import csv
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from clips import describe
+from detectors import write_tiny_detector
+from PIL import Image
+from scored_clips import CAST, KNIGHT, SPEC, VISITOR, WOLF, blockout_frames, boxes_of, render_frames, save, write_json
+from typer.testing import CliRunner
+
+from anygamerenderer.cli.app import app
+from anygamerenderer.entities.truth import read_truth
+from anygamerenderer.errors import InputError
+from anygamerenderer.jobs.joblist import read_jobs
+from anygamerenderer.prompt.caption import load_caption
+from anygamerenderer.video.canvas import Size
+from anygamerenderer.video.write import write_video
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(Path("blockout.mp4"), blockout_frames())
+    save(Path("render.mp4"), render_frames([KNIGHT, WOLF]))
+    write_json(Path("spec.json"), SPEC)
+    write_json(Path("boxes.json"), boxes_of([KNIGHT, WOLF]))
+
+
+def agr(command):
+    return CliRunner().invoke(app, command.split(), catch_exceptions=False)
+
+
+def process(command, *flags):
+    command = [sys.executable, *flags, "-m", "anygamerenderer.cli", *command.split()]
+    environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": "hub"}
+    return subprocess.run(command, env=environment, capture_output=True, encoding="utf-8")
+
+
+SCORE = "score blockout.mp4 render.mp4 spec.json"
+
+
+def test_score_with_given_boxes_writes_every_output_without_torch():
+    done = process(f"{SCORE} --detections boxes.json --json --overlay o/o.mp4 --timeline o/t.png", "-X", "importtime")
+    assert done.returncode == 0 and " typer\n" in done.stderr and " torch\n" not in done.stderr
+    assert json.loads(done.stdout)["temporal_match"] == 0.8
+    assert describe("o/o.mp4")["frames"] == 48 and Image.open("o/t.png").width > 1000
+
+
+def test_a_detector_that_cannot_be_fetched_is_a_clear_error():
+    done = process(f"{SCORE} --overlay o.mp4")
+    assert (done.returncode, done.stdout) == (1, "") and "Traceback" not in done.stderr and not Path("o.mp4").exists()
+    assert 'detector "google/owlv2-base-patch16-ensemble" is not a folder here, and could not be' in done.stderr
+
+
+def test_saved_detections_give_the_same_scores_as_the_detector_did():
+    write_tiny_detector("tiny")
+    Path("caption.txt").write_text(load_caption(Path("spec.json"), "", print), encoding="utf-8")
+    first = json.loads(agr(f"{SCORE} --detector tiny --save-detections saved.json --json").stdout)
+    again = json.loads(agr("score blockout.mp4 render.mp4 caption.txt --detections saved.json --json").stdout)
+    assert first["detected"] and again == {**first, "detector": "saved.json"}
+
+
+def test_the_blockout_is_given_the_span_and_the_fit_that_the_render_had():
+    with write_video(Path("part.mp4"), Size(128, 128)) as writer:
+        for frame in list(render_frames())[24:]:
+            writer.add_frame(np.ascontiguousarray(frame[:, 48:176]))
+    write_json(Path("part.json"), boxes_of([replace(thing, x=thing.x - 48) for thing in CAST])[24:])
+    command = "score blockout.mp4 part.mp4 spec.json --detections part.json --json --start 1"
+    cropped, stretched = agr(f"{command} --fit crop"), agr(command)
+    assert json.loads(cropped.stdout)["position_match"] == 1 and "Warning" not in cropped.stderr
+    assert json.loads(stretched.stdout)["position_match"] < 1 and "another shape" in stretched.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--overlay render.mp4", "is also an input"),
+        ("--save-detections spec.json", "is also an input"),
+        ("--timeline t.jpg", "End its name with .png"),
+        ("--detections gone.json", "gone.json: cannot be read"),
+        ("--detections boxes.json --threshold 0.5", "Give one of the two"),
+        ("--duration 1", "has 48 frames at 24 fps, and its blockout blockout.mp4 has 24"),
+    ],
+)
+def test_bad_input_is_refused_before_any_detector_loads(options, message):
+    with pytest.raises(InputError, match=message):
+        agr(f"{SCORE} {options}")
+
+
+def write_run(name, casts, **fields):
+    jobs = []
+    for case, cast in casts.items():
+        frames = fields.get("frames", 48)
+        save(Path(name, f"{case}.mp4"), render_frames(cast, frames))
+        write_json(Path(name, f"{case}.detections.json"), boxes_of(cast, count=frames))
+        jobs.append({"name": case, "primitive": "blockout.mp4", "spec": SPEC, "out": f"{name}/{case}.mp4", **fields})
+    Path(f"{name}.jsonl").write_text("".join(json.dumps(job) + "\n" for job in jobs))
+
+
+def read_csv(path):
+    with Path(path).open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_two_runs_stand_side_by_side_with_their_paired_difference():
+    write_run("lora", {"a": CAST, "b": [KNIGHT, WOLF]})
+    write_run("base", {"b": [KNIGHT, VISITOR], "a": [KNIGHT, WOLF]})  # each is 0.2 worse, in another order
+    printed = agr("bench scores lora.jsonl base.jsonl --detections -o table").stdout
+    assert printed == Path("table/scores.md").read_text(encoding="utf-8")
+    assert [[cell.strip() for cell in line.split("|")[1:3]] for line in printed.splitlines()[:5]] == [
+        ["Run", "`temporal_match` ↑"],
+        ["---", "---"],
+        ["lora", "90.0 [80.0, 100.0]"],
+        ["base", "70.0 [60.0, 80.0]"],
+        ["lora minus base", "+20.0 [+20.0, +20.0] *"],
+    ]
+    assert "cannot be compared with the paper's" in printed
+    lora = read_csv("table/scores.csv")[0]
+    assert [lora[f"on_time{part}"] for part in ("", "_low", "_high", "_cases")] == ["0.5", "0.0", "1.0", "2"]
+    assert [row["temporal_match"] for row in read_csv("table/cases.csv")] == ["1.0", "0.8", "0.6", "0.8"]
+    assert len(json.loads(Path("table/scores.json").read_bytes())["renders"]) == 4
+
+
+def test_every_fault_of_a_benchmark_is_named_before_it_starts_and_a_partial_one_says_so():
+    write_run("[one]", {"a": CAST, "b": CAST, "c": CAST}, frames=24)
+    write_run("two", {"a": CAST, "b": CAST}, frames=24)
+    Path("two/b.mp4").unlink()
+    command = "bench scores [one].jsonl two.jsonl --detections"
+    with pytest.raises(InputError, match=r'two.jsonl: has no job named "c".*\ntwo.jsonl, line 2: .* is not rendered'):
+        agr(command)
+    assert not Path("scores").exists()
+    done = agr(f"{command} --partial")
+    assert "2 of 3 cases are not rendered" in done.stderr and r"| \[one\] | 100.0 |" in done.stdout
+    write_json(Path("two/a.detections.json"), [])
+    with pytest.raises(InputError, match=r"two.jsonl, line 1: .* has boxes for 0 frames"):
+        agr(f"{command} --partial")
+    with pytest.raises(InputError, match="is given twice"):
+        agr("bench scores two.jsonl two.jsonl")
+
+
+def test_the_suite_is_drawn_as_job_lists_and_scored_against_its_own_truth():
+    lists = agr("bench suite --case top_down_crowd --size 224x128").stdout.split()
+    jobs = [job for path in lists for job in read_jobs(Path(path), pytest.fail)]
+    assert [(job.out.parent.name, job.speed) for job in jobs] == [("exact",) * 2, ("fast",) * 2, ("base", "exact")]
+    job, truth = jobs[0], read_truth(Path("suite/cases/top_down_crowd.truth.json"))
+    assert "townsperson" in load_caption(job.spec, "", pytest.fail) and describe(job.primitive)["frames"] == 124
+
+    boxes = [[] for _ in range(124)]
+    for frame, left, top, right, bottom in (row for entity in truth.entities for row in entity.sightings):
+        boxes[frame].append({"x": left, "y": top, "width": right - left, "height": bottom - top})
+    job.out.parent.mkdir()
+    job.out.write_bytes(job.primitive.read_bytes())
+    write_json(job.out.with_suffix(".detections.json"), boxes)
+    assert "the drawn truth for 1 of" in agr(f"bench scores {lists[0]} --detections").stdout
+    (row,) = read_csv("scores/cases.csv")
+    assert float(row["position_match"]) == 1 and float(row["unrendered"]) > 0.9
+
+    save(job.primitive, blockout_frames(count=124))
+    with pytest.raises(InputError, match="is the truth of another clip"):
+        agr(f"bench scores {lists[0]} --detections")
+
+
+def test_the_trackers_benchmarks_report_what_they_measured():
+    lines = agr("bench tracking --case dogfight --size 224x128").stdout.splitlines()
+    assert lines[2].split()[1:] == lines[3].split()[1:] and float(lines[3].split()[2].rstrip("%")) > 90
+    lines = agr("bench matching --proxies 5 --frames 12 --size 448x256").stdout.splitlines()
+    assert [line.split()[0] for line in lines[2:]] == ["12", "24", "48"] and "1.00x" in lines[2]
