@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -23,13 +24,20 @@ from anygamerenderer.video.canvas import Size
 from anygamerenderer.video.write import write_video
 
 
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("originals")
+    save(folder / "blockout.mp4", blockout_frames())
+    save(folder / "render.mp4", render_frames([KNIGHT, WOLF]))
+    write_json(folder / "spec.json", SPEC)
+    write_json(folder / "boxes.json", boxes_of([KNIGHT, WOLF]))
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def files(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    save(Path("blockout.mp4"), blockout_frames())
-    save(Path("render.mp4"), render_frames([KNIGHT, WOLF]))
-    write_json(Path("spec.json"), SPEC)
-    write_json(Path("boxes.json"), boxes_of([KNIGHT, WOLF]))
+def files(originals, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(originals, tmp_path / "files"))
+    monkeypatch.delenv("AGR_DETECTOR", raising=False)
 
 
 def agr(command):
@@ -146,9 +154,9 @@ def test_every_fault_of_a_benchmark_is_named_before_it_starts_and_a_partial_one_
 
 def test_the_suite_is_drawn_as_job_lists_and_scored_against_its_own_truth():
     lists = agr("bench suite --case top_down_crowd --size 224x128").stdout.split()
-    jobs = [job for path in lists for job in read_jobs(Path(path), pytest.fail)]
-    assert [(job.out.parent.name, job.speed) for job in jobs] == [("exact",) * 2, ("fast",) * 2, ("base", "exact")]
-    job, truth = jobs[0], read_truth(Path("suite/cases/top_down_crowd.truth.json"))
+    runs = [(job["out"].partition("/")[0], job["speed"]) for job in (json.loads(Path(p).read_bytes()) for p in lists)]
+    assert runs == [("exact", "exact"), ("fast", "fast"), ("base", "exact")]
+    (job,), truth = read_jobs(Path(lists[0]), pytest.fail), read_truth(Path("suite/cases/top_down_crowd.truth.json"))
     assert "townsperson" in load_caption(job.spec, "", pytest.fail) and describe(job.primitive)["frames"] == 124
 
     boxes = [[] for _ in range(124)]

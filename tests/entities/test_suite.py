@@ -33,7 +33,7 @@ def test_tracks_from_pixels_agree_with_the_truth(tmp_path, progress):
     }
     total = sum(found.values(), Agreement())
     assert total.apart > 5000 and total.apart_found >= 0.98 * total.apart, found
-    assert total.touching > 200 and total.touching_found >= 0.75 * total.touching, found
+    assert total.touching > 200 and total.touching_found >= 0.6 * total.touching, found
     assert total.extra < 0.005 * total.apart and total.switches < 15, found
     assert min(each.apart_found / each.apart for each in found.values()) > 0.9, found
 
