@@ -1,3 +1,191 @@
-from comfy_api.latest import io
+"""Keys and mouse to a blockout, and the keys drawn over a clip."""
 
-NODES: list[type[io.ComfyNode]] = []
+from typing import Any, get_args
+
+import comfy.model_management
+from comfy_api.latest import InputImpl, io, ui
+
+from ..anygamerenderer.errors import InputError
+from ..anygamerenderer.gameplay.action_list import action_list_text
+from ..anygamerenderer.gameplay.actions import Actions
+from ..anygamerenderer.gameplay.builtin import NAMES
+from ..anygamerenderer.gameplay.film import Film, spec_text
+from ..anygamerenderer.gameplay.overlay import write_overlay
+from ..anygamerenderer.gameplay.play import AUTO, choose_scene, play, span
+from ..anygamerenderer.gameplay.views import Person
+from ..anygamerenderer.video.blockout import plan_blockout
+from ..anygamerenderer.video.canvas import TRAINED, parse_size
+from ..anygamerenderer.video.file import VideoFile
+from .action_inputs import read_actions, read_scene, stamps
+from .inputs import CATEGORY
+from .progress import NodeProgress
+from .videos import BlockoutVideo, open_video, temp_video
+
+_DAY = 86_400.0
+_FORMS = "GameFactory's action list, GF-Minecraft metadata, or the name of such a file in the input folder"
+
+
+def _rate(tooltip: str) -> io.Input:
+    return io.Float.Input("fps", default=0.0, min=0.0, max=1000.0, step=0.001, optional=True, tooltip=tooltip)
+
+
+def _seconds(name: str, tooltip: str) -> io.Input:
+    return io.Float.Input(name, default=0.0, min=0.0, max=_DAY, step=0.01, optional=True, tooltip=tooltip)
+
+
+class AGRActionsToBlockout(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="AGRActionsToBlockout",
+            display_name="Actions to Blockout (AGR)",
+            category=CATEGORY,
+            description="Plays keys and mouse in a scene, and gives the blockout and its spec. No game engine needed.",
+            inputs=[
+                io.String.Input(
+                    "actions",
+                    multiline=True,
+                    default="forward 2s\nturn right 90 1s\njump\nsprint 1s",
+                    tooltip=f"A script, such as: forward 2s; turn right 90 1s; jump. Or {_FORMS}.",
+                ),
+                io.Combo.Input(
+                    "scene",
+                    options=[AUTO, *NAMES],
+                    default=AUTO,
+                    tooltip="A built-in scene. auto follows the metadata's biome, and is otherwise plains.",
+                ),
+                io.Combo.Input(
+                    "view", options=list(get_args(Person)), default="first", tooltip="First or third person."
+                ),
+                io.Int.Input(
+                    "layout", default=0, min=0, max=2**31 - 1, tooltip="The seed that lays out a built-in scene."
+                ),
+                io.String.Input("size", default=str(TRAINED), tooltip="Width x height, in multiples of 32."),
+                io.Boolean.Input(
+                    "replay",
+                    default=False,
+                    optional=True,
+                    tooltip="Follow the metadata's recorded path instead of its keys. The scene makes way for it.",
+                ),
+                _rate("The rate of a list or of metadata. 0 is GameFactory's 16, unless the metadata gives its own."),
+                io.Int.Input(
+                    "clip",
+                    default=0,
+                    min=0,
+                    max=100_000,
+                    optional=True,
+                    tooltip="In a dataset: which of the file's rows in annotation.csv, from 1. 0 is the whole file.",
+                ),
+                _seconds("start", "Seconds of the actions to skip."),
+                _seconds("duration", "Seconds of the actions to take; 0 runs to the end."),
+                io.String.Input(
+                    "custom_scene",
+                    multiline=True,
+                    default="",
+                    optional=True,
+                    placeholder="Your own scene (optional): its JSON, or its file name",
+                    tooltip="Replaces the built-in scene. With no actions, it is drawn through its own camera.",
+                ),
+            ],
+            outputs=[
+                io.Video.Output(display_name="blockout", tooltip="For the Sampler, at 24 fps."),
+                io.String.Output(display_name="spec", tooltip="For Caption: the setting, and the subjects in view."),
+                io.String.Output(
+                    display_name="actions", tooltip="For Action Overlay: an entry a frame, with the collisions."
+                ),
+            ],
+            hidden=[io.Hidden.unique_id],
+            is_output_node=True,  # so that it can be run alone, to look at the blockout before a render
+        )
+
+    @classmethod
+    def validate_inputs(cls, actions: str | None, size: str | None, custom_scene: str | None = "") -> bool | str:
+        """On queueing, before any model loads. A linked input is None until it has run."""
+        try:
+            parse_size(size or "")
+            scene = read_scene(custom_scene or "")
+            if actions is not None and (actions.strip() or not (scene or custom_scene is None)):
+                read_actions(actions)
+        except InputError as error:
+            return str(error)
+        return True
+
+    @classmethod
+    def fingerprint_inputs(cls, actions: str | None = None, custom_scene: str | None = None, **_: Any) -> Any:
+        return stamps(actions, custom_scene)
+
+    @classmethod
+    def execute(
+        cls,
+        actions: str,
+        scene: str,
+        view: Person,
+        layout: int,
+        size: str,
+        replay: bool = False,
+        fps: float = 0,
+        clip: int = 0,
+        start: float = 0,
+        duration: float = 0,
+        custom_scene: str = "",
+    ) -> io.NodeOutput:
+        canvas, path = parse_size(size) or TRAINED, temp_video("blockout")
+        with NodeProgress(cls.hidden.unique_id) as progress:
+            own = read_scene(custom_scene, progress.warn)
+            if own and not actions.strip():
+                film = Film.of(own, canvas, name="custom_scene")
+                keys = Actions.idle(len(film))
+            else:
+                keys = span(read_actions(actions, fps, clip), start, duration)
+                played = play(keys, own or choose_scene(scene, layout, keys.conditions), view, replay, progress)
+                film, keys = Film(played.stage, played.views, canvas), played.actions
+            film.use_device(comfy.model_management.get_torch_device(), progress)
+            spec = film.save(path, progress)
+            blockout = plan_blockout(VideoFile(path, "blockout"), size=canvas)
+            progress.note(str(blockout))
+            for warning in blockout.warnings:
+                progress.warn(warning)
+        video = BlockoutVideo(blockout, progress, path)
+        preview = ui.PreviewVideo([ui.SavedResult(path.name, path.parent.name, io.FolderType.temp)]).as_dict()
+        return io.NodeOutput(video, spec_text(spec), action_list_text(keys), ui={**progress.ui, **preview})
+
+
+class AGRActionOverlay(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="AGRActionOverlay",
+            display_name="Action Overlay (AGR)",
+            category=CATEGORY,
+            description="Draws the keys, the pointer and collisions on any video, keeping its rate and its sound.",
+            inputs=[
+                io.Video.Input("video", tooltip="A render, a blockout or any other video."),
+                io.String.Input("actions", multiline=True, tooltip=f"From Actions to Blockout. Or a script, {_FORMS}."),
+                _rate("The rate of a list or of metadata, to match them by time. With 0, entry n is frame n."),
+            ],
+            outputs=[io.Video.Output(display_name="video", tooltip="The same video, with the keys on it.")],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def validate_inputs(cls, actions: str | None) -> bool | str:
+        try:
+            if actions is not None:
+                read_actions(actions)
+        except InputError as error:
+            return str(error)
+        return True
+
+    @classmethod
+    def fingerprint_inputs(cls, actions: str | None = None, **_: Any) -> Any:
+        return stamps(actions)
+
+    @classmethod
+    def execute(cls, video: Any, actions: str, fps: float = 0) -> io.NodeOutput:
+        (source, start, duration), path = open_video(video), temp_video("overlay")
+        with NodeProgress(cls.hidden.unique_id) as progress:
+            write_overlay(source, read_actions(actions, fps), path, progress, start, duration)
+        return io.NodeOutput(InputImpl.VideoFromFile(str(path)), ui=progress.ui)
+
+
+NODES: list[type[io.ComfyNode]] = [AGRActionsToBlockout, AGRActionOverlay]

@@ -22,9 +22,11 @@ from ..anygamerenderer.video.source import PictureSequence, Source
 class BlockoutVideo(InputImpl.VideoFromFile):
     """To other nodes, an ordinary video file. Ours read `blockout`, whose frames have not been through H.264 again."""
 
-    def __init__(self, blockout: Blockout, progress: Progress) -> None:
-        path = temp_video("blockout")
-        blockout.save(path, progress)
+    def __init__(self, blockout: Blockout, progress: Progress, path: Path | None = None) -> None:
+        """`path` is the blockout as a file, where there is one already."""
+        if path is None:
+            path = temp_video("blockout")
+            blockout.save(path, progress)
         super().__init__(str(path))
         self.blockout = blockout
 
@@ -60,18 +62,22 @@ def as_blockout(video: Any, progress: Progress) -> Blockout:
     return blockout
 
 
+def open_video(video: Any) -> tuple[Source, float, float]:
+    """With the start and the duration of its trim, each 0 where it has none."""
+    if not isinstance(video, InputImpl.VideoFromFile):  # it is in memory already, and a stream would compress it
+        parts = video.get_components()
+        return image_source(parts.images, float(parts.frame_rate), parts.audio), 0, 0
+    file = video.get_stream_source()
+    source = VideoFile(Path(file), Path(file).name) if isinstance(file, str) else VideoFile(file.getvalue(), "video")
+    start, duration = video.get_active_trim_window()
+    return source, start, duration
+
+
 def plan_video(
     video: Any, start: float = 0, duration: float = 0, size: Size | None = None, fit: Fit = "crop"
 ) -> Blockout:
     """`start` and `duration` count within the video's own trim."""
-    if not isinstance(video, InputImpl.VideoFromFile):  # it is in memory already, and a stream would compress it
-        parts = video.get_components()
-        return plan_blockout(
-            image_source(parts.images, float(parts.frame_rate), parts.audio), start, duration, size, fit
-        )
-    file = video.get_stream_source()
-    source = VideoFile(Path(file), Path(file).name) if isinstance(file, str) else VideoFile(file.getvalue(), "video")
-    offset, span = video.get_active_trim_window()
+    source, offset, span = open_video(video)
     if span:
         if start >= span:
             raise InputError(f"start is {start:g} s, past the end of the trimmed video at {span:g} s. Start earlier.")

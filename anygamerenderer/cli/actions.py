@@ -1,5 +1,173 @@
-from typer import Typer
+"""`agr actions`: keys and mouse to a blockout, and GameFactory's dataset tools."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option, Typer
+
+from ..files import check_output, write_text
+from ..gameplay.builtin import NAMES, builtin_scene
+from ..gameplay.detection import Rules, detect_folder
+from ..gameplay.metadata import to_metadata
+from ..gameplay.overlay import write_overlay
+from ..gameplay.play import choose_scene, play, span
+from ..gameplay.scene_file import load_scene, scene_text
+from ..geometry import FPS
+from ..video.blockout import open_source
+from ..video.canvas import TRAINED, parse_size
+from ..video.write import check_video_output
+from .action_files import check_outputs, choose_device, existing_files, read_actions, read_scene_file, save_film
+from .bench import bench
+from .console import ConsoleProgress, emit
+from .options import Duration, Output, Start
+
+actions_app = Typer(no_args_is_help=True, help="Turn keys and mouse into a blockout; GameFactory's dataset tools.")
+
+ActionsArgument = Annotated[
+    str,
+    Argument(
+        metavar="ACTIONS",
+        help='A file of GF-Minecraft metadata, an action list or a script, or a script itself: "forward 2s; jump".',
+    ),
+]
+ActionRate = Annotated[float | None, Option("--fps", help="The rate of a list or of metadata, if it is not 16.")]
+ClipNumber = Annotated[int, Option("--clip", help="In a dataset, which of this file's rows in annotation.csv, from 1.")]
+BlockoutSize = Annotated[str, Option("--size", metavar="WxH", help="Multiples of 32.")]
+Seed = Annotated[int, Option(help="Lays out a built-in scene.")]
+Boxes = Annotated[Path | None, Option(help="Also write each visible proxy's true box in each frame, as JSON.")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes a CUDA GPU if there is one.")]
+
+
+@actions_app.command()
+def blockout(
+    actions: ActionsArgument,
+    output: Output,
+    size: BlockoutSize = str(TRAINED),
+    scene: Annotated[
+        str,
+        Option(
+            metavar="NAME|FILE",
+            help=f"{', '.join(NAMES)}, or a scene file. auto follows the metadata's biome.",
+        ),
+    ] = "auto",
+    seed: Seed = 0,
+    view: Annotated[Literal["first", "third"], Option(help="First or third person.")] = "first",
+    replay: Annotated[
+        bool, Option("--replay", help="Follow the metadata's recorded path instead of its keys.")
+    ] = False,
+    fps: ActionRate = None,
+    clip: ClipNumber = 0,
+    start: Start = 0,
+    duration: Duration = 0,
+    metadata: Annotated[Path | None, Option(help="Also write the keys, path and collisions, as metadata.")] = None,
+    boxes: Boxes = None,
+    device: Device = "auto",
+) -> None:
+    """Play actions in a scene, and write the blockout, with its spec beside it as NAME.spec.json."""
+    canvas = parse_size(size) or TRAINED
+    check_outputs(output, [metadata, boxes], [actions, scene])
+    keys = span(read_actions(actions, fps, clip), start, duration)
+    with ConsoleProgress() as progress:
+        world = read_scene_file(scene, progress) or choose_scene(scene, seed, keys.conditions)
+        played = play(keys, world, view, replay, progress)
+        from ..gameplay.film import Film
+
+        save_film(Film(played.stage, played.views, canvas), output, boxes, device, progress)
+    if metadata:
+        write_text(metadata, json.dumps(to_metadata(played.actions)))
+
+
+@actions_app.command()
+def film(
+    scene: Annotated[Path, Argument(help='A scene file with a "camera" and "seconds".')],
+    output: Output,
+    size: BlockoutSize = str(TRAINED),
+    boxes: Boxes = None,
+    device: Device = "auto",
+) -> None:
+    """Draw a scene through its own camera, with no actions, and write its spec beside it."""
+    canvas = parse_size(size) or TRAINED
+    check_outputs(output, [boxes], [str(scene)])
+    with ConsoleProgress() as progress:
+        world = load_scene(scene, progress.warn)
+        from ..gameplay.film import Film
+
+        save_film(Film.of(world, canvas, name=str(scene)), output, boxes, device, progress)
+
+
+@actions_app.command("scene")
+def print_scene(
+    name: Annotated[str, Argument(help=f"One of: {', '.join(NAMES)}.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Write to this file instead of stdout.")] = None,
+    seed: Seed = 0,
+) -> None:
+    """Print a built-in scene as a scene file, to start your own from."""
+    text = scene_text(builtin_scene(name, seed))
+    if output:
+        check_output(output)
+        write_text(output, text)
+    else:
+        emit(text.rstrip())
+
+
+@actions_app.command()
+def overlay(
+    video: Annotated[Path, Argument(metavar="CLIP", help="A video file, or a folder of numbered pictures at 24 fps.")],
+    actions: ActionsArgument,
+    output: Output,
+    fps: Annotated[
+        float | None,
+        Option(help="The rate of a list or of metadata, to match by time. Without it, entry n is frame n."),
+    ] = None,
+) -> None:
+    """Draw the keys, the pointer and collisions on a clip, keeping its rate and its sound."""
+    check_video_output(output, [video, *existing_files([actions])])
+    keys = read_actions(actions, fps)
+    with ConsoleProgress() as progress:
+        write_overlay(open_source(video, FPS), keys, output, progress)
+    emit(str(output))
+
+
+@actions_app.command()
+def detect(
+    dataset: Annotated[Path, Argument(metavar="DATASET_FOLDER", help="The folder that holds metadata/.")],
+    threshold: Annotated[
+        float, Option(help="Moving no farther than this along x and z is a collision.")
+    ] = Rules.threshold,
+    height_threshold: Annotated[float, Option(help="A jump must rise by more than this.")] = Rules.height_threshold,
+    strict: Annotated[
+        bool, Option("--strict", help="Standing still is no collision, and a press in mid-air is no jump.")
+    ] = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Instead of DATASET_FOLDER/metadata-detection.")
+    ] = None,
+) -> None:
+    """Mark collisions and invalid jumps in GF-Minecraft metadata. A bad file is reported, and the exit status is 1."""
+    with ConsoleProgress() as progress:
+        found = detect_folder(dataset, Rules(threshold, height_threshold, strict), progress, output)
+    emit(
+        f"{found.folder}: {found.files} of {found.files + len(found.failed)} files, {found.frames} frames, "
+        f"{found.collisions} collisions, {found.invalid_jumps} invalid jumps"
+    )
+    if found.failed:
+        raise Exit(1)
+
+
+@bench.command("blockout")
+def bench_blockout(
+    frames: Annotated[int, Option(min=1, max=10_000, help="The clip's length.")] = 124,
+    size: BlockoutSize = str(TRAINED),
+    device: Device = "auto",
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Time the blockout renderer on 50 entities among 200 blocks, beside plain ray casting."""
+    from ..gameplay.bench import as_table, bench_blockout
+
+    with ConsoleProgress() as progress:
+        result = bench_blockout(frames, parse_size(size) or TRAINED, choose_device(device), progress)
+    emit(json.dumps(result, indent=2) if as_json else as_table(result))
 
 
 def register(app: Typer) -> None:
-    """Add this file's commands."""
+    app.add_typer(actions_app, name="actions")

@@ -1,6 +1,8 @@
-"""The bundled example. `python -m anygamerenderer.examples.market_street` draws its blockout again."""
+"""The bundled blockouts, each with its spec beside it. `python -m anygamerenderer.examples` draws them again."""
 
 from pathlib import Path
 
 BLOCKOUT = Path(__file__).with_name("agr_market_street.mp4")
-SPEC = Path(__file__).with_name("agr_market_street.json")
+SPEC = BLOCKOUT.with_suffix(".json")
+BLOCKOUTS = (BLOCKOUT, *(BLOCKOUT.with_name(f"agr_{name}.mp4") for name in ("kart_race", "shooter", "tower_defence")))
+SCENES = Path(__file__).with_name("scenes")

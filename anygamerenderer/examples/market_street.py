@@ -62,7 +62,11 @@ def frame(index: int, size: Size = TRAINED) -> Frame:
     return draw([*street(), *proxies(index / FPS)], camera(index / FPS), size)
 
 
-if __name__ == "__main__":
+def save() -> None:
     with write_video(BLOCKOUT, TRAINED) as writer:
         for number in range(TRAINED_FRAMES):
             writer.add_frame(frame(number))
+
+
+if __name__ == "__main__":
+    save()

@@ -1,1 +1,1 @@
-"""Scenes, and the renderer that draws them as blockouts."""
+"""Actions, the world that obeys them, the renderer that draws it as a blockout, and GameFactory's dataset tools."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,16 +16,11 @@ from ..prompt.spec import Color, Spec, Subject
 from ..video.canvas import TRAINED, Size
 from ..video.write import write_video
 from .renderer import draw_table
-from .scene import Camera, Solid
 from .scene_file import Scene
 from .stage import Stage
 from .table import Table
 from .truth import Drawing
-
-
-class View(NamedTuple):
-    camera: Camera
-    player: Solid | None = None
+from .views import View
 
 
 class Film:
@@ -62,10 +57,35 @@ class Film:
             parts.append(replace(Table.of([player]), owner=np.array([len(self.colors) - 1])))
         return draw_table(Table.joined(parts), camera, self.size, self.device, stage.fog)
 
-    def save(self, path: Path, progress: Progress, watch: Callable[[Drawing], None] = lambda _: None) -> Spec:
+    def boxes(self, drawing: Drawing) -> list[dict[str, Any]]:
+        """In the form of ComfyUI's BOUNDING_BOX, each labelled with its colour."""
+        return [
+            {**seen.box._asdict(), "score": 1.0, "label": self.colors[number], "entity": number, "pixels": seen.pixels}
+            for number, seen in drawing.sightings.items()
+        ]
+
+    def use_device(self, device: torch.device | str, progress: Progress) -> None:
+        """Only if it draws a trial frame as the CPU does."""
+        self.device = "cpu"
+        if torch.device(device).type == "cpu":
+            return
+        expected = self.draw(len(self) // 2).pixels.astype(int)
+        try:
+            self.device = device
+            wrong = (np.abs(self.draw(len(self) // 2).pixels - expected) > 8).mean()
+            fault = f"{wrong:.1%} of a trial frame was wrong" if wrong > 1e-3 else ""
+        except (RuntimeError, AssertionError, TypeError) as error:  # as torch variously says that it cannot
+            fault = str(error).partition("\n")[0]
+        if fault:
+            self.device = "cpu"
+            progress.warn(f"The blockout is drawn on the CPU, because {device} failed ({fault}).")
+
+    def save(
+        self, path: Path, progress: Progress, watch: Callable[[Drawing], None] = lambda _: None, crf: int | None = None
+    ) -> Spec:
         """Write the blockout, and return the spec of what it shows."""
         most: Counter[Color] = Counter()
-        with write_video(path, self.size) as writer:
+        with write_video(path, self.size, crf=crf) as writer:
             for done, drawing in enumerate(self, 1):
                 writer.add_frame(drawing.pixels)
                 most |= Counter(self.colors[number] for number in drawing.sightings)
@@ -91,3 +111,7 @@ def scene_spec(
         warn(f'The scene shows {color} proxies, and has no subject of that colour. Add one to its "subjects".')
     optional = scene.model_dump(include={"sound", "style"}, exclude_none=True)
     return Spec(shape=scene.shape, setting=scene.setting, subjects=subjects, **optional)
+
+
+def spec_text(spec: Spec) -> str:
+    return spec.model_dump_json(indent=2, exclude_none=True) + "\n"

@@ -32,19 +32,25 @@ class Motion:
 
     def at(self, time: float) -> list[float]:
         """x, y, z, and whatever else the path's rows have."""
-        time = self._within(time)
-        if self._curve:
-            return self._curve(time).tolist()
-        return [float(np.interp(time, self._times, column)) for column in self._values.T]
+        return self._rows(time).tolist()
+
+    def places(self, times: Floats) -> Floats:
+        return self._rows(times)[:, :3]
 
     def pose(self, time: float) -> tuple[float, float, float, float]:
         """x, y, z and yaw."""
         x, y, z, *angles = self.at(time)
         return x, y, z, angles[0] if angles else self._heading(time) if self._yaw is None else self._yaw
 
-    def _within(self, time: float) -> float:
-        first, last = float(self._times[0]), float(self._times[-1])
-        return first + (time - first) % (last - first) if self._loop else min(max(time, first), last)
+    def _rows(self, time: Any) -> Floats:
+        time = self._within(time)
+        if self._curve:
+            return self._curve(time)
+        return np.array([np.interp(time, self._times, column) for column in self._values.T]).T
+
+    def _within(self, time: Any) -> Any:
+        first, last = self._times[0], self._times[-1]
+        return first + (time - first) % (last - first) if self._loop else np.minimum(np.maximum(time, first), last)
 
     def _heading(self, time: float) -> float:
         if not len(self._headings):

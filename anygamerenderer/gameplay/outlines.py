@@ -17,12 +17,16 @@ from .table import BOX, CYLINDER, SPHERE, Floats, Table
 _WIRE_METRES, _WIRE_PIXELS = 0.05, 2  # a wire is as thick as the greater
 
 
-class Faces(NamedTuple):
+class Planes(NamedTuple):
     solid: NDArray[np.int64]
-    edges: Floats
-    """[n, 4, 3]: a ray hits where all four forms are positive."""
     nearness: Floats
     facing: Floats
+
+
+class Faces(NamedTuple):
+    planes: Planes
+    edges: Floats
+    """[n, 4, 3]: a ray hits where all four forms are positive."""
 
 
 class Balls(NamedTuple):
@@ -40,8 +44,7 @@ class Cylinders(NamedTuple):
     discs: Floats
     """[n, 2, 3, 3]: the cones of the cap that is nearer to the eye, and of the other."""
     cap_seen: NDArray[np.bool_]
-    cap_nearness: Floats
-    cap_facing: Floats
+    caps: Planes
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Outlines:
     """Those in view, in the camera's frame."""
     heights: Floats
     """[n, 2]: the greatest and least `up` that each can reach."""
+    depths: Floats
+    """[n, 2]: the least and greatest depth of each."""
     light: Floats
     faces: Faces
     spheres: Balls
@@ -74,6 +79,7 @@ def outlines(solids: Table, eye: Floats, view: Floats, reach: tuple[float, float
     return Outlines(
         solids,
         heights,
+        np.stack([depth.min(1), depth.max(1)], 1),
         light,
         _faces(boxes, ray, origin, facing),
         _balls(spheres, ray[spheres], origin[spheres]),
@@ -98,7 +104,7 @@ def _faces(boxes: NDArray[np.int64], ray: Floats, origin: Floats, facing: Floats
         for other in ((axis + 1) % 3, (axis + 2) % 3)
         for end in (-1, 1)
     ]
-    return Faces(solid, np.stack(edges, 1), towards / gap, side[:, 0] * facing[solid, axis])
+    return Faces(Planes(solid, towards / gap, side[:, 0] * facing[solid, axis]), np.stack(edges, 1))
 
 
 def _balls(solid: NDArray[np.int64], ray: Floats, origin: Floats) -> Balls:
@@ -130,6 +136,5 @@ def _cylinders(solid: NDArray[np.int64], ray: Floats, origin: Floats, facing: Fl
         np.stack(edges, 1),
         np.stack(discs, 1),
         np.abs(height[:, 0]) >= 1 + 1e-5,
-        up / gaps[0],
-        side[:, 0] * facing,
+        Planes(solid, up / gaps[0], side[:, 0] * facing),
     )

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ..video.proxy_map import COLOURS
+from .crossings import Crossings
 from .look import hazed
 from .scene import proxy_rgb
 from .screen import COLUMNS, ROWS
@@ -51,7 +52,7 @@ def _depth(nearness: Tensor) -> Tensor:
     return 1 / nearness.clamp_min(1e-6)
 
 
-def at_centres(spans: Spans, owner: Tensor) -> Tensor:
+def at_centres(spans: Spans | Crossings, owner: Tensor) -> Tensor:
     """The pixels whose centres are in a span that has an owner, as `truth.Runs`."""
     first, stop = ((end + COLUMNS // 2) // COLUMNS for end in (spans.start, spans.stop))
     kept = ((owner >= 0) & (spans.row % ROWS == ROWS // 2) & (first < stop)).nonzero()[:, 0]

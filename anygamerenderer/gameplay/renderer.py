@@ -1,7 +1,7 @@
 """Draws solids as the LoRA expects a blockout: shaded pale grey geometry, flat proxies, true occlusion.
 
-It is a scanline renderer in torch, so it needs no display and runs on any device: solids become outlines, outlines
-become spans, the nearest spans are found, and those are painted.
+It is a scanline renderer in torch, so it needs no display and runs on any device: solids become outlines, those
+cross the rows, what may be seen of them becomes spans, and the nearest spans are painted.
 """
 
 import math
@@ -11,18 +11,19 @@ import numpy as np
 import torch
 
 from ..video.canvas import Frame, Size
+from .crossings import crossings, without_hidden
 from .look import backdrop, ground_nearness
 from .outlines import outlines
 from .paint import at_centres, paint
 from .scene import Camera, Solid, axes
 from .screen import COLUMNS, ROWS, Screen
-from .spans import Band
+from .spans import spans_of
 from .table import Table
 from .truth import Drawing
 from .visibility import nearest
 
 _CPU_BAND, _GPU_BAND = 2**18, 2**21  # pixels drawn at once: on a CPU, as many as stay in its cache
-_BIAS = 3e-5  # where surfaces coincide, a solid beats the ground, a proxy beats grey, and one colour beats another
+_BIAS = 3e-5  # where surfaces coincide, the ground gives way to grey, grey to a proxy, and each shade to the next
 
 
 def draw(solids: Iterable[Solid], camera: Camera, size: Size) -> Frame:
@@ -36,27 +37,32 @@ def draw_table(
     screen = Screen.of(size, camera.fov, torch.device(device))
     reach = size.width / 2 / screen.focal, size.height / 2 / screen.focal
     shapes = outlines(solids, np.array(camera.position, float), axes(camera.yaw, camera.pitch), reach, screen.focal)
+    solids = shapes.solids
     # Each is looked up by solid + 1, which puts the backdrop first.
-    colours, owners, bias = (
+    colours, owners, tints, bias = (
         screen.tensor(np.concatenate([[first], rest]))
         for first, rest in (
-            (0, shapes.solids.colour),
-            (-1, shapes.solids.owner),
-            (1 - _BIAS, 1 + _BIAS * shapes.solids.colour),
+            (0, solids.colour),
+            (-1, solids.owner),
+            (0, solids.tint),
+            (1 - _BIAS, 1 + _BIAS * np.where(solids.colour, 10 + solids.colour, 5 + 100 * solids.tint)),
         )
     )
     right = screen.right(screen.count(size.width) * COLUMNS + COLUMNS // 2)
     step = max(1, (_CPU_BAND if screen.device.type == "cpu" else _GPU_BAND) // size.width)
-    pixels, visible, covered = [], [], []
+    pixels, visible, covered = [], [], [screen.count(0).view(0, 4)]
     for top in range(0, size.height, step):
         rows = range(top * ROWS, min(top + step, size.height) * ROWS)
         up = screen.up(screen.count(rows.start, rows.stop))
-        spans = Band(shapes, screen, rows).spans(ground_nearness(camera, up))
+        crossed = list(crossings(shapes, screen, rows))
+        covered += [at_centres(found, owners.index_select(0, found.solid + 1)) for _, found in crossed]
+        crossed = without_hidden(crossed, shapes, screen, rows)
+        spans = spans_of(crossed, screen, rows, ground_nearness(camera, up), shapes.light)
         favour = bias.index_select(0, spans.solid + 1)
         spans = spans._replace(nearness=spans.nearness * favour, nearing=spans.nearing * favour)
         seen = nearest(spans, rows, screen.columns)
+        seen = seen._replace(shade=seen.shade + tints.index_select(0, seen.solid + 1))
         behind = backdrop(camera, right, up[ROWS // 2 :: ROWS], screen.focal, fog)
         pixels.append(paint(seen, colours.index_select(0, seen.solid + 1), behind, top, fog))
         visible.append(at_centres(seen, owners.index_select(0, seen.solid + 1)))
-        covered.append(at_centres(spans, owners.index_select(0, spans.solid + 1)))
     return Drawing(*(torch.cat(parts).cpu().numpy() for parts in (pixels, visible, covered)))

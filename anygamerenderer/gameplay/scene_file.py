@@ -23,6 +23,7 @@ Length = Annotated[float, Field(ge=1e-3, le=1e4)]
 Place = tuple[Number, Number, Number]
 Extent = tuple[Length, Length, Length]
 Rows = list[tuple[Number, ...]]
+Fov = Annotated[float, Field(ge=5, le=150)]
 AShape = Annotated[Shape, _one_of(get_args(Shape))]
 AColor = Annotated[Color, _one_of(get_args(Color))]
 PERSON: Extent = (0.6, 1.8, 0.6)
@@ -95,7 +96,7 @@ class CameraRig(_Mover):
     at: Place = (0, 0, 0)
     yaw: Number = 0
     pitch: Annotated[float, Field(ge=-90, le=90)] = 0
-    fov: Annotated[float, Field(ge=5, le=150)] = 70
+    fov: Fov = 70
     smooth: bool = False
     loop: bool = False
     path: Annotated[Rows, _rows("[time, x, y, z]", "[time, x, y, z, yaw, pitch]")] = Field(default_factory=list)
@@ -110,6 +111,9 @@ class Player(_Lenient):
     yaw: Number = 0
     color: AColor = "red"
     size: Extent = PERSON
+    speed: Annotated[float, Field(ge=1.5, le=100)] = 4.3
+    """Of a walk."""
+    fov: Fov = 70
 
 
 class Scene(_Lenient):

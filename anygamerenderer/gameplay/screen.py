@@ -35,6 +35,9 @@ class Screen:
     def tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else None, device=self.device)
 
+    def pick(self, array: NDArray[Any], index: Tensor) -> Tensor:
+        return self.tensor(array).index_select(0, index)
+
     def count(self, *bounds: int) -> Tensor:
         return torch.arange(*bounds, device=self.device)
 

@@ -17,7 +17,7 @@ class Stage:
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
         self.fog = _FOG * scene.repeat if scene.repeat else math.inf
-        self._blocks = Table.of(Solid(block.shape, block.at, block.size, block.yaw) for block in scene.blocks)
+        self._blocks = Table.of(Solid(block.shape, block.at, block.size, block.yaw) for block in scene.blocks).tinted()
         self._motions = [Motion(entity) for entity in scene.entities]
         self._rig = Motion(scene.camera) if scene.camera else None
 
@@ -26,15 +26,19 @@ class Stage:
         blocks = replace(self._blocks, centre=self._blocks.centre + self.shift(self._blocks.centre, place))
         return blocks[blocks.clearance(place) < reach]
 
-    def entities(self, time: float, camera: Camera) -> Table:
-        """Those that are alive, each owning its index in the scene's list."""
-        solids, owners = [], []
+    def proxies(self, time: float) -> dict[int, Solid]:
+        """The entities that are alive, by their index in the scene's list, where their paths have them."""
+        alive = {}
         for index, (entity, motion) in enumerate(zip(self.scene.entities, self._motions, strict=True)):
             if entity.appear <= time + 1e-6 < (math.inf if entity.vanish is None else entity.vanish):
                 x, y, z, yaw = motion.pose(time)
-                solids.append(Solid(entity.shape or self.scene.shape, (x, y, z), entity.size, yaw, entity.color))
-                owners.append(index)
-        table = Table.of(solids)
+                alive[index] = Solid(entity.shape or self.scene.shape, (x, y, z), entity.size, yaw, entity.color)
+        return alive
+
+    def entities(self, time: float, camera: Camera) -> Table:
+        """The proxies as this camera finds them, each owning its index."""
+        alive = self.proxies(time)
+        table, owners = Table.of(alive.values()), list(alive)
         held, view = np.array([self.scene.entities[i].held for i in owners], bool), axes(camera.yaw, camera.pitch)
         centre, turn = table.centre + self.shift(table.centre, camera.position), table.turn
         centre[held], turn[held] = camera.position + table.centre[held] @ view.T, view @ turn[held]

@@ -17,6 +17,7 @@ Floats = NDArray[np.float64]
 SHAPES: tuple[Shape, ...] = get_args(Shape)
 BOX, WIRE, CYLINDER, SPHERE = (SHAPES.index(shape) for shape in ("box", "wire", "cylinder", "sphere"))
 
+_TINT, _GOLDEN = 0.07, 0.618034  # the range of tints, and a step that keeps neighbours in a list apart
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 _EDGES = np.array([middle for middle in itertools.product((-1.0, 0.0, 1.0), repeat=3) if middle.count(0) == 1])
 
@@ -33,6 +34,8 @@ class Table:
     """0 for grey, or else 1 + its index in COLOURS."""
     owner: NDArray[np.int64]
     """Its index among the solids whose pixels are counted, or −1."""
+    tint: Floats
+    """Added to its grey."""
 
     @classmethod
     def of(cls, solids: Iterable[Solid], counted: bool = False) -> "Table":
@@ -44,7 +47,7 @@ class Table:
         turn, half = axes(data[:, 2]), data[:, 6:] / 2
         owner = np.arange(len(data)) if counted else np.full(len(data), -1)
         shape, colour = data[:, :2].astype(np.int64).T
-        return cls(shape, data[:, 3:6] + half * [0, 1, 0], half, turn, colour, owner)
+        return cls(shape, data[:, 3:6] + half * [0, 1, 0], half, turn, colour, owner, np.zeros(len(data)))
 
     @classmethod
     def joined(cls, tables: Iterable["Table"]) -> "Table":
@@ -56,6 +59,10 @@ class Table:
 
     def __getitem__(self, which: Any) -> "Table":
         return Table(*(getattr(self, field.name)[which] for field in fields(self)))
+
+    def tinted(self) -> "Table":
+        """Each a slightly different grey, or two that face the same way would run together."""
+        return replace(self, tint=_TINT * (np.arange(len(self)) * _GOLDEN % 1 - 0.5))
 
     def corners(self) -> Floats:
         """[n, 8, 3]: of the box around each."""

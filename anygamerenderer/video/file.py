@@ -31,7 +31,8 @@ class VideoFile:
             stream = self._video(container)
             check_source_size(stream.width, stream.height, self.name)
             self._tick = stream.time_base or Fraction(1, FPS)
-            self._period = 1 / Fraction(stream.guessed_rate or stream.average_rate or FPS)
+            self.rate = Fraction(stream.guessed_rate or stream.average_rate or FPS)
+            self._period = 1 / self.rate
             # A clock coarser than this counts whole frames, so it rounds nothing.
             self.rounding = self._tick if self._tick <= Fraction(1, 500) else Fraction(0)
             with closing(self._decode(container)) as frames:

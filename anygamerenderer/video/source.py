@@ -21,6 +21,8 @@ class Source(Protocol):
     """Its own pixels, upright."""
     aspect: float
     """Width over height, as a player shows it."""
+    rate: Fraction
+    """Frames a second; only nominal where it varies."""
     rounding: Fraction
     """How far a timestamp may be from the true time."""
 
@@ -51,17 +53,17 @@ class PictureSequence:
             raise InputError(f"{name}: has no pictures.")
         if not 0.01 <= fps <= 1000:
             raise InputError(f"{name}: a rate of {fps} fps is not possible. Give one from 0.01 to 1000.")
-        self.name, self._count, self._rate, self._fetch = name, count, exact(fps), fetch
+        self.name, self._count, self.rate, self._fetch = name, count, exact(fps), fetch
         self._audio = audio
         first = fetch(0)
         self.size, self.aspect = Size(*first.size), first.width / first.height
 
     def end(self, start: Fraction, limit: Fraction) -> Fraction:
-        return min(self._count / self._rate, limit)
+        return min(self._count / self.rate, limit)
 
     def pictures(self, start: Fraction) -> Generator[tuple[Fraction, Picture], None, None]:
-        for index in range(int(start * self._rate), self._count):
-            yield index / self._rate, partial(self._picture, index)
+        for index in range(int(start * self.rate), self._count):
+            yield index / self.rate, partial(self._picture, index)
 
     def _picture(self, index: int, size: Size) -> Frame:
         return scaled(self._fetch(index), size)

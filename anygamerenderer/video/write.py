@@ -1,9 +1,11 @@
-"""Writing MP4 that every browser plays with the right colours: H.264, yuv420p, tagged BT.709, 24 fps."""
+"""Writing MP4 that every browser plays with the right colours: H.264, yuv420p, tagged BT.709."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 from av.container import OutputContainer
@@ -17,18 +19,38 @@ from .sound import Sound
 
 X264_OPTIONS = {"crf": "16", "preset": "medium"}
 _AAC_RATES = (32_000, 44_100, 48_000)  # the encoder resamples any other
+_TICKS = 10_000  # a second, at least
 _BT709 = 1  # its number in FFmpeg's lists of matrices, primaries and transfers alike
 
 
+class Track(NamedTuple):
+    """Sound that is copied as it is, with no second compression."""
+
+    stream: av.AudioStream
+    packets: Iterator[av.Packet]
+
+
 class VideoWriter:
-    def __init__(self, container: OutputContainer, size: Size, sound: Sound | None) -> None:
-        self._container, self._sound, self._frames, self._samples = container, sound, 0, 0
-        self._reformatter = VideoReformatter()
-        self._video = container.add_stream("libx264", rate=FPS, options=dict(X264_OPTIONS))
+    def __init__(
+        self,
+        container: OutputContainer,
+        size: Size,
+        sound: Sound | None,
+        rate: Fraction | None = None,
+        track: Track | None = None,
+        crf: int | None = None,
+    ) -> None:
+        self._container, self._sound, self._track, self._samples = container, sound, track, 0
+        self._period, self._next, self._stamp = 1 / Fraction(rate or FPS), Fraction(0), -1
+        # A clip's own rate may vary, so it gets a clock fine enough for frames between the beats.
+        self._tick = self._period / (math.ceil(_TICKS * self._period) if rate else 1)
+        self._reformatter, self._copied = VideoReformatter(), Fraction(0)
+        options = {**X264_OPTIONS, "crf": str(crf or X264_OPTIONS["crf"])}
+        self._video = container.add_stream("libx264", rate=rate or FPS, options=options)
         self._video.width, self._video.height = size
         self._video.pix_fmt = "yuv420p"
         codec = self._video.codec_context
-        codec.thread_type = "AUTO"
+        codec.thread_type, codec.time_base = "AUTO", self._tick
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = ColorRange.MPEG
         self._audio = (
@@ -38,29 +60,44 @@ class VideoWriter:
         )
         if self._audio:
             self._audio.bit_rate = 192_000
+        self._copy = container.add_stream_from_template(track.stream) if track else None
 
-    def add_frame(self, pixels: Frame) -> None:
+    def add_frame(self, pixels: Frame, time: Fraction | None = None) -> None:
+        """It shows from `time`, or else one period after the last."""
         frame = self._reformatter.reformat(
             av.VideoFrame.from_ndarray(pixels, format="rgb24"),
             format="yuv420p",
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
         )
-        frame.pts, frame.time_base = self._frames, Fraction(1, FPS)
-        self._frames += 1
-        self._container.mux(self._video.encode(frame))
-        if self._sound and self._audio:
-            rate = self._sound.rate
-            samples = self._sound.take(self._frames * rate // FPS - self._samples)
+        self._stamp = max(self._stamp + 1, round((self._next if time is None else time) / self._tick))
+        frame.pts, frame.time_base = self._stamp, self._tick
+        self._next = self._stamp * self._tick + self._period
+        self._encode(frame)
+        self._copy_sound(self._next)
+        if self._sound and self._audio and (count := int(self._next * self._sound.rate) - self._samples) > 0:
+            rate, samples = self._sound.rate, self._sound.take(count)
             part = av.AudioFrame.from_ndarray(samples, format="fltp", layout="stereo")
             part.sample_rate, part.pts, part.time_base = rate, self._samples, Fraction(1, rate)
             self._samples += part.samples
             self._container.mux(self._audio.encode(part))
 
     def flush(self) -> None:
-        self._container.mux(self._video.encode())
+        self._encode(None)
+        self._copy_sound(math.inf)
         if self._audio:
             self._container.mux(self._audio.encode())
+
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._video.encode(frame):
+            packet.duration = round(self._period / self._tick)
+            self._container.mux(packet)
+
+    def _copy_sound(self, until: Fraction | float) -> None:
+        if self._track and self._copy:
+            while self._copied < until and (packet := next(self._track.packets, None)) is not None:
+                self._copied, packet.stream = (packet.pts or 0) * packet.time_base, self._copy
+                self._container.mux(packet)
 
 
 def check_video_output(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -71,12 +108,21 @@ def check_video_output(path: Path, inputs: Iterable[Path] = ()) -> None:
 
 @contextmanager
 def write_video(
-    path: Path, size: Size, sound: Sound | None = None, metadata: Mapping[str, str] | None = None
+    path: Path,
+    size: Size,
+    sound: Sound | None = None,
+    metadata: Mapping[str, str] | None = None,
+    rate: Fraction | None = None,
+    track: Track | None = None,
+    crf: int | None = None,
 ) -> Iterator[VideoWriter]:
-    """The file appears at `path` only once it is whole. `sound` is cut or padded to the frames that are added."""
+    """The file appears at `path` only once it is whole. `sound` is cut or padded to the frames that are added.
+
+    It runs at 24 fps, unless a `rate` is given.
+    """
     options = {"movflags": "faststart+use_metadata_tags"}
     with appear_whole(path) as scratch, av.open(str(scratch.absolute()), "w", "mp4", options) as container:
         container.metadata.update(metadata or {})
-        writer = VideoWriter(container, size, sound)
+        writer = VideoWriter(container, size, sound, rate, track, crf)
         yield writer
         writer.flush()

@@ -1,0 +1,81 @@
+"""The files that `agr actions` reads and writes."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import InputError
+from ..files import check_output, write_text
+from ..gameplay.actions import Actions
+from ..gameplay.dataset import annotated, load_clip
+from ..gameplay.reading import load_actions, names_a_file, parse_actions
+from ..gameplay.scene_file import Scene, load_scene
+from ..gameplay.truth import Drawing
+from ..geometry import FPS
+from ..progress import Progress
+from ..video.write import check_video_output
+from .console import emit
+
+if TYPE_CHECKING:
+    from ..gameplay.film import Film
+
+
+def existing_files(texts: list[str]) -> list[Path]:
+    return [Path(text) for text in texts if os.path.exists(text)]  # noqa: PTH110 - a script can be too long for Path
+
+
+def read_actions(text: str, fps: float | None, clip: int | None = None) -> Actions:
+    """With a `clip`, even 0, the file's dataset is read too."""
+
+    if existing_files([text]) or names_a_file(text) or re.fullmatch(r"\S*[/\\]\S*", text):
+        return load_actions(Path(text), fps) if clip is None else load_clip(Path(text), fps, clip)
+    return annotated(parse_actions(text, "ACTIONS", fps), "", None, clip or 0)
+
+
+def read_scene_file(text: str, progress: Progress) -> Scene | None:
+
+    return (
+        load_scene(Path(text), progress.warn)
+        if names_a_file(text) or any(map(Path.is_file, existing_files([text])))
+        else None
+    )
+
+
+def _spec_path(output: Path) -> Path:
+    return output.with_suffix(".spec.json")
+
+
+def check_outputs(video: Path, extras: list[Path | None], inputs: list[str]) -> None:
+    check_video_output(video, existing_files(inputs))
+    others = [_spec_path(video), *filter(None, extras)]
+    for path in others:
+        check_output(path, existing_files(inputs))
+    if len({path.resolve() for path in (video, *others)}) <= len(others):
+        raise InputError(f"{others[-1]}: two outputs have one name. Choose another.")
+
+
+def choose_device(name: str) -> str:
+    import torch
+
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("--device cuda: torch finds no CUDA GPU. Use --device cpu.")
+    return "cuda" if name != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+def save_film(film: "Film", output: Path, boxes: Path | None, device: str, progress: Progress) -> None:
+    from ..gameplay.film import spec_text
+
+    film.use_device(choose_device(device), progress)
+    lines: list[str] = []
+
+    def note_boxes(drawing: Drawing) -> None:
+        if boxes:
+            lines.append(json.dumps(film.boxes(drawing)))
+
+    write_text(_spec_path(output), spec_text(film.save(output, progress, note_boxes)))
+    if boxes:
+        write_text(boxes, "[\n" + ",\n".join(lines) + "\n]\n")
+    progress.note(f"{film.size}, {len(film)} frames ({len(film) / FPS:.2f} s at {FPS} fps)")
+    emit(f"{output}\n{_spec_path(output)}")

@@ -1,0 +1,22 @@
+"""The examples that are scenes: one that is played, and two that have cameras of their own."""
+
+from ..gameplay.builtin import builtin_scene
+from ..gameplay.film import Film
+from ..gameplay.play import play
+from ..gameplay.scene_file import load_scene
+from ..gameplay.script import parse_script
+from . import SCENES
+
+_RACE = """
+forward 24f
+sprint + turn left 5 10f; sprint + turn right 9 18f; sprint + turn left 4 12f
+sprint 36f; forward + turn right 3 24f
+"""
+
+
+def films() -> dict[str, Film]:
+    race = play(parse_script(_RACE), builtin_scene("race-track"), "third")
+    return {
+        "agr_kart_race": Film(race.stage, race.views),
+        **{f"agr_{path.stem}": Film.of(load_scene(path)) for path in sorted(SCENES.glob("*.json"))},
+    }

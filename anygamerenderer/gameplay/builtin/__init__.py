@@ -1,0 +1,36 @@
+"""The built-in scenes. A seed changes the layout, and the way straight ahead of the player is always open."""
+
+import difflib
+import re
+from collections.abc import Callable
+
+from ...errors import InputError
+from ..scene_file import Scene
+from .built import arena, race_track, street
+from .layout import Layout
+from .wild import desert, forest, plains
+
+_BUILDERS: dict[str, Callable[[Layout], Scene]] = {
+    "plains": plains,
+    "forest": forest,
+    "desert": desert,
+    "street": street,
+    "arena": arena,
+    "race-track": race_track,
+}
+NAMES = tuple(_BUILDERS)
+
+
+def builtin_name(text: str) -> str | None:
+    """The one that is meant by "Race track", say."""
+    return next((name for name in NAMES if re.sub(r"[\s_-]", "", text.lower()) == name.replace("-", "")), None)
+
+
+def builtin_scene(name: str, seed: int = 0) -> Scene:
+    known = builtin_name(name)
+    if known is None:
+        nearest = difflib.get_close_matches(name[:100], NAMES, n=1, cutoff=0)[0]
+        raise InputError(
+            f'scene "{name}" is not known. Did you mean "{nearest}"? Use a scene file, or one of: {", ".join(NAMES)}.'
+        )
+    return _BUILDERS[known](Layout(seed))

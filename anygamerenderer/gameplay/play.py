@@ -1,0 +1,113 @@
+"""From actions to a blockout: choose the scene, move the player, and point the camera."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TypeVar, get_args
+
+import numpy as np
+
+from ..errors import InputError
+from ..geometry import FPS
+from ..progress import Progress
+from ..video.blockout import MAX_SECONDS
+from ..video.timeline import exact
+from .actions import COLLISION, Actions, Conditions
+from .builtin import NAMES, builtin_name, builtin_scene
+from .scene_file import Scene
+from .stage import Stage
+from .views import Person, View, views_of
+from .world import State, simulate
+
+T = TypeVar("T")
+
+AUTO = "auto"
+
+_WEATHER = {"clear": "under a clear sky", "rain": "in steady rain", "thunder": "in a thunderstorm"}
+_HOURS = {  # the first whose word is in the metadata's `start_time`
+    "midnight": "at midnight",
+    "beginning of night": "at nightfall",
+    "night": "at night",
+    "sunset": "at sunset",
+    "sunrise": "at sunrise",
+    "afternoon": "in the afternoon",
+    "noon": "at noon",
+    "of a day": "in the early morning",
+    "morning": "in the morning",
+}
+
+
+@dataclass(frozen=True)
+class Playthrough:
+    stage: Stage
+    states: list[State]
+    views: list[View]
+    actions: Actions
+    """At 24 fps, with the collisions that they met and the path that they took."""
+
+
+def choose_scene(name: str = AUTO, seed: int = 0, told: Conditions | None = None) -> Scene:
+    """A built-in scene; with `auto`, the biome's. Its setting gains the weather and the hour that are `told`, and the
+    prompt too, unless that is of another place."""
+    told = told or Conditions()
+    own = builtin_name(told.biome) or NAMES[0]
+    chosen = own if name.strip().lower() == AUTO else name
+    scene = builtin_scene(chosen, seed)
+    same_place = builtin_name(chosen) == own and (name != chosen or builtin_name(told.biome))
+    place = scene.setting
+    if same_place and told.biome and not builtin_name(told.biome):
+        place = f"a landscape of {told.biome.replace('_', ' ')}"
+    weather = _WEATHER.get(told.weather.lower(), told.weather and f"in {told.weather.lower()} weather")
+    hour = next((phrase for word, phrase in _HOURS.items() if word in told.time.lower()), told.time.lower())
+    setting = ", ".join(filter(None, [place, hour, weather]))
+    return scene.model_copy(update={"setting": f"{setting}. {told.prompt}" if same_place and told.prompt else setting})
+
+
+def span(actions: Actions, start: float = 0, duration: float = 0) -> Actions:
+    """A `duration` of 0 runs to the end."""
+    for name, seconds in (("start", start), ("duration", duration)):
+        if not math.isfinite(seconds) or seconds < 0:
+            raise InputError(f"{actions.name}: {name} is {seconds}. Give a number of seconds, 0 or more.")
+    first = math.floor(exact(start) * actions.rate)
+    if first >= len(actions):
+        raise InputError(
+            f"{actions.name}: start is {start:g} s, past the end at {float(actions.seconds):.2f} s. Start earlier."
+        )
+    return actions.part(first, math.ceil(exact(duration) * actions.rate) or len(actions))
+
+
+def play(
+    actions: Actions, scene: Scene, person: Person = "first", replay: bool = False, progress: Progress | None = None
+) -> Playthrough:
+    """With `replay`, the player follows the recorded path instead of the keys."""
+    if person not in get_args(Person):
+        raise InputError(f'view "{person}" is not known. Use one of: {", ".join(get_args(Person))}.')
+    if actions.seconds > MAX_SECONDS:
+        raise InputError(f"{actions.name}: lasts {float(actions.seconds):.0f} s, and one job takes at most 30 minutes.")
+    actions = actions.resampled(FPS)
+    stage: Stage
+    if replay:
+        from .replay import ClearedStage, recorded_states
+
+        states = recorded_states(actions, scene)
+        stage = ClearedStage(scene, states)
+    else:
+        stage = Stage(scene)
+        states = _gather(simulate(actions, stage), len(actions), "Playing", progress)
+    table = actions.table.copy()
+    table[:, COLLISION] = [state.collided for state in states]
+    poses = np.array([(*state.position, state.pitch, state.yaw) for state in states])
+    poses[:, 0] = 0 - poses[:, 0]  # as Minecraft has it
+    played = replace(actions, table=table, poses=poses, timed=True)
+    views = _gather(views_of(states, stage, person), len(states), "Placing the camera", progress)
+    return Playthrough(stage, states, views, played)
+
+
+def _gather(items: Iterable[T], total: int, phase: str, progress: Progress | None) -> list[T]:
+    """Only a long clip takes long enough to report."""
+    found = []
+    for done, item in enumerate(items, 1):
+        found.append(item)
+        if progress and not done % 1000:
+            progress.update(phase, done, total)
+    return found

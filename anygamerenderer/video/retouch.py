@@ -1,0 +1,80 @@
+"""A clip with something drawn on each frame, at its own size, with its own timing and sound."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+
+from ..errors import InputError
+from ..progress import Progress
+from . import soundtrack
+from .canvas import Frame, Size
+from .file import VideoFile
+from .source import Source
+from .timeline import exact
+from .write import Track, write_video
+
+_COPIED = ("aac", "mp3", "mp3float")  # what every player takes in an MP4; any other sound is encoded again
+_WEEK = Fraction(7 * 86_400)
+
+
+def shown_size(source: Source) -> Size:
+    """In square pixels."""
+    return Size(max(1, round(source.size.height * source.aspect)), source.size.height)
+
+
+def retouch(
+    source: Source,
+    path: Path,
+    draw: Callable[[Frame, Fraction], Frame],
+    progress: Progress,
+    phase: str,
+    start: float = 0,
+    duration: float = 0,
+) -> None:
+    """`draw` gets each frame and its time from `start`. H.264 needs even sides, so an odd one gains a pixel."""
+    begin, size = exact(start), shown_size(source)
+    end = source.end(begin, begin + (exact(duration) or _WEEK))
+    if end <= begin:
+        raise InputError(f"{source.name}: start is {start:g} s, past the end of the clip. Start earlier.")
+    total, slack = max(1, round((end - begin) * source.rate)), source.rounding
+    padding = (0, size.height % 2), (0, size.width % 2), (0, 0)
+    with ExitStack() as stack:
+        track = None if start or duration else _own_track(source, stack)
+        even = Size(size.width + size.width % 2, size.height + size.height % 2)
+        sound = None if track else source.sound(begin)
+        writer = stack.enter_context(write_video(path, even, sound, rate=source.rate, track=track))
+        first = None
+        for time, picture in stack.enter_context(closing(source.pictures(begin))):
+            if duration and time >= end - slack and first is not None:
+                break
+            if time < begin - max(slack, 1 / source.rate / 2):
+                continue
+            first = time if first is None else first
+            steady = round((time - first) * source.rate) / source.rate
+            time = steady if abs(time - first - steady) <= slack else time - first
+            writer.add_frame(np.pad(draw(picture(size), time), padding, "edge"), time)
+            progress.update(phase, min(total, round(time * source.rate) + 1), total)
+        if first is None:
+            raise InputError(f"{source.name}: no frame could be decoded from {start:g} s on. Export it again.")
+
+
+def _own_track(source: Source, stack: ExitStack) -> Track | None:
+    if not isinstance(source, VideoFile):
+        return None
+    container = stack.enter_context(source.opened())
+    stream = soundtrack.main_track(container)
+    # MPEG-TS and AVI frame their sound in ways that an MP4 does not.
+    if stream is None or stream.codec_context.name not in _COPIED or not container.format.name.startswith("mov"):
+        return None
+
+    def packets() -> Iterator[av.Packet]:
+        for packet in container.demux(stream):
+            if packet.size and packet.pts is not None:
+                packet.pts = packet.dts = packet.pts - round(source.origin / packet.time_base)
+                yield packet
+
+    return Track(stream, packets())
