@@ -11,9 +11,12 @@ CHUNK_FRAMES, CHUNK_LATENTS = 17, 5
 PIXELS_PER_LATENT = 16
 PIXELS_PER_ROW = 32
 VIDEO_CHANNELS, AUDIO_CHANNELS = 24, 32
-HEADS, HEAD_DIM = 56, 128
+BLOCKS, WIDTH, MLP_WIDTH, HEADS, HEAD_DIM = 50, 5376, 14336, 56, 128
+CHUNK_ROWS = 21_000
+"""The most rows that go through a block's projections or MLP at once: four chunks at the trained size."""
 
 TRAINED_WIDTH, TRAINED_HEIGHT, TRAINED_FRAMES = 1344, 768, 124
+TRAINED_STEPS, DRAFT_STEPS = 20, 8
 MIN_FRAMES = 22
 """The text encoder needs a pair of pictures, and the video decoder a whole chunk."""
 MAX_FRAMES = 362
@@ -54,8 +57,13 @@ class Geometry:
         return 4 * (math.prod(self.video_shape) + math.prod(self.audio_shape))
 
     @property
+    def grid(self) -> tuple[int, int, int]:
+        """Latent frames, and the rows down and across each."""
+        return self.latent_frames, self.height // PIXELS_PER_ROW, self.width // PIXELS_PER_ROW
+
+    @property
     def video_rows(self) -> int:
-        return self.latent_frames * (self.height // PIXELS_PER_ROW) * (self.width // PIXELS_PER_ROW)
+        return math.prod(self.grid)
 
     @property
     def audio_rows(self) -> int:
@@ -96,7 +104,23 @@ class Geometry:
         return math.prod(max(1, math.ceil((side - 64) / 192)) for side in (self.width, self.height))
 
 
+def latent_spans(latents: int) -> list[int]:
+    """The frames that each latent frame covers."""
+    return [4 if index % CHUNK_LATENTS else 1 for index in range(latents)]
+
+
+def draft_side(side: int) -> int:
+    """Half, rounded up to whole rows."""
+    return math.ceil(side / 2 / PIXELS_PER_ROW) * PIXELS_PER_ROW
+
+
 def block_activations(rows: int, width: int, mlp_width: int) -> int:
-    """The most values that one transformer block holds: in its MLP, the doubled projection, the gate and their
+    """The most values that one of the host's own blocks holds: in its MLP, the doubled projection, the gate and their
     product, beside the rows themselves."""
     return rows * (4 * mlp_width + 7 * width)
+
+
+def chunked_activations(rows: int, width: int) -> int:
+    """The most values that our block holds: the rows; q, k, v and their result, each 4/3 as wide; small tables;
+    and then a chunk's work, or the heads that sparse attention has packed."""
+    return width * (7 * rows + max(2 * rows, 8 * min(rows, CHUNK_ROWS)))

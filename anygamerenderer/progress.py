@@ -24,6 +24,10 @@ class Progress:
     def note(self, message: str) -> None:
         log.info("AnyGameRenderer: %s", message)
 
+    def result(self, message: str) -> None:
+        """A note on one run, which a front that stays on show replaces at the next."""
+        self.note(message)
+
     def warn(self, message: str) -> None:
         log.warning("AnyGameRenderer: %s", message)
 

@@ -4,11 +4,18 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..anygamerenderer.attention.backends import check_backend
 from ..anygamerenderer.attention.kernels import AUTO, KERNELS
+from ..anygamerenderer.attention.tuning import BACKEND_NAMES, UNVERIFIED_FAST, Tuning
 from . import inputs
 from .models import check_model
 from .patches import patch_model
 from .progress import NodeProgress
+
+
+def _share(name: str, least: float, most: float, tooltip: str) -> io.Input:
+    default = getattr(Tuning, name)
+    return io.Float.Input(name, default=default, min=least, max=most, step=0.01, optional=True, tooltip=tooltip)
 
 
 class AGRAttention(io.ComfyNode):
@@ -18,7 +25,7 @@ class AGRAttention(io.ComfyNode):
             node_id="AGRAttention",
             display_name="Attention (AGR)",
             category=inputs.CATEGORY,
-            description="Gives any sampler our attention path, or tells ours which kernel to use.",
+            description="Gives any sampler our attention path and the fast tier, or gives ours its finer settings.",
             inputs=[
                 io.Model.Input("model", tooltip="MiniMax-H3."),
                 inputs.speed(),
@@ -28,14 +35,41 @@ class AGRAttention(io.ComfyNode):
                     default=AUTO,
                     tooltip="auto checks and times every kernel, and keeps the fastest. A named one must be available.",
                 ),
+                _share("density", 0.01, 1, "fast: the share of all query-key pairs that is computed exactly."),
+                _share(
+                    "error_budget", 0, 10, "fast: a head with a larger relative error is made denser. Uncalibrated."
+                ),
+                io.Boolean.Input(
+                    "reuse",
+                    default=Tuning.reuse,
+                    optional=True,
+                    tooltip="fast: compute the reference only at every second step, where there is memory to keep it.",
+                ),
+                _share("drift_limit", 0, 10, "fast: reuse stops once the reference changes by more. Uncalibrated."),
+                io.Combo.Input(
+                    "backend",
+                    options=[AUTO, *BACKEND_NAMES],
+                    default=AUTO,
+                    optional=True,
+                    tooltip="fast: the sparse kernel. auto checks and times each. A named one must be available.",
+                ),
             ],
             outputs=[io.Model.Output(tooltip="The model, with its attention routed.")],
             hidden=[io.Hidden.unique_id],
         )
 
     @classmethod
-    def execute(cls, model: Any, speed: str, kernel: str) -> io.NodeOutput:
+    def execute(cls, model: Any, speed: str, kernel: str, **finer: Any) -> io.NodeOutput:
         check_model(model)
+        tuning = Tuning(**finer)
         with NodeProgress(cls.hidden.unique_id) as progress:
-            patched, _ = patch_model(model, kernel, progress)
+            patched, _ = patch_model(model, kernel, progress, speed, tuning)
+            if speed == "fast":
+                check_backend(tuning.backend, model.load_device, model.model.get_dtype_inference())
+                progress.note(UNVERIFIED_FAST)
+            elif speed == "draft":
+                progress.note(
+                    "A draft's attention is exact. Its size and steps come from the speed of Sampler (AGR), or for "
+                    "another sampler from the draft switch of Conditioning (AGR)."
+                )
         return io.NodeOutput(patched, ui=progress.ui)

@@ -4,6 +4,7 @@ packs' patches keep working."""
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,19 @@ import torch
 from comfy.ldm.minimax.model import patchify_video, unpatchify_video
 from torch import Tensor
 
+from ..anygamerenderer.attention.backends import check_backend
 from ..anygamerenderer.attention.kernels import AUTO
 from ..anygamerenderer.errors import InputError, MemoryShortError
-from ..anygamerenderer.geometry import Geometry, block_activations
+from ..anygamerenderer.geometry import Geometry, block_activations, chunked_activations
 from ..anygamerenderer.progress import Progress
 from ..anygamerenderer.render.engine import Conditioning, explaining_memory
 from ..anygamerenderer.render.recipe import AUDIO_SHIFT, REFERENCE_CLEAN, VIDEO_SHIFT, Latents, Predict, Sigmas
+from .blocks import ATTENTION_SLOT
 from .codec import ComfyDecoder, ComfyEncoder
 from .identity import identify
+from .layout import PROXIES
 from .models import check_model
-from .patches import RoutedAttention, patch_model
+from .patches import TIER, RoutedAttention, patch_model
 from .videos import temp_folder
 
 _OTHER_PATCH = "another node's attention patch"
@@ -56,6 +60,7 @@ def as_conditioning(conditioning: Conditioning) -> list[list[Any]]:
         "latent_w": width,
         "ref_audio_t": 0,
         "audio_latent": None,
+        PROXIES: conditioning.proxies,
     }
     extras = {"minimax_token_tags": conditioning.prompt.tags, "minimax_refs": [reference]}
     if conditioning.guide is not None:
@@ -110,6 +115,9 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
         if name != _OTHER_PATCH:
             self._attention.keep(name, self._model.load_device, self._model.model.get_dtype_inference())
 
+    def check_backend(self, name: str) -> None:
+        check_backend(name, self._model.load_device, self._model.model.get_dtype_inference())
+
     def identity(self) -> object:
         patchers = {"model": self._given_model, "text encoder": self._clip.patcher, "VAE": self._video_vae.patcher}
         parts = [identify(name, patcher) for name, patcher in patchers.items()]
@@ -118,7 +126,10 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
     def fits(self, geometry: Geometry) -> bool:
         """By the device's whole memory, because ComfyUI moves weights out of the activations' way."""
         network = self._model.model.diffusion_model
-        values = block_activations(geometry.rows(), network.hidden_size, network.blocks[0].mlp.fc2.in_features)
+        rows, width, options = geometry.rows(), network.hidden_size, self._model.model_options["transformer_options"]
+        values = chunked_activations(rows, width) + rows * width  # and the rows' first embedding
+        if options[ATTENTION_SLOT].other or options.get("patches_replace", {}).get("dit"):
+            values = block_activations(rows, width, network.blocks[0].mlp.fc2.in_features)
         needed = values * self._model.model.get_dtype_inference().itemsize + _RESERVE
         return bool(needed <= comfy.model_management.get_total_memory(self._model.load_device))
 
@@ -144,8 +155,10 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
             return comfy.utils.pack_latents(loop(predict, Latents(*comfy.utils.unpack_latents(start, shapes))))[0]
 
         guider = comfy.samplers.CFGGuider(self._model)
+        options = {**self._model.model_options["transformer_options"], TIER: conditioning.tier}
+        guider.model_options = {**self._model.model_options, "transformer_options": options}
         guide = None if conditioning.guide is None else _before_comfy_noise(conditioning.guide, seed)
-        given = Conditioning(conditioning.prompt, _before_comfy_noise(conditioning.reference, seed), guide)
+        given = replace(conditioning, reference=_before_comfy_noise(conditioning.reference, seed), guide=guide)
         guider.inner_set_conds({"positive": as_conditioning(given)})
         result = guider.sample(
             comfy.nested_tensor.NestedTensor(noise),

@@ -13,7 +13,7 @@ from comfy.weight_adapter import WeightAdapterBase
 
 from ..anygamerenderer.render.engine import UnidentifiedError
 from .models import loader_arguments
-from .patches import RoutedAttention, count_reference
+from .patches import WRAPPERS, RoutedAttention
 
 _PATCHES = (
     "patches",
@@ -62,11 +62,11 @@ def _describe(value: Any, name: str) -> object:
     if isinstance(value, WeightAdapterBase):
         return value.name, _describe(value.weights, name)
     if isinstance(value, list | tuple):
-        return [_describe(part, name) for part in value if part is not count_reference]
+        return [_describe(part, name) for part in value if all(part is not ours for ours in WRAPPERS.values())]
     if isinstance(value, dict):  # empty tables are left out: ComfyUI adds and removes them as it runs
         parts = {str(key): _describe(part, name) for key, part in value.items()}
         return {key: part for key, part in parts.items() if part not in ({}, [], None)}
-    if isinstance(value, RoutedAttention):  # the engine adds its choice of kernel
+    if isinstance(value, RoutedAttention):  # the engine adds its choice of kernel, and the pipeline the tier
         return _describe(value.other, name)
     kind = getattr(value, "__qualname__", type(value).__name__)
     raise UnidentifiedError(f"the {name} has a patch that cannot be identified ({kind})")

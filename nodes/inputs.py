@@ -42,7 +42,8 @@ def speed() -> io.Input:
         "speed",
         options=list(get_args(Speed)),
         default=Settings.speed,
-        tooltip="exact: the trained recipe, on the fastest dense attention kernel that passes its check.",
+        tooltip="exact: the trained recipe. fast: guarded sparse attention and reference reuse. draft: 8 steps at half "
+        "the width and height, to judge a spec. The last two are unverified on the real weights.",
     )
 
 

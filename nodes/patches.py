@@ -1,7 +1,8 @@
-"""What we change on a clone of the model: where its attention goes, and how much memory it is thought to need."""
+"""What we change on a clone of the model: who runs its blocks and attention, and the memory it is thought to need."""
 
 import math
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 from comfy.patcher_extension import WrappersMP
@@ -9,22 +10,34 @@ from torch import Tensor
 
 from ..anygamerenderer.attention.dispatch import Dispatcher
 from ..anygamerenderer.attention.kernels import AUTO
+from ..anygamerenderer.attention.record import Tier, describe_fast
+from ..anygamerenderer.attention.tuning import Tuning
 from ..anygamerenderer.errors import InputError
-from ..anygamerenderer.progress import Progress
+from ..anygamerenderer.progress import Progress, log
+from .blocks import ATTENTION_SLOT
+from .run import Run
 
-_SLOT = "optimized_attention_override"
 _KEY = "anygamerenderer"
+TIER = "anygamerenderer_tier"
+"""Among the transformer's options: our own sampler's `Tier` for one pass."""
 
 
 class RoutedAttention:
     """ComfyUI has one slot for an attention patch. Another node's stays in charge, with ours as its plain attention."""
 
-    def __init__(self, dispatcher: Dispatcher, other: Callable[..., Tensor] | None) -> None:
-        self.dispatcher, self.other = dispatcher, other
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        other: Callable[..., Tensor] | None,
+        speed: str,
+        tuning: Tuning,
+        progress: Progress,
+    ) -> None:
+        self.dispatcher, self.other, self.speed, self.tuning, self.progress = dispatcher, other, speed, tuning, progress
 
     @staticmethod
     def of(model: Any) -> "RoutedAttention | None":
-        patch = model.model_options["transformer_options"].get(_SLOT)
+        patch = model.model_options["transformer_options"].get(ATTENTION_SLOT)
         return patch if isinstance(patch, RoutedAttention) else None
 
     def __call__(self, stock: Callable[..., Tensor], *args: Any, **options: Any) -> Tensor:
@@ -48,9 +61,41 @@ def count_reference(executor: Any, model: Any, shape: Any, conds: dict[str, Any]
     return executor(model, (shape[0], 1, math.prod(shape[1:]) + extra), conds, *args, **kwargs)
 
 
-def patch_model(model: Any, kernel: str, progress: Progress) -> tuple[Any, Dispatcher]:
+def _open_run(executor: Any, guider: Any, sigmas: Tensor, extra_args: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+    """The options here are this run's own copy."""
+    options = extra_args["model_options"]["transformer_options"]
+    ours = options.get(ATTENTION_SLOT)
+    if not isinstance(ours, RoutedAttention):
+        log.warning(
+            "AnyGameRenderer: a later node has replaced the model's attention, so Attention (AGR) does nothing."
+        )
+        return executor(guider, sigmas, extra_args, *args, **kwargs)
+    tier = options.get(TIER) or Tier(ours.tuning if ours.speed == "fast" else None)
+    with closing(Run(ours.dispatcher, tier, ours.progress, ours.other is not None)) as run:
+        options[_KEY] = run
+        result = executor(guider, sigmas, extra_args, *args, **kwargs)
+    if tier.tuning and run.records and TIER not in options:
+        ours.progress.result(describe_fast(run.records))
+    return result
+
+
+def _evaluate(executor: Any, x: Any, time: Tensor, text: Tensor, options: dict[str, Any], **more: Any) -> Any:
+    run = options.get(_KEY)
+    return run.evaluate(executor, x, time, text, options, **more) if run else executor(x, time, text, options, **more)
+
+
+WRAPPERS = {
+    WrappersMP.PREPARE_SAMPLING: count_reference,
+    WrappersMP.SAMPLER_SAMPLE: _open_run,
+    WrappersMP.DIFFUSION_MODEL: _evaluate,
+}
+
+
+def patch_model(
+    model: Any, kernel: str, progress: Progress, speed: str = "exact", tuning: Tuning | None = None
+) -> tuple[Any, Dispatcher]:
     ours = RoutedAttention.of(model)
-    other = ours.other if ours else model.model_options["transformer_options"].get(_SLOT)
+    other = ours.other if ours else model.model_options["transformer_options"].get(ATTENTION_SLOT)
     if other and kernel != AUTO:
         raise InputError(f"Another node already replaces this model's attention, so {kernel} may not run. Remove one.")
     if other:
@@ -58,7 +103,10 @@ def patch_model(model: Any, kernel: str, progress: Progress) -> tuple[Any, Dispa
     dispatcher = Dispatcher(kernel, progress)
     dispatcher.check_available(model.load_device, model.model.get_dtype_inference())
     patched = model.clone()
-    patched.model_options["transformer_options"][_SLOT] = RoutedAttention(dispatcher, other)
-    patched.remove_wrappers_with_key(WrappersMP.PREPARE_SAMPLING, _KEY)
-    patched.add_wrapper_with_key(WrappersMP.PREPARE_SAMPLING, _KEY, count_reference)
+    patched.model_options["transformer_options"][ATTENTION_SLOT] = RoutedAttention(
+        dispatcher, other, speed, tuning or Tuning(), progress
+    )
+    for kind, wrapper in WRAPPERS.items():
+        patched.remove_wrappers_with_key(kind, _KEY)
+        patched.add_wrapper_with_key(kind, _KEY, wrapper)
     return patched, dispatcher

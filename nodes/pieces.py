@@ -6,8 +6,9 @@ from comfy_api.latest import InputImpl, io
 from torch import Tensor
 
 from ..anygamerenderer.errors import InputError
-from ..anygamerenderer.geometry import Geometry
+from ..anygamerenderer.geometry import DRAFT_STEPS, Geometry
 from ..anygamerenderer.render.decoding import decode
+from ..anygamerenderer.render.draft import shrunk
 from ..anygamerenderer.render.encoding import condition
 from ..anygamerenderer.render.recipe import Latents, check_finite, schedule
 from ..anygamerenderer.render.settings import Audio, single_pass
@@ -26,7 +27,19 @@ class AGRConditioning(io.ComfyNode):
             display_name="Conditioning (AGR)",
             category=inputs.CATEGORY,
             description="The recipe's conditioning, empty latent and sigmas. Sample with euler and no guidance.",
-            inputs=[inputs.clip(), inputs.video_vae(), inputs.blockout(), inputs.caption(), inputs.steps()],
+            inputs=[
+                inputs.clip(),
+                inputs.video_vae(),
+                inputs.blockout(),
+                inputs.caption(),
+                inputs.steps(),
+                io.Boolean.Input(
+                    "draft",
+                    default=False,
+                    optional=True,
+                    tooltip="At most 8 steps, at half the width and height. Decode (AGR) enlarges the result.",
+                ),
+            ],
             outputs=[
                 io.Conditioning.Output(display_name="positive", tooltip="For Basic Guider."),
                 io.Latent.Output(display_name="latent", tooltip="Empty video and audio, of the blockout's size."),
@@ -36,9 +49,13 @@ class AGRConditioning(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, clip: Any, video_vae: Any, blockout: Any, caption: str, steps: int) -> io.NodeOutput:
+    def execute(
+        cls, clip: Any, video_vae: Any, blockout: Any, caption: str, steps: int, draft: bool = False
+    ) -> io.NodeOutput:
         with NodeProgress(cls.hidden.unique_id) as progress, recovering_memory():
             prepared = as_blockout(blockout, progress)
+            if draft:
+                prepared, steps = shrunk(prepared), min(steps, DRAFT_STEPS)
             conditioning = as_conditioning(condition(ComfyEncoder(clip, video_vae), prepared, caption, progress))
         latent = {"samples": empty_latent(single_pass(prepared).geometry)}
         return io.NodeOutput(conditioning, latent, as_sigmas(schedule(steps)), ui=progress.ui)
@@ -70,8 +87,9 @@ class AGRDecode(io.ComfyNode):
         path = temp_video("render")
         with NodeProgress(cls.hidden.unique_id) as progress, recovering_memory():
             prepared = as_blockout(blockout, progress)
-            window = single_pass(prepared)
-            latents = _checked(latent["samples"].unbind(), window.geometry)
+            streams, draft = latent["samples"].unbind(), single_pass(shrunk(prepared))
+            window = draft if streams[0].shape == draft.geometry.video_shape else single_pass(prepared)
+            latents = _checked(streams, window.geometry)
             decode(ComfyDecoder(video_vae, audio_vae), prepared, [window], lambda _: latents, path, progress, audio)
         return io.NodeOutput(InputImpl.VideoFromFile(str(path)), ui=progress.ui)
 

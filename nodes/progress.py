@@ -21,7 +21,7 @@ class NodeProgress(Progress):
     def __init__(self, node_id: str | None, model: Any = None) -> None:
         """Previews need the `model`."""
         self._node_id, self._model = node_id, model
-        self._phase = self._time_left = ""
+        self._phase = self._time_left = self._result = ""
         self._bar: Any = None
         self._previewer: Any = None
         self.messages: list[str] = []
@@ -63,6 +63,11 @@ class NodeProgress(Progress):
     def note(self, message: str) -> None:
         super().note(message)
         self._add(message)
+
+    def result(self, message: str) -> None:
+        self.messages = [other for other in self.messages if other != self._result]
+        self._result = message
+        self.note(message)
 
     def warn(self, message: str) -> None:
         super().warn(message)

@@ -14,6 +14,7 @@ from ..anygamerenderer.render.windows import WINDOW_LENGTHS
 from . import inputs
 from .engine import ComfyEngine, recovering_memory
 from .models import warn_if_fl2va
+from .patches import RoutedAttention
 from .progress import NodeProgress
 from .videos import as_blockout, temp_video
 
@@ -72,7 +73,7 @@ class AGRSampler(io.ComfyNode):
             ],
             outputs=[
                 io.Video.Output(display_name="video", tooltip="As many frames as the blockout, at 24 fps, with sound."),
-                io.String.Output(display_name="report", tooltip="JSON: the caption, settings, windows and kernel."),
+                io.String.Output(display_name="report", tooltip="JSON: settings, kernels, densities, times, memory."),
             ],
             hidden=[io.Hidden.unique_id],
         )
@@ -103,12 +104,16 @@ class AGRSampler(io.ComfyNode):
         redo: str = "",
         resume: bool = True,
     ) -> io.NodeOutput:
-        settings = Settings(seed, steps, speed, parse_window(window), guide, audio, parse_redo(redo))
+        patch = RoutedAttention.of(model)
+        tuning = patch.tuning if patch else Settings.tuning
+        settings = Settings(seed, steps, speed, parse_window(window), guide, audio, parse_redo(redo), tuning)
         kept = Path(folder_paths.get_system_user_directory("anygamerenderer"), "resume") if resume else None
         path = temp_video("render")
         with NodeProgress(cls.hidden.unique_id, model) as progress, recovering_memory():
             engine = ComfyEngine(model, clip, video_vae, audio_vae, progress)
             warn_if_fl2va(model, progress)
+            if patch and patch.speed not in ("exact", speed):
+                progress.warn(f"Attention (AGR) asks for {patch.speed}, but this node's own speed decides: {speed}.")
             if not model.patches:
                 progress.warn(
                     "This model has no LoRA applied. Unless it is merged into the file, add Apply LoRA (AGR)."

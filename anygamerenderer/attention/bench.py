@@ -1,37 +1,24 @@
 """`agr bench attention`, also as `python -m anygamerenderer.attention.bench` where only torch is installed."""
 
 import argparse
-import json
-import platform
-import statistics
-import sys
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import scaled_dot_product_attention
 
-from ..errors import AGRError, InputError
-from ..geometry import HEAD_DIM, HEADS, MAX_FRAMES, TRAINED_FRAMES, Geometry
+from ..errors import InputError
+from ..geometry import HEAD_DIM, TRAINED_FRAMES
 from ..progress import Progress
+from .backends import BACKENDS, SPARSE_POOL
+from .bench_common import ACCEPT_ALL, REJECT_ALL, FastCase, Setup, command_line, density_of, real_layout
+from .bench_common import comfyui_default as comfyui_default
 from .dispatch import Dispatcher
-from .kernels import KERNELS, SDPA, Kernel
-from .trial import Reference, run_trial, timed
+from .kernels import AUTO, KERNELS, LOSSY_KERNELS, SDPA, Kernel, installed, require_cuda
+from .trial import Reference, run_trial
+from .tuning import Tuning
 
-_COMFYUI_ORDER = [
-    SDPBackend.FLASH_ATTENTION,
-    SDPBackend.CUDNN_ATTENTION,
-    SDPBackend.EFFICIENT_ATTENTION,
-    SDPBackend.MATH,
-]
-
-
-def comfyui_default(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    """SDPA in the order of preference that ComfyUI 0.33.0 sets."""
-    with sdpa_kernel(_COMFYUI_ORDER, set_priority=True):
-        return scaled_dot_product_attention(q, k, v)
+_SOL = "sol_attn"
 
 
 def model_inputs(rows: int, heads: int, device: torch.device, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
@@ -42,83 +29,87 @@ def model_inputs(rows: int, heads: int, device: torch.device, dtype: torch.dtype
     return q.transpose(1, 2), k.transpose(1, 2), v.contiguous().transpose(1, 2)
 
 
+def _sol_attention(density: float, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """comfy-kitchen's sparse kernel. It takes no mask, so it keeps its own best blocks, and has no guard."""
+    require_cuda(q)
+    return installed("comfy_kitchen", _SOL)(*(x.transpose(1, 2) for x in (q, k, v)), topk_ratio=density).transpose(1, 2)
+
+
 @torch.inference_mode()
 def bench_attention(
-    heads: int | None = None, frames: int = TRAINED_FRAMES, runs: int | None = None, progress: Progress | None = None
+    heads: int | None = None,
+    frames: int = TRAINED_FRAMES,
+    runs: int | None = None,
+    progress: Progress | None = None,
+    density: float = Tuning.density,
+    peers: bool = True,
 ) -> dict[str, Any]:
-    """Seconds for one attention call: the median of `runs` rounds, in each of which every row takes a turn."""
-    progress = progress or Progress()
-    cuda = torch.cuda.is_available()
-    device, dtype = (torch.device("cuda"), torch.bfloat16) if cuda else (torch.device("cpu"), torch.float32)
-    heads = (HEADS if cuda else 1) if heads is None else heads
-    runs = (7 if cuda else 1) if runs is None else runs
-    if not (1 <= heads <= HEADS and 1 <= frames <= MAX_FRAMES and runs >= 1):
-        raise InputError(f"Give 1 to {HEADS} heads, 1 to {MAX_FRAMES} frames, and at least 1 run.")
-    rows = Geometry.covering(frames).rows()
-    qkv = model_inputs(rows, heads, device, dtype)
+    """Seconds for one attention call. `peers` adds a row for every other kernel that runs here."""
+    progress, setup = progress or Progress(), Setup.of(heads, frames, runs)
+    layout = real_layout(setup.geometry)
+    qkv = model_inputs(layout.rows, setup.heads, setup.device, setup.dtype)
+    dense, sparse = Dispatcher(progress=progress), Dispatcher(AUTO, progress, SPARSE_POOL)
+
+    def fast(backend: Dispatcher, budget: float = ACCEPT_ALL) -> FastCase:
+        return FastCase(layout, layout.everything, Tuning(density, budget), dense, backend, setup.device)
 
     progress.update("Checking kernels", 0, 1)
-    dispatcher = Dispatcher(progress=progress)
-    dispatcher(*qkv)
-    reference = Reference(*qkv)
-    trials = [run_trial(name, kernel, qkv, reference, runs=0) for name, kernel in KERNELS.items() if name != SDPA]
+    cases: dict[str, Kernel] = {"torch-sdpa": KERNELS[SDPA], "comfyui-default": comfyui_default, "exact": dense}
+    cases |= {"fast": fast(sparse), "fast-rejected": fast(sparse, REJECT_ALL)}
+    cases["fast"](*qkv)  # a block's first call also forecasts, and tries the kernels
+    unavailable: dict[str, str] = {}
+    if peers:
+        reference = Reference(*qkv)
+        others = {name: kernel for name, kernel in {**KERNELS, **LOSSY_KERNELS}.items() if name != SDPA}
+        others[_SOL] = partial(_sol_attention, density)
+        for name, kernel in others.items():
+            trial = run_trial(name, kernel, qkv, reference, runs=0)
+            if trial.problem and not (trial.wrong and name == _SOL):  # nothing sparse is right on random inputs
+                unavailable[name] = trial.problem
+            else:
+                cases[name] = kernel
+        for name in BACKENDS:
+            try:
+                (case := fast(Dispatcher(name, pool=SPARSE_POOL)))(*qkv)
+                cases[f"fast-{name}"] = case
+            except InputError as refusal:
+                unavailable[f"fast-{name}"] = str(refusal).partition(f"{name} ")[2].rpartition(". Choose")[0]
     progress.update("Checking kernels", 1, 1)
-    contenders: dict[str, Kernel] = {
-        "torch-sdpa": KERNELS[SDPA],
-        "comfyui-default": comfyui_default,
-        "exact": dispatcher,
-        **{trial.name: KERNELS[trial.name] for trial in trials if not trial.problem},
-    }
-    if cuda:  # a first call builds the kernel's plan
-        for kernel in contenders.values():
-            kernel(*qkv)
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for turn, name in enumerate([*contenders] * runs):
-        progress.update("Timing", turn, runs * len(contenders))
-        times[name].append(timed(partial(contenders[name], *qkv), device))
-    progress.update("Timing", runs * len(contenders), runs * len(contenders))
-    cpu = f"cpu ({platform.machine()}, {torch.get_num_threads()} threads)"
+
+    seconds = setup.medians({name: partial(kernel, *qkv) for name, kernel in cases.items()}, progress)
+    densities = {name: density if name == _SOL else density_of(kernel) for name, kernel in cases.items()}
     return {
-        "version": 1,
-        "device": torch.cuda.get_device_name() if cuda else cpu,
-        "torch": torch.__version__,
-        "dtype": str(dtype).removeprefix("torch."),
-        "tokens": rows,
-        "heads": heads,
-        "kernel": dispatcher.kernel,
-        "rows": [{"name": name, "density": 1.0, "seconds": statistics.median(times[name])} for name in contenders],
-        "unavailable": {trial.name: trial.problem for trial in trials if trial.problem},
+        **setup.as_json(),
+        "kernel": dense.kernel,
+        "backend": sparse.kernel,
+        "rows": [{"name": name, "density": densities[name], "seconds": seconds[name]} for name in cases],
+        "unavailable": unavailable,
     }
 
 
 def as_table(result: dict[str, Any]) -> str:
-    seconds = {row["name"]: row["seconds"] for row in result["rows"]}
+    rows = result["rows"]
+    best = min(row["seconds"] for row in rows if row["density"] == 1 and not row["name"].startswith("fast"))
+    baselines = {f"vs {row['name']}": row["seconds"] for row in rows[:2]} | {"vs best dense": best}
     return "\n".join(
         [
-            "{device}, torch {torch}, {dtype}, {tokens:,} rows, {heads} heads; exact runs {kernel}".format(**result),
-            f"{'':16}{'seconds':>10}{'vs torch-sdpa':>16}{'vs comfyui-default':>21}",
+            "{device}, torch {torch}, {dtype}, {tokens:,} rows, {heads} heads; "
+            "exact runs {kernel}, fast runs {backend}".format(**result),
+            f"{'':18}{'density':>8}{'seconds':>10}" + "".join(f"{name:>20}" for name in baselines),
             *(
-                f"{name:16}{own:10.4f}{seconds['torch-sdpa'] / own:15.2f}x{seconds['comfyui-default'] / own:20.2f}x"
-                for name, own in seconds.items()
+                "{name:18}{density:8.3f}{seconds:10.4f}".format(**row)
+                + "".join(f"{other / row['seconds']:19.2f}x" for other in baselines.values())
+                for row in rows
             ),
-            *(f"{name:16}{problem}" for name, problem in result["unavailable"].items()),
+            *(f"{name:18}{problem}" for name, problem in result["unavailable"].items()),
         ]
     )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Time dense attention at the model's real layout.")
-    parser.add_argument("--heads", type=int)
-    parser.add_argument("--frames", type=int, default=TRAINED_FRAMES)
-    parser.add_argument("--runs", type=int)
-    parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
-    try:
-        result = bench_attention(options.heads, options.frames, options.runs)
-    except AGRError as error:
-        print(error, file=sys.stderr)
-        sys.exit(error.exit_code)
-    print(json.dumps(result, indent=2) if options.json else as_table(result))
+    parser = argparse.ArgumentParser(description="Time dense and sparse attention at the model's real layout.")
+    parser.add_argument("--peers", action=argparse.BooleanOptionalAction, default=True)
+    command_line(parser, bench_attention, as_table)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from ..errors import InputError
 
 AUTO = "auto"
 BACKEND_NAMES = ("triton", "triton-int8", "flex", "gather")
+UNVERIFIED_FAST = "fast approximates exact. Its quality is unverified on the real weights: compare the two on a clip."
 
 
 @dataclass(frozen=True)

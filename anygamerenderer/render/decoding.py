@@ -8,8 +8,10 @@ import torch
 from ..geometry import AUDIO_LATENTS_PER_SECOND, CHUNK_FRAMES, SAMPLE_RATE
 from ..progress import Progress
 from ..video.blockout import Blockout
+from ..video.canvas import Size
 from ..video.sound import Samples, Sound
 from ..video.write import VideoWriter, write_video
+from .draft import resized
 from .engine import BAD_VAE, Decoder
 from .phases import Phase, label
 from .recipe import Latents, check_finite, to_bytes
@@ -31,17 +33,24 @@ def decode(
     audio: Audio = "generated",
     metadata: Mapping[str, str] | None = None,
 ) -> None:
-    """Frames that were only held to reach 17n+5 are dropped, and the sound is cut or padded to the picture."""
+    """Frames that were only held to reach 17n+5 are dropped, a draft's are enlarged, and the sound is cut or padded
+    to the picture."""
     sound = source_sound(blockout) if audio == "source" else None
     if audio == "generated":
         sound = Sound(SAMPLE_RATE, generated_sound(decoder, [latents_of(window).audio for window in windows]))
     with write_video(out, blockout.size, sound, metadata) as writer:
         for window in windows:
-            _add_window(writer, decoder, window, latents_of(window).video, len(windows), progress)
+            _add_window(writer, blockout.size, decoder, window, latents_of(window).video, len(windows), progress)
 
 
 def _add_window(
-    writer: VideoWriter, decoder: Decoder, window: Window, latent: torch.Tensor, windows: int, progress: Progress
+    writer: VideoWriter,
+    size: Size,
+    decoder: Decoder,
+    window: Window,
+    latent: torch.Tensor,
+    windows: int,
+    progress: Progress,
 ) -> None:
     tiles = window.geometry.frames // CHUNK_FRAMES * window.geometry.vae_tiles
     with Phase(progress, label("Decoding", window.number, windows), tiles) as phase:
@@ -49,7 +58,7 @@ def _add_window(
     with Phase(progress, label("Writing the video", window.number, windows), len(window.shown)) as phase:
         for frame in phase.counting(frames):
             check_finite(frame, "the decoded picture", BAD_VAE)
-            writer.add_frame(to_bytes(frame))
+            writer.add_frame(resized(to_bytes(frame), size))
 
 
 def generated_sound(decoder: Decoder, windows: Sequence[torch.Tensor]) -> Iterator[Samples]:

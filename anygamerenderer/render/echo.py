@@ -12,18 +12,22 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from ..geometry import AUDIO_LATENTS_PER_SECOND, FPS, PIXELS_PER_LATENT, SAMPLE_RATE, VIDEO_CHANNELS, Geometry
+from ..geometry import (
+    AUDIO_LATENTS_PER_SECOND,
+    FPS,
+    PIXELS_PER_LATENT,
+    SAMPLE_RATE,
+    VIDEO_CHANNELS,
+    Geometry,
+    latent_spans,
+)
 from .engine import PROMPTS_KEPT, REFERENCES_KEPT, Conditioning, Memo, Prompt
 from .phases import Phase
 from .recipe import Latents, Posterior, Predict, Sigmas
 
 
-def _spans(latents: int) -> list[int]:
-    return [4 if index % 5 else 1 for index in range(latents)]
-
-
 def _small_frames(latent: Tensor) -> Tensor:
-    spans = enumerate(_spans(latent.shape[2]))
+    spans = enumerate(latent_spans(latent.shape[2]))
     return torch.cat([latent[0, : 3 * span, index].unflatten(0, (span, 3)) for index, span in spans])
 
 
@@ -48,12 +52,15 @@ class EchoEngine:
     def keep_kernel(self, name: str) -> None:
         self.kernel = name
 
+    def check_backend(self, name: str) -> None:
+        """It has no attention."""
+
     def count_tokens(self, caption: str) -> int:
         return len(caption.split())
 
     def encode_video(self, frames: Tensor, phase: Phase) -> Posterior:
         small = torch.stack([avg_pool2d(frame.movedim(2, 0) / 255, PIXELS_PER_LATENT) for frame in frames])
-        groups = small.split(_spans(Geometry(len(frames)).latent_frames))
+        groups = small.split(latent_spans(Geometry(len(frames)).latent_frames))
         moments = torch.zeros(1, 2 * VIDEO_CHANNELS, len(groups), *small.shape[2:])
         moments[:, VIDEO_CHANNELS:] = -30
         for index, group in enumerate(groups):

@@ -16,6 +16,7 @@ from ..video.canvas import Frame
 from . import recipe
 from .engine import BAD_VAE, Conditioning, Encoder, Prompt
 from .phases import Phase, label
+from .proxy_rows import Cells, proxy_cells, proxy_rows
 from .settings import single_pass
 from .windows import Window
 
@@ -24,10 +25,19 @@ class CheckedBlockout:
     """A blockout whose every frame has been decoded once: a damaged file is found before any model runs, and the
     frames' digests identify it."""
 
-    def __init__(self, blockout: Blockout, progress: Progress) -> None:
+    def __init__(self, blockout: Blockout, progress: Progress, find_proxies: bool = False) -> None:
         self.blockout = blockout
+        self._digests: list[bytes] = []
+        self._cells: list[Cells] = []
         with Phase(progress, "Reading the blockout", blockout.frame_count) as phase:
-            self._digests = [hashlib.sha256(frame.data).digest() for frame in phase.counting(blockout.frames())]
+            for frame in phase.counting(blockout.frames()):
+                self._digests.append(hashlib.sha256(frame.data).digest())
+                if find_proxies:
+                    self._cells.append(proxy_cells(frame))
+
+    def proxies(self, window: Window) -> Tensor | None:
+        cells = self._cells[window.first : window.first + window.geometry.frames]
+        return proxy_rows(cells, window.geometry) if cells else None
 
     def content(self, window: Window | None = None) -> str:
         digests = self._of(window) if window else self._digests
@@ -60,7 +70,8 @@ def condition(encoder: Encoder, blockout: Blockout, caption: str, progress: Prog
     """For one pass over the whole blockout."""
     whole = single_pass(blockout)
     caption = checked_caption(encoder, caption, whole.geometry, progress)
-    return encode_group(encoder, CheckedBlockout(blockout, progress), [whole], 1, caption, progress)[0]
+    clip = CheckedBlockout(blockout, progress, find_proxies=True)
+    return encode_group(encoder, clip, [whole], 1, caption, progress)[0]
 
 
 def encode_group(
@@ -90,4 +101,4 @@ def encode_group(
 
     references = [encoder.references.get(clip.content(window), partial(reference, window)) for window in group]
     prompts = [encoder.prompts.get((clip.content(window), caption), partial(prompt, window)) for window in group]
-    return [Conditioning(*parts) for parts in zip(prompts, references, strict=True)]
+    return [Conditioning(prompts[i], references[i], proxies=clip.proxies(window)) for i, window in enumerate(group)]

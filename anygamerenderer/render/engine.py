@@ -3,12 +3,13 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 from torch import Tensor
 
+from ..attention.record import Tier
 from ..errors import MemoryShortError, is_out_of_memory
 from ..geometry import Geometry
 from .phases import Phase
@@ -40,6 +41,9 @@ class Conditioning:
     reference: Tensor
     guide: Tensor | None = None
     """Video latents that are shown to the network as the target's beginning."""
+    proxies: Tensor | None = None
+    """Which proxy colours each row of the reference shows."""
+    tier: Tier = field(default_factory=Tier)
 
 
 class Memo(Generic[T]):
@@ -95,6 +99,9 @@ class Engine(Encoder, Decoder, Protocol):
 
     def keep_kernel(self, name: str) -> None:
         """Use that kernel from now on, or raise `InputError`."""
+
+    def check_backend(self, name: str) -> None:
+        """Raise `InputError` if that sparse kernel cannot run here."""
 
     def identity(self) -> object:
         """A JSON value that changes with the weights, their patches and the choice of kernel, and with nothing else.

@@ -65,3 +65,7 @@ def main_stack(model: nn.Module) -> nn.ModuleList:
 
 def label(name: str, window: int, windows: int) -> str:
     return name if windows == 1 else f"{name} (window {window} of {windows})"
+
+
+def unlabelled(phase: str) -> str:
+    return phase.partition(" (window ")[0]

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..attention.tuning import UNVERIFIED_FAST
 from ..geometry import MAX_FRAMES, Geometry
 from ..progress import Progress
 from ..video.blockout import Blockout
 from .decoding import decode
+from .draft import shrunk
 from .encoding import CheckedBlockout, checked_caption
 from .engine import Engine, UnidentifiedError, explaining_memory
+from .meter import Meter
 from .report import METADATA_TAG, Report
 from .resume import ResumeFolder, digest
 from .settings import Settings, source_sound
@@ -30,24 +34,37 @@ def render(
     """Write `out`, with as many frames as `blockout` has. Finished windows are kept under `resume`, if it is given."""
     if settings.audio == "source":
         source_sound(blockout)
-    longest = Geometry.covering(min(blockout.frame_count, settings.window or MAX_FRAMES), *blockout.size)
+    progress = Meter(progress)
+    sampled, fast = shrunk(blockout) if settings.speed == "draft" else blockout, settings.speed == "fast"
+    if fast:
+        engine.check_backend(settings.tuning.backend)
+        progress.note(UNVERIFIED_FAST)
+    elif settings.speed == "draft":
+        progress.note(
+            f"draft: {settings.steps_run} steps at {sampled.size}, enlarged to {blockout.size}. It is for judging a "
+            "spec, and is not the final picture. Its quality is unverified on the real weights."
+        )
+    longest = Geometry.covering(min(blockout.frame_count, settings.window or MAX_FRAMES), *sampled.size)
     caption = checked_caption(engine, caption, longest, progress)
     with explaining_memory(engine.memory_advice):
-        clip = CheckedBlockout(blockout, progress)
-        request = [
+        clip = CheckedBlockout(sampled, progress, find_proxies=fast)
+        request: list[object] = [
             clip.content(),
             caption,
             settings.seed,
-            settings.steps,
+            settings.steps_run,
             settings.speed,
             settings.window,
             settings.guide,
+            *([asdict(settings.tuning)] if fast else []),
         ]
         with _run_folder(engine, resume, request, progress) as folder:
             take = Take(engine, clip, caption, settings, folder, progress)
-            report = take.sample_all()
+            report = replace(take.sample_all(), width=blockout.size.width, height=blockout.size.height)
             tags = {METADATA_TAG: report.to_json()} if metadata else {}
             decode(engine, blockout, take.windows, take.latents_of, out, progress, settings.audio, tags)
+    report = replace(report, usage=progress.usage())
+    progress.note(report.summary())
     return report
 
 

@@ -1,9 +1,11 @@
 """How a take was made."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 
 from .. import __version__
+from ..attention.record import PassRecord, describe_fast
+from .meter import Usage
 from .settings import Settings
 
 REPORT_VERSION = 1
@@ -12,7 +14,7 @@ METADATA_TAG = "anygamerenderer"
 
 @dataclass(frozen=True)
 class Report:
-    """It is also in the video's metadata."""
+    """It is also in the video's metadata, less `usage`, which is not known until the video is written."""
 
     engine: str
     kernel: str
@@ -25,9 +27,18 @@ class Report:
     """The length that was used, whether or not `settings.window` is auto."""
     windows: int
     resumed: int
+    passes: dict[int, PassRecord] = field(default_factory=dict)
+    """By window, for those that this run sampled."""
+    usage: Usage | None = None
+
+    def summary(self) -> str:
+        fast = [describe_fast(list(self.passes.values()))] if self.settings.speed == "fast" and self.passes else []
+        return " ".join([*fast, str(self.usage)])
 
     def to_json(self) -> str:
-        fields = asdict(self)
+        fields = asdict(replace(self, passes={}))
+        fields["passes"] = [{"window": number, **record.as_json()} for number, record in self.passes.items()]
+        fields.update(fields.pop("usage") or {}, steps_run=self.settings.steps_run)
         return json.dumps(
             {"version": REPORT_VERSION, "anygamerenderer": __version__, **fields.pop("settings"), **fields}, indent=2
         )

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 from torch import Tensor
 
+from ..attention.record import PassRecord, Tier
 from ..geometry import Geometry
 from ..progress import Progress
 from . import recipe
@@ -25,15 +27,19 @@ def sample(
     previous: Latents | None = None,
     name: str = "Sampling",
     on_step: Callable[[int], None] = lambda _: None,
+    record: PassRecord | None = None,
 ) -> Latents:
-    """One pass with `settings.seed`. Its start is pinned to the end of `previous`."""
+    """One pass with `settings.seed`. Its start is pinned to the end of `previous`. It fills in `record`."""
     seed, pinned, guide = settings.seed, None, None
     if previous:
         pinned = Latents(previous.video[:, :, -OVERLAP_LATENTS:], previous.audio[..., -OVERLAP_AUDIO_LATENTS:])
         guide = recipe.noised_reference(pinned.video, seed) if settings.guide else None
-    noised = Conditioning(conditioning.prompt, recipe.noised_reference(conditioning.reference, seed), guide)
-    noise, levels = recipe.initial_noise(geometry, seed), recipe.schedule(settings.steps)
-    with Phase(progress, name, settings.steps) as phase:
+    tier = Tier(settings.tuning if settings.speed == "fast" else None, record or PassRecord())
+    noised = replace(
+        conditioning, reference=recipe.noised_reference(conditioning.reference, seed), guide=guide, tier=tier
+    )
+    noise, levels = recipe.initial_noise(geometry, seed), recipe.schedule(settings.steps_run)
+    with Phase(progress, name, settings.steps_run) as phase:
 
         def after_step(step: int, denoised: Tensor) -> None:
             on_step(step)

@@ -6,12 +6,12 @@ from typing import Literal, get_args
 
 from ..attention.tuning import Tuning
 from ..errors import InputError
-from ..geometry import FPS, MAX_FRAMES
+from ..geometry import DRAFT_STEPS, FPS, MAX_FRAMES, TRAINED_STEPS
 from ..video.blockout import Blockout
 from ..video.sound import Sound
 from .windows import WINDOW_LENGTHS, Window, plan_windows
 
-Speed = Literal["exact"]
+Speed = Literal["exact", "fast", "draft"]
 Audio = Literal["generated", "source", "none"]
 
 MINIATURE = "miniature"
@@ -24,7 +24,7 @@ MAX_STEPS = 1000
 @dataclass(frozen=True)
 class Settings:
     seed: int = 42
-    steps: int = 20
+    steps: int = TRAINED_STEPS
     speed: Speed = "exact"
     window: int | None = None
     """None is auto: one pass where the clip is short enough and fits in memory, or else windows of 124 frames."""
@@ -34,7 +34,7 @@ class Settings:
     redo: tuple[tuple[int, int], ...] = ()
     """(window, seed): from that window onward, that seed."""
     tuning: Tuning = Tuning()  # noqa: RUF009 (frozen)
-    """Read by the fast and draft tiers only."""
+    """Read by the fast tier only."""
 
     def __post_init__(self) -> None:
         for seed in (self.seed, *(seed for _, seed in self.redo)):
@@ -49,6 +49,10 @@ class Settings:
             parse_window(str(self.window))
         if len(dict(self.redo)) < len(self.redo):
             raise InputError("redo names a window twice. Give each window one seed.")
+
+    @property
+    def steps_run(self) -> int:
+        return min(self.steps, DRAFT_STEPS) if self.speed == "draft" else self.steps
 
     def take_at(self, window: int) -> int:
         """The seed that is in force at a window."""

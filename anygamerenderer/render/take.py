@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ..attention.record import PassRecord
 from ..errors import InputError, RenderError
 from ..geometry import FPS, MAX_FRAMES, Geometry
 from ..progress import Progress
@@ -27,8 +28,9 @@ class Take:
         progress: Progress,
     ) -> None:
         self._engine, self._clip, self._caption, self._settings = engine, clip, caption, settings
-        self._folder, self._progress, self._pace = folder, progress, Pace(settings.steps)
+        self._folder, self._progress, self._pace = folder, progress, Pace(settings.steps_run)
         self._keys: dict[Window, str] = {}
+        self._records: dict[int, PassRecord] = {}
         earlier = folder.any_window()
         self._kernel = earlier.kernel if earlier else None
         self._length = earlier.window if earlier else self._choose_length()
@@ -77,6 +79,7 @@ class Take:
             self._length,
             len(windows),
             resumed,
+            self._records,
         )
 
     def _encode(self, remaining: list[Window]) -> dict[Window, Conditioning]:
@@ -98,6 +101,7 @@ class Take:
             previous.latents if previous else None,
             label("Sampling", window.number, len(self.windows)),
             lambda step: self._progress.time_left(self._pace.after_step(step, window.geometry, later)),
+            self._records.setdefault(window.number, PassRecord()),
         )
         self._progress.time_left(None)
         self._kernel = self._kernel or self._engine.kernel

@@ -95,7 +95,7 @@ def test_timing_happens_once_but_each_new_length_is_checked(costing, progress):
     assert (short_only.calls, pool.kernels["steady"].calls) == (before[0] + 1, before[1])
     assert torch.equal(dispatcher(*inputs(500)), correct(*inputs(500)))
     assert (dispatcher.kernel, len(progress.warnings)) == ("steady", 1)
-    assert pool.kernels["steady"].calls == before[1] + 2  # its check, and the call itself
+    assert pool.kernels["steady"].calls == before[1] + 1  # the checked call is the call itself
 
 
 def test_with_no_correct_kernel_nothing_is_rendered():

@@ -10,6 +10,9 @@ from safetensors.torch import load_file, save_file
 from transformers import Qwen2Tokenizer
 
 from anygamerenderer import examples
+from anygamerenderer.attention import passes
+from anygamerenderer.attention.record import PassRecord
+from anygamerenderer.attention.tuning import Tuning
 from anygamerenderer.geometry import Geometry
 from anygamerenderer.progress import Progress
 from anygamerenderer.prompt.caption import load_caption
@@ -75,6 +78,26 @@ def test_both_engines_pin_and_guide_a_later_window_alike(comfy, headless):
         ours = sampling.sample(headless, given, GEOMETRY, settings, Progress(), previous)
         torch.testing.assert_close(tuple(ours), theirs, atol=1e-5, rtol=0)
     assert (results[0][0] - results[1][0]).abs().max() > 0.01
+
+
+@pytest.mark.parametrize("later_window", [False, True])
+def test_both_engines_run_the_fast_tier_alike(comfy, headless, monkeypatch, later_window):
+    def inside(host, previous):
+        given = host.conditioning(256, 192)
+        results = [host.sample_fast(host.model(), previous=previous, speed=speed) for speed in ("fast", "exact")]
+        return (given.prompt.states, given.prompt.tags, given.reference, given.proxies), results
+
+    geometry, record = Geometry(39, 256, 192), PassRecord()
+    previous = recipe.initial_noise(geometry, 1) if later_window else None
+    (states, tags, reference, proxies), (fast, exact) = comfy.call(inside, previous and tuple(previous))
+    monkeypatch.setattr(passes, "tile_size", lambda grid: 16)
+    settings = Settings(steps=4, speed="fast", tuning=Tuning(density=0.5, error_budget=9))
+    given = Conditioning(Prompt(states, tags), reference, proxies=proxies)
+    ours = sampling.sample(headless, given, geometry, settings, Progress(), previous, record=record)
+    torch.testing.assert_close(tuple(ours), fast[0], atol=1e-5, rtol=0)
+    assert (fast[0][0] - exact[0][0]).abs().max() > 1e-3
+    assert fast[1]["density"] == record.as_json()["density"] == pytest.approx([1, 1, 0.5, 0.5], abs=0.01)
+    assert fast[1]["steps_reused"] == record.as_json()["steps_reused"] == [3]
 
 
 def test_both_engines_encode_the_prompt_alike_with_the_trained_tokens(comfy, headless):

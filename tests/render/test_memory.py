@@ -1,16 +1,18 @@
 """The memory plan for the real model, worked out on the meta device."""
 
-import weakref
-
 import pytest
 import torch
 from diffusers import MiniMaxH3Transformer3DModel
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from live_bytes import LiveBytes
 
+from anygamerenderer.attention.bench_common import FastCase, real_layout
+from anygamerenderer.attention.block import run_block
+from anygamerenderer.attention.dispatch import Dispatcher
+from anygamerenderer.attention.tuning import Tuning
 from anygamerenderer.errors import MemoryShortError
-from anygamerenderer.geometry import Geometry
+from anygamerenderer.geometry import Geometry, block_activations, chunked_activations
 from anygamerenderer.render.headless import memory
+from anygamerenderer.render.headless.blocks import DiffusersLayers
 from anygamerenderer.render.headless.memory import GIB, Need, check_fit, place
 from anygamerenderer.render.headless.transformer import route_attention
 
@@ -26,35 +28,48 @@ def need(transformer, frames):
     return Need.of(transformer, torch.bfloat16, working, streams=True)
 
 
-class LiveBytes(TorchDispatchMode):
-    def __init__(self, weights):
-        super().__init__()
-        self.seen, self.live, self.peak = weakref.WeakSet(w.untyped_storage() for w in weights), 0, 0
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        out = func(*args, **(kwargs or {}))
-        for storage in (leaf.untyped_storage() for leaf in tree_leaves(out) if isinstance(leaf, torch.Tensor)):
-            if storage not in self.seen:
-                self.seen.add(storage)
-                self.add(storage.nbytes())
-                weakref.finalize(storage, self.add, -storage.nbytes())
-        return out
-
-    def add(self, size):
-        self.live += size
-        self.peak = max(self.peak, self.live)
+def fused(q, k, v, *plan):
+    """A fused kernel allocates only its result."""
+    return torch.empty_like(q)
 
 
 @torch.no_grad()
-def test_the_estimate_covers_what_a_real_block_allocates(transformer):
-    rows = Geometry(124).rows()
-    route_attention(transformer, lambda q, k, v: torch.empty_like(q))  # a fused kernel allocates only its result
+def peak_of_a_block(transformer, rows, run):
     with torch.device("meta"), LiveBytes(transformer.parameters()) as counter:
         hidden, time = torch.empty(1, rows, 5376, dtype=torch.bfloat16), torch.empty(3, 2688)
-        transformer.transformer_blocks[0](
-            hidden, time, torch.empty(rows).long(), transformer.rope(torch.empty(rows, 3))
+        run(
+            transformer.transformer_blocks[0],
+            hidden,
+            time,
+            torch.empty(rows).long(),
+            transformer.rope(torch.empty(rows, 3)),
         )
-    assert 0.75 < counter.peak / memory.transformer_working(transformer.config, rows, torch.bfloat16) <= 1
+    return counter.peak
+
+
+def test_the_estimate_covers_what_the_hosts_own_block_allocates(transformer):
+    route_attention(transformer, fused)
+    peak = peak_of_a_block(transformer, 82_007, lambda block, *inputs: block(*inputs))
+    assert 0.75 < peak / (2 * block_activations(82_007, 5376, 14336)) <= 1
+
+
+@pytest.mark.parametrize("frames", [22, 124, 362])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_our_block_stays_within_its_estimate_and_under_8_gb_at_the_trained_size(
+    transformer, monkeypatch, frames, sparse
+):
+    layout, attend = real_layout(Geometry(frames)), fused
+    if sparse:  # meta tensors have no values, so the guard reads zeros, and accepts every head
+        attend = FastCase(layout, layout.everything, Tuning(), Dispatcher(), fused, torch.device("meta"))
+        monkeypatch.setattr(Dispatcher, "__call__", lambda self, *qkv: fused(*qkv))
+        monkeypatch.setattr(torch.Tensor, "tolist", lambda self: [0] * len(self))
+
+    def run(block, hidden, *conditions):
+        run_block(DiffusersLayers(block, *conditions), hidden[0], layout.everything, attend)
+
+    peak = peak_of_a_block(transformer, layout.rows, run)
+    assert 0.65 < peak / (2 * chunked_activations(layout.rows, 5376)) <= 1
+    assert frames != 124 or peak < 8e9
 
 
 @pytest.mark.parametrize("frames", [124, 362])
@@ -68,7 +83,7 @@ def test_the_real_model_fits_an_80_gb_gpu(transformer, frames):
     [
         (None, 500 * GIB, "need a CUDA GPU.*--model miniature"),
         (78 * GIB, 60 * GIB, "transformer needs about 71 GiB of host memory, and 60 GiB is free"),
-        (15 * GIB, 120 * GIB, r"needs about \d\d GiB on the GPU.*15 GiB is free.*--window"),
+        (10 * GIB, 120 * GIB, r"needs about \d\d GiB on the GPU.*10 GiB is free.*--window"),
     ],
 )
 def test_a_machine_that_is_too_small_is_told_why(transformer, gpu, host, message):

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...attention.backends import check_backend
 from ...attention.dispatch import Dispatcher
 from ...attention.kernels import AUTO
+from ...attention.passes import Pass
 from ...errors import MemoryShortError
 from ...files import file_digest
 from ...geometry import FPS, MIN_FRAMES, PIXELS_PER_ROW, PROMPT_STRIDE, Geometry
@@ -21,8 +24,9 @@ from ..phases import Phase
 from ..recipe import Latents, Posterior, Predict, Sigmas
 from ..windows import OVERLAP_LATENTS
 from . import memory
+from .blocks import replaced_blocks
 from .merge import adapted_layers, merge_lora
-from .transformer import Predictor, route_attention
+from .transformer import Predictor, packed_layout
 from .weights import AUDIO_VAE, NETWORKS, TEXT_ENCODER, TRANSFORMER, VIDEO_VAE, Weights
 
 _VAES = {VIDEO_VAE, AUDIO_VAE}
@@ -67,6 +71,9 @@ class HeadlessEngine:
 
     def keep_kernel(self, name: str) -> None:
         self.attention.keep(name, self._device, self._weights.dtype(TRANSFORMER))
+
+    def check_backend(self, name: str) -> None:
+        check_backend(name, self._device, self._weights.dtype(TRANSFORMER))
 
     def identity(self) -> object:
         return self.name, self._weights_identity(), file_digest(self._lora), self._device.type, self._asked_kernel
@@ -113,7 +120,6 @@ class HeadlessEngine:
             network = self._weights.load(part)
             if part == TRANSFORMER:
                 merge_lora(network, load_lora(self._lora, adapted_layers(network)), self._device)
-                route_attention(network, self.attention)
             if streamed := memory.place(network, self._device, self.needs[part], memory.gpu_free(self._device)):
                 self._progress.note(f"{part}: {streamed} blocks are streamed from host memory.")
             self._loaded[part] = network
@@ -165,7 +171,11 @@ class HeadlessEngine:
         seed: int,
         loop: Callable[[Predict, Latents], Latents],
     ) -> Latents:
-        return loop(Predictor(self._network(TRANSFORMER), conditioning, self._device), noise)
+        network, layout = self._network(TRANSFORMER), packed_layout(conditioning, noise)
+        predict, blocks = Predictor(network, conditioning, self._device), len(network.transformer_blocks)
+        current = Pass(layout, blocks, self.attention, conditioning.tier, self._progress, self._device)
+        with closing(current), replaced_blocks(network, current.block):
+            return loop(lambda x, sigmas: current.step(lambda: predict(x, sigmas)), noise)
 
     @torch.no_grad()
     def decode_video(self, latent: Tensor, phase: Phase) -> Tensor:

@@ -1,19 +1,17 @@
 """Whether a job fits this machine, and fitting a network onto the GPU by streaming the blocks that have no room."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 from accelerate import cpu_offload
 from torch import nn
 
+from ...attention.room import host_free as host_free
 from ...errors import MemoryShortError
-from ...geometry import block_activations
+from ...geometry import chunked_activations
 from ..phases import main_stack
 
 GIB = 2**30
@@ -43,7 +41,8 @@ def _count(model: nn.Module) -> int:
 
 
 def transformer_working(config: Any, rows: int, dtype: torch.dtype) -> int:
-    return block_activations(rows, config.hidden_size, config.ffn_dim) * dtype.itemsize
+    """A block's, and the rows' first embedding, which diffusers holds in float32 throughout."""
+    return chunked_activations(rows, config.hidden_size) * dtype.itemsize + 4 * rows * config.hidden_size
 
 
 def text_encoder_working(config: Any, rows: int, dtype: torch.dtype) -> int:
@@ -82,15 +81,6 @@ def gpu_free(device: torch.device) -> int | None:
         return None
     torch.cuda.empty_cache()
     return torch.cuda.mem_get_info(device)[0]
-
-
-def host_free(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """A rented GPU usually comes in a container, whose limit is far below the host's memory."""
-    free = psutil.virtual_memory().available
-    for limit in (cgroup / "memory.max", cgroup / "memory" / "memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):  # absent, or "max"
-            free = min(free, int(limit.read_text()) - psutil.Process().memory_info().rss)
-    return free
 
 
 def place(model: nn.Module, device: torch.device, need: Need, free: int | None) -> int:

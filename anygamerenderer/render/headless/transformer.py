@@ -1,59 +1,37 @@
-"""Calling diffusers' transformer: its packed rows in and out, and its attention through our dispatcher."""
+"""Calling diffusers' transformer: its packed rows in and out."""
 
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import torch
-from diffusers.models.transformers.transformer_minimax_h3 import MiniMaxH3AttnProcessor
 from diffusers.modular_pipelines.minimax_h3.before_denoise import (
     MiniMaxH3Ref2VAPrepareLayoutStep,
     MiniMaxH3SetTimestepsStep,
     patchify_video_latents,
 )
 from einops import rearrange
-from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
-from torch.overrides import TorchFunctionMode
 
 from ...attention.kernels import Kernel
+from ...attention.layout import Layout
 from ..engine import Conditioning
 from ..recipe import REFERENCE_CLEAN, Latents, Sigmas
+from .blocks import RoutedProcessor
 
 _PATCH = (1, 2, 2)
 _VIDEO_TAG, _AUDIO_TAG = 0, 2
 
 
-class _Routed(TorchFunctionMode):
-    def __init__(self, kernel: Kernel) -> None:
-        super().__init__()
-        self._kernel = kernel
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        if func is not scaled_dot_product_attention:
-            return func(*args, **kwargs)
-        return self._kernel(*args[:3], *(kwargs[name] for name in ("query", "key", "value")[len(args) :]))
-
-
-class _RoutedProcessor(MiniMaxH3AttnProcessor):
-    """diffusers' own projections, norms and rotation. It has no hook for a kernel, so its SDPA call is redirected."""
-
-    _attention_backend = "native"
-
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
-        with _Routed(self._kernel):
-            return super().__call__(*args, **kwargs)
-
-
 def route_attention(transformer: Any, kernel: Kernel) -> None:
+    """For running diffusers' own blocks on one of our kernels."""
     for block in transformer.transformer_blocks:
-        block.attn.set_processor(_RoutedProcessor(kernel))
+        block.attn.set_processor(RoutedProcessor(kernel))
+
+
+def packed_layout(conditioning: Conditioning, x: Latents) -> Layout:
+    _, _, frames, height, width = x.video.shape
+    guide_frames = 0 if conditioning.guide is None else conditioning.guide.shape[2]
+    grid, audio_rows = (frames, height // _PATCH[1], width // _PATCH[2]), x.audio[0, 0].numel()
+    return Layout.packed(conditioning.prompt.tags, grid, audio_rows, guide_frames, conditioning.proxies)
 
 
 class Predictor:

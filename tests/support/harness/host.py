@@ -3,6 +3,7 @@
 import importlib
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import comfy.ops
 import folder_paths
@@ -59,11 +60,14 @@ class Host:
     def engine(self, model, progress=None):
         return self.module("nodes.engine").ComfyEngine(model, self.clip(), *self.vaes(), progress or self.progress())
 
-    def conditioning(self):
-        """Made up, for 39 frames of 96×64, with a vision block among its text rows."""
+    def conditioning(self, width=96, height=64):
+        """Made up, for 39 frames, with a vision block among its text rows and a proxy that moves."""
         engine, seeded = self.module("anygamerenderer.render.engine"), self._tiny().seeded
         prompt = engine.Prompt(5 * seeded("states", (1, 20, 32)), torch.tensor([1] * 6 + [0] * 8 + [1] * 6))
-        return engine.Conditioning(prompt, 80 * seeded("reference", (1, 24, 12, 4, 6)))
+        proxies = torch.zeros(12, height // 32, width // 32, dtype=torch.int16)
+        proxies[range(12), 0, torch.arange(12) % (width // 32)] = 1
+        reference = 80 * seeded("reference", (1, 24, 12, height // 16, width // 16))
+        return engine.Conditioning(prompt, reference, proxies=proxies)
 
     def sample(self, model, steps=2, seed=42, progress=None, previous=None, guide=True):
         """The final video and audio latents for `conditioning`."""
@@ -74,6 +78,20 @@ class Host:
         return tuple(
             sample(self.engine(model, progress), self.conditioning(), geometry, settings, self.progress(), previous)
         )
+
+    def sample_fast(self, model, progress=None, previous=None, speed="fast", **tuning):
+        """Four steps of 256×192 in small tiles. Returns the latents and the record."""
+        progress, attention = progress or self.progress(), "anygamerenderer.attention"
+        geometry = self.module("anygamerenderer.geometry").Geometry(39, 256, 192)
+        tuning = self.module(f"{attention}.tuning").Tuning(**{"density": 0.5, "error_budget": 9, **tuning})
+        settings = self.module("anygamerenderer.render.settings").Settings(steps=4, speed=speed, tuning=tuning)
+        previous = previous and self.module("anygamerenderer.render.recipe").Latents(*previous)
+        inputs = self.engine(model, progress), self.conditioning(256, 192), geometry, settings, progress, previous
+        record = self.module(f"{attention}.record").PassRecord()
+        with patch.object(self.module(f"{attention}.passes"), "tile_size", lambda grid: 16):
+            return tuple(
+                self.module("anygamerenderer.render.sampling").sample(*inputs, record=record)
+            ), record.as_json()
 
     def write_miniature(self):
         for kind, name in TRANSFORMERS.items():

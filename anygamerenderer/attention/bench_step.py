@@ -1,0 +1,140 @@
+"""`agr bench step`, also as `python -m anygamerenderer.attention.bench_step` where only torch is installed.
+
+It times each kind of block that a render runs, and sums them over the real schedule.
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from ..geometry import BLOCKS, CHUNK_ROWS, DRAFT_STEPS, TRAINED_FRAMES, TRAINED_STEPS, Geometry, draft_side
+from ..progress import Progress
+from .backends import SPARSE_POOL
+from .bench_common import (
+    ACCEPT_ALL,
+    REJECT_ALL,
+    FastCase,
+    Setup,
+    comfyui_default,
+    command_line,
+    density_of,
+    real_layout,
+)
+from .bench_layers import RandomLayers
+from .block import run_block
+from .dispatch import Dispatcher
+from .kernels import AUTO, Kernel
+from .layout import Spans, Videos
+from .passes import DENSE_STEPS, is_sparse
+from .reuse import FULL_STEPS, is_reused
+from .store import KeptRows, Place
+from .tuning import Tuning
+
+
+def schedules() -> dict[str, Counter[str]]:
+    """How many blocks of each kind a tier runs. In `worst`, the guard rejects every head and the reference drifts."""
+    counts: dict[str, Counter[str]] = {name: Counter() for name in ("exact", "fast", "worst")}
+    for step in range(TRAINED_STEPS):
+        for block in range(BLOCKS):
+            dense = "last" if block == BLOCKS - 1 else "dense"
+            sparse, reused = is_sparse(step, block, BLOCKS), is_reused(step)
+            counts["exact"][dense] += 1
+            kind = "sparse" if sparse else dense
+            counts["fast"]["reuse-" + kind if reused and kind != "last" else kind] += 1
+            counts["fast"]["restore" if reused else "save"] += step >= FULL_STEPS - 1
+            counts["worst"]["rejected" if sparse and step == DENSE_STEPS else dense] += 1
+            counts["worst"]["save"] += step == FULL_STEPS - 1
+    stock = Counter({"comfyui-default": TRAINED_STEPS * BLOCKS})
+    return {"comfyui-default": stock, **counts, "draft": Counter({"draft": DRAFT_STEPS * BLOCKS})}
+
+
+@torch.inference_mode()
+def bench_step(
+    heads: int | None = None,
+    frames: int = TRAINED_FRAMES,
+    runs: int | None = None,
+    progress: Progress | None = None,
+    density: float = Tuning.density,
+) -> dict[str, Any]:
+    progress, setup = progress or Progress(), Setup.of(heads, frames, runs)
+    full, device = setup.geometry, setup.device
+    layout, small = real_layout(full), Geometry(full.frames, draft_side(full.width), draft_side(full.height))
+    assert isinstance(layout.videos, Videos)
+    layers, reference = RandomLayers(setup.heads, layout.rows, device, setup.dtype), layout.videos.reference_rows
+    dense, sparse = Dispatcher(progress=progress), Dispatcher(AUTO, progress, SPARSE_POOL)
+    everything, fewer = layout.everything, layout.without(reference)
+
+    def fast(asking: Spans, budget: float = ACCEPT_ALL) -> tuple[Spans, Kernel]:
+        return asking, FastCase(layout, asking, Tuning(density, budget), dense, sparse, device)
+
+    blocks: dict[str, tuple[Spans, Kernel]] = {
+        "comfyui-default": (everything, comfyui_default),
+        "dense": (everything, dense),
+        "last": ((layout.results,), dense),
+        "sparse": fast(everything),
+        "reuse-sparse": fast(fewer),
+        "reuse-dense": (fewer, dense),
+        "rejected": fast(everything, REJECT_ALL),
+        "draft": ((range(small.rows()),), dense),
+    }
+    peaks: dict[str, int] = {}
+
+    def block(name: str) -> None:
+        x = layers.rows[: small.rows()] if name == "draft" else layers.rows
+        if x.is_cuda:
+            torch.cuda.reset_peak_memory_stats()
+            peaks[name] = x.nbytes - torch.cuda.memory_allocated()
+        run_block(layers, x, *blocks[name], chunk=len(x) if name == "comfyui-default" else CHUNK_ROWS)
+        if x.is_cuda:
+            peaks[name] += torch.cuda.max_memory_allocated()
+
+    rows = layers.rows[reference.start : reference.stop]
+    kept = KeptRows(rows, Place(on_gpu=False, int8=False))  # the slower place, and the likelier
+    cases: dict[str, Callable[[], object]] = {name: partial(block, name) for name in blocks}
+    seconds = setup.medians(
+        {**cases, "save": partial(kept.save, rows), "restore": partial(kept.restore, rows)}, progress
+    )
+    totals = {tier: sum(seconds[kind] * n for kind, n in counts.items()) for tier, counts in schedules().items()}
+    densities = {name: density_of(kernel) for name, (_, kernel) in blocks.items()}
+    return {
+        **setup.as_json(),
+        "width": layers.width,
+        "attention_share": round(layers.attention_share, 3),
+        "kernel": dense.kernel,
+        "backend": sparse.kernel,
+        "rows": [
+            {"name": name, "density": densities.get(name), "seconds": own, "peak_bytes": peaks.get(name)}
+            for name, own in seconds.items()
+        ],
+        "schedules": totals,
+        "ratios": {
+            "exact block against comfyui-default": seconds["comfyui-default"] / seconds["dense"],
+            **{f"{tier} against exact": totals["exact"] / totals[tier] for tier in ("fast", "draft", "worst")},
+        },
+    }
+
+
+def as_table(result: dict[str, Any]) -> str:
+    def line(row: dict[str, Any]) -> str:
+        density = "" if row["density"] is None else f"{row['density']:.3f}"
+        peak = f"{row['peak_bytes'] / 1e9:9.1f} GB" if row["peak_bytes"] else ""
+        return f"{row['name']:18}{density:>8}{row['seconds']:10.4f}{peak}"
+
+    return "\n".join(
+        [
+            "{device}, torch {torch}, {dtype}, {tokens:,} rows, {heads} heads, width {width}; attention is "
+            "{attention_share:.0%} of a dense block's work; exact runs {kernel}, fast runs {backend}".format(**result),
+            f"{'block':18}{'density':>8}{'seconds':>10}",
+            *map(line, result["rows"]),
+            *(f"{tier + ' schedule':26}{total:10.1f}" for tier, total in result["schedules"].items()),
+            *(f"{name}: {ratio:.2f}x" for name, ratio in result["ratios"].items()),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    command_line(argparse.ArgumentParser(description=__doc__), bench_step, as_table)

@@ -1,0 +1,82 @@
+"""What the attention path did in one pass, for the report. No torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .tuning import Tuning
+
+
+@dataclass
+class StepRecord:
+    pairs: int = 0
+    """The query-key pairs that were asked for, in all blocks and heads."""
+    exact_pairs: int = 0
+    error: float | None = None
+    """The guard's worst error among the heads that it accepted."""
+    rejected_error: float | None = None
+    rejections: int = 0
+    """Each sent one head of one block to a higher density."""
+    reused: bool = False
+    drift: float | None = None
+
+    @property
+    def density(self) -> float:
+        return self.exact_pairs / self.pairs if self.pairs else 1.0
+
+    def judge(self, error: float, budget: float) -> bool:
+        if error <= budget:
+            self.error = max(error, self.error or 0)
+            return True
+        self.rejections += 1
+        self.rejected_error = max(self.rejected_error or 0, error)  # in this order, a NaN is left out
+        return False
+
+
+@dataclass
+class PassRecord:
+    steps: list[StepRecord] = field(default_factory=list)
+    kernels: set[str] = field(default_factory=set)
+    dense_because: str | None = None
+    """Why the fast tier ran no sparse attention."""
+    reuse_kept: str | None = None
+    """Where the reference's block inputs were kept."""
+    reuse_stopped: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        def by_step(name: str) -> list[float | None]:
+            return [None if (value := getattr(step, name)) is None else round(value, 4) for step in self.steps]
+
+        return {
+            "kernels": sorted(self.kernels),
+            "density": by_step("density"),
+            "dense_because": self.dense_because,
+            "guard_error": by_step("error"),
+            "guard_rejected_error": by_step("rejected_error"),
+            "guard_rejections": by_step("rejections"),
+            "steps_reused": [number for number, step in enumerate(self.steps, 1) if step.reused],
+            "drift": by_step("drift"),
+            "reuse_kept": self.reuse_kept,
+            "reuse_stopped": self.reuse_stopped,
+        }
+
+
+@dataclass(frozen=True)
+class Tier:
+    """What one pass is asked to do, and where it notes what it did."""
+
+    tuning: Tuning | None = None
+    """None is exact attention."""
+    record: PassRecord = field(default_factory=PassRecord)
+
+
+def describe_fast(records: Sequence[PassRecord]) -> str:
+    steps = [step for record in records for step in record.steps]
+    errors = [step.error for step in steps if step.error is not None]
+    density = sum(step.density for step in steps) / max(1, len(steps))
+    return (
+        f"fast: mean density {density:.2f} on {', '.join(sorted(set().union(*(r.kernels for r in records))))}; "
+        f"the guard made {sum(step.rejections for step in steps):,} heads denser"
+        + (f" and accepted errors up to {max(errors):.3f}" if errors else "")
+        + f"; the reference was reused in {sum(step.reused for step in steps)} of {len(steps)} steps."
+    )

@@ -1,0 +1,95 @@
+"""Reference reuse: on some steps the reference's rows are not computed, but taken from the last full step."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+import torch
+from torch import Tensor
+
+from ..progress import Progress
+from .record import PassRecord
+from .room import Room
+from .store import KeptRows, Place, find_place, release_pinned_memory
+
+FULL_STEPS = 2
+"""At the start. They also give the first measure of drift, before anything is reused."""
+PERIOD = 2
+"""Steps from one refresh to the next."""
+_DRIFT_STRIDE = 61
+
+Lasting = Callable[[], AbstractContextManager[object]]
+"""A context in which to make tensors that outlive a step."""
+
+
+def is_reused(step: int) -> bool:
+    return step >= FULL_STEPS and (step - FULL_STEPS + 1) % PERIOD != 0
+
+
+class Reuse:
+    def __init__(
+        self,
+        blocks: int,
+        limit: float,
+        room: Callable[[], Room],
+        lasting: Lasting,
+        record: PassRecord,
+        progress: Progress,
+    ) -> None:
+        """`room` is what is free beside a block's own work."""
+        self._blocks, self._limit, self._room, self._lasting = blocks, limit, room, lasting
+        self._record, self._progress = record, progress
+        self._place: Place | None = None
+        self._kept: dict[int, KeptRows] = {}
+        self._samples: dict[int, Tensor] = {}
+        self.active = True
+
+    def ready(self, step: int) -> bool:
+        return is_reused(step) and len(self._kept) == self._blocks
+
+    def restore(self, block: int, rows: Tensor) -> None:
+        self._kept[block].restore(rows)
+
+    def refresh(self, step: int, block: int, rows: Tensor) -> None:
+        """`rows` is the reference's input to that block, on a full step."""
+        if self.active:
+            self._measure(step, block, rows[::_DRIFT_STRIDE])
+        if self.active and step >= FULL_STEPS - 1:  # by now the host has loaded all the weights that it will
+            self._keep(block, rows)
+
+    def _measure(self, step: int, block: int, sample: Tensor) -> None:
+        if block not in self._samples:
+            with self._lasting():
+                self._samples[block] = sample.clone()
+            return
+        now, noted = sample.float(), self._record.steps[-1]
+        drift = float((now - self._samples[block]).norm() / now.norm().clamp_min(1e-20))
+        noted.drift = max(noted.drift or 0, drift)
+        self._samples[block].copy_(sample)
+        if not drift <= self._limit:
+            self.stop(f"the reference drifted by {drift:.2f} at step {step + 1}, past the limit of {self._limit:g}")
+
+    def _keep(self, block: int, rows: Tensor) -> None:
+        self._place = self._place or find_place(rows, self._blocks, self._room())
+        if self._place is None:
+            return self.stop(f"there is no room for its {self._blocks * rows.nbytes / 1e9:.1f} GB, nor as int8")
+        self._record.reuse_kept = str(self._place)
+        if block not in self._kept:
+            try:
+                with self._lasting():
+                    self._kept[block] = KeptRows(rows, self._place)
+            except (RuntimeError, MemoryError):  # a refusal to pin memory has no type or wording of its own
+                return self.stop(f"memory ran short {self._place}")
+        self._kept[block].save(rows)
+
+    def stop(self, reason: str) -> None:
+        self._record.reuse_stopped = reason
+        self._progress.note(f"Reference reuse stopped: {reason}.")
+        self.close()
+        torch.cuda.empty_cache()
+
+    def close(self) -> None:
+        self.active = False
+        self._kept.clear()
+        self._samples.clear()
+        if self._place and not self._place.on_gpu:
+            release_pinned_memory()

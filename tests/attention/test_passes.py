@@ -1,0 +1,225 @@
+"""Whole passes over a stack of blocks with random weights."""
+
+import gc
+import weakref
+from contextlib import closing, contextmanager
+
+import pytest
+import torch
+from sparse_cases import dense, layout_of, relative
+
+from anygamerenderer.attention import bench_layers, passes, reuse
+from anygamerenderer.attention.bench_layers import RandomLayers
+from anygamerenderer.attention.block import run_block
+from anygamerenderer.attention.dispatch import Dispatcher, KernelPool
+from anygamerenderer.attention.layout import Layout
+from anygamerenderer.attention.passes import Pass, is_sparse
+from anygamerenderer.attention.record import Tier
+from anygamerenderer.attention.room import Room
+from anygamerenderer.attention.store import KeptRows, Place, find_place
+from anygamerenderer.attention.tuning import Tuning
+from anygamerenderer.progress import Progress
+
+CPU, BLOCKS = torch.device("cpu"), 3
+LAYOUT = layout_of((6, 6, 8), guide_frames=1, vision=20, caption=4, audio=8)
+REFERENCE = slice(LAYOUT.videos.reference_rows.start, LAYOUT.videos.reference_rows.stop)
+RESULTS = slice(LAYOUT.results.start, LAYOUT.results.stop)
+DENSE = {"density": 1}
+
+
+@pytest.fixture
+def layers(monkeypatch):
+    monkeypatch.setattr(bench_layers, "width_for", lambda heads: 64)
+    monkeypatch.setattr(passes, "tile_size", lambda grid: 16)
+    monkeypatch.setattr(passes, "free_room", lambda device: Room(0, 2**40))
+    return RandomLayers(2, LAYOUT.rows, CPU, torch.float32)
+
+
+def run(layers, tuning, steps=6, change=lambda step, x: None, layout=LAYOUT, progress=None, **options):
+    """The results of each step, and the record. The target's input moves at every step; the reference's does not."""
+    tier = Tier(None if tuning is None else Tuning(**tuning))
+    dispatcher, results = options.pop("dispatcher", None) or Dispatcher(), []
+    with closing(Pass(layout, BLOCKS, dispatcher, tier, progress or Progress(), CPU, **options)) as current:
+
+        def forward():
+            x = layers.rows.clone()
+            x[RESULTS] += len(results) * 0.1 * x[RESULTS].roll(1, 0)
+            change(len(results), x)
+            for index in range(BLOCKS):
+                current.block(index, layers, x)
+            return x[RESULTS]
+
+        for _ in range(steps):
+            results.append(current.step(forward))
+    return torch.stack(results), tier.record.as_json()
+
+
+@pytest.mark.parametrize("chunk", [50, 333, 10_000])
+def test_chunks_and_fewer_queries_change_no_row_that_asks_and_no_other(layers, chunk):
+    whole = layers.rows.clone()
+    run_block(layers, whole, LAYOUT.everything, dense)
+    for asking in (LAYOUT.everything, LAYOUT.without(LAYOUT.videos.reference_rows), (LAYOUT.results,)):
+        x, expected = layers.rows.clone(), layers.rows.clone()
+        run_block(layers, x, asking, dense, chunk)
+        for span in asking:
+            expected[span] = whole[span]
+        torch.testing.assert_close(x, expected)
+
+
+def test_the_first_two_steps_and_the_two_blocks_at_each_end_stay_dense(layers):
+    assert [block for block in range(50) if not is_sparse(2, block, 50)] == [0, 1, 48, 49]
+    record = run(layers, {"error_budget": 9, "density": 0.4, "reuse": False}, steps=4)[1]
+    last = len(LAYOUT.results) / LAYOUT.rows
+    assert record["density"] == pytest.approx([1, 1, *[(1.4 + last) / (2 + last)] * 2], abs=0.01)
+    assert (record["kernels"], record["steps_reused"]) == (["gather", "sdpa"], [])
+
+
+def test_fast_with_nothing_approximated_is_exact(layers):
+    exact, record = run(layers, None)
+    assert record["density"] == [1] * 6 and record["kernels"] == ["sdpa"]
+    rejected, record = run(layers, {"error_budget": 0, "density": 0.4, "drift_limit": 0})
+    assert torch.equal(rejected, exact) and record["guard_rejections"] == [0, 0, 2, 0, 0, 0]
+
+
+def test_reuse_that_refreshes_at_every_step_equals_no_reuse(layers, monkeypatch):
+    settings = {"error_budget": 9, "density": 0.4}
+    without, _ = run(layers, {**settings, "reuse": False})
+    assert not torch.equal(run(layers, settings)[0], without)
+    monkeypatch.setattr(reuse, "PERIOD", 1)
+    result, record = run(layers, settings)
+    assert torch.equal(result, without) and record["reuse_kept"] == "in host memory"
+
+
+def test_a_reused_reference_is_the_last_full_steps(layers):
+    exact, (result, record) = run(layers, None)[0], run(layers, DENSE)
+    assert record["steps_reused"] == [3, 5]
+    assert [drift is None for drift in record["drift"]] == [True, False] * 3
+    assert [torch.equal(*pair) for pair in zip(result, exact, strict=True)] == [True, True, False, True, False, True]
+
+    def stand_still(step, x):  # steps 2 and 3 get the same input, and so do 4 and 5
+        x[RESULTS] = layers.rows[RESULTS] * (1 + (step + 1) // 2 / 10)
+
+    torch.testing.assert_close(run(layers, DENSE, change=stand_still)[0], run(layers, None, change=stand_still)[0])
+
+
+def test_reuse_stops_for_good_once_the_reference_drifts(layers, progress):
+    def drift(step, x):
+        x[REFERENCE] += (step >= 3) * x[REFERENCE].roll(1, 0) / 2
+
+    result, record = run(layers, DENSE, steps=8, change=drift, progress=progress)
+    assert record["steps_reused"] == [3] and record["drift"][3] > 0.15 > record["drift"][1]
+    assert "at step 4, past the limit of 0.15" in record["reuse_stopped"] in progress.notes[-1]
+    assert torch.equal(result[3:], run(layers, None, steps=8, change=drift)[0][3:])
+
+
+def test_reuse_shrinks_to_int8_and_then_gives_way_as_memory_gets_short(layers, monkeypatch):
+    whole, exact = run(layers, DENSE)[0], run(layers, None)[0]
+    size = BLOCKS * layers.rows[REFERENCE].nbytes
+    monkeypatch.setattr(Pass, "_room", lambda self: Room(0, size))
+    rounded, record = run(layers, DENSE)
+    assert record["reuse_kept"] == "in host memory as int8" and 0 < relative(rounded, whole) < 1e-3
+    monkeypatch.setattr(Pass, "_room", lambda self: Room(0, size // 4))
+    result, record = run(layers, DENSE)
+    assert torch.equal(result, exact) and "no room" in record["reuse_stopped"] and not record["steps_reused"]
+
+
+def test_reuse_gives_way_when_its_own_memory_is_refused(layers, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("CUDA error: invalid argument")
+
+    monkeypatch.setattr(reuse, "KeptRows", refuse)
+    result, record = run(layers, DENSE)
+    assert torch.equal(result, run(layers, None)[0]) and "ran short in host memory" in record["reuse_stopped"]
+
+
+def test_a_step_that_runs_out_of_memory_is_run_again_without_reuse(layers):
+    def failing(times):
+        failures = [torch.OutOfMemoryError("CUDA out of memory")] * times
+
+        def change(step, x):
+            if step == 2 and failures:
+                raise failures.pop()
+
+        return change
+
+    result, record = run(layers, DENSE, change=failing(1))
+    assert torch.equal(result, run(layers, None)[0])
+    assert (record["reuse_stopped"], record["steps_reused"]) == ("memory ran short at step 3", [])
+    for tuning, times in ((DENSE, 2), (None, 1)):
+        with pytest.raises(torch.OutOfMemoryError):
+            run(layers, tuning, change=failing(times))
+
+
+def test_the_real_reference_goes_to_the_gpu_then_the_host_then_int8():
+    class OnGpu:
+        is_cuda, shape, nbytes = True, (37_296, 5376), 37_296 * 5376 * 2
+
+        def numel(self):
+            return self.nbytes // 2
+
+    rooms = [(21, 0), (19, 36), (12, 30), (5, 21), (5, 19)]
+    places = [find_place(OnGpu(), 50, Room(gpu * 10**9, host * 10**9)) for gpu, host in rooms]
+    assert places == [Place(True, False), Place(False, False), Place(True, True), Place(False, True), None]
+
+
+def test_int8_keeps_small_channels_beside_a_huge_one():
+    rows = torch.randn(5000, 256, generator=torch.Generator().manual_seed(0)).bfloat16()
+    rows[:, 7] *= 1000
+    kept, back = KeptRows(rows, Place(on_gpu=False, int8=True)), torch.empty_like(rows)
+    kept.save(rows)
+    kept.restore(back)
+    assert relative(back[:, 32:], rows[:, 32:]) < 0.01 and relative(back, rows) < 0.01
+
+
+def test_what_outlives_a_step_is_made_in_the_hosts_context_and_freed_by_a_cancel(layers, monkeypatch):
+    inside, made = [], []
+
+    @contextmanager
+    def lasting():
+        inside.append(True)
+        yield
+        inside.pop()
+
+    def keep(*arguments):
+        made.append((weakref.ref(kept := KeptRows(*arguments)), bool(inside)))
+        return kept
+
+    def cancel(step, x):
+        if step == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(reuse, "KeptRows", keep)
+    gc.disable()
+    try:
+        with pytest.raises(KeyboardInterrupt) as still_holding_the_traceback:
+            run(layers, DENSE, change=cancel, lasting=lasting)
+        assert [(kept(), within) for kept, within in made] == [(None, True)] * BLOCKS and still_holding_the_traceback
+    finally:
+        gc.enable()
+
+
+def test_an_unknown_layout_or_a_small_clip_falls_back_to_dense_and_says_so(layers, progress, monkeypatch):
+    unknown = Layout(LAYOUT.rows, LAYOUT.results, "it has two references")
+    result, record = run(layers, {}, layout=unknown, progress=progress)
+    assert torch.equal(result, run(layers, None)[0]) and record["dense_because"] in progress.warnings[0]
+    monkeypatch.setattr(passes, "tile_size", lambda grid: 128)
+    record = run(layers, {}, progress=progress)[1]
+    assert record["density"] == [1] * 6 and record["dense_because"] in progress.notes[-1]
+
+
+@pytest.mark.parametrize(("error", "used"), [(0.04, True), (0.2, False)])
+def test_a_quicker_int8_kernel_runs_in_fast_alone_and_only_if_it_is_close(layers, error, used):
+    def slow(q, k, v):
+        slow.time += 1
+        return dense(q, k, v)
+
+    def kernels(tuning, choice="auto"):
+        pool = KernelPool({"sdpa": slow}, {"int8": lambda q, k, v: dense(q, k, v) * (1 + error)})
+        dispatcher = Dispatcher(choice, pool=pool)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("anygamerenderer.attention.trial.time.perf_counter", lambda: slow.time)
+            return run(layers, tuning, steps=1, dispatcher=dispatcher)[1]["kernels"], dispatcher.kernel
+
+    slow.time = 0
+    assert kernels(DENSE) == (["int8"] * used + ["sdpa"], "sdpa")
+    assert kernels(None) == kernels(DENSE, "sdpa") == (["sdpa"], "sdpa")
