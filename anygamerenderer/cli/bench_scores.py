@@ -65,6 +65,8 @@ def scores(
             progress.note(f"Scoring {number} of {len(entries)}: {entry.job.out}")
             card = entry.score(partial(open_detector, detector, threshold), progress)
             results.add(entry.run, entry.job.name, str(entry.job.out), card, entry.truth is not None)
+        if results.alike():
+            progress.warn("Both runs have the same scores in every case. Were they rendered with different settings?")
         files = results.files()
         for name, text in files.items():
             write_text(output / name, text)

@@ -11,11 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import InputError
 from ..progress import Progress
 from ..video.blockout import Blockout
 from ..video.canvas import Frame, Size
+from ..video.proxy_map import COLOURS
 from .backdrop import Backdrop, find_backdrop
 from .boxes import Boxes, areas, as_boxes, overlaps, sides
+from .detections import MAX_BOXES
+from .joining import pairs_to_join
 from .proxies import find_proxies
 from .runs import components
 from .tracks import Linker, Track
@@ -42,21 +46,23 @@ def track_proxies(blockout: Blockout, progress: Progress) -> list[Track]:
     frames = []
     for frame in blockout.frames():
         frames.append(pieces_in(frame, backdrop))
+        if len(frames[-1]) > MAX_BOXES:
+            raise InputError(
+                f"{blockout.source.name}: frame {len(frames) - 1} has over {MAX_BOXES} patches of colour, too many to "
+                "be proxies. Scores need a blockout: grey geometry, with a flat colour on each entity."
+            )
         progress.update("Tracking the proxies", len(frames), blockout.frame_count)
     return track_pieces(frames, blockout.size)
 
 
 def pieces_in(frame: Frame, backdrop: Backdrop) -> list[Piece]:
-    blobs = find_proxies(frame, backdrop).blobs
-    pieces = [Piece(blob.color, blob.box, index) for index, blob in enumerate(blobs) if blob.pieces == 1]
-    if cut := [index for index, blob in enumerate(blobs) if blob.pieces > 1]:
-        whole, outlines = {piece.box for piece in pieces}, as_boxes([blobs[index].box for index in cut])
-        for part in find_proxies(frame, backdrop, join=False).blobs:
-            if part.box not in whole:
-                alike = [blobs[index].color == part.color for index in cut]
-                index = cut[np.argmax(overlaps(as_boxes(part.box), outlines)[0] + alike)]
-                pieces.append(Piece(blobs[index].color, part.box, index))
-    return pieces
+    parts = find_proxies(frame, backdrop, join=False).blobs
+    blobs = np.arange(len(parts))
+    if len(parts) > 1:
+        boxes, area, colour = map(np.array, zip(*((p.box, p.area, COLOURS.index(p.color)) for p in parts), strict=True))
+        _, certain = pairs_to_join(frame, boxes, area, colour)
+        blobs = components(len(parts), *certain)
+    return [Piece(part.color, part.box, blob) for part, blob in zip(parts, blobs.tolist(), strict=True)]
 
 
 def track_pieces(frames: Sequence[Sequence[Piece]], size: Size) -> list[Track]:
@@ -91,7 +97,10 @@ def _joined(frames: Sequence[Sequence[Piece]], size: Size) -> list[Boxes]:
                 joins[frame].append([numbers[frame].index(number) for number in pair])
     for frame, pairs in joins.items():
         whole = components(len(boxes[frame]), *np.transpose(pairs))
-        boxes[frame] = as_boxes([_around(boxes[frame][whole == one]) for one in np.unique(whole)])
+        ordered, starts = boxes[frame][whole.argsort()], np.unique(np.sort(whole), return_index=True)[1]
+        boxes[frame] = np.hstack(
+            [np.minimum.reduceat(ordered[:, :2], starts), np.maximum.reduceat(ordered[:, 2:], starts)]
+        )
     return boxes
 
 
@@ -99,9 +108,9 @@ def _untangled(frames: Iterable[Boxes], colour: str, linker: Linker) -> list[Box
     """Where several tracks run into one blob, each gets its own part of it."""
     result = []
     for boxes in frames:
-        expected, missed, lengths = linker.expected()
-        rows, columns = linker.pairs(boxes, [colour] * len(boxes), leap=False)
-        lost = np.setdiff1d(np.flatnonzero((missed == 0) & (lengths >= SETTLED)), rows)
+        expected, live = linker.expected(), linker.live
+        rows, columns = linker.near_pairs(boxes, [colour] * len(boxes))
+        lost = np.setdiff1d(np.flatnonzero((live["missed"] == 0) & (live["length"] >= SETTLED)), rows)
         if len(lost) and len(boxes):
             inside = overlaps(expected[lost], boxes) / areas(expected[lost])[:, None]
             hosts = np.where(inside.max(1) >= INSIDE, inside.argmax(1), -1)
@@ -122,7 +131,7 @@ def _parts(blob: Boxes, expected: Boxes) -> Boxes:
     expected = expected[(overlaps(expected + reach * [-1, -1, 1, 1], expected) > 0).sum(1) > 1]
     if len(expected) < 2:
         return blob[None]
-    whole, size = _around(expected), sides(expected)
+    whole, size = np.concatenate([expected[:, :2].min(0), expected[:, 2:].max(0)]), sides(expected)
     room = sides(whole) - size
     place = np.divide(expected[:, :2] - whole[:2], room, out=np.zeros_like(room), where=room > 1e-6)
     size = np.where(room > 1e-6, np.minimum(size, sides(blob)), sides(blob))
@@ -132,7 +141,3 @@ def _parts(blob: Boxes, expected: Boxes) -> Boxes:
     covered = np.tril(overlaps(parts[order], parts[order]), -1).max(1) / areas(parts[order])
     visible = parts[order[covered < HIDDEN]]
     return visible if len(visible) > 1 else blob[None]
-
-
-def _around(boxes: Boxes) -> Boxes:
-    return np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])

@@ -81,9 +81,9 @@ def score_render(
             f"The render is {render.size}, another shape than the blockout's {blockout.size}, which is stretched to "
             "match. If it was cropped or padded for the render, give it the same fit here."
         )
-    detections = finder.detect(render, phrases_for(subjects, progress.warn), progress)
     proxies = long_enough(track_proxies(blockout, progress) if proxies is None else proxies)
     _warn_of_colours(proxies, subjects, progress)
+    detections = finder.detect(render, phrases_for(subjects, progress.warn), progress)
     unrendered, alignment = compare_pixels(blockout, replace(render, size=blockout.size), proxies, progress)
     scaled = [replace(track, boxes=rescaled(track.boxes, blockout.size, render.size)) for track in proxies]
     detected = long_enough(track_detections(detections, render.size))

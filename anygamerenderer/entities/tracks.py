@@ -26,66 +26,73 @@ class Track:
     boxes: Boxes
 
 
+_Pairs = tuple[NDArray[np.intp], NDArray[np.intp]]
+_LIVE = np.dtype(
+    [
+        ("number", np.intp),
+        ("label", object),
+        ("box", float, 4),
+        ("speed", float, 2),
+        ("fullest", float, 2),  # its largest width and height of late
+        ("length", np.intp),
+        ("missed", np.intp),  # frames since it was last seen
+    ]
+)
+
+
 class Linker:
     """Takes frames in order. The work for one depends only on the entities in sight."""
 
     def __init__(self, size: Size) -> None:
         self._side = max(size)
-        self._sightings: list[list[tuple[int, Boxes, str]]] = []
+        self._sightings: list[list[tuple[int, list[float], str]]] = []
         self._frame = 0
-        # A row for each track that may still go on.
-        self._numbers = np.zeros(0, np.intp)
-        self._boxes, self._speeds, self._fullest = as_boxes([]), np.zeros((0, 2)), np.zeros((0, 2))
+        self.live = np.zeros(0, _LIVE)
+        """A row for each track that may still go on."""
 
-    def expected(self) -> tuple[Boxes, NDArray[np.intp], NDArray[np.intp]]:
-        """For each such track: where it should be in the next frame, frames missed just before, and its length."""
-        last = np.array([self._sightings[number][-1][0] for number in self._numbers], np.intp)
-        lengths = np.array([len(self._sightings[number]) for number in self._numbers], np.intp)
-        elapsed = self._frame - last
-        return self._boxes + np.tile(self._speeds, 2) * elapsed[:, None], elapsed - 1, lengths
+    def expected(self) -> Boxes:
+        """Where each live track should be in the next frame."""
+        return self.live["box"] + np.tile(self.live["speed"], 2) * (self.live["missed"][:, None] + 1)
 
-    def pairs(
-        self, boxes: Boxes, labels: Sequence[str], leap: bool = True
-    ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """Which rows of `expected` go on as which of `boxes`."""
-        expected, missed, _ = self.expected()
-        known = np.array([self._sightings[number][-1][2] for number in self._numbers], str)
-        weights = 0.9 ** missed[:, None] * np.where(known[:, None] == np.array(labels, str), 1, 0.8)
-        rows, columns = best_pairs(weights * _closeness(expected, boxes, _NEAR * self._side))
-        if not leap:
+    def near_pairs(self, boxes: Boxes, labels: Sequence[str]) -> _Pairs:
+        """Which live tracks go on, about where they are expected, as which of `boxes`."""
+        same = self.live["label"].astype(str)[:, None] == np.array(labels, str)
+        weights = 0.9 ** self.live["missed"][:, None] * np.where(same, 1, 0.8)
+        return best_pairs(weights * _closeness(self.expected(), boxes, _NEAR * self._side))
+
+    def _pairs(self, boxes: Boxes, labels: Sequence[str]) -> _Pairs:
+        """What is left may have leapt: a fast newcomer has no speed yet, a camera starts to turn at once, and what has
+        dwindled behind a pillar comes out on its other side, as tall as it was."""
+        rows, columns = self.near_pairs(boxes, labels)
+        lost, new = np.delete(np.arange(len(self.live)), rows), np.delete(np.arange(len(boxes)), columns)
+        if not len(lost) or not len(new):
             return rows, columns
-        # What is left may have leapt: a fast newcomer has no speed yet, a camera starts to turn at once, and what
-        # has dwindled behind a pillar comes out on its other side, as tall as it was.
-        lost, new = np.setdiff1d(np.arange(len(expected)), rows), np.setdiff1d(np.arange(len(boxes)), columns)
-        alike = np.abs(np.log2(sides(expected[lost])[:, None] / sides(boxes[new]))) < 1
-        dwindled = (2 * sides(expected[lost]) < self._fullest[lost])[:, None]
-        possible = (alike.all(2) & (missed[lost, None] == 0)) | (dwindled & alike[..., ::-1]).any(2)
-        leapt, landed = best_pairs(possible * _closeness(expected[lost], boxes[new], _FAR * self._side))
+        expected, live = self.expected()[lost], self.live[lost]
+        alike = np.abs(np.log2(sides(expected)[:, None] / sides(boxes[new]))) < 1
+        dwindled = (2 * sides(expected) < live["fullest"])[:, None]
+        possible = (alike.all(2) & (live["missed"][:, None] == 0)) | (dwindled & alike[..., ::-1]).any(2)
+        leapt, landed = best_pairs(possible * _closeness(expected, boxes[new], _FAR * self._side))
         return np.concatenate([rows, lost[leapt]]), np.concatenate([columns, new[landed]])
 
     def add(self, boxes: Boxes, labels: Sequence[str]) -> NDArray[np.intp]:
         """The next frame, whose every box must have an area. Gives each box's index in `tracks`."""
-        _, missed, lengths = self.expected()
-        rows, columns = self.pairs(boxes, labels)
-        moved = (centres(boxes[columns]) - centres(self._boxes[rows])) / (missed[rows, None] + 1)
-        self._speeds[rows] += np.where(lengths[rows, None] == 1, 1, 0.5) * (moved - self._speeds[rows])
-        self._boxes[rows] = boxes[columns]
-        self._fullest[rows] = np.maximum(sides(boxes[columns]), 0.97 * self._fullest[rows])
-        for row, column in zip(rows, columns, strict=True):
-            self._sightings[self._numbers[row]].append((self._frame, boxes[column], labels[column]))
+        rows, columns = self._pairs(boxes, labels)
+        seen, new = np.zeros(len(boxes), _LIVE), np.delete(np.arange(len(boxes)), columns)
+        seen[columns] = before = self.live[rows]
+        moved = (centres(boxes[columns]) - centres(before["box"])) / (before["missed"][:, None] + 1)
+        seen["speed"][columns] = np.where(before["length"][:, None] == 1, moved, (moved + before["speed"]) / 2)
+        seen["number"][new] = len(self._sightings) + np.arange(len(new))
+        seen["box"], seen["label"], seen["missed"], seen["length"] = boxes, labels, 0, seen["length"] + 1
+        seen["fullest"] = np.maximum(sides(boxes), 0.97 * seen["fullest"])
+        unseen = np.delete(self.live, rows)
+        unseen["missed"] += 1
+        self.live = np.concatenate([seen, unseen[unseen["missed"] <= MAX_GAP]])
 
-        going_on = missed < MAX_GAP
-        going_on[rows] = True
-        new = np.setdiff1d(np.arange(len(boxes)), columns)
-        numbers = np.empty(len(boxes), np.intp)
-        numbers[columns], numbers[new] = self._numbers[rows], len(self._sightings) + np.arange(len(new))
-        self._numbers = np.concatenate([self._numbers[going_on], numbers[new]])
-        self._boxes = np.concatenate([self._boxes[going_on], boxes[new]])
-        self._speeds = np.concatenate([self._speeds[going_on], np.zeros((len(new), 2))])
-        self._fullest = np.concatenate([self._fullest[going_on], sides(boxes[new])])
-        self._sightings += [[(self._frame, boxes[column], labels[column])] for column in new]
+        self._sightings += [[] for _ in new]
+        for number, box, label in zip(seen["number"].tolist(), boxes.tolist(), labels, strict=True):
+            self._sightings[number].append((self._frame, box, label))
         self._frame += 1
-        return numbers
+        return seen["number"]
 
     def tracks(self) -> list[Track]:
         """Of every length, in the order of their first frames."""

@@ -59,6 +59,11 @@ class Results:
 
         return {run: {case: shares(summed(each)) for case, each in own.items()} for run, own in self._takes.items()}
 
+    def alike(self) -> bool:
+        """Whether there are two runs, and no score tells them apart."""
+        first, *others = self.cases().values()
+        return others == [first]
+
     def rows(self) -> dict[str, dict[str, Estimate]]:
         """A row for each run; for two, also the first less the second, case by case."""
         runs = self.cases()

@@ -119,7 +119,8 @@ def read_csv(path):
 def test_two_runs_stand_side_by_side_with_their_paired_difference():
     write_run("lora", {"a": CAST, "b": [KNIGHT, WOLF]})
     write_run("base", {"b": [KNIGHT, VISITOR], "a": [KNIGHT, WOLF]})  # each is 0.2 worse, in another order
-    printed = agr("bench scores lora.jsonl base.jsonl --detections -o table").stdout
+    printed = (done := agr("bench scores lora.jsonl base.jsonl --detections -o table")).stdout
+    assert "Warning" not in done.stderr
     assert printed == Path("table/scores.md").read_text(encoding="utf-8")
     assert [[cell.strip() for cell in line.split("|")[1:3]] for line in printed.splitlines()[:5]] == [
         ["Run", "`temporal_match` ↑"],
@@ -145,6 +146,7 @@ def test_every_fault_of_a_benchmark_is_named_before_it_starts_and_a_partial_one_
     assert not Path("scores").exists()
     done = agr(f"{command} --partial")
     assert "2 of 3 cases are not rendered" in done.stderr and r"| \[one\] | 100.0 |" in done.stdout
+    assert "Both runs have the same scores" in done.stderr
     write_json(Path("two/a.detections.json"), [])
     with pytest.raises(InputError, match=r"two.jsonl, line 1: .* has boxes for 0 frames"):
         agr(f"{command} --partial")

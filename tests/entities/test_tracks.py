@@ -2,13 +2,17 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from anygamerenderer.entities import tracks as linking
 from anygamerenderer.entities.backdrop import Backdrop
 from anygamerenderer.entities.boxes import as_boxes, ious
-from anygamerenderer.entities.proxy_tracks import Piece, pieces_in, track_pieces
+from anygamerenderer.entities.proxy_tracks import Piece, pieces_in, track_pieces, track_proxies
+from anygamerenderer.entities.scoring import as_recorded
 from anygamerenderer.entities.tracks import link, long_enough
+from anygamerenderer.errors import InputError
 from anygamerenderer.video.canvas import Size
+from anygamerenderer.video.source import PictureSequence
 
 SIZE = Size(640, 360)
 
@@ -121,6 +125,14 @@ def test_pieces_that_an_occluder_leaves_at_once_do_not_go_on_as_two():
     halves = [Piece("red", box(100, 20), 0), Piece("red", box(100, 80), 1)]
     tracks = track_pieces([halves] * 6 + [[Piece("red", box(100, 20, height=100), 0)]] * 30, SIZE)
     assert len(long_enough(tracks)) == 1
+
+
+def test_a_picture_with_thousands_of_patches_is_refused_at_once(progress):
+    pixels = np.full((400, 640, 3), 200, np.uint8)
+    pixels[(np.indices((400, 640)) % 10 < 4).all(0)] = 235, 28, 28
+    confetti = as_recorded(PictureSequence("confetti", 12, 24, lambda _: Image.fromarray(pixels)))
+    with pytest.raises(InputError, match="confetti: frame 0 has over 2000 patches"):
+        track_proxies(confetti, progress)
 
 
 def test_what_most_frames_say_of_two_pieces_holds_in_all():
