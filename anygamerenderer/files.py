@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import sys
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from .errors import InputError, RenderError
 
@@ -16,11 +18,15 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work is done, an output that cannot be written or that is one of the inputs."""
     if path.is_dir():
         raise InputError(f"{path}: the output is a folder. Give a file name.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path}: the output is also an input, which would be lost. Choose another name.")
+    check_not_an_input(path, inputs)
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"{path}: {folder} is not a folder that you can write to. Choose another place.")
+
+
+def check_not_an_input(path: Path, inputs: Iterable[Path]) -> None:
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path}: the output is also an input, which would be lost. Choose another name.")
 
 
 @contextmanager
@@ -30,16 +36,47 @@ def appear_whole(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            yield scratch
-            with scratch.open("r+b") as file:  # or a power cut could leave the name on an empty file
-                os.fsync(file.fileno())
-            scratch.replace(path)
+            with _claim_of(scratch).open("xb") as claim:
+                with suppress(OSError):  # a disk that has no locks
+                    _lock(claim)
+                yield scratch
+                with scratch.open("r+b") as file:  # or a power cut could leave the name on an empty file
+                    os.fsync(file.fileno())
+                scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
+            _claim_of(scratch).unlink(missing_ok=True)
     except OSError as error:
         raise RenderError(
             f"{path}: could not be written ({error.strerror or error}). Check the folder and its free space."
         ) from error
+
+
+def clear_abandoned(folder: Path) -> None:
+    """Remove the scratch files of processes that were killed. A living one holds a lock on its claim."""
+    for path in list(folder.glob(SCRATCH_FILES)):
+        with suppress(OSError):
+            with suppress(FileNotFoundError), _claim_of(path).open("r+b") as claim:
+                _lock(claim)
+            _claim_of(path).unlink(missing_ok=True)
+            path.unlink()
+
+
+def _claim_of(scratch: Path) -> Path:
+    """A file of its own, because on an SMB share a lock on the scratch file would stop its writer."""
+    return scratch.with_name(f"{scratch.stem.removesuffix('.claim')}.claim{scratch.suffix}")
+
+
+def _lock(file: IO[bytes]) -> None:
+    """Until it is closed. Windows needs none: there, an open file cannot be removed."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def cache_folder(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "anygamerenderer", name)
 
 
 def write_bytes(path: Path, data: bytes) -> None:

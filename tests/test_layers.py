@@ -29,7 +29,7 @@ ANYWHERE = {
 ONLY_IN = {
     "nodes": {"comfy", "comfy_api", "folder_paths", "latent_preview", "server", "aiohttp"},
     "cli": {"typer", "rich"},
-    "attention": {"triton"},
+    "attention": {"psutil", "triton"},
     "entities": {"transformers", "huggingface_hub"},
     "server": {"requests", "websockets"},
     "cluster": {"ray"},

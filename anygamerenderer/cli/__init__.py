@@ -6,8 +6,9 @@ import sys
 from ..errors import AGRError
 
 _EXTRAS = {
-    "cli": ("typer", "rich"),
-    "headless": ("torch", "torchvision", "diffusers", "transformers", "accelerate", "huggingface_hub", "psutil"),
+    "cli": ("typer", "rich", "requests", "websockets", "huggingface_hub", "filelock", "psutil", "yaml"),
+    "headless": ("torch", "torchvision", "diffusers", "transformers", "accelerate"),
+    "ray": ("ray",),
 }
 
 
@@ -25,4 +26,7 @@ def main() -> None:
         extra = next((extra for extra, packages in _EXTRAS.items() if error.name in packages), None)
         if extra is None:
             raise
-        sys.exit(f'Error: this needs {error.name}. In the project\'s folder, run: pip install ".[{extra}]"')
+        sys.exit(
+            f"Error: this needs {error.name}. Install AnyGameRenderer with its {extra} extra: "
+            f'in the project\'s folder, pip install ".[{extra}]"'
+        )

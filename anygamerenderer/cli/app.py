@@ -5,18 +5,22 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import actions, inspect, score
+from . import actions, bench_batch, inspect, score
+from .batch import batch
 from .bench import bench
 from .caption import caption
 from .demo import demo
+from .doctor import doctor
+from .download import download
 from .prepare import prepare
 from .render import render
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, caption, prepare, render):
+for command in (demo, caption, prepare, render, batch, download, doctor):
     app.command()(command)
 for module in (inspect, score, actions):
     module.register(app)
+bench.command()(bench_batch.batch)
 app.add_typer(bench, name="bench")
 
 

@@ -1,8 +1,10 @@
 """Progress and warnings, on stderr."""
 
 import sys
+from collections.abc import Sequence
 
 import rich.progress as bars
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
 from ..progress import Progress, describe_time_left
@@ -56,3 +58,9 @@ def emit(text: str) -> None:
     """A result on stdout: UTF-8 with line feeds, whatever the system's code page."""
     sys.stdout.buffer.write(text.encode(errors="surrogateescape") + b"\n")
     sys.stdout.buffer.flush()
+
+
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    """A plain table, which is never wrapped or cut, so that it can be pasted and searched."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -5,24 +6,26 @@ from typer import Option
 
 from .. import examples
 from ..files import check_output, write_text
-from ..prompt.caption import load_caption
-from ..render.settings import MINIATURE, Settings
-from ..video.blockout import open_source, plan_blockout
-from ..video.canvas import Size
+from ..jobs.job import Framing
+from ..jobs.planning import Choices, plan_job
+from ..render.settings import HUB_MODEL, MINIATURE
+from ..video.canvas import Size, parse_size
 from ..video.side_by_side import write_side_by_side
 from .console import ConsoleProgress, emit
-from .options import Lora, Model
-from .render import default_resume_dir, render_headless
+from .render_options import Lora, Model, RenderOptions, Server
 
-_MINIATURE_SIZE = Size(224, 128)
+_CPU_SIZE = Size(224, 128)
 
 
 def demo(
-    model: Model = MINIATURE,
+    model: Model = None,
     lora: Lora = None,
     output: Annotated[Path, Option("--output", "-o", help="The folder to write to.")] = Path("demo"),
+    server: Server = None,
+    size: Annotated[str, Option(metavar="WxH", help=f"auto gives 1344x768, or {_CPU_SIZE} on a CPU.")] = "auto",
 ) -> None:
     """Render the bundled example. With the miniature, which is the default, the picture is noise."""
+    model = model or (MINIATURE if server is None else None)
     miniature = model == MINIATURE
     # Different names, so that trying the miniature never replaces a real render.
     prefix = "miniature_" if miniature else ""
@@ -30,24 +33,21 @@ def demo(
     for path in paths:
         check_output(path)
     caption_path, render_path, pair_path = paths
-    source = open_source(examples.BLOCKOUT)
-    with ConsoleProgress() as progress:
-        caption = load_caption(examples.SPEC, "", progress.warn)
-        blockout = plan_blockout(source, size=_MINIATURE_SIZE if miniature else None)
-        render_headless(
-            blockout,
-            caption,
-            render_path,
-            Settings(),
-            progress,
-            model,
-            lora,
-            None if miniature else default_resume_dir(),
-        )
-        write_text(caption_path, caption + "\n")
-        shown = Size(672, 384) if miniature else blockout.size
-        left, right = (plan_blockout(clip, size=shown) for clip in (source, open_source(render_path)))
-        write_side_by_side(left, right, pair_path)
+    canvas, options = parse_size(size), RenderOptions(resume=not miniature, model=model, lora=lora, server=server)
+    with ConsoleProgress() as progress, options.renderer(progress) as renderer:
+        framing = Framing(size=canvas or (_CPU_SIZE if miniature or (server and not _has_gpu(server)) else None))
+        job = plan_job(examples.BLOCKOUT, examples.SPEC, render_path, Choices(framing), progress)
+        renderer.render(job, progress)
+        write_text(caption_path, job.caption + "\n")
+        shown = replace(framing, size=Size(672, 384)) if framing.size == _CPU_SIZE else framing
+        write_side_by_side(shown.plan(examples.BLOCKOUT), shown.plan(render_path), pair_path)
         if miniature:
-            progress.note("The miniature's picture is noise. For a real render: agr demo --model MiniMaxAI/MiniMax-H3")
+            progress.note(f"The miniature's picture is noise. For a real render: agr demo --model {HUB_MODEL}")
     emit("\n".join(map(str, paths)))
+
+
+def _has_gpu(server: str) -> bool:
+    from ..jobs.server.connection import Connection
+    from ..jobs.server.survey import Survey
+
+    return Survey.of(Connection(server)).has_gpu

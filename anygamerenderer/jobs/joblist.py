@@ -28,8 +28,8 @@ def _beside_the_list(value: object, info: ValidationInfo) -> Path:
 
 
 def _whole(value: object) -> object:
-    if isinstance(value, bool) or (isinstance(value, float) and abs(value) >= 2**53):
-        raise ValueError("must be a whole number. Put one of more than 15 digits in double quotes")
+    if isinstance(value, bool):
+        raise ValueError("must be a whole number")
     return value
 
 
@@ -49,9 +49,9 @@ class ListedJob(BaseModel):
     caption: str | None = None
     caption_file: ListedPath | None = None
     spec: dict[str, Any] | ListedPath | None = None
-    """A file, or the spec itself. Beside a caption it serves only lint and scores."""
+    """A file, or the spec itself. Beside a caption it serves only for scores."""
     style: str | None = None
-    frames: Annotated[int, Field(ge=1), BeforeValidator(_whole)] | None = None
+    frames: Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_whole)] | None = None
     """Only the first so many, at 24 fps."""
     seed: Annotated[int, Field(ge=0, le=MAX_SEED), BeforeValidator(_whole)] | None = None
     speed: Annotated[Speed, BeforeValidator(lambda value: str(value).strip().lower())] | None = None
@@ -142,7 +142,6 @@ def _fields(line: str, where: str) -> dict[str, Any]:
 
 def _job(fields: dict[str, Any], where: str, folder: Path) -> ListedJob:
     name = fields.get("name", Path(str(fields.get("out"))).stem)
-    name = int(name) if isinstance(name, float) and name.is_integer() else name
     try:
         return ListedJob.model_validate({**fields, "name": name, "where": where}, context=folder)
     except ValidationError as error:

@@ -45,7 +45,7 @@ def test_a_list_as_editors_leave_it(read, tmp_path, text, encoding):
 
 
 def test_an_inline_spec_an_absolute_path_a_default_name_and_a_long_seed(read):
-    line = {"primitive": "/clips/a.mp4", "spec": {"shape": "box"}, "out": "b.mp4", "seed": str(2**64 - 1)}
+    line = {"primitive": "/clips/a.mp4", "spec": {"shape": "box"}, "out": "b.mp4", "seed": 2**64 - 1}
     (job,) = read(json.dumps(line))
     assert (job.name, job.primitive, job.spec, job.seed) == ("b", Path("/clips/a.mp4"), {"shape": "box"}, 2**64 - 1)
 

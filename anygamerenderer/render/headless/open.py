@@ -9,16 +9,22 @@ from tempfile import TemporaryDirectory
 import diffusers
 import torch
 import transformers
+from safetensors.torch import save_file
 
 from ...attention.kernels import AUTO
 from ...files import file_digest
 from ...progress import Progress
+from ..catalogue import NO_LORA
+from ..miniature import miniature_lora
 from ..settings import MINIATURE
 from .engine import HeadlessEngine
+from .keeping import KeepingEngine
+from .merge import adapted_layers
 from .miniature import write_miniature
+from .weights import TRANSFORMER, Weights
 
 
-class _MiniatureEngine(HeadlessEngine):
+class _MiniatureEngine(KeepingEngine):
     name = "headless, miniature (noise)"
 
     def _weights_identity(self) -> object:
@@ -28,21 +34,34 @@ class _MiniatureEngine(HeadlessEngine):
 
 @contextmanager
 def open_engine(
-    model: str, progress: Progress, lora: Path | None = None, kernel: str = AUTO
+    model: str, progress: Progress, lora: Path | None = None, kernel: str = AUTO, keep_share: float = 0
 ) -> Iterator[HeadlessEngine]:
-    """`model` is `miniature`, a folder or a hub id."""
+    """`model` is `miniature`, a folder or a hub id. `keep_share` is the share of the host's memory in which networks
+    may wait between their turns, for an engine that renders more than once."""
     # They would list every unused layer of the text encoder. What matters, a missing weight, is checked on loading.
     for library in (diffusers, transformers):
         library.utils.logging.set_verbosity_error()
         library.utils.logging.disable_progress_bar()
     warnings.filterwarnings("ignore", ".*weight_norm.* is deprecated")  # inside diffusers' audio VAE
-    if model != MINIATURE:
-        yield HeadlessEngine(model, progress, lora, kernel)
-        return
-    progress.warn(
-        "This is the miniature: a tiny model with random weights. Its picture and sound are noise. "
-        "It shows that every stage runs, not what a render looks like."
-    )
-    with TemporaryDirectory(prefix="agr-miniature-", ignore_cleanup_errors=True) as folder:
-        write_miniature(Path(folder))
-        yield _MiniatureEngine(folder, progress, lora, kernel, torch.device("cpu"))
+    with TemporaryDirectory(prefix="agr-weights-", ignore_cleanup_errors=True) as scratch:
+        kind, device = KeepingEngine, None
+        if model == MINIATURE:
+            progress.warn(
+                "This is the miniature: a tiny model with random weights. Its picture and sound are noise. "
+                "It shows that every stage runs, not what a render looks like."
+            )
+            write_miniature(Path(scratch))
+            kind, model, device = _MiniatureEngine, scratch, torch.device("cpu")
+        if str(lora) == NO_LORA:
+            progress.warn("No LoRA is applied: this is the base model.")
+            lora = _write_empty_lora(model, Path(scratch, "none.safetensors"))
+        engine = kind(model, progress, lora, kernel, device)
+        engine.keep_networks(keep_share)
+        yield engine
+
+
+def _write_empty_lora(model: str, path: Path) -> Path:
+    """All zeros, so that the base model takes the same road as any other, and has an identity of its own."""
+    lora = miniature_lora(adapted_layers(Weights(model, torch.device("cpu")).outline(TRANSFORMER)))
+    save_file({key: torch.zeros_like(tensor) for key, tensor in lora.items()}, path)
+    return path

@@ -10,18 +10,15 @@ import torch
 from accelerate import init_empty_weights
 from diffusers import AutoencoderKLMiniMaxH3, AutoencoderKLMiniMaxH3Audio, MiniMaxH3Transformer3DModel
 from huggingface_hub import hf_hub_download, snapshot_download
-from huggingface_hub.errors import GatedRepoError
 from safetensors import SafetensorError
 from torch import nn
 from transformers import Qwen3VLConfig, Qwen3VLModel, Qwen3VLProcessor
 
-from ...errors import InputError, RenderError, is_out_of_memory
-from ..lora import LORA_FILE, LORA_REPOSITORY
+from ...errors import InputError, is_out_of_memory
+from ..catalogue import LORA_FILE, LORA_REPOSITORY
+from .hub import explaining_hub
+from .layout import AUDIO_VAE, NETWORKS, PROCESSOR, TEXT_ENCODER, TRANSFORMER, VIDEO_VAE, model_folder
 
-# `transformer` beside it is FL2VA, which has the same keys and ignores the blockout.
-TRANSFORMER, TEXT_ENCODER, VIDEO_VAE, AUDIO_VAE = "transformer_ref", "text_encoder", "vae", "audio_vae"
-PROCESSOR = "processor"
-NETWORKS = (TRANSFORMER, TEXT_ENCODER, VIDEO_VAE, AUDIO_VAE)
 TEXT_LAYERS = 50
 
 _DIFFUSERS = {
@@ -30,6 +27,7 @@ _DIFFUSERS = {
     AUDIO_VAE: AutoencoderKLMiniMaxH3Audio,
 }
 _GPU_DTYPES = {TRANSFORMER: torch.bfloat16, TEXT_ENCODER: torch.bfloat16, VIDEO_VAE: torch.float16}
+_ADVICE = "Or give local files with --model and --lora. --model miniature needs no download."
 
 
 class Weights:
@@ -37,7 +35,7 @@ class Weights:
 
     def __init__(self, model: str, device: torch.device) -> None:
         self.device = device
-        self.folder = Path(model).expanduser()
+        self.folder = model_folder(model)
         self.repository = None if self.folder.is_dir() else model
         if self.repository:
             if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model) or self.folder.parent.is_dir():
@@ -59,13 +57,13 @@ class Weights:
 
     def _download(self, patterns: list[str], commit: str | None = None) -> None:
         assert self.repository
-        with _explaining_hub(self.repository):
+        with explaining_hub(self.repository, _ADVICE):
             self.folder = Path(snapshot_download(self.repository, revision=commit, allow_patterns=patterns))
 
     def default_lora(self) -> Path:
         if (self.folder / LORA_FILE).is_file():
             return self.folder / LORA_FILE
-        with _explaining_hub(LORA_REPOSITORY):
+        with explaining_hub(LORA_REPOSITORY, _ADVICE):
             return Path(hf_hub_download(LORA_REPOSITORY, LORA_FILE))
 
     def identity(self) -> object:
@@ -119,19 +117,3 @@ class Weights:
             if is_out_of_memory(error):
                 raise
             raise InputError(f"{self.folder / part}: cannot be loaded ({error}). Download it again.") from error
-
-
-@contextmanager
-def _explaining_hub(repository: str) -> Iterator[None]:
-    try:
-        yield
-    except GatedRepoError as error:
-        raise RenderError(
-            f"{repository}: accept its licence at https://huggingface.co/{repository}, then run `hf auth login`."
-        ) from error
-    except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
-        raise RenderError(
-            f"{repository}: could not be downloaded ({str(error).strip().splitlines()[0]}). Check the name, the "
-            "connection and the free disk space, or give local files with --model and --lora. "
-            "--model miniature needs no download."
-        ) from error

@@ -1,0 +1,79 @@
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from ..errors import InputError
+from ..jobs.batch import Batch, Outcome
+from ..jobs.joblist import read_jobs
+from ..progress import Progress
+from .console import ConsoleProgress, columns, emit
+from .render_options import RenderOptions, with_render_options
+
+SUMMARY_VERSION = 1
+
+
+@with_render_options
+def batch(
+    jobs: Annotated[Path, Argument(help="A job list: one JSON object a line.")],
+    options: RenderOptions,
+    ray: Annotated[
+        str | None, Option(metavar="local|ADDRESS", help="Use every GPU of this machine, or of a Ray cluster.")
+    ] = None,
+    workers: Annotated[int | None, Option(min=1, help="With --ray: use at most so many.")] = None,
+    check: Annotated[bool, Option("--check", help="Check the jobs, and render none.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
+) -> None:
+    """Render every job of a list whose output does not exist yet. A line's own keys come before these options."""
+    if ray is not None and options.server is not None:
+        raise InputError("--ray and --server are two places to render. Give one.")
+    if workers and ray is None:
+        raise InputError("--workers counts Ray's workers. Add --ray local, or leave it out.")
+    work = None
+    try:
+        with ConsoleProgress() as progress:
+            work = Batch(read_jobs(jobs, progress.warn), options.choices(), progress)
+            if work.waiting and not check:
+                _render(work, options, ray, workers, progress)
+    except (KeyboardInterrupt, SystemExit):
+        if work:
+            _summarise(work.outcomes, as_json)
+        raise
+    _summarise(work.outcomes, as_json)
+    if not check and any(outcome.status in ("failed", "not run") for outcome in work.outcomes):
+        raise Exit(1)
+
+
+def _render(work: Batch, options: RenderOptions, ray: str | None, workers: int | None, progress: Progress) -> None:
+    if ray is None:
+        with options.renderer(progress, many=len(work.waiting) * options.takes > 1) as renderer:
+            work.work(renderer, progress)
+        return
+    from ..jobs.cluster.session import ray_session
+
+    setup = options.setup()
+    with ray_session(ray):
+        from ..jobs.cluster.driver import run_on_ray
+
+        run_on_ray(work, setup, progress, workers)
+
+
+def _summarise(outcomes: Sequence[Outcome], as_json: bool) -> None:
+    if as_json:
+        emit(json.dumps({"version": SUMMARY_VERSION, "jobs": [*map(asdict, outcomes)]}, indent=2, default=str))
+        return
+    rows = [
+        (
+            it.name,
+            it.status,
+            "" if it.seconds is None else f"{it.seconds:.1f}",
+            (it.error or str(it.out)).split("\n")[0],
+        )
+        for it in outcomes
+    ]
+    counts = ", ".join(f"{count} {status}" for status, count in Counter(it.status for it in outcomes).items())
+    emit(f"{columns([('Job', 'Result', 'Seconds', 'Output or error'), *rows])}\n{counts}")

@@ -1,0 +1,128 @@
+"""The options that `agr render` and `agr batch` share, written once."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from ..attention.tuning import AUTO, BACKEND_NAMES, Tuning
+from ..entities.detector_choice import DEFAULT_DETECTOR
+from ..errors import InputError
+from ..geometry import FPS
+from ..jobs.job import Framing, Renderer, Setup
+from ..jobs.local import LocalRenderer
+from ..jobs.planning import Choices
+from ..progress import Progress
+from ..render.settings import HUB_MODEL, Audio, Settings, Speed, parse_redo, parse_window
+from ..video.canvas import parse_size
+from .options import CanvasSize, Duration, FitMode, Rate, Start, Strict, Style
+from .score_options import Detector
+
+
+def _tier(text: str) -> Any:
+    return Option(help=text, rich_help_panel="The fast tier")
+
+
+def _where(text: str, **details: Any) -> Any:
+    return Option(help=text, rich_help_panel="Weights, and where to render", **details)
+
+
+Server = Annotated[str | None, _where("Render on this running ComfyUI, with its weights.", metavar="URL")]
+Model = Annotated[
+    str | None,
+    _where(
+        f"MiniMax-H3 in diffusers' layout, such as {HUB_MODEL}; or a file on --server.",
+        metavar="miniature|FOLDER|HUB_ID",
+    ),
+]
+Lora = Annotated[
+    str | None,
+    _where("By default, the one in the model's folder, or the hub's, or the server's.", metavar="FILE|none"),
+]
+
+
+@dataclass(frozen=True)
+class RenderOptions:
+    start: Start = 0
+    duration: Duration = 0
+    size: CanvasSize = "auto"
+    fit: FitMode = "crop"
+    fps: Rate = FPS
+    style: Style = ""
+    seed: Annotated[int, Option(help="Another seed gives another take.")] = Settings.seed
+    steps: Annotated[int, Option(help="Evaluations of the model.")] = Settings.steps
+    speed: Annotated[Speed, Option(help="exact is the trained recipe; the others trade accuracy for time.")] = (
+        Settings.speed
+    )
+    window: Annotated[str, Option(metavar="auto|FRAMES", help="73, 124, 175, 226, 277 or 328 frames at a time.")] = AUTO
+    guide: Annotated[bool, Option(help="Also show each window the end of the last as a guide.")] = Settings.guide
+    audio: Annotated[Audio, Option(help="The model's sound, the recording's own, or none.")] = Settings.audio
+    redo: Annotated[str, Option(metavar="WINDOW:SEED", help="From that window onward, use that seed.")] = ""
+    resume: Annotated[bool, Option(help="Save finished windows, and reuse saved ones.")] = True
+    resume_dir: Annotated[Path | None, Option(envvar="AGR_RESUME_DIR", help="Where; a server has its own.")] = None
+    kernel: Annotated[str, Option(help="auto, cudnn, flash, flash3, flash4, efficient or sdpa.")] = AUTO
+    model: Model = None
+    lora: Lora = None
+    server: Server = None
+    text_encoder: Annotated[str | None, _where("A file on --server, in place of the best.", metavar="FILE")] = None
+    strict: Strict = False
+    takes: Annotated[int, Option(help="Render so many seeds, keep them all, and make the best the output.")] = 1
+    detector: Detector = DEFAULT_DETECTOR
+    density: Annotated[float, _tier("The share of attention that is computed exactly.")] = Tuning.density
+    error_budget: Annotated[float, _tier("The error past which a head is redone denser.")] = Tuning.error_budget
+    reuse: Annotated[bool, _tier("Let the reference sit out every second step.")] = Tuning.reuse
+    drift_limit: Annotated[float, _tier("The reference's change past which reuse stops.")] = Tuning.drift_limit
+    backend: Annotated[str, _tier(f"The sparse kernel: {', '.join((AUTO, *BACKEND_NAMES))}.")] = Tuning.backend
+
+    def choices(self) -> Choices:
+        tuning = Tuning(self.density, self.error_budget, self.reuse, self.drift_limit, self.backend)
+        window, redo = parse_window(self.window), parse_redo(self.redo)
+        return Choices(
+            Framing(self.start, self.duration, parse_size(self.size), self.fit, self.fps),
+            Settings(self.seed, self.steps, self.speed, window, self.guide, self.audio, redo, tuning),
+            self.style,
+            self.strict,
+            self.takes,
+            self.detector,
+        )
+
+    def setup(self) -> Setup:
+        if self.text_encoder and self.server is None:
+            raise InputError("--text-encoder names a file on a server. Add --server, or leave it out.")
+        return Setup(self.model, self.lora, self.text_encoder, self.kernel, self.resume, self.resume_dir)
+
+    @contextmanager
+    def renderer(self, progress: Progress, many: bool = False) -> Iterator[Renderer]:
+        """`many` says that it will render more than once."""
+        if self.server is not None:
+            from ..jobs.server.renderer import ServerRenderer
+
+            yield ServerRenderer(self.server, self.setup(), progress)
+        else:
+            with LocalRenderer(self.setup(), progress, keep_share=many) as renderer:
+                yield renderer
+
+
+def with_render_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer each field as an option of the command, which gets them together as `options`."""
+    shared = inspect.signature(RenderOptions).parameters
+    parameters = [
+        parameter
+        for name, own in inspect.signature(command).parameters.items()
+        for parameter in (shared.values() if name == "options" else [own])
+    ]
+    signature = inspect.Signature(parameters)
+
+    @wraps(command)
+    def expanded(*positional: Any, **named: Any) -> None:
+        given = signature.bind(*positional, **named).arguments
+        command(options=RenderOptions(**{name: given.pop(name) for name in shared if name in given}), **given)
+
+    expanded.__signature__ = signature  # type: ignore[attr-defined]
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return expanded

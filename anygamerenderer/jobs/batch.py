@@ -1,0 +1,75 @@
+"""Working through jobs: a failed one is recorded, and the rest go on."""
+
+import time
+import traceback
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ..errors import AGRError
+from ..files import clear_abandoned
+from ..progress import Progress
+from .checking import plan_batch
+from .job import Renderer
+from .joblist import ListedJob
+from .planning import Choices
+from .running import check_detector, run_job
+
+Status = Literal["done", "skipped", "failed", "not run"]
+
+
+@dataclass
+class Outcome:
+    name: str
+    out: Path
+    status: Status
+    seconds: float | None = None
+    error: str | None = None
+
+
+class Batch:
+    """Making one checks every job. Then any number of renderers may work on it, each in a thread of its own."""
+
+    def __init__(self, listed: Sequence[ListedJob], choices: Choices, progress: Progress) -> None:
+        jobs = plan_batch(listed, choices, progress)
+        self.outcomes = [
+            Outcome(line.name, line.out, "not run" if job else "skipped")
+            for line, job in zip(listed, jobs, strict=True)
+        ]
+        todo = [(job, outcome) for job, outcome in zip(jobs, self.outcomes, strict=True) if job]
+        self.waiting = deque(
+            (f"[{number}/{len(todo)}] {job.name}", job, outcome) for number, (job, outcome) in enumerate(todo, 1)
+        )
+        if todo:
+            check_detector(todo[0][0], progress)
+        for folder in {line.out.parent for line in listed}:
+            clear_abandoned(folder)
+
+    def work(self, renderer: Renderer, progress: Progress) -> None:
+        """Until no job is waiting."""
+        while True:
+            try:
+                label, job, outcome = self.waiting.popleft()
+            except IndexError:
+                return
+            if job.out.exists():  # another batch on the same list has got there first
+                outcome.status = "skipped"
+                continue
+            progress.note(f"{label}: started")
+            start = time.perf_counter()
+            try:
+                run_job(job, renderer, progress)
+            except Exception as error:
+                outcome.status, outcome.error = "failed", describe(error)
+                details = "" if isinstance(error, AGRError) else f"\n{traceback.format_exc()}"
+                progress.warn(f"{label}: failed. {outcome.error}{details}")
+            else:
+                outcome.status = "done"
+                progress.note(f"{label}: wrote {job.out}")
+            outcome.seconds = round(time.perf_counter() - start, 2)
+
+
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, AGRError) else f"{type(error).__name__}: {error}"

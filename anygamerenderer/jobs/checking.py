@@ -1,0 +1,87 @@
+"""Checking a whole job list, before any model is loaded."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import InputError
+from ..files import check_not_an_input
+from ..geometry import FPS
+from ..progress import Progress
+from .job import Framing, Job
+from .joblist import ListedJob, output_key, refuse
+from .planning import Choices, plan_job
+
+if TYPE_CHECKING:
+    from ..entities.inspection import Inspection
+
+
+class _Warnings(Progress):
+    """Passes on only warnings, and each once: a hundred jobs may share one clip."""
+
+    def __init__(self, progress: Progress, name: str, seen: set[str]) -> None:
+        self._progress, self._name, self._seen = progress, name, seen
+
+    def note(self, message: str) -> None:
+        pass
+
+    def warn(self, message: str) -> None:
+        if message not in self._seen:
+            self._seen.add(message)
+            self._progress.warn(f"{self._name}: {message}")
+
+
+def plan_batch(listed: Sequence[ListedJob], choices: Choices, progress: Progress) -> list[Job | None]:
+    """A job for each line, or None where its output exists. All that is wrong comes in one `InputError`."""
+
+    @lru_cache(maxsize=8)
+    def inspect(clip: Path, framing: Framing) -> "Inspection":
+        from ..entities.inspection import inspect_blockout
+
+        return inspect_blockout(framing.plan(clip), Progress())
+
+    jobs: list[Job | None] = []
+    faults, warned = [], set[str]()
+    paths = {output_key(path) for line in listed for path in (line.out, *_inputs(line))} if choices.takes > 1 else set()
+    for done, line in enumerate(listed):
+        progress.update("Checking the jobs", done, len(listed))
+        try:
+            if line.out.is_file():
+                check_not_an_input(line.out, _inputs(line))
+                jobs.append(None)
+                continue
+            prompt, warnings = line.caption or line.caption_file or line.spec, _Warnings(progress, line.name, warned)
+            assert prompt is not None
+            job = plan_job(line.primitive, prompt, line.out, _own(line, choices), warnings, line.spec, inspect)
+            _check_takes(job, paths)
+            jobs.append(replace(job, name=line.name))
+        except InputError as error:
+            faults += [f"{line.where}: {fault}" for fault in str(error).splitlines()]
+        except OSError as error:  # such as a name that is too long, or a folder that may not be entered
+            faults.append(f"{line.where}: {error.filename}: {error.strerror}. Check the path.")
+    refuse(faults)
+    return jobs
+
+
+def _inputs(line: ListedJob) -> list[Path]:
+    return [path for path in (line.primitive, line.caption_file, line.spec) if isinstance(path, Path)]
+
+
+def _own(line: ListedJob, choices: Choices) -> Choices:
+    framing, settings = choices.framing, choices.settings
+    if line.frames:
+        framing = replace(framing, duration=min(line.frames / FPS, framing.duration or line.frames / FPS))
+    seed = settings.seed if line.seed is None else line.seed
+    settings = replace(settings, seed=seed, speed=line.speed or settings.speed)
+    return replace(choices, framing=framing, settings=settings, style=line.style or choices.style)
+
+
+def _check_takes(job: Job, listed: set[str]) -> None:
+    if job.takes:
+        from .takes import take_paths
+
+        for path in take_paths(job.out, job.settings.seed, job.takes.number).values():
+            if output_key(path) in listed:
+                raise InputError(f"{path}: would be one of this job's takes, and the list names it too. Rename one.")

@@ -1,0 +1,1 @@
+"""A batch on Ray: an actor for each GPU, and no shared disk."""

@@ -1,0 +1,91 @@
+"""What runs in an actor. It sees none of the driver's files: a recording comes as bytes, and so goes the video."""
+
+import os
+import socket
+import traceback
+from collections import deque
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ... import __version__
+from ...errors import AGRError, RenderError
+from ...progress import Progress
+from ..job import Job, Setup
+from ..local import LocalRenderer
+
+Message = tuple[bool, str]
+"""Whether it is a warning, and its text."""
+
+
+class CrashError(RenderError):
+    """A fault that we did not foresee. It may have spoilt the process, as a CUDA error does."""
+
+
+class _Mailbox(Progress):
+    def __init__(self) -> None:
+        self.messages: deque[Message] = deque()
+        self.phase: tuple[str, int, int] | None = None
+
+    def update(self, phase: str, done: int, total: int) -> None:
+        self.phase = phase, done, total
+
+    def note(self, message: str) -> None:
+        self.messages.append((False, message))
+
+    def warn(self, message: str) -> None:
+        self.messages.append((True, message))
+
+
+class Worker:
+    """Our errors are returned, not raised, so that they arrive as they are."""
+
+    def __init__(self, setup: Setup, keep_share: float, version: str) -> None:
+        self._setup, self._keep_share, self._version = setup, keep_share, version
+        self._mailbox = _Mailbox()
+        self._renderer: LocalRenderer | None = None
+
+    def _opened(self) -> LocalRenderer:
+        """On first use, which is also the retried job's after Ray has restarted the actor."""
+        if self._version != __version__:
+            raise RenderError(f"It has AnyGameRenderer {__version__}, not {self._version}. Install the same one.")
+        if self._renderer is None:
+            self._renderer = LocalRenderer(self._setup, self._mailbox, self._keep_share)
+            self._mailbox.note(f"Ready on {socket.gethostname()}, as process {os.getpid()}.")
+        return self._renderer
+
+    def open(self) -> AGRError | None:
+        try:
+            self._opened()
+        except Exception as error:
+            return _returned(error)
+        return None
+
+    def render(self, job: Job, recording: bytes) -> tuple[bytes, str] | AGRError:
+        with TemporaryDirectory(prefix="agr-job-", ignore_cleanup_errors=True) as folder:
+            clip, out = Path(folder, "in", job.clip.name), Path(folder, "out.mp4")
+            try:
+                clip.parent.mkdir()
+                clip.write_bytes(recording)
+                report = self._opened().render(replace(job, clip=clip, out=out), self._mailbox)
+                return out.read_bytes(), report
+            except Exception as error:
+                failure = _returned(error)
+                return type(failure)(str(failure).replace(str(clip), str(job.clip)))
+            finally:
+                self._mailbox.phase = None
+
+    def news(self) -> tuple[tuple[str, int, int] | None, list[Message]]:
+        """Called beside `render`, in the actor's second thread."""
+        messages = self._mailbox.messages
+        return self._mailbox.phase, [messages.popleft() for _ in range(len(messages))]
+
+    def close(self) -> None:
+        if self._renderer:
+            self._renderer.close()
+
+
+def _returned(error: Exception) -> AGRError:
+    if isinstance(error, AGRError):
+        return type(error)(str(error))
+    return CrashError(f"{type(error).__name__}: {error}\n{traceback.format_exc()}")

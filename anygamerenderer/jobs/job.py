@@ -1,0 +1,70 @@
+"""One render, as a value that any renderer takes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from ..attention.tuning import AUTO
+from ..geometry import FPS
+from ..progress import Progress
+from ..prompt.spec import Subject
+from ..render.settings import Settings
+from ..video.blockout import Blockout, open_source, plan_blockout
+from ..video.canvas import Fit, Size
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Which part of a recording is rendered, and on what canvas: the options of `agr prepare`."""
+
+    start: float = 0
+    duration: float = 0
+    """Seconds; 0 runs to the end."""
+    size: Size | None = None
+    """None keeps the recording's shape."""
+    fit: Fit = "crop"
+    fps: float = FPS
+    """The rate of a folder of pictures."""
+
+    def plan(self, clip: Path) -> Blockout:
+        return plan_blockout(open_source(clip, self.fps), self.start, self.duration, self.size, self.fit)
+
+
+class Takes(NamedTuple):
+    number: int
+    subjects: list[Subject]
+    detector: str
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    clip: Path
+    framing: Framing
+    caption: str
+    settings: Settings
+    out: Path
+    takes: Takes | None = None
+    """Several seeds, of which the best becomes `out`. `run_job` sees to it, not a renderer."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What stays the same from job to job. Files are named as the machine that renders knows them.
+
+    None is the default model and its LoRA, or on a server the best that it has.
+    """
+
+    model: str | None = None
+    lora: str | None = None
+    """`none` renders with the base model."""
+    text_encoder: str | None = None
+    """On a server only."""
+    kernel: str = AUTO
+    resume: bool = True
+    resume_dir: Path | None = None
+
+
+class Renderer(Protocol):
+    def render(self, job: Job, progress: Progress) -> str:
+        """Write `job.out`, whole or not at all, and return its report as JSON."""

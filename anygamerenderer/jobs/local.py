@@ -1,0 +1,34 @@
+"""Rendering in this process, on the headless engine."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..files import cache_folder
+from ..progress import Progress
+from ..render.settings import HUB_MODEL, MINIATURE
+from .job import Job, Setup
+
+if TYPE_CHECKING:
+    from ..render.engine import Engine
+
+
+class LocalRenderer(ExitStack):
+    """Use it in a `with` block. `keep_share` is `open_engine`'s."""
+
+    def __init__(self, setup: Setup, progress: Progress, keep_share: float = 0) -> None:
+        super().__init__()
+        from ..render.headless.open import open_engine
+
+        self._setup, lora = setup, Path(setup.lora).expanduser() if setup.lora else None
+        opening = open_engine(setup.model or HUB_MODEL, progress, lora, setup.kernel, keep_share)
+        self.engine: Engine = self.enter_context(opening)
+
+    def render(self, job: Job, progress: Progress) -> str:
+        from ..render import pipeline
+
+        blockout, setup = job.framing.plan(job.clip), self._setup
+        if setup.model == MINIATURE and blockout.size.width * blockout.size.height > 512 * 288:
+            progress.note("The miniature runs on the CPU, where this size takes many minutes. --size 224x128 is quick.")
+        kept = (setup.resume_dir or cache_folder("resume")) if setup.resume else None
+        return pipeline.render(self.engine, blockout, job.caption, job.out, job.settings, progress, kept).to_json()

@@ -1,0 +1,90 @@
+"""From what the user asked for to a job, with every check that needs no model."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..entities.detector_choice import DEFAULT_DETECTOR
+from ..entities.phrases import subjects_of
+from ..errors import InputError
+from ..progress import Progress
+from ..prompt.caption import check_caption, load_spec_or_caption
+from ..prompt.spec import Spec, parse_spec
+from ..render.settings import Settings, source_sound
+from ..video.blockout import Blockout
+from ..video.write import check_video_output
+from .job import Framing, Job, Takes
+
+if TYPE_CHECKING:
+    from ..entities.inspection import Inspection
+
+Prompt = Path | dict[str, Any] | str
+"""A spec's or a caption's file, a spec, or a caption."""
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What decides a render, beside its files. In a batch, a line's own keys come first."""
+
+    framing: Framing = field(default_factory=Framing)
+    settings: Settings = field(default_factory=Settings)
+    style: str = ""
+    strict: bool = False
+    """Refuse a spec that does not fit its blockout, where otherwise that warns."""
+    takes: int = 1
+    """Render so many seeds, and keep the one that `detector` scores best."""
+    detector: str = DEFAULT_DETECTOR
+
+
+def plan_job(
+    clip: Path,
+    prompt: Prompt,
+    out: Path,
+    choices: Choices,
+    progress: Progress,
+    scored_by: Prompt | None = None,
+    inspect: "Callable[[Path, Framing], Inspection] | None" = None,
+) -> Job:
+    """`scored_by` is a spec for the takes of a finished caption. With `inspect`, jobs can share a clip's reading."""
+    check_video_output(out, [clip, *([prompt] if isinstance(prompt, Path) else [])])
+    content, name = _read(prompt, choices.style, progress)
+    blockout = choices.framing.plan(clip)
+    if choices.settings.audio == "source":
+        source_sound(blockout)
+    for warning in blockout.warnings:
+        progress.warn(warning)
+    progress.note(f"Blockout: {blockout}")
+    takes = None
+    if choices.takes != 1:
+        takes = _takes(*(_read(scored_by, "", progress) if scored_by else (content, name)), blockout, out, choices)
+    if isinstance(content, Spec):
+        from ..entities.review import review_caption
+
+        seen = inspect(clip, choices.framing) if inspect else blockout
+        content = review_caption(content, seen, choices.style, choices.strict, progress, name)
+    elif choices.strict:
+        raise InputError(f"{name}: is a finished caption, which cannot be checked. Give its spec, or leave out strict.")
+    return Job(out.stem, clip, choices.framing, check_caption(content, name=name), choices.settings, out, takes)
+
+
+def _read(prompt: Prompt, style: str, progress: Progress) -> tuple[Spec | str, str]:
+    """With its name, for messages."""
+    if isinstance(prompt, Path):
+        return load_spec_or_caption(prompt, style, progress.warn), str(prompt)
+    if isinstance(prompt, dict):
+        return parse_spec(json.dumps(prompt, ensure_ascii=False), warn=progress.warn), "spec"
+    if style.strip():
+        raise InputError("caption: is finished, so a style cannot be applied to it. Give its spec.")
+    return prompt, "caption"
+
+
+def _takes(content: Spec | str, name: str, blockout: Blockout, out: Path, choices: Choices) -> Takes:
+    from ..entities.scoring import check_scorable
+    from .takes import take_paths
+
+    take_paths(out, choices.settings.seed, choices.takes)
+    check_scorable(blockout)
+    subjects = content.subjects if isinstance(content, Spec) else subjects_of(content, name)
+    return Takes(choices.takes, subjects, choices.detector)

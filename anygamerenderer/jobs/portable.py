@@ -1,0 +1,63 @@
+"""A job's recording as one file, for a machine that cannot see our disk."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import av
+
+from ..errors import RenderError
+from ..geometry import FPS
+from ..progress import Progress
+from ..video.blockout import Blockout
+from ..video.sound import Sound
+from .job import Framing, Job
+
+SMALL_FILE = 64 * 2**20
+"""Up to this size a recording is sent as it is."""
+
+
+@contextmanager
+def portable(job: Job, progress: Progress, limit: float = math.inf) -> Iterator[Job]:
+    """`job`, or one with the very same frames in a lossless excerpt: for a folder of pictures, and for a part of a
+    large file. It gives up on an excerpt that grows past `limit` bytes, and leaves the refusal to the caller."""
+    size = job.clip.stat().st_size if job.clip.is_file() else math.inf
+    if size <= min(SMALL_FILE, limit):
+        yield job
+        return
+    blockout = job.framing.plan(job.clip)
+    with TemporaryDirectory(prefix="agr-excerpt-", ignore_cleanup_errors=True) as folder:
+        path = Path(folder, f"{job.clip.stem or 'pictures'}.mov")
+        sound = blockout.sound() if job.settings.audio == "source" else None
+        try:
+            whole = _write_lossless(blockout, sound, path, min(size, limit), progress)
+        except OSError as error:
+            raise RenderError(f"{path}: could not be written ({error.strerror}). Make room, or set TMPDIR.") from error
+        excerpt = replace(job, clip=path, framing=Framing(size=blockout.size, fit="stretch"))
+        yield excerpt if whole else job
+
+
+def _write_lossless(blockout: Blockout, sound: Sound | None, path: Path, limit: float, progress: Progress) -> bool:
+    with av.open(str(path), "w", "mov") as container, closing(blockout.frames()) as frames:
+        video = container.add_stream("libx264rgb", rate=FPS, options={"qp": "0", "preset": "veryfast"})
+        assert isinstance(video, av.VideoStream)
+        (video.width, video.height), video.pix_fmt = blockout.size, "rgb24"
+        audio = container.add_stream("pcm_f32le", rate=sound.rate, layout="stereo") if sound else None
+        for index, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            frame.pts, frame.time_base = index, Fraction(1, FPS)
+            container.mux(video.encode(frame))
+            if sound and isinstance(audio, av.AudioStream):
+                first, end = index * sound.rate // FPS, (index + 1) * sound.rate // FPS
+                part = av.AudioFrame.from_ndarray(sound.take(end - first), format="fltp", layout="stereo")
+                part.sample_rate, part.pts, part.time_base = sound.rate, first, Fraction(1, sound.rate)
+                container.mux(audio.encode(part))
+            progress.update("Packing the blockout", index + 1, blockout.frame_count)
+            if path.exists() and path.stat().st_size > limit:
+                return False
+        container.mux(video.encode())
+    return path.stat().st_size <= limit

@@ -1,0 +1,72 @@
+"""The shipped API workflow, filled in for one job. Its nodes are found by class and by link, never by id."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ...attention.tuning import AUTO, Tuning
+from ...render.catalogue import AUDIO_VAE, LORA, MODEL, TEXT_ENCODER, VIDEO_VAE, Part
+from ..job import Job, Setup
+
+Graph = dict[str, dict[str, Any]]
+
+REPORT = "report"
+"""The id of the node that brings the sampler's report into the history."""
+_PACKAGE = Path(__file__).parents[2]
+_WORKFLOW = "render_24gb.json"
+
+
+def shipped_workflow() -> Graph:
+    """The wheel carries it inside the package, and a clone beside it."""
+    inside = _PACKAGE / "workflows" / _WORKFLOW
+    return json.loads((inside if inside.is_file() else _PACKAGE.parent / "workflows" / "api" / _WORKFLOW).read_bytes())
+
+
+def node_of(graph: Graph, kind: str) -> str:
+    return next(key for key, node in graph.items() if node["class_type"] == kind)
+
+
+def build_graph(job: Job, upload: str, weights: Mapping[Part, str], setup: Setup) -> Graph:
+    """The caption is given as text, so that it is the one that any other renderer would get."""
+    graph, settings = shipped_workflow(), job.settings
+    sampler_id = node_of(graph, "AGRSampler")
+    sampler = graph[sampler_id]["inputs"]
+    lora = graph[node_of(graph, "AGRApplyLoRA")]["inputs"]
+    if LORA in weights:
+        lora["lora_name"] = weights[LORA]
+    else:
+        sampler["model"] = lora["model"]
+    graph[node_of(graph, "UNETLoader")]["inputs"]["unet_name"] = weights[MODEL]
+    graph[node_of(graph, "CLIPLoader")]["inputs"]["clip_name"] = weights[TEXT_ENCODER]
+    for socket, part in (("video_vae", VIDEO_VAE), ("audio_vae", AUDIO_VAE)):
+        graph[sampler[socket][0]]["inputs"]["vae_name"] = weights[part]
+    framing = {**asdict(job.framing), "size": str(job.framing.size or "auto")}
+    graph[node_of(graph, "AGRLoadBlockout")]["inputs"].update(framing, file=upload)
+    sampler.update(
+        caption=job.caption,
+        seed=settings.seed,
+        steps=settings.steps,
+        speed=settings.speed,
+        audio=settings.audio,
+        window=str(settings.window or "auto"),
+        guide=settings.guide,
+        redo=", ".join(f"{window}:{seed}" for window, seed in settings.redo),
+        resume=setup.resume,
+    )
+    tuning = asdict(settings.tuning) if settings.tuning != Tuning() else {}
+    if tuning or setup.kernel != AUTO:
+        inputs = {"model": sampler["model"], "speed": settings.speed, "kernel": setup.kernel, **tuning}
+        graph["attention"], sampler["model"] = {"class_type": "AGRAttention", "inputs": inputs}, ["attention", 0]
+    save = node_of(graph, "SaveVideo")
+    graph[save]["inputs"]["video"] = [sampler_id, 0]
+    return {**_leading_to(graph, save), REPORT: {"class_type": "PreviewAny", "inputs": {"source": [sampler_id, 1]}}}
+
+
+def _leading_to(graph: Graph, key: str) -> Graph:
+    needed = {key: graph[key]}
+    for value in graph[key]["inputs"].values():
+        if isinstance(value, list):
+            needed |= _leading_to(graph, value[0])
+    return needed

@@ -1,0 +1,98 @@
+"""Upload, submit, follow, fetch."""
+
+import re
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from ...errors import InputError, RenderError
+from ...files import appear_whole, file_digest
+from ...progress import Progress
+from ..job import Job, Setup
+from ..planning import Choices, plan_job
+from ..portable import portable
+from ..running import check_detector, run_job
+from .connection import Connection
+from .graph import REPORT, Graph, build_graph, node_of
+from .submission import Submission
+from .survey import Survey
+
+_FORM_BYTES = 4096  # what an upload adds to its file
+
+
+class ServerRenderer:
+    """Making one checks that the server has the pack and all of the weights."""
+
+    def __init__(self, url: str, setup: Setup, progress: Progress) -> None:
+        self._server, self._setup = Connection(url), setup
+        self._survey = Survey.of(self._server)
+        if not self._survey.has_pack:
+            raise RenderError(
+                f"{self._server.name}: lacks the AnyGameRenderer nodes. Clone the pack into its custom_nodes folder "
+                "and restart it. If the pack is there, its log says why it did not load."
+            )
+        self._weights = self._survey.choose(setup, self._server.name)
+        progress.note(f"Weights on {self._server.name}: {', '.join(self._weights.values())}")
+
+    def render(self, job: Job, progress: Progress) -> str:
+        limit = self._survey.upload_limit - _FORM_BYTES
+        with portable(job, progress, limit) as sent:
+            if sent.clip.is_dir() or sent.clip.stat().st_size > limit:
+                raise InputError(
+                    f"{job.clip}: is over the server's upload limit of {self._survey.upload_limit / 2**20:g} MB, even "
+                    "cut to the span. Start ComfyUI with a larger --max-upload-size, or shrink it with `agr prepare`."
+                )
+            progress.update("Uploading the blockout", 0, 1)
+            upload = self._server.persist(lambda: self._upload(sent.clip), progress)
+        graph = build_graph(sent, upload, self._weights, self._setup)
+        self._check_inputs(graph)
+        outputs = Submission(self._server, graph, progress).run()
+        (saved,) = outputs[node_of(graph, "SaveVideo")]["images"]
+        progress.update("Fetching the video", 0, 1)
+        self._server.persist(lambda: self._fetch(saved, job.out), progress)
+        return outputs[REPORT]["text"][0]
+
+    def _upload(self, clip: Path) -> str:
+        """Into a folder named after its content: it replaces nothing, and a second upload leaves caches valid."""
+        form = {"subfolder": f"anygamerenderer/{file_digest(clip)[:16]}"}
+        with clip.open("rb") as file:
+            named = {"image": (re.sub(r"[^\w.-]", "_", clip.name), file)}
+            stored = self._server.json("/upload/image", data=form, files=named)
+        return f"{stored['subfolder']}/{stored['name']}"
+
+    def _check_inputs(self, graph: Graph) -> None:
+        """ComfyUI drops an input that a node does not have, with no word."""
+        for node in graph.values():
+            known = self._survey.inputs.get(node["class_type"]) or node["inputs"]
+            if unknown := sorted(node["inputs"].keys() - known.keys()):
+                raise RenderError(
+                    f"{self._server.name}: its {node['class_type']} has no input {', '.join(unknown)}. "
+                    "Update the pack on the server."
+                )
+
+    def _fetch(self, saved: dict[str, Any], out: Path) -> None:
+        with self._server.request("/view", params=saved, stream=True) as response, appear_whole(out) as scratch:
+            try:
+                with scratch.open("wb") as file:
+                    file.writelines(response.iter_content(2**20))
+            except requests.RequestException as error:
+                raise self._server.unreachable(error) from None
+
+
+def render_on_server(
+    url: str,
+    clip: str | PathLike[str],
+    spec_or_caption: str | PathLike[str],
+    out: str | PathLike[str],
+    choices: Choices | None = None,
+    setup: Setup | None = None,
+    progress: Progress | None = None,
+) -> Path:
+    """`agr render --server` as a call. It raises `InputError` for bad input and `RenderError` for work that failed."""
+    progress = progress or Progress()
+    job = plan_job(Path(clip), Path(spec_or_caption), Path(out), choices or Choices(), progress)
+    check_detector(job, progress)
+    run_job(job, ServerRenderer(url, setup or Setup(), progress), progress)
+    return job.out

@@ -1,0 +1,231 @@
+"""`--server` and its Python call, against the real ComfyUI."""
+
+import json
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from contextlib import closing
+
+import pytest
+from clips import describe, expected_description, numbered, numbered_clip, read_frames
+from comfy_server import api_workflow
+from command import AGR, agr, report_of, same_video, write_jobs
+from faulty_link import FaultyLink
+from PIL import Image
+from recording import RecordedProgress
+
+from anygamerenderer import examples
+from anygamerenderer.errors import InputError, RenderError
+from anygamerenderer.jobs.server import Choices, Framing, Settings, Size, connection, render_on_server, submission
+
+SMALL = ("--size", "64x32", "--steps", 2)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(connection, "PAUSE", 0.05)
+    monkeypatch.setattr(submission, "PAUSE", 0.05)
+    numbered_clip(tmp_path / "clip.mp4", 12)
+    shutil.copy(examples.SPEC, "spec.json")
+    (tmp_path / "caption.txt").write_text("a fox")
+    return tmp_path
+
+
+@pytest.fixture
+def link(comfy):
+    with closing(FaultyLink(comfy.url)) as link:
+        yield link
+
+
+def call(url, seed, steps=2, progress=None):
+    choices = Choices(Framing(size=Size(64, 32)), Settings(seed, steps))
+    return render_on_server(url, "clip.mp4", "caption.txt", "out.mp4", choices, progress=progress)
+
+
+def when_sampling(action):
+    """A progress that acts once, after the first step."""
+
+    class Acting(RecordedProgress):
+        def update(self, phase, done, total):
+            first = phase == "Sampling" and done > 0 and not any(self.counts(phase))
+            super().update(phase, done, total)
+            if first:
+                action()
+
+    return Acting()
+
+
+def last_job(comfy):
+    return comfy.request("/api/jobs")["jobs"][0]
+
+
+def test_a_render_is_what_the_shipped_workflow_gives(comfy, folder):
+    shutil.copy(examples.BLOCKOUT, "关卡 é.mp4")
+    span = ("--start", 1, "--duration", 0.5, "--fit", "pad", "--seed", 701, "--style", "a mosaic", "--report", "r.json")
+    said = agr("render", "关卡 é.mp4", "spec.json", "-o", "new/out.mp4", "--server", comfy.url, *SMALL, *span)
+    assert said.out == "new/out.mp4\n" and json.loads((folder / "r.json").read_text())["seed"] == 701
+    assert "Sampling: 1/2" in said.err and "Applied to all" in said.err and "pruned_int8" in said.err
+    graph = api_workflow(
+        "render_24gb",
+        AGRLoadBlockout={"size": "64x32", "start": 1, "duration": 0.5, "fit": "pad"},
+        AGRCaption={"style": "a mosaic"},
+        AGRSampler={"seed": 701, "steps": 2, "resume": False},
+    )
+    assert describe("new/out.mp4") == expected_description(12, (64, 32))
+    assert same_video("new/out.mp4", comfy.saved(comfy.run(graph)))
+
+
+def test_a_folder_of_pictures_named_weights_a_kernel_and_no_lora(comfy, folder):
+    (folder / "frames").mkdir()
+    for index in range(6):
+        Image.fromarray(numbered(index)).save(folder / "frames" / f"f{index}.png")
+    named = ("--model", "minimax_h3_ref2va_bf16.safetensors", "--kernel", "sdpa", "--lora", "none", "--fps", 12)
+    said = agr("render", "frames", "caption.txt", "-o", "out.mp4", "--server", comfy.url[7:], *SMALL, *named)
+    assert len(list(read_frames("out.mp4"))) == 12 and "Warning: This model has no LoRA" in said.err
+    graph = comfy.request(f"/history/{last_job(comfy)['id']}").popitem()[1]["prompt"][2]
+    inputs = {node["class_type"]: node["inputs"] for node in graph.values()}
+    assert (inputs["UNETLoader"]["unet_name"], inputs["AGRAttention"]["kernel"]) == (named[1], "sdpa")
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        (("--redo", "5:1"), 2, "Error: AGRSampler: redo names window 5, and this clip has 1.\n"),
+        (("--kernel", "best"), 2, "AGRAttention: Value not in list (kernel: 'best' not in"),
+        (("--model", "miniature"), 2, 'has no "miniature" in models/diffusion_models. For the Ref2VA transformer it'),
+    ],
+)
+def test_an_error_comes_back_as_its_own_message(comfy, folder, options, status, message):
+    said = agr(
+        "render", "clip.mp4", "caption.txt", "-o", "a.mp4", "--server", comfy.url, *SMALL, *options, status=status
+    )
+    assert message in said.err and not (folder / "a.mp4").exists()
+
+
+def test_what_the_server_lacks_is_named_before_any_upload(comfy, link):
+    files = [next(comfy.models.glob(pattern)) for pattern in ("loras/anygamerenderer*", "vae/*audio_vae*")]
+    hidden = [file.rename(file.with_suffix(".hidden")) for file in files]
+    try:
+        with pytest.raises(RenderError, match=r"(?s)lacks.*vae/minimax_h3_audio.*loras/anygamerenderer.*agr download"):
+            call(link.url, 702)
+    finally:
+        for file, original in zip(hidden, files, strict=True):
+            file.rename(original)
+    assert link.count(b"POST") == 0
+
+
+def test_a_wrong_address_is_said_at_once_without_its_password(comfy, link):
+    with pytest.raises(RenderError, match="address of a ComfyUI"):
+        call(f"{comfy.url}/elsewhere", 703)
+    with pytest.raises(InputError, match="is not an address"):
+        call("ftp://127.0.0.1:x", 703)
+    link.on_request = lambda request: True
+    with pytest.raises(RenderError, match="cannot be reached") as failure:
+        call(link.url.replace("//", "//me:secret@"), 703)
+    assert "secret" not in str(failure.value)
+
+
+def test_ctrl_c_cancels_our_running_job_and_a_waiting_one_leaves_it_alone(comfy, folder):
+    class Impatient(RecordedProgress):
+        def update(self, phase, done, total):
+            if "queue" in phase:
+                raise KeyboardInterrupt
+
+    command = [*AGR, "render", "clip.mp4", "caption.txt", "-o", "a.mp4", "--server", comfy.url, "--size", "64x32"]
+    hear_ctrl_c = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731 (a background job inherits deafness)
+    with subprocess.Popen([*command, "--steps", "1000"], stderr=subprocess.PIPE, preexec_fn=hear_ctrl_c) as first:
+        try:
+            next(line for line in first.stderr if line.startswith(b"Attention:"))
+            running = last_job(comfy)["id"]
+            with pytest.raises(KeyboardInterrupt):
+                call(comfy.url, 704, progress=Impatient())
+            time.sleep(0.3)
+            queue = comfy.request("/queue")
+            assert ([job[1] for job in queue["queue_running"]], queue["queue_pending"]) == ([running], [])
+            graph = api_workflow(
+                "render_24gb", AGRLoadBlockout={"size": "64x32", "duration": 0.5}, AGRSampler={"steps": 1}
+            )
+            theirs = comfy.request("/prompt", {"prompt": graph})["prompt_id"]
+        finally:
+            first.send_signal(signal.SIGINT)
+        assert b"cancelled on the server" in first.stderr.read() and first.wait() == 130
+    while comfy.request("/prompt")["exec_info"]["queue_remaining"]:
+        time.sleep(0.1)
+    assert [comfy.request(f"/api/jobs/{job}")["status"] for job in (running, theirs)] == ["cancelled", "completed"]
+    assert not list(folder.glob("*a.mp4")) and not list(folder.glob(".agr*"))
+
+
+def test_a_job_that_someone_else_cancels_is_a_failure(comfy):
+    with pytest.raises(RenderError, match="cancelled there"):
+        call(comfy.url, 705, 1000, when_sampling(lambda: comfy.request("/interrupt", {})))
+
+
+def test_a_cut_at_each_stage_finds_the_job_again_and_never_queues_it_twice(comfy, link):
+    unsent, unanswered = [b"POST /prompt"], {b"POST /upload": True, b"POST /prompt": True, b"GET /view": "late"}
+    down = threading.Event()
+
+    def go_down():
+        down.set()
+        link.cut()
+        threading.Timer(1.5, down.clear).start()
+
+    link.on_request = lambda request: down.is_set() or (unsent and request.startswith(unsent[0]) and unsent.pop())
+    link.on_answer = lambda request: next((unanswered.pop(k) for k in [*unanswered] if request.startswith(k)), False)
+    progress = when_sampling(go_down)
+    out = call(link.url, 706, 30, progress)
+    assert (unsent, unanswered, link.count(b"POST /prompt"), link.count(b"GET /view")) == ([], {}, 1, 2)
+    assert sum("was lost" in warning for warning in progress.warnings) >= 4
+    assert describe(out) == expected_description(12, (64, 32)) and report_of(out)["seed"] == 706
+
+
+def test_silence_is_no_time_out_but_a_server_that_stays_away_is_given_up(comfy, link, monkeypatch):
+    monkeypatch.setattr(connection, "PATIENCE", 0)
+    silent = [0.6] * 3
+
+    def stall(request):
+        if request.startswith(b"GET /api/jobs") and silent:
+            time.sleep(silent.pop())
+        return request.startswith(b"GET /ws")  # so that no progress is ever heard
+
+    def impatient(self, path, *arguments, request=connection.Connection.request, **options):
+        return request(self, path, *arguments, **options, **({"timeout": (10, 0.3)} if "/jobs/" in path else {}))
+
+    monkeypatch.setattr(connection.Connection, "request", impatient)
+    link.on_request = stall
+    assert report_of(call(link.url, 707))["seed"] == 707 and not silent
+    link.on_request = lambda request: request.startswith(b"GET /api/jobs")
+    with pytest.raises(RenderError, match="cannot be reached"):
+        call(link.url, 707)
+
+
+def test_a_job_that_the_server_has_forgotten_is_not_sent_again(comfy, link):
+    def forget(request):
+        while request.startswith(b"GET /api/jobs") and comfy.request("/prompt")["exec_info"]["queue_remaining"]:
+            time.sleep(0.05)
+        if request.startswith(b"GET /api/jobs"):
+            comfy.request("/history", {"delete": [request.split()[1].decode().rpartition("/")[2]]})
+
+    link.on_request = forget
+    with pytest.raises(RenderError, match="no longer has this job"):
+        call(link.url, 707)
+    assert link.count(b"POST /prompt") == 1
+
+
+def test_a_batch_goes_on_past_a_node_error(comfy, folder):
+    jobs = write_jobs(folder / "jobs.jsonl", {"seed": 708, "frames": 5}, {"caption": "7" * 40_000}, {"seed": 709})
+    said = agr("batch", jobs, "--server", comfy.url, *SMALL, "--json", status=1)
+    results = json.loads(said.out)["jobs"]
+    assert [job["status"] for job in results] == ["done", "failed", "done"] and "AGRSampler: " in results[1]["error"]
+    assert [(report_of(f"out/{n}.mp4")["seed"], describe(f"out/{n}.mp4")["frames"]) for n in (1, 3)] == [
+        (708, 5),
+        (709, 12),
+    ]
+
+
+def test_the_doctor_sees_the_server(comfy):
+    report = agr("doctor", "--server", comfy.url, "--comfyui", comfy.base).out
+    assert "This pack: loaded" in report and "the LoRA: anygamerenderer_lora.safetensors" in report
+    assert "minimax_h3_ref2va_pruned_int8_convrot.safetensors: whole" in report

@@ -1,0 +1,121 @@
+import json
+import os
+import subprocess
+import time
+from collections import Counter
+
+import pytest
+import torch
+from clips import describe, numbered_clip
+from command import AGR, agr, report_of, same_video, write_jobs
+
+from anygamerenderer import examples
+from anygamerenderer.files import appear_whole, clear_abandoned
+from anygamerenderer.render.headless import memory
+from anygamerenderer.render.headless.keeping import to_host
+from anygamerenderer.render.headless.weights import NETWORKS, Weights
+
+
+@pytest.fixture
+def options(tmp_path, monkeypatch, miniature_folder):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    numbered_clip(tmp_path / "clip.mp4", 12)
+    return "--model", str(miniature_folder), "--size", "64x32", "--steps", "2"
+
+
+@pytest.fixture
+def loads(monkeypatch):
+    loads, load = Counter(), Weights.load
+    monkeypatch.setattr(Weights, "load", lambda self, part: loads.update([part]) or load(self, part))
+    return loads
+
+
+def test_a_batch_loads_once_skips_what_exists_and_goes_on_past_a_failure(tmp_path, options, loads):
+    (tmp_path / "caption.txt").write_text("a hare\n")
+    (tmp_path / "old.mp4").write_text("mine")
+    jobs = write_jobs(
+        tmp_path / "jobs.jsonl",
+        {"frames": 7, "seed": 5},
+        {"out": "old.mp4", "primitive": "gone.mp4"},
+        {"caption": "7" * 40_000},
+        {"caption": None, "caption_file": "caption.txt", "out": "deep/er/关卡.mp4"},
+    )
+    table = agr("batch", jobs, *options, "--seed", 9, status=1).out.splitlines()
+    assert [row.split()[:2] for row in table[1:5]] == [
+        ["1", "done"],
+        ["old", "skipped"],
+        ["3", "failed"],
+        ["关卡", "done"],
+    ]
+    assert "tokens" in table[3] and table[5] == "2 done, 1 skipped, 1 failed"
+    assert loads == dict.fromkeys(NETWORKS, 1)
+    assert (tmp_path / "old.mp4").read_text() == "mine" and os.listdir(tmp_path / "out") == ["1.mp4"]
+    assert (describe(tmp_path / "out/1.mp4")["frames"], report_of(tmp_path / "out/1.mp4")["seed"]) == (7, 5)
+    alone = ("render", tmp_path / "clip.mp4", tmp_path / "caption.txt", *options, "--seed", 9, "--no-resume")
+    agr(*alone, "-o", tmp_path / "alone.mp4")
+    assert same_video(tmp_path / "alone.mp4", tmp_path / "deep/er/关卡.mp4")
+    agr(*alone, "-o", tmp_path / "base.mp4", "--lora", "none")
+    assert not same_video(tmp_path / "alone.mp4", tmp_path / "base.mp4")
+
+
+def test_every_job_is_checked_before_a_model_is_opened(tmp_path, options):
+    spec = json.loads(examples.SPEC.read_text())
+    faults = {
+        "gone.mp4: no such file": {"primitive": "gone.mp4"},
+        "gone.txt: cannot be read": {"caption": None, "caption_file": "gone.txt"},
+        'Did you mean "box"': {"caption": None, "spec": {**spec, "shape": "bux"}},
+        "a style cannot be applied": {"style": "a mosaic"},
+        "also an input": {"out": "clip.mp4"},
+        "End its name with .mp4": {"out": "a.mov"},
+        "name too long": {"out": "x" * 300 + ".mp4"},
+    }
+    jobs = write_jobs(tmp_path / "jobs.jsonl", {}, *faults.values())
+    said = agr("batch", jobs, "--model", "./absent", status=2)
+    lines = said.err.partition("Error: ")[2].splitlines()
+    for number, (line, message) in enumerate(zip(lines, faults, strict=True), 2):
+        assert f"line {number}: " in line and message in line
+    assert said.out == "" and not (tmp_path / "out").exists()
+    assert agr("batch", write_jobs(jobs, {}), "--model", "./absent", "--check").out.endswith("1 not run\n")
+
+
+def test_a_batch_that_is_killed_redoes_no_finished_job_and_leaves_no_partial_file(tmp_path, options):
+    numbered_clip(tmp_path / "long.mp4", 39)
+    jobs = write_jobs(tmp_path / "jobs.jsonl", {}, {"primitive": "long.mp4"})
+    out = tmp_path / "out"
+    with subprocess.Popen([*AGR, "batch", jobs, *options], stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "[2/2] 2: started" in line)
+        while not list(out.glob(".agr-*")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    assert list(out.glob(".agr-*")) and [path.name for path in out.glob("*.mp4")] == ["1.mp4"]
+    written = (out / "1.mp4").stat().st_mtime_ns
+    said = agr("batch", jobs, *options, "--json")
+    assert [job["status"] for job in json.loads(said.out)["jobs"]] == ["skipped", "done"]
+    assert "already sampled" in said.err and (out / "1.mp4").stat().st_mtime_ns == written
+    assert sorted(os.listdir(out)) == ["1.mp4", "2.mp4"] and describe(out / "2.mp4")["frames"] == 39
+
+
+def test_clearing_up_spares_a_file_that_is_being_written(tmp_path):
+    (tmp_path / ".agr-000000000000.part").write_text("abandoned")
+    with appear_whole(tmp_path / "a.txt") as scratch:
+        scratch.write_text("alive")
+        clear_abandoned(tmp_path)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.txt": "alive"}
+
+
+def test_with_too_little_host_memory_each_render_reads_the_networks_again(tmp_path, options, loads, monkeypatch):
+    monkeypatch.setattr(memory, "host_free", lambda: memory.GIB)
+    said = agr("batch", write_jobs(tmp_path / "jobs.jsonl", {}, {"seed": 1}), *options)
+    assert "each render reads them from disk" in said.err and loads["transformer_ref"] == 2
+
+
+def test_a_network_with_streamed_blocks_can_be_parked_and_placed_again(miniature_folder):
+    cpu = torch.device("cpu")
+    network = Weights(str(miniature_folder), cpu).load("transformer_ref")
+    before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
+    for _ in range(2):
+        assert memory.place(network, cpu, memory.Need.of(network, torch.float32, 0, streams=True), 0) == 2
+        assert any(parameter.is_meta for parameter in network.parameters())
+        to_host(network)
+        assert all(torch.equal(tensor, before[name]) for name, tensor in network.state_dict().items())

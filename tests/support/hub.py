@@ -1,0 +1,71 @@
+"""A stand-in for the Hugging Face hub, on loopback: its listing, its redirect to the bytes, its ranges and refusals."""
+
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+COMMIT = "c" * 40
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self, repositories):
+        """`repositories` is {repository: {path: bytes}}."""
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url, self.repositories = f"http://127.0.0.1:{self.server_port}", repositories
+        self.refusals = {}
+        """By repository: a status and the hub's error code. The token `hf_accepted` gets past them."""
+        self.claimed_sizes, self.knows_ranges = {}, True
+        self.send = lambda path, data, write: write(data)
+        self.transfers = []
+        """Each as (path, first byte)."""
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+    def listing(self, repository):
+        def entry(path, data):
+            size = self.claimed_sizes.get(path, len(data))
+            lfs = {"sha256": hashlib.sha256(data).hexdigest(), "size": size, "pointerSize": 130}
+            return {"rfilename": path, "size": size, **({"lfs": lfs} if path.endswith(".safetensors") else {})}
+
+        return {
+            "id": repository,
+            "sha": COMMIT,
+            "siblings": [entry(*it) for it in self.repositories[repository].items()],
+        }
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def _head(self, status, length=0, **headers):
+        self.send_response(status)
+        for name, value in {"Content-Length": length, **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+
+    def do_GET(self):
+        hub, path = self.server, unquote(urlsplit(self.path).path)[1:]
+        repository, _, name = path.removeprefix("api/models/").removeprefix("bytes/").partition(f"/resolve/{COMMIT}/")
+        if repository not in hub.repositories:
+            self._head(401, X_Error_Code="RepoNotFound")
+        elif path.startswith("api/"):
+            self._head(200, len(body := json.dumps(hub.listing(repository)).encode()))
+            self.wfile.write(body)
+        elif path.startswith("bytes/"):
+            data = hub.repositories[repository][name]
+            first, last = map(int, self.headers["Range"][6:].split("-")) if hub.knows_ranges else (0, len(data) - 1)
+            hub.transfers.append((name, first))
+            self._head(206 if hub.knows_ranges else 200, last + 1 - first)
+            hub.send(name, data[first : last + 1], self.wfile.write)
+        elif repository in hub.refusals and self.headers["Authorization"] != "Bearer hf_accepted":
+            self._head(hub.refusals[repository][0], X_Error_Code=hub.refusals[repository][1])
+        else:
+            self._head(302, Location=f"/bytes{self.path}")
+
+    do_HEAD = do_GET
