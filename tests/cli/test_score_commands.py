@@ -156,9 +156,9 @@ def test_every_fault_of_a_benchmark_is_named_before_it_starts_and_a_partial_one_
 
 def test_the_suite_is_drawn_as_job_lists_and_scored_against_its_own_truth():
     lists = agr("bench suite --case top_down_crowd --size 224x128").stdout.split()
-    runs = [(job["out"].partition("/")[0], job["speed"]) for job in (json.loads(Path(p).read_bytes()) for p in lists)]
-    assert runs == [("exact", "exact"), ("fast", "fast"), ("base", "exact")]
-    (job,), truth = read_jobs(Path(lists[0]), pytest.fail), read_truth(Path("suite/cases/top_down_crowd.truth.json"))
+    jobs = [job for path in lists for job in read_jobs(Path(path), pytest.fail)]
+    assert [(job.out.parent.name, job.speed) for job in jobs] == [("exact",) * 2, ("fast",) * 2, ("base", "exact")]
+    job, truth = jobs[0], read_truth(Path("suite/cases/top_down_crowd.truth.json"))
     assert "townsperson" in load_caption(job.spec, "", pytest.fail) and describe(job.primitive)["frames"] == 124
 
     boxes = [[] for _ in range(124)]

@@ -110,7 +110,7 @@ def test_what_cannot_be_scored_is_refused_and_what_is_doubtful_is_warned_of(bloc
     score(blockout, blockout, given(boxes_of(zoom=3)), progress, SUBJECTS[:1])
     swapped = score(save(tmp_path / "render.mp4", render_frames()), blockout, given(boxes_of()), progress)
     assert shares(swapped) == dict.fromkeys(SCORES) | {"hallucinated": 1}
-    for words, warning in zip(("lie outside", "No subject is blue", "No proxy is in"), progress.warnings, strict=True):
+    for words, warning in zip(("No subject is blue", "lie outside", "No proxy is in"), progress.warnings, strict=True):
         assert words in warning
     assert "Proxies: 0. Detected tracks: 3" in as_table(swapped)
 
