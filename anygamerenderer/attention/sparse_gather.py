@@ -1,7 +1,10 @@
 """Sparse attention as a gather and a plain SDPA. It needs no compiler, so it serves Windows, Apple and the CPU."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from .plan import Plan
@@ -12,6 +15,8 @@ _RUN = 16
 """Rows that are copied as one. On a CPU, torch gathers these in under half the time that whole tiles take."""
 _PIECE = 2
 """Key tiles that fit a CPU core's own cache."""
+_HIDDEN = -30_000
+"""Finite, because a run of keys that are all at -inf is a special case in SDPA's kernels."""
 
 
 def gather_attention(q: Tensor, k: Tensor, v: Tensor, plan: Plan) -> Tensor:
@@ -22,9 +27,9 @@ def gather_attention(q: Tensor, k: Tensor, v: Tensor, plan: Plan) -> Tensor:
     first = torch.arange(heads, device=q.device).repeat_interleave(query_tiles)[:, None] * (plan.tiles + tail)
     sources = first + torch.cat([(plan.tiles + torch.arange(tail, device=q.device)).expand(len(order), -1), order], 1)
     # Tiles past a list's end pad it to its batch's length. They take the last row of this table, which hides them.
-    key_bias = pad(plan.key_bias(), (0, 0, 0, 1), value=-torch.inf).to(q.dtype)
+    key_bias = pad(plan.key_bias().clamp_min(_HIDDEN), (0, 0, 0, 1), value=_HIDDEN).to(q.dtype)
     order = order.masked_fill(torch.arange(order.shape[1], device=q.device) >= counts[:, None], plan.tiles)
-    tail_bias = plan.tail_bias().flatten(0, 1).to(q.dtype)
+    tail_bias = plan.tail_bias().clamp_min(_HIDDEN).flatten(0, 1).to(q.dtype)
 
     queries, keys, values = q.reshape(-1, size, dim), k.reshape(-1, _RUN * dim), v.reshape(-1, _RUN * dim)
     out = torch.empty_like(queries)
@@ -48,7 +53,9 @@ def gather_attention(q: Tensor, k: Tensor, v: Tensor, plan: Plan) -> Tensor:
 
 
 def _at_once(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
-    return scaled_dot_product_attention(q[None], k[None], v[None], bias[None, :, None])[0]
+    """Not on cuDNN, which would build a plan for each of the many lengths."""
+    with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]) if q.is_cuda else nullcontext():
+        return scaled_dot_product_attention(q[None], k[None], v[None], bias[None, :, None])[0]
 
 
 def _in_pieces(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
@@ -57,8 +64,7 @@ def _in_pieces(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
     The pieces are joined by their log-sum-exp, which only SDPA's inner function returns.
     """
     k, v, bias = (x.unflatten(1, (-1, _PIECE * q.shape[1])) for x in (k, v, bias))
-    hidden = bias.clamp_min(torch.finfo(bias.dtype).min)[:, :, None]  # a piece that is -inf throughout would weigh 1
     out, weight = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
-        q[:, None].expand(-1, k.shape[1], -1, -1), k, v, attn_mask=hidden
+        q[:, None].expand(-1, k.shape[1], -1, -1), k, v, attn_mask=bias[:, :, None]
     )
     return out.mul_(weight.softmax(1)[..., None]).sum(1)

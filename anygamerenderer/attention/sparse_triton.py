@@ -17,6 +17,7 @@ def triton_attention(q: Tensor, k: Tensor, v: Tensor, plan: Plan, int8: bool = F
     _check_available(q)
     from .triton_kernels import attend, quantise_keys
 
+    q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
     (_, heads, rows, dim), split = q.shape, plan.size // BLOCK_K
     order, counts = plan.lists()
     lists = (order.int()[..., None] * split + torch.arange(split, dtype=torch.int32, device=q.device)).contiguous()

@@ -60,6 +60,7 @@ def test_a_wrong_kernel_loses_to_the_real_ones():
     assert dispatcher.kernel != "instant"
 
 
-def test_the_benchmark_times_the_chosen_kernel():
-    result = bench_attention(heads=2, frames=22, runs=1)
-    assert {"torch-sdpa", "comfyui-default", "exact", result["kernel"]} <= {row["name"] for row in result["rows"]}
+def test_the_benchmark_times_the_chosen_kernels():
+    result = bench_attention(heads=2, frames=56, runs=1)
+    chosen = {result["kernel"], f"fast-{result['backend']}"}
+    assert {"torch-sdpa", "comfyui-default", "exact", "fast", *chosen} <= {row["name"] for row in result["rows"]}
