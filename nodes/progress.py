@@ -83,5 +83,5 @@ class NodeProgress(Progress):
         server = getattr(PromptServer, "instance", None)
         if server and self._node_id is not None and (text or self._node_id in _SHOWING):
             (_SHOWING.add if text else _SHOWING.discard)(self._node_id)
-            # The page reads it as HTML, and messages quote the user's own text.
-            server.send_progress_text(html.escape(text, quote=False), self._node_id, server.client_id)
+            # The page reads it as HTML, and messages quote the user's own text. It ignores an empty one.
+            server.send_progress_text(html.escape(text, quote=False) or " ", self._node_id, server.client_id)

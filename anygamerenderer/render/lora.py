@@ -12,8 +12,9 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from ..errors import InputError
+from .catalogue import LORA_FILE as LORA_FILE
+from .catalogue import LORA_REPOSITORY as LORA_REPOSITORY
 
-LORA_REPOSITORY, LORA_FILE = "AlayaLab/AnyGameRenderer", "anygamerenderer_lora.safetensors"
 
 KINDS = ("attn.qkv_proj", "attn.out_proj", "mlp.fc1", "mlp.fc2")
 """The adapted layers of each block, by their names in the original checkpoint."""
