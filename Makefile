@@ -1,5 +1,6 @@
 # make demo MODEL=MiniMaxAI/MiniMax-H3 renders with the real weights; LORA names a LoRA file.
 PYTHON ?= python3
+WORKERS ?= 2
 BIN := .venv/bin
 
 .PHONY: demo test lint
@@ -8,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/agr demo $(if $(MODEL),--model "$(MODEL)") $(if $(LORA),--lora "$(LORA)")
 
 test: .venv/installed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
 # The checkout is itself a package, under a folder name that need not be a valid one, so mypy reads a copy.
 lint: .venv/installed
@@ -19,5 +20,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	touch $@

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+if "PYTEST_XDIST_WORKER" in os.environ:  # each has one core, which its servers and subprocesses share
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 if importlib.util.find_spec("hypothesis"):
     from hypothesis import settings

@@ -25,6 +25,7 @@ TRANSFORMERS = {
 TEXT_ENCODERS = ("qwen3vl_32b_minimax_h3_bf16.safetensors", "qwen3vl_32b_minimax_h3_nvfp4_awq.safetensors")
 VIDEO_VAE, AUDIO_VAE = "minimax_h3_video_vae_fp16.safetensors", "minimax_h3_audio_vae_fp32.safetensors"
 LORA = "anygamerenderer_lora.safetensors"
+_LOADED = []
 
 
 class Host:
@@ -60,6 +61,11 @@ class Host:
     def engine(self, model, progress=None):
         return self.module("nodes.engine").ComfyEngine(model, self.clip(), *self.vaes(), progress or self.progress())
 
+    def _sampling_engine(self, model, progress):
+        """Sampling uses neither the text encoder nor the VAEs, which take longer to load than it takes to run."""
+        _LOADED[:] = _LOADED or [self.clip(), *self.vaes()]
+        return self.module("nodes.engine").ComfyEngine(model, *_LOADED, progress or self.progress())
+
     def conditioning(self, width=96, height=64):
         """Made up, for 39 frames, with a vision block among its text rows and a proxy that moves."""
         engine, seeded = self.module("anygamerenderer.render.engine"), self._tiny().seeded
@@ -76,7 +82,14 @@ class Host:
         sample = self.module("anygamerenderer.render.sampling").sample
         previous = previous and self.module("anygamerenderer.render.recipe").Latents(*previous)
         return tuple(
-            sample(self.engine(model, progress), self.conditioning(), geometry, settings, self.progress(), previous)
+            sample(
+                self._sampling_engine(model, progress),
+                self.conditioning(),
+                geometry,
+                settings,
+                self.progress(),
+                previous,
+            )
         )
 
     def sample_fast(self, model, progress=None, previous=None, speed="fast", **tuning):
@@ -86,7 +99,14 @@ class Host:
         tuning = self.module(f"{attention}.tuning").Tuning(**{"density": 0.5, "error_budget": 9, **tuning})
         settings = self.module("anygamerenderer.render.settings").Settings(steps=4, speed=speed, tuning=tuning)
         previous = previous and self.module("anygamerenderer.render.recipe").Latents(*previous)
-        inputs = self.engine(model, progress), self.conditioning(256, 192), geometry, settings, progress, previous
+        inputs = (
+            self._sampling_engine(model, progress),
+            self.conditioning(256, 192),
+            geometry,
+            settings,
+            progress,
+            previous,
+        )
         record = self.module(f"{attention}.record").PassRecord()
         with patch.object(self.module(f"{attention}.passes"), "tile_size", lambda grid: 16):
             return tuple(
