@@ -12,7 +12,7 @@ from ..errors import AGRError
 from ..files import clear_abandoned
 from ..progress import Progress
 from .checking import plan_batch
-from .job import Renderer
+from .job import Renderer, RendererLostError
 from .joblist import ListedJob
 from .planning import Choices
 from .running import check_detector, run_job
@@ -48,7 +48,7 @@ class Batch:
             clear_abandoned(folder)
 
     def work(self, renderer: Renderer, progress: Progress) -> None:
-        """Until no job is waiting."""
+        """Until no job is waiting, or the renderer is lost."""
         while True:
             try:
                 label, job, outcome = self.waiting.popleft()
@@ -62,14 +62,17 @@ class Batch:
             try:
                 run_job(job, renderer, progress)
             except Exception as error:
-                outcome.status, outcome.error = "failed", describe(error)
+                outcome.status, outcome.error = "failed", _describe(error)
                 details = "" if isinstance(error, AGRError) else f"\n{traceback.format_exc()}"
                 progress.warn(f"{label}: failed. {outcome.error}{details}")
+                if isinstance(error, RendererLostError):
+                    return
             else:
                 outcome.status = "done"
                 progress.note(f"{label}: wrote {job.out}")
-            outcome.seconds = round(time.perf_counter() - start, 2)
+            finally:
+                outcome.seconds = round(time.perf_counter() - start, 3)
 
 
-def describe(error: BaseException) -> str:
+def _describe(error: BaseException) -> str:
     return str(error) if isinstance(error, AGRError) else f"{type(error).__name__}: {error}"

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from ..attention.tuning import AUTO
+from ..errors import RenderError
 from ..geometry import FPS
 from ..progress import Progress
 from ..prompt.spec import Subject
@@ -63,6 +64,10 @@ class Setup:
     kernel: str = AUTO
     resume: bool = True
     resume_dir: Path | None = None
+
+
+class RendererLostError(RenderError):
+    """The renderer is out of reach, so any further job would fail too."""
 
 
 class Renderer(Protocol):

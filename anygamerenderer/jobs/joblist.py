@@ -4,12 +4,22 @@ import difflib
 import io
 import json
 import os
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from ..errors import InputError
@@ -23,8 +33,16 @@ _FAULTS_SHOWN = 20
 def _beside_the_list(value: object, info: ValidationInfo) -> Path:
     if not isinstance(value, str) or "\0" in value:
         raise ValueError("must be a path in double quotes")
+    try:
+        os.fsencode(value)
+    except UnicodeError as error:
+        raise ValueError("has a character that file names cannot hold here. Rename it, or set PYTHONUTF8=1") from error
     written = os.path.expanduser(value.strip().replace("\\", "/"))  # noqa: PTH111 (Path's raises on "~old.mp4")
     return (info.context or Path()) / written
+
+
+def _one_line(name: str) -> str:
+    return " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", name).split())
 
 
 def _whole(value: object) -> object:
@@ -42,7 +60,7 @@ class ListedJob(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     version: Literal[1] = 1
-    name: str
+    name: Annotated[str, AfterValidator(_one_line)]
     primitive: ListedPath
     """The blockout."""
     out: ListedPath
@@ -115,7 +133,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
                     raise InputError(f"{path}, line {number}: is over the limit of 1 MB. Is it the right file?")
                 if line.strip() in ("{", "[{"):
                     raise InputError(f"{path}, line {number}: a job goes on past its line. Write each on one line.")
-                if line.strip() not in ("", "[", "]") and not line.lstrip().startswith("```"):
+                if line.strip() not in ("", "[", "]") and not line.lstrip().startswith(("```", "#", "//")):
                     if (count := count + 1) > MAX_JOBS:
                         raise InputError(f"{path}: has more than the limit of {MAX_JOBS:,} jobs. Split it.")
                     yield number, line
@@ -135,7 +153,7 @@ def _fields(line: str, where: str) -> dict[str, Any]:
         raise InputError(f"{where}: must be one job in braces, {{...}}. Write each job on a line of its own.")
     fields: dict[str, Any] = {}
     for key, value in data.items():
-        if value is not None and str(value).strip() and fields.setdefault(key.strip().lower(), value) != value:
+        if value is not None and str(value).strip() and fields.setdefault(key.strip().lower(), value) not in [value]:
             raise InputError(f'{where}: "{key}" is given twice, with different values. Keep one.')
     return fields
 

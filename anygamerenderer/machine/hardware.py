@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import psutil
 
 from .. import __version__
+from ..errors import InputError
 from ..progress import Progress
 from .findings import Finding
 
@@ -21,6 +22,7 @@ GIB = 2**30
 _LEAST_HOST, _LEAST_GPU = 60 * GIB, 22 * GIB
 _PACKAGES = ("torch", "av", "diffusers", "transformers", "huggingface_hub", "triton", "comfy-kitchen", "ray")
 _ROWS = 1024
+_WRONG = "It will not be used. Update torch, the kernel's package and the driver."
 
 
 def system() -> Iterator[Finding]:
@@ -86,6 +88,7 @@ def gpus(progress: Progress) -> Iterator[Finding]:
 def kernels(device: "torch.device", dtype: "torch.dtype") -> Iterator[Finding]:
     import torch
 
+    from ..attention.backends import BACKENDS, check_backend
     from ..attention.kernels import KERNELS
     from ..attention.trial import Reference, run_trial
     from ..geometry import HEAD_DIM
@@ -95,5 +98,13 @@ def kernels(device: "torch.device", dtype: "torch.dtype") -> Iterator[Finding]:
     reference = Reference(q, k, v)
     for name, kernel in KERNELS.items():
         trial = run_trial(name, kernel, (q, k, v), reference, 0)
-        remedy = "It will not be used. Update torch, the kernel's package and the driver." if trial.wrong else None
-        yield Finding(section, name, trial.problem or "passed", remedy)
+        yield Finding(section, name, trial.problem or "passed", _WRONG if trial.wrong else None)
+    for name in BACKENDS:
+        problem = "is not tried off CUDA" if name == "flex" and device.type != "cuda" else None
+        try:
+            if not problem:
+                check_backend(name, device, dtype)
+        except InputError as error:
+            problem = str(error).partition(f" {name} ")[2].rpartition(". Choose")[0]
+        wrong = problem and problem.startswith("gave wrong")
+        yield Finding(section, f"{name} (sparse)", problem or "passed", _WRONG if wrong else None)

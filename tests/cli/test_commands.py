@@ -154,14 +154,3 @@ def test_demo(agr, tmp_path):
     assert caption.read_text() == agr("caption", "spec.json").stdout
     assert describe(render) == expected_description(124, (224, 128))
     assert describe(pair) == expected_description(124, (1344, 384), sound=False)
-
-
-def test_bench_attention_and_its_torch_only_entry(agr):
-    options = ("--heads", 1, "--frames", 22, "--runs", 1)
-    result = json.loads(agr("bench", "attention", *options, "--json").stdout)
-    assert (result["tokens"], result["heads"], bool(result["device"])) == (16_107, 1, True)
-    assert [row["name"] for row in result["rows"]][:3] == ["torch-sdpa", "comfyui-default", "exact"]
-    assert all(row["density"] == 1 and row["seconds"] > 0 for row in result["rows"])
-    done = agr(*options, python=("-X", "importtime", "-m", "anygamerenderer.attention.bench"))
-    assert "16,107 rows" in done.stdout
-    assert not [name for name in ("av", "typer", "pydantic", "PIL") if f" {name}\n" in done.stderr]

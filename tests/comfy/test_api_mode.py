@@ -78,6 +78,32 @@ def test_a_render_is_what_the_shipped_workflow_gives(comfy, folder):
     assert same_video("new/out.mp4", comfy.saved(comfy.run(graph)))
 
 
+def test_the_same_request_works_again_after_the_servers_copy_is_deleted(comfy, folder):
+    first = call(comfy.url, 710).rename("first.mp4")
+    for path in comfy.base.glob("output/AnyGameRenderer/out_*"):
+        path.unlink()
+    assert same_video(first, call(comfy.url, 710))
+
+
+def test_the_tier_and_its_settings_reach_the_servers_sampler(comfy, folder):
+    tier = (
+        "--speed",
+        "fast",
+        "--density",
+        0.5,
+        "--error-budget",
+        1,
+        "--no-reuse",
+        "--drift-limit",
+        2,
+        "--backend",
+        "gather",
+    )
+    agr("render", "clip.mp4", "caption.txt", "-o", "out.mp4", "--server", comfy.url, *SMALL, *tier)
+    tuning = {"density": 0.5, "error_budget": 1, "reuse": False, "drift_limit": 2, "backend": "gather"}
+    assert (report_of("out.mp4")["speed"], report_of("out.mp4")["tuning"]) == ("fast", tuning)
+
+
 def test_a_folder_of_pictures_named_weights_a_kernel_and_no_lora(comfy, folder):
     (folder / "frames").mkdir()
     for index in range(6):
@@ -181,7 +207,7 @@ def test_a_cut_at_each_stage_finds_the_job_again_and_never_queues_it_twice(comfy
     assert describe(out) == expected_description(12, (64, 32)) and report_of(out)["seed"] == 706
 
 
-def test_silence_is_no_time_out_but_a_server_that_stays_away_is_given_up(comfy, link, monkeypatch):
+def test_silence_is_no_time_out_but_a_server_that_stays_away_is_given_up(comfy, link, folder, monkeypatch):
     monkeypatch.setattr(connection, "PATIENCE", 0)
     silent = [0.6] * 3
 
@@ -197,8 +223,8 @@ def test_silence_is_no_time_out_but_a_server_that_stays_away_is_given_up(comfy, 
     link.on_request = stall
     assert report_of(call(link.url, 707))["seed"] == 707 and not silent
     link.on_request = lambda request: request.startswith(b"GET /api/jobs")
-    with pytest.raises(RenderError, match="cannot be reached"):
-        call(link.url, 707)
+    said = agr("batch", write_jobs(folder / "jobs.jsonl", {}, {}), "--server", link.url, *SMALL, status=1)
+    assert "cannot be reached" in said.out and said.out.endswith("1 failed, 1 not run\n")
 
 
 def test_a_job_that_the_server_has_forgotten_is_not_sent_again(comfy, link):

@@ -8,8 +8,10 @@ import pytest
 import torch
 from clips import describe, numbered_clip
 from command import AGR, agr, report_of, same_video, write_jobs
+from detectors import write_tiny_detector
 
 from anygamerenderer import examples
+from anygamerenderer.entities import inspection
 from anygamerenderer.files import appear_whole, clear_abandoned
 from anygamerenderer.render.headless import memory
 from anygamerenderer.render.headless.keeping import to_host
@@ -119,3 +121,33 @@ def test_a_network_with_streamed_blocks_can_be_parked_and_placed_again(miniature
         assert any(parameter.is_meta for parameter in network.parameters())
         to_host(network)
         assert all(torch.equal(tensor, before[name]) for name, tensor in network.state_dict().items())
+
+
+def test_lint_warns_or_with_strict_refuses_and_a_shared_clip_is_read_once(tmp_path, monkeypatch):
+    spec, readings, inspect = json.loads(examples.SPEC.read_text()), [], inspection.inspect_blockout
+    monkeypatch.setattr(inspection, "inspect_blockout", lambda *given: readings.append(1) or inspect(*given))
+    shared = {"primitive": str(examples.BLOCKOUT), "caption": None, "frames": 2}
+    unbound = {**spec, "subjects": spec["subjects"][1:]}
+    jobs = write_jobs(tmp_path / "jobs.jsonl", {**shared, "spec": spec}, {**shared, "spec": unbound})
+    assert "Warning: 2: spec: subjects has none for red" in agr("batch", jobs, "--check").err and readings == [1]
+    assert "line 2: spec: subjects has none for red" in agr("batch", jobs, "--strict", status=2).err
+    (tmp_path / "spec.json").write_text(json.dumps(unbound))
+    alone = ("render", examples.BLOCKOUT, tmp_path / "spec.json", "-o", tmp_path / "a.mp4", "--duration", 0.1)
+    assert "has none for red" in agr(*alone, "--strict", status=2).err
+
+
+def test_takes_and_a_jobs_own_style_and_speed_reach_the_render(tmp_path, options, loads):
+    line = {"caption": None, "spec": {"shape": "box", "setting": "a moor", "subjects": []}, "style": "a mosaic"}
+    jobs, takes = write_jobs(tmp_path / "jobs.jsonl", {**line, "speed": "draft"}), ("--takes", 2, "--density", 0.5)
+    assert (
+        "is not a folder" in agr("batch", jobs, *options, *takes, "--detector", "./absent", status=2).err and not loads
+    )
+    agr("batch", jobs, *options, *takes, "--detector", write_tiny_detector(tmp_path / "detector"))
+    best = json.loads((tmp_path / "out/1.takes.json").read_text())["best_seed"]
+    reports = [report_of(tmp_path / "out" / name) for name in ("1.mp4", "1.seed42.mp4", "1.seed43.mp4")]
+    assert [report["seed"] for report in reports] == [best, 42, 43] and loads["transformer_ref"] == 1
+    assert (reports[0]["speed"], reports[0]["tuning"]["density"]) == ("draft", 0.5) and "mosaic" in reports[0][
+        "caption"
+    ]
+    clash = write_jobs(tmp_path / "jobs.jsonl", {**line, "out": "a.mp4"}, {**line, "out": "a.seed43.mp4"})
+    assert "would be one of this job's takes" in agr("batch", clash, *options, *takes, status=2).err

@@ -71,6 +71,7 @@ def test_two_workers_give_the_in_process_videos_although_one_is_killed_mid_job(c
     assert "tokens" in batch.outcomes[2].error and "Traceback" not in batch.outcomes[2].error
     assert any("Workers: 2, each with a GPU" in note for note in progress.notes)
     assert sum("One pass of 39" in note for note in progress.notes) == 2
+    assert f"{progress.killed}: It died, and Ray has started it again." in progress.warnings
     assert len(set(pids(progress.killed))) == 2 and len(set(pids(r"Worker \d"))) == 3
     (tmp_path / "out").rename(tmp_path / "ray")
     agr("batch", jobs, "--model", miniature_folder, "--size", "64x32", "--no-resume", status=1)

@@ -33,6 +33,7 @@ def test_upstreams_list_is_read_unchanged_with_paths_beside_it(reference_data):
     [
         (f"{LINE}\r\n\r\n", "utf-8-sig"),
         (f"\r\n{LINE}", "utf-16"),
+        (f"# Tonight\n// {LINE}\n{LINE}".replace("关卡", "关卡\\n"), "utf-8"),
         (f"```jsonl\n{LINE}\n```", "utf-8"),
         (f"[\n  {LINE[:-1]},}},\n]", "utf-8"),
         (LINE.replace("/", "\\\\").replace('"seed": 7', '"Seed": "7", "style": null, "caption": " "'), "utf-8"),
@@ -56,6 +57,7 @@ def test_an_inline_spec_an_absolute_path_a_default_name_and_a_long_seed(read):
         ({"out": "x/../OUT/a.mp4"}, "is also the output of line 1"),
         ({"out": None}, '"out" is missing. Add the path of the MP4'),
         ({"primitive": 3}, '"primitive" must be a path'),
+        ({"out": "\ud800.mp4"}, '"out" has a character that file names cannot hold'),
         ({"spec": None}, 'needs one of "spec"'),
         ({"spec": [1]}, '"spec" must be a path'),
         ({"caption": "a", "caption_file": "a.txt"}, "has both"),

@@ -5,6 +5,7 @@ import pytest
 import torch
 from command import agr
 
+from anygamerenderer.attention.backends import BACKENDS
 from anygamerenderer.attention.kernels import KERNELS
 from anygamerenderer.machine.comfy_folder import ComfyFolder
 from anygamerenderer.render.catalogue import AUDIO_VAE, LORA, LORA_FILE, MODEL, TEXT_ENCODER, VIDEO_VAE
@@ -41,6 +42,7 @@ def findings(*options):
 
 def test_each_problem_has_its_remedy(root, miniature_folder, tmp_path, monkeypatch):
     monkeypatch.setitem(KERNELS, "flash", lambda q, k, v: torch.zeros_like(q))
+    monkeypatch.setitem(BACKENDS, "faulty", lambda q, k, v, plan: torch.zeros_like(q))
     model = shutil.copytree(miniature_folder, tmp_path / "model")
     (model / "vae" / "diffusion_pytorch_model.safetensors.index.json").write_text(
         '{"weight_map": {"a": "2.safetensors"}}'
@@ -49,6 +51,7 @@ def test_each_problem_has_its_remedy(root, miniature_folder, tmp_path, monkeypat
     for subject, text, remedy in [
         ("Version", "0.9.2", "Update ComfyUI to 0.33.0"),
         ("flash", "gave wrong numbers", "It will not be used"),
+        ("faulty (sparse)", "gave wrong numbers", "It will not be used"),
         (MODEL.full, "is not whole", 'agr download --to "~/ComfyUI" --preset full'),
         (TEXT_ENCODER.small, "is not a safetensors file", "agr download"),
         (AUDIO_VAE.title, "not in ~/ComfyUI/models/vae", "agr download"),
@@ -61,6 +64,7 @@ def test_each_problem_has_its_remedy(root, miniature_folder, tmp_path, monkeypat
         ("whole", None),
     )
     assert all(found[name][0].startswith("whole, ") for name in (MODEL.small, VIDEO_VAE.full, LORA.full))
+    assert found["gather (sparse)"] == ("passed", None)
     assert not [subject for subject in found if "fl2va" in subject]
 
 

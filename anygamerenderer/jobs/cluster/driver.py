@@ -1,31 +1,21 @@
-"""Feeding the actors. Ray places them, restarts one that dies, and runs its job again."""
+"""Running a batch on a cluster: a thread for each actor takes jobs from the one queue."""
 
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
 
 import ray
 from ray.exceptions import RayError
 
-from ... import __version__
-from ...errors import AGRError, RenderError
-from ...files import write_bytes
+from ...errors import RenderError
 from ...progress import Progress
-from ...render.settings import HUB_MODEL
+from ...render.catalogue import NO_LORA
+from ...render.settings import HUB_MODEL, MINIATURE
 from ..batch import Batch
-from ..job import Job, Setup
-from ..portable import portable
+from ..job import Setup
+from .remote import RemoteRenderer
 from .sizing import GIB, Crew, host_bytes, plan_crew
-from .worker import CrashError, Worker
-
-RETRIES = 2
-_POLL = 0.5
-
-
-class _Stopped(BaseException):
-    """Nothing is left to wait for."""
 
 
 class _Labelled(Progress):
@@ -46,81 +36,17 @@ class _Labelled(Progress):
         self._progress.warn(f"{self._label}: {message}")
 
 
-class _RemoteRenderer:
-    def __init__(self, setup: Setup, crew: Crew, stop: threading.Event) -> None:
-        remote = ray.remote(max_restarts=-1, max_task_retries=RETRIES, max_concurrency=2, **crew.options)
-        self._actor, self._stop = remote(Worker).remote(setup, crew.keep_share, __version__), stop
-
-    def serve(self, batch: Batch, progress: Progress) -> None:
-        """A worker with nothing left to do gives up its GPU, so that Ray can restart there one whose machine died."""
-        try:
-            self._await(self._actor.open.remote(), progress, lambda: bool(batch.waiting))
-            batch.work(self, progress)
-            with suppress(RayError):
-                ray.get(self._actor.close.remote(), timeout=10)
-        except _Stopped:
-            pass
-        except AGRError as error:
-            progress.warn(f"Could not start. {error}")
-            raise
-        finally:
-            ray.kill(self._actor)
-
-    def render(self, job: Job, progress: Progress) -> str:
-        with portable(job, progress) as sent:
-            call = self._actor.render.remote(sent, sent.clip.read_bytes())
-        try:
-            video, report = self._await(call, progress)
-        except CrashError:
-            ray.kill(self._actor, no_restart=False)
-            raise
-        write_bytes(job.out, video)
-        return report
-
-    def _await(self, call: Any, progress: Progress, wanted: Callable[[], bool] = lambda: True) -> Any:
-        news = None
-        while True:
-            finished = ray.wait([call], timeout=_POLL)[0]
-            if self._stop.is_set() or not wanted():
-                raise _Stopped
-            news = self._relay(news, progress, 0.2)
-            if finished:
-                break
-        try:
-            result = ray.get(call)
-        except RayError as error:
-            raise RenderError(
-                f"Its worker died, and Ray gave up after {RETRIES} more tries. Is the host out of memory? "
-                f"Ray says: {str(error).strip().splitlines()[0]}"
-            ) from error
-        self._relay(self._relay(news, progress, 5) if news else None, progress, 5)
-        if isinstance(result, AGRError):
-            raise result
-        return result
-
-    def _relay(self, asked: Any, progress: Progress, timeout: float) -> Any:
-        """Show the news if it has come. Returns the question that is still open, if any."""
-        asked = asked or self._actor.news.options(max_task_retries=0).remote()
-        if not ray.wait([asked], timeout=timeout)[0]:
-            return asked
-        with suppress(RayError):
-            phase, messages = ray.get(asked)
-            for is_warning, message in messages:
-                (progress.warn if is_warning else progress.note)(message)
-            if phase:
-                progress.update(*phase)
-        return None
-
-
 def run_on_ray(batch: Batch, setup: Setup, progress: Progress, most: int | None = None) -> None:
     """In a `ray_session`. It raises only if no worker can start."""
+    setup = replace(setup, model=_absolute(setup.model), lora=_absolute(setup.lora))
+    setup = replace(setup, resume_dir=setup.resume_dir and setup.resume_dir.absolute())
     crew = _plan(setup, most, len(batch.waiting), progress)
     total, stop = len(batch.waiting), threading.Event()
     before = sum(outcome.status != "not run" for outcome in batch.outcomes)
     with ThreadPoolExecutor(crew.workers) as threads:
         try:
             lanes = [
-                threads.submit(_RemoteRenderer(setup, crew, stop).serve, batch, _Labelled(progress, f"Worker {n + 1}"))
+                threads.submit(RemoteRenderer(setup, crew, stop).serve, batch, _Labelled(progress, f"Worker {n + 1}"))
                 for n in range(crew.workers)
             ]
             while wait(lanes, timeout=1).not_done:
@@ -129,6 +55,11 @@ def run_on_ray(batch: Batch, setup: Setup, progress: Progress, most: int | None 
             stop.set()
     if batch.waiting:
         lanes[0].result()
+
+
+def _absolute(name: str | None) -> str | None:
+    """A worker has another working directory, even on this machine."""
+    return str(Path(name).absolute()) if name and name not in (MINIATURE, NO_LORA) and Path(name).exists() else name
 
 
 def _plan(setup: Setup, most: int | None, jobs: int, progress: Progress) -> Crew:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import ray
+
 from ... import __version__
 from ...errors import AGRError, RenderError
 from ...progress import Progress
@@ -44,6 +46,8 @@ class Worker:
         self._setup, self._keep_share, self._version = setup, keep_share, version
         self._mailbox = _Mailbox()
         self._renderer: LocalRenderer | None = None
+        if ray.get_runtime_context().was_current_actor_reconstructed:
+            self._mailbox.warn("It died, and Ray has started it again.")
 
     def _opened(self) -> LocalRenderer:
         """On first use, which is also the retried job's after Ray has restarted the actor."""

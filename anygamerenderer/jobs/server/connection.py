@@ -10,6 +10,7 @@ import requests
 
 from ...errors import InputError, RenderError
 from ...progress import Progress
+from ..job import RendererLostError
 
 T = TypeVar("T")
 
@@ -21,7 +22,7 @@ TIMEOUTS = 10.0, 60.0
 _GATEWAY_ERRORS = (502, 503, 504, 520, 521, 522, 523, 524, 530)  # from a proxy or a tunnel in front of it
 
 
-class UnreachableError(RenderError):
+class UnreachableError(RendererLostError):
     """No answer came, so the request may or may not have arrived."""
 
 

@@ -1,6 +1,8 @@
 """The shipped API workflow, filled in for one job. Its nodes are found by class and by link, never by id."""
 
 import json
+import re
+import uuid
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -26,6 +28,11 @@ def shipped_workflow() -> Graph:
 
 def node_of(graph: Graph, kind: str) -> str:
     return next(key for key, node in graph.items() if node["class_type"] == kind)
+
+
+def plain_name(name: str) -> str:
+    """One that any server's disk takes, and in which ComfyUI reads no marks of its own. The end, with its suffix."""
+    return re.sub(r"[^\w.-]", "_", name)[-60:]
 
 
 def build_graph(job: Job, upload: str, weights: Mapping[Part, str], setup: Setup) -> Graph:
@@ -60,7 +67,9 @@ def build_graph(job: Job, upload: str, weights: Mapping[Part, str], setup: Setup
         inputs = {"model": sampler["model"], "speed": settings.speed, "kernel": setup.kernel, **tuning}
         graph["attention"], sampler["model"] = {"class_type": "AGRAttention", "inputs": inputs}, ["attention", 0]
     save = node_of(graph, "SaveVideo")
-    graph[save]["inputs"]["video"] = [sampler_id, 0]
+    # A new name each time, or ComfyUI's cache would point at an earlier file, which may be gone.
+    prefix = f"AnyGameRenderer/{plain_name(job.out.stem)}_{uuid.uuid4().hex[:8]}"
+    graph[save]["inputs"].update(video=[sampler_id, 0], filename_prefix=prefix)
     return {**_leading_to(graph, save), REPORT: {"class_type": "PreviewAny", "inputs": {"source": [sampler_id, 1]}}}
 
 

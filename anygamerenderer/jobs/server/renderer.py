@@ -1,6 +1,5 @@
 """Upload, submit, follow, fetch."""
 
-import re
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,13 @@ from ..job import Job, Setup
 from ..planning import Choices, plan_job
 from ..portable import portable
 from ..running import check_detector, run_job
-from .connection import Connection
-from .graph import REPORT, Graph, build_graph, node_of
+from .connection import TIMEOUTS, Connection
+from .graph import REPORT, Graph, build_graph, node_of, plain_name
 from .submission import Submission
 from .survey import Survey
 
 _FORM_BYTES = 4096  # what an upload adds to its file
+_SLOW_LINK = 50_000  # bytes a second
 
 
 class ServerRenderer:
@@ -57,9 +57,10 @@ class ServerRenderer:
     def _upload(self, clip: Path) -> str:
         """Into a folder named after its content: it replaces nothing, and a second upload leaves caches valid."""
         form = {"subfolder": f"anygamerenderer/{file_digest(clip)[:16]}"}
+        patience = TIMEOUTS[1] + clip.stat().st_size / _SLOW_LINK  # it counts for the whole body
         with clip.open("rb") as file:
-            named = {"image": (re.sub(r"[^\w.-]", "_", clip.name), file)}
-            stored = self._server.json("/upload/image", data=form, files=named)
+            named = {"image": (plain_name(clip.name), file)}
+            stored = self._server.json("/upload/image", data=form, files=named, timeout=patience)
         return f"{stored['subfolder']}/{stored['name']}"
 
     def _check_inputs(self, graph: Graph) -> None:

@@ -1,0 +1,92 @@
+"""One actor, as the driver sees it. Ray places it, restarts it if it dies, and runs its job again."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from ... import __version__
+from ...errors import AGRError, RenderError
+from ...files import write_bytes
+from ...progress import Progress
+from ..batch import Batch
+from ..job import Job, Setup
+from ..portable import portable
+from .sizing import Crew
+from .worker import CrashError, Worker
+
+RETRIES = 2
+_POLL = 0.5
+
+
+class _Stopped(BaseException):
+    """Nothing is left to wait for."""
+
+
+class RemoteRenderer:
+    def __init__(self, setup: Setup, crew: Crew, stop: threading.Event) -> None:
+        remote = ray.remote(max_restarts=-1, max_task_retries=RETRIES, max_concurrency=2, **crew.options)
+        self._actor, self._stop = remote(Worker).remote(setup, crew.keep_share, __version__), stop
+
+    def serve(self, batch: Batch, progress: Progress) -> None:
+        """A worker with nothing left to do gives up its GPU, so that Ray can restart there one whose machine died."""
+        try:
+            self._await(self._actor.open.remote(), progress, lambda: bool(batch.waiting))
+            batch.work(self, progress)
+            with suppress(RayError):
+                ray.get(self._actor.close.remote(), timeout=10)
+        except _Stopped:
+            pass
+        except AGRError as error:
+            progress.warn(f"Could not start. {error}")
+            raise
+        finally:
+            ray.kill(self._actor)
+
+    def render(self, job: Job, progress: Progress) -> str:
+        with portable(job, progress) as sent:
+            call = self._actor.render.remote(sent, sent.clip.read_bytes())
+        try:
+            video, report = self._await(call, progress)
+        except CrashError:
+            ray.kill(self._actor, no_restart=False)
+            raise
+        write_bytes(job.out, video)
+        return report
+
+    def _await(self, call: Any, progress: Progress, wanted: Callable[[], bool] = lambda: True) -> Any:
+        news = None
+        while True:
+            finished = ray.wait([call], timeout=_POLL)[0]
+            if self._stop.is_set() or not wanted():
+                raise _Stopped
+            news = self._relay(news, progress, 0.2)
+            if finished:
+                break
+        try:
+            result = ray.get(call)
+        except RayError as error:
+            raise RenderError(
+                f"Its worker died, and Ray gave up after {RETRIES} more tries. Is the host out of memory? "
+                f"Ray says: {str(error).strip().splitlines()[0]}"
+            ) from error
+        self._relay(self._relay(news, progress, 5) if news else None, progress, 5)
+        if isinstance(result, AGRError):
+            raise result
+        return result
+
+    def _relay(self, asked: Any, progress: Progress, timeout: float) -> Any:
+        """Show the news if it has come. Returns the question that is still open, if any."""
+        asked = asked or self._actor.news.options(max_task_retries=0).remote()
+        if not ray.wait([asked], timeout=timeout)[0]:
+            return asked
+        with suppress(RayError):
+            phase, messages = ray.get(asked)
+            for is_warning, message in messages:
+                (progress.warn if is_warning else progress.note)(message)
+            if phase:
+                progress.update(*phase)
+        return None
