@@ -185,6 +185,7 @@ class AGRActionOverlay(io.ComfyNode):
         (source, start, duration), path = open_video(video), temp_video("overlay")
         with NodeProgress(cls.hidden.unique_id) as progress:
             write_overlay(source, read_actions(actions, fps), path, progress, start, duration)
+            progress.note(f"{source.size} at {float(source.rate):.5g} fps")
         return io.NodeOutput(InputImpl.VideoFromFile(str(path)), ui=progress.ui)
 
 
