@@ -4,9 +4,9 @@ from ..progress import Progress
 from . import BLOCKOUT, market_street
 from .films import films
 
-_CRF = 25  # they ship with every copy, and flat colour loses little
+_SMALL = {"crf": "25", "preset": "medium"}  # they ship with every copy, and flat colour loses little
 
 market_street.save()
 for name, film in films().items():
     path = BLOCKOUT.with_stem(name)
-    write_text(path.with_suffix(".json"), spec_text(film.save(path, Progress(), crf=_CRF)))
+    write_text(path.with_suffix(".json"), spec_text(film.save(path, Progress(), x264=_SMALL)))

@@ -30,7 +30,7 @@ def read_annotations(path: Path) -> list[Annotation]:
     rows, columns, width = _table(text, path)
     found = []
     for line, row in rows:
-        if not any(row) or _columns(row) or (row[0].startswith("#") and not any(row[1:])):
+        if not any(row) or _columns(row) or (row[0].startswith(("#", "```")) and not any(row[1:])):
             continue
         place = f"{path}: line {line}"
         if any(row[width:]):
@@ -53,7 +53,7 @@ def _rows(text: str, delimiter: str, path: Path, strict: bool = False) -> Iterat
         for row in reader:
             yield (
                 reader.line_num,
-                [unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b\x1a") for cell in row],
+                [unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b\x1a\0") for cell in row],
             )
     except csv.Error as error:
         raise InputError(f"{path}: line {reader.line_num} is not CSV ({error}). Check its quotes.") from error

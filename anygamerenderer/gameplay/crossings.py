@@ -11,7 +11,7 @@ from torch import Tensor
 from .outlines import Balls, Cylinders, Faces, Outlines, Planes
 from .screen import COLUMNS, ROWS, Interval, Screen, spread
 
-_CELL = 12 * COLUMNS
+_CELL = 16 * COLUMNS
 _MARGIN = 1.01  # more than any bias that settles surfaces which coincide
 
 

@@ -22,6 +22,8 @@ from .table import Table
 from .truth import Drawing
 from .views import View
 
+_QUICK = {"crf": "14", "preset": "veryfast"}  # as faithful as the default, sooner, in a larger file
+
 
 class Film:
     """Holds no pixels: any frame is drawn on demand.
@@ -81,11 +83,15 @@ class Film:
             progress.warn(f"The blockout is drawn on the CPU, because {device} failed ({fault}).")
 
     def save(
-        self, path: Path, progress: Progress, watch: Callable[[Drawing], None] = lambda _: None, crf: int | None = None
+        self,
+        path: Path,
+        progress: Progress,
+        watch: Callable[[Drawing], None] = lambda _: None,
+        x264: Mapping[str, str] = _QUICK,
     ) -> Spec:
         """Write the blockout, and return the spec of what it shows."""
         most: Counter[Color] = Counter()
-        with write_video(path, self.size, crf=crf) as writer:
+        with write_video(path, self.size, x264=x264) as writer:
             for done, drawing in enumerate(self, 1):
                 writer.add_frame(drawing.pixels)
                 most |= Counter(self.colors[number] for number in drawing.sightings)

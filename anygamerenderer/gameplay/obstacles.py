@@ -48,16 +48,18 @@ def obstacles_of(blocks: Table) -> list[Obstacle]:
 
 
 class Surroundings:
-    """Answers for places within `reach` of where it was last told to `follow`."""
+    """Answers for places within `reach` of where it was last told to `follow`. It knows no block under `least` wide."""
 
-    def __init__(self, stage: Stage, radius: float, reach: float) -> None:
+    def __init__(self, stage: Stage, radius: float, reach: float, least: float = 0) -> None:
+        self._least = least
         self._stage, self.radius, self._reach = stage, radius, reach + 1.5 * radius + _GATHER
         self._place: Point = (math.inf, 0, 0)
         self._near: list[Obstacle] = []
 
     def follow(self, place: Point) -> None:
         if math.dist(place[::2], self._place[::2]) > _GATHER:
-            self._place, self._near = place, obstacles_of(self._stage.blocks(place, self._reach))
+            blocks = self._stage.blocks(place, self._reach)
+            self._place, self._near = place, obstacles_of(blocks[2 * blocks.half[:, ::2].max(1) >= self._least])
 
     def between(self, x: float, z: float, low: float, high: float) -> Obstacle | None:
         """One that is in the way between these heights."""

@@ -54,6 +54,6 @@ def _depth(nearness: Tensor) -> Tensor:
 
 def at_centres(spans: Spans | Crossings, owner: Tensor) -> Tensor:
     """The pixels whose centres are in a span that has an owner, as `truth.Runs`."""
-    first, stop = ((end + COLUMNS // 2) // COLUMNS for end in (spans.start, spans.stop))
-    kept = ((owner >= 0) & (spans.row % ROWS == ROWS // 2) & (first < stop)).nonzero()[:, 0]
-    return torch.stack([owner[kept], spans.row[kept] // ROWS, first[kept], stop[kept]], 1)
+    kept = ((owner >= 0) & (spans.row % ROWS == ROWS // 2)).nonzero()[:, 0]
+    first, stop = ((end[kept] + COLUMNS // 2) // COLUMNS for end in (spans.start, spans.stop))
+    return torch.stack([owner[kept], spans.row[kept] // ROWS, first, stop], 1)[first < stop]

@@ -1,9 +1,9 @@
 """From actions to a blockout: choose the scene, move the player, and point the camera."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TypeVar, get_args
+from typing import get_args
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from .scene_file import Scene
 from .stage import Stage
 from .views import Person, View, views_of
 from .world import State, simulate
-
-T = TypeVar("T")
 
 AUTO = "auto"
 
@@ -93,21 +91,19 @@ def play(
         stage = ClearedStage(scene, states)
     else:
         stage = Stage(scene)
-        states = _gather(simulate(actions, stage), len(actions), "Playing", progress)
+        states = list(_reported(simulate(actions, stage), len(actions), "Playing", progress))
     table = actions.table.copy()
     table[:, COLLISION] = [state.collided for state in states]
     poses = np.array([(*state.position, state.pitch, state.yaw) for state in states])
     poses[:, 0] = 0 - poses[:, 0]  # as Minecraft has it
     played = replace(actions, table=table, poses=poses, timed=True)
-    views = _gather(views_of(states, stage, person), len(states), "Placing the camera", progress)
+    views = views_of(_reported(states, len(states), "Placing the camera", progress), stage, person)
     return Playthrough(stage, states, views, played)
 
 
-def _gather(items: Iterable[T], total: int, phase: str, progress: Progress | None) -> list[T]:
+def _reported(states: Iterable[State], total: int, phase: str, progress: Progress | None) -> Iterator[State]:
     """Only a long clip takes long enough to report."""
-    found = []
-    for done, item in enumerate(items, 1):
-        found.append(item)
+    for done, state in enumerate(states, 1):
+        yield state
         if progress and not done % 1000:
             progress.update(phase, done, total)
-    return found

@@ -54,7 +54,7 @@ def read_json(text: str, name: str) -> Any:
 
 def parse_actions(text: str, name: str = "actions", fps: float | None = None) -> Actions:
     """GF-Minecraft metadata, an action list or a script. `fps` is the rate of the first two."""
-    text = text.removeprefix("\ufeff")
+    text = re.sub(r"(?m)^[ \t]*(#|//)[^\r\n]*", "", text.removeprefix("\ufeff"))
     if not re.match(r"\s*(```\w*\s*)?[\[{]", text):
         return parse_script(text, name)
     data = read_json(text, name)

@@ -90,5 +90,7 @@ def _advice(word: str) -> str:
         return "a turn needs a direction and an angle, such as turn right 90 or look up 20."
     if re.match(r"[-.]?\d", word):
         return f'"{word}" is no duration. Give one above zero, with its unit: 2s, 500ms or 12f.'
-    nearest = difflib.get_close_matches(word[:100], [*_KEY_WORDS.values(), "turn", "look", "wait"], n=1, cutoff=0)
-    return f'"{word[:60]}" is not known. Did you mean "{nearest[0]}"?'
+    words = [*dict.fromkeys(_KEY_WORDS.values()), "turn", "look", "wait"]
+    nearest = difflib.get_close_matches(word[:100], words, n=1, cutoff=0.5)
+    hint = f'Did you mean "{nearest[0]}"?' if nearest else f"Use: {', '.join(words)}."
+    return f'"{word[:60]}" is not known. {hint}'

@@ -60,8 +60,8 @@ def _flat(planes: Planes, found: Crossings, screen: Screen) -> Spans:
 
 
 def _curved(balls: Balls, found: Crossings, screen: Screen, light: Floats) -> Spans:
-    # Pieces that turn by equal angles, and as many as keep the depth right to about half a pixel.
-    pieces = ((found.stop - found.start) / COLUMNS).sqrt().ceil().long()
+    # Pieces that turn by equal angles, and as many as keep the depth right to about a pixel.
+    pieces = ((found.stop - found.start) / (2 * COLUMNS)).sqrt().ceil().long()
     run, knot = spread(torch.zeros_like(pieces), pieces + 1)
     which, solid, row, start, stop, pieces = (part.index_select(0, run) for part in (*found, pieces))
     column = start + ((stop - start) * (0.5 - 0.5 * (math.pi * knot / pieces).cos())).round().long()

@@ -1,6 +1,7 @@
 """The camera that goes with the player."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,7 +17,9 @@ Person = Literal["first", "third"]
 _EYE, _CROUCH = 0.9, 0.8  # of the player's height
 _PIVOT, _BOOM, _TILT = 0.35, 6.5, 11  # metres above the head, metres behind, and degrees down
 _CLEAR = 0.2  # metres between the camera and any surface
-_EASE = 0.25  # of the way left, in each frame
+_EASE = 0.25  # of what is left of a crouch, in each frame
+_REEL = 0.25  # metres a frame
+_POLE = 0.8  # the camera does not come in for anything narrower, or in a forest it would never rest
 
 
 class View(NamedTuple):
@@ -24,23 +27,36 @@ class View(NamedTuple):
     player: Solid | None = None
 
 
-def views_of(states: Iterable[State], stage: Stage, person: Person) -> Iterator[View]:
+def views_of(states: Iterable[State], stage: Stage, person: Person) -> list[View]:
     player = stage.scene.player
-    world, (width, height, depth), boom = Surroundings(stage, _CLEAR, _BOOM), player.size, _BOOM
+    world, (width, height, depth) = Surroundings(stage, _CLEAR, _BOOM, _POLE), player.size
+    views, booms = [], []
     for state in states:
         height += _EASE * (player.size[1] * (_CROUCH if state.sneaking else 1) - height)
         x, y, z = state.position
         if person == "first":
-            yield View(Camera((x, y + _EYE * height, z), state.yaw, state.pitch, player.fov))
+            views.append(View(Camera((x, y + _EYE * height, z), state.yaw, state.pitch, player.fov)))
             continue
         world.follow(state.position)
         ceiling = world.floor_and_ceiling(x, z, y + height / 2)[1]
         pivot, pitch = (x, min(y + height + _PIVOT, ceiling - 2 * _CLEAR), z), min(90, state.pitch + _TILT)
-        back = -axes(state.yaw, pitch)[:, 2]
-        # It comes in at once before what would hide the player, and goes out again gently.
-        boom = min(boom + _EASE * (_BOOM - boom), _free_length(world, np.array(pivot), back))
-        camera = Camera(tuple((pivot + boom * back).tolist()), state.yaw, pitch, player.fov)
-        yield View(camera, Solid(stage.scene.shape, state.position, (width, height, depth), state.yaw, player.color))
+        body = Solid(stage.scene.shape, state.position, (width, height, depth), state.yaw, player.color)
+        views.append(View(Camera(pivot, state.yaw, pitch, player.fov), body))
+        booms.append(_free_length(world, np.array(pivot), -axes(state.yaw, pitch)[:, 2]))
+    return views if person == "first" else list(map(_pulled_back, views, _gentle(np.array(booms))))
+
+
+def _gentle(booms: Floats) -> Floats:
+    """Never longer, and never changing faster than `_REEL`: the camera starts to come in before it has to."""
+    ramp = _REEL * np.arange(len(booms))
+    out, back = np.minimum.accumulate(booms - ramp) + ramp, np.minimum.accumulate((booms + ramp)[::-1])[::-1] - ramp
+    return np.minimum(out, back)
+
+
+def _pulled_back(view: View, boom: float) -> View:
+    camera = view.camera
+    position = camera.position - boom * axes(camera.yaw, camera.pitch)[:, 2]
+    return view._replace(camera=replace(camera, position=tuple(position.tolist())))
 
 
 def _free_length(world: Surroundings, start: Floats, direction: Floats) -> float:

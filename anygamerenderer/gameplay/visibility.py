@@ -1,5 +1,7 @@
 """Which span is nearest, everywhere. The work grows with the number of edges in a row, and not with its pixels."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -32,18 +34,24 @@ def nearest(spans: Spans, rows: range, columns: int) -> Spans:
 
     span, piece = spread(first, covered)
     start = cuts[:-1] % stride
-    winner, start, stop = _settle(spans, span, piece, start, start + cuts.diff())
+    winner, start = _settle(spans, span, piece, start, start + cuts.diff())
     order = ((spans.row.index_select(0, winner) - rows.start) * stride + start).argsort()
-    winner, start, stop = (part.index_select(0, order) for part in (winner, start, stop))
-    seen = spans.take(winner)
+    winner, start = _joined(winner.index_select(0, order), start.index_select(0, order))
+    seen, stop = spans.take(winner), (start.roll(-1) - 1) % columns + 1
     along = start - seen.start
     return seen._replace(
         start=start, stop=stop, nearness=seen.nearness + seen.nearing * along, shade=seen.shade + seen.shading * along
     )
 
 
-def _settle(spans: Spans, span: Tensor, piece: Tensor, start: Tensor, stop: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The nearest `span` over each `piece`, with the piece's start and stop.
+def _joined(winner: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
+    """Without the cuts that the same span wins on both sides of."""
+    kept = ((winner != winner.roll(1)) | (start % _LONGEST == 0)).nonzero()[:, 0]
+    return winner.index_select(0, kept), start.index_select(0, kept)
+
+
+def _settle(spans: Spans, span: Tensor, piece: Tensor, start: Tensor, stop: Tensor) -> tuple[Tensor, Tensor]:
+    """The nearest `span` over each `piece`, with the piece's start.
 
     Nearness is linear, so a span that is nearest at both ends is nearest between them. Where the ends differ, two
     surfaces pass through each other: the piece is cut where they cross, and each half is tried again.
@@ -51,7 +59,7 @@ def _settle(spans: Spans, span: Tensor, piece: Tensor, start: Tensor, stop: Tens
     settled = []
     while len(start):
         last = stop - 1
-        left, right = (_nearest_at(spans, span, piece, column) for column in (start, last))
+        left, right = _nearest_at_ends(spans, span, piece, start, last)
         real = left >= 0  # the piece between two rows has no span
         doubt = (left != right).nonzero()[:, 0]
         one, other, low, high = (part[doubt] for part in (left, right, start, last))
@@ -63,7 +71,7 @@ def _settle(spans: Spans, span: Tensor, piece: Tensor, start: Tensor, stop: Tens
         split = doubt[crossing]
         real[split] = False
         kept = real.nonzero()[:, 0]
-        settled.append([part.index_select(0, kept) for part in (left, start, stop)])
+        settled.append((left.index_select(0, kept), start.index_select(0, kept)))
 
         renumbered = torch.full_like(start, -1)
         renumbered[split] = torch.arange(len(split), device=split.device)
@@ -71,13 +79,16 @@ def _settle(spans: Spans, span: Tensor, piece: Tensor, start: Tensor, stop: Tens
         again = (piece >= 0).nonzero()[:, 0]
         span, piece = span[again].repeat(2), torch.cat([piece[again], piece[again] + len(split)])
         start, stop = torch.cat([start[split], cut]), torch.cat([cut, stop[split]])
-    winner, start, stop = (torch.cat(part) for part in zip(*settled, strict=True))
-    return winner, start, stop
+    winner, start = (torch.cat(part) for part in zip(*settled, strict=True))
+    return winner, start
 
 
-def _nearest_at(spans: Spans, span: Tensor, piece: Tensor, column: Tensor) -> Tensor:
+def _nearest_at_ends(spans: Spans, span: Tensor, piece: Tensor, start: Tensor, last: Tensor) -> Iterator[Tensor]:
     """Floats that are not negative sort as their bits do, so one maximum gives the nearness and whose it is."""
-    nearness = spans.nearness_at(span, column.index_select(0, piece)).clamp_min_(0)
-    keys = (nearness.view(torch.int32).long() << 32).add_(span)
-    best = torch.full_like(column, -1).scatter_reduce_(0, piece, keys, "amax")
-    return torch.where(best < 0, -1, best & 0xFFFFFFFF)
+    nearness, nearing = spans.nearness.index_select(0, span), spans.nearing.index_select(0, span)
+    steps = start.float().index_select(0, piece).sub_(spans.start.float().index_select(0, span))
+    keys = torch.stack([span.int(), span.int()], 1)
+    for along in (steps, (last - start).float().index_select(0, piece)):
+        keys[:, 1] = nearness.addcmul_(nearing, along).clamp_min(0).view(torch.int32)
+        best = torch.full_like(start, -1).scatter_reduce_(0, piece, keys.view(torch.int64)[:, 0], "amax")
+        yield best.view(torch.int32)[::2].long()

@@ -38,15 +38,14 @@ class VideoWriter:
         sound: Sound | None,
         rate: Fraction | None = None,
         track: Track | None = None,
-        crf: int | None = None,
+        x264: Mapping[str, str] = X264_OPTIONS,
     ) -> None:
         self._container, self._sound, self._track, self._samples = container, sound, track, 0
         self._period, self._next, self._stamp = 1 / Fraction(rate or FPS), Fraction(0), -1
         # A clip's own rate may vary, so it gets a clock fine enough for frames between the beats.
         self._tick = self._period / (math.ceil(_TICKS * self._period) if rate else 1)
         self._reformatter, self._copied = VideoReformatter(), Fraction(0)
-        options = {**X264_OPTIONS, "crf": str(crf or X264_OPTIONS["crf"])}
-        self._video = container.add_stream("libx264", rate=rate or FPS, options=options)
+        self._video = container.add_stream("libx264", rate=rate or FPS, options=dict(x264))
         self._video.width, self._video.height = size
         self._video.pix_fmt = "yuv420p"
         codec = self._video.codec_context
@@ -114,7 +113,7 @@ def write_video(
     metadata: Mapping[str, str] | None = None,
     rate: Fraction | None = None,
     track: Track | None = None,
-    crf: int | None = None,
+    x264: Mapping[str, str] = X264_OPTIONS,
 ) -> Iterator[VideoWriter]:
     """The file appears at `path` only once it is whole. `sound` is cut or padded to the frames that are added.
 
@@ -123,6 +122,6 @@ def write_video(
     options = {"movflags": "faststart+use_metadata_tags"}
     with appear_whole(path) as scratch, av.open(str(scratch.absolute()), "w", "mp4", options) as container:
         container.metadata.update(metadata or {})
-        writer = VideoWriter(container, size, sound, rate, track, crf)
+        writer = VideoWriter(container, size, sound, rate, track, x264)
         yield writer
         writer.flush()

@@ -59,7 +59,7 @@ def test_a_list_gives_each_segment_its_last_frame():
     actions = parse_actions(LIST)
     assert (len(actions), actions.rate, frames_with(actions, "jump")) == (78, 16, [15, 30, 50])
     assert (actions[0], actions[25], actions[26]) == (Action(yaw=7.5), Action(yaw=7.5), Action(forward=True))
-    assert parse_actions('```json\n[[1, "0 1 0 1 1 0 1 -1 0"],]\n```', fps=30)[1] == Action(
+    assert parse_actions('// mine\n```json\n[[1, "0 1 0 1 1 0 1 -1 0"],]\n```', fps=30)[1] == Action(
         back=True, right=True, sneak=True, collision=True, pitch=-15
     )
 

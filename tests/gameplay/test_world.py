@@ -121,6 +121,14 @@ def test_third_person_shows_the_whole_player_even_with_a_wall_behind():
     assert seen.box == seen.whole_box
 
 
+def test_the_third_person_camera_never_leaps_and_ignores_a_pole():
+    def booms(width):
+        views = played("right 3s", [{"at": [7, 0, -2], "size": [width, 9, 0.4]}], person="third").views
+        return np.array([-view.camera.position[2] for view in views])
+
+    assert booms(3).min() < 2 and np.abs(np.diff(booms(3))).max() <= 0.25 and np.ptp(booms(0.4)) < 1e-9
+
+
 def test_a_player_cannot_start_in_a_wall():
     with pytest.raises(InputError, match=r"starts inside a block or the ground, at \[0.0, 0.0, 5.0\]"):
         played("wait", [WALL], at=[0, 0, 5])

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Callable
 
 from ...errors import InputError
@@ -23,7 +24,8 @@ NAMES = tuple(_BUILDERS)
 
 def builtin_name(text: str) -> str | None:
     """The one that is meant by "Race track", say."""
-    return next((name for name in NAMES if re.sub(r"[\s_-]", "", text.lower()) == name.replace("-", "")), None)
+    letters = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).lower())
+    return next((name for name in NAMES if letters == name.replace("-", "")), None)
 
 
 def builtin_scene(name: str, seed: int = 0) -> Scene:
