@@ -15,6 +15,7 @@ from ..gameplay.scene_file import Scene, load_scene
 from ..gameplay.truth import Drawing
 from ..geometry import FPS
 from ..progress import Progress
+from ..video.canvas import TRAINED
 from ..video.write import check_video_output
 from .console import emit
 
@@ -77,5 +78,7 @@ def save_film(film: "Film", output: Path, boxes: Path | None, device: str, progr
     write_text(_spec_path(output), spec_text(film.save(output, progress, note_boxes)))
     if boxes:
         write_text(boxes, "[\n" + ",\n".join(lines) + "\n]\n")
+    if film.size != TRAINED:
+        progress.warn(f"{output}: is {film.size}. The LoRA was trained at {TRAINED} only.")
     progress.note(f"{film.size}, {len(film)} frames ({len(film) / FPS:.2f} s at {FPS} fps)")
     emit(f"{output}\n{_spec_path(output)}")

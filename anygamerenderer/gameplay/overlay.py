@@ -107,9 +107,9 @@ def write_overlay(
         nonlocal shown
         entry = round(time * source.rate) if timed else shown
         action = actions[entry] if entry < len(actions) else Action()
-        pitch, yaw = actions.table[shown : entry + 1, -2:].sum(0).tolist()  # a variable rate can pass entries by
+        *_, jumps, pitch, yaw = actions.table[shown : entry + 1].sum(0).tolist()  # a variable rate passes entries by
         shown = max(shown, entry + 1)
-        return overlay.draw(frame, action._replace(pitch=pitch, yaw=yaw))
+        return overlay.draw(frame, action._replace(jump=jumps > 0, pitch=pitch, yaw=yaw))
 
     retouch(source, path, draw, progress, "Drawing the keys", start, duration)
     if abs(shown - len(actions)) > 1:

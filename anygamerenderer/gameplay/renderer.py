@@ -23,6 +23,7 @@ from .truth import Drawing
 from .visibility import nearest
 
 _CPU_BAND, _GPU_BAND = 2**18, 2**21  # pixels drawn at once: on a CPU, as many as stay in its cache
+_SOLID_ROWS = 2**16  # pixel rows, summed over the solids of a band: it bounds the memory of a crowded view
 _BIAS = 3e-5  # where surfaces coincide, the ground gives way to grey, grey to a proxy, and each shade to the next
 
 
@@ -49,7 +50,8 @@ def draw_table(
         )
     )
     right = screen.right(screen.count(size.width) * COLUMNS + COLUMNS // 2)
-    step = max(1, (_CPU_BAND if screen.device.type == "cpu" else _GPU_BAND) // size.width)
+    bands = 1 + int(np.ptp(shapes.heights.clip(-reach[1], reach[1]), axis=1).sum() * screen.focal) // _SOLID_ROWS
+    step = max(1, min(size.height // bands, (_CPU_BAND if screen.device.type == "cpu" else _GPU_BAND) // size.width))
     pixels, visible, covered = [], [], [screen.count(0).view(0, 4)]
     for top in range(0, size.height, step):
         rows = range(top * ROWS, min(top + step, size.height) * ROWS)

@@ -18,6 +18,7 @@ _EYE, _CROUCH = 0.9, 0.8  # of the player's height
 _PIVOT, _BOOM, _TILT = 0.35, 6.5, 11  # metres above the head, metres behind, and degrees down
 _CLEAR = 0.2  # metres between the camera and any surface
 _EASE = 0.25  # of what is left of a crouch, in each frame
+_LAG = 0.06  # of a change in height, in each frame: so slow that a jump is seen as the player's
 _REEL = 0.25  # metres a frame
 _POLE = 0.8  # the camera does not come in for anything narrower, or in a forest it would never rest
 
@@ -30,7 +31,7 @@ class View(NamedTuple):
 def views_of(states: Iterable[State], stage: Stage, person: Person) -> list[View]:
     player = stage.scene.player
     world, (width, height, depth) = Surroundings(stage, _CLEAR, _BOOM, _POLE), player.size
-    views, booms = [], []
+    views, booms, level = [], [], player.at[1]
     for state in states:
         height += _EASE * (player.size[1] * (_CROUCH if state.sneaking else 1) - height)
         x, y, z = state.position
@@ -39,7 +40,8 @@ def views_of(states: Iterable[State], stage: Stage, person: Person) -> list[View
             continue
         world.follow(state.position)
         ceiling = world.floor_and_ceiling(x, z, y + height / 2)[1]
-        pivot, pitch = (x, min(y + height + _PIVOT, ceiling - 2 * _CLEAR), z), min(90, state.pitch + _TILT)
+        level = min(max(level + _LAG * (y - level), y - height), y + _PIVOT)
+        pivot, pitch = (x, min(level + height + _PIVOT, ceiling - 2 * _CLEAR), z), min(90, state.pitch + _TILT)
         body = Solid(stage.scene.shape, state.position, (width, height, depth), state.yaw, player.color)
         views.append(View(Camera(pivot, state.yaw, pitch, player.fov), body))
         booms.append(_free_length(world, np.array(pivot), -axes(state.yaw, pitch)[:, 2]))

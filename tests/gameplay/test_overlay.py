@@ -86,6 +86,14 @@ def test_actions_go_by_time_where_their_rate_is_known(tmp_path, progress, text, 
     assert [warning in text for text in progress.warnings] == ([True] if warning else [])
 
 
+def test_a_jump_during_a_held_frame_shows_on_the_next(tmp_path, progress):
+    stamps = [n / 25 for n in (*range(10), *range(20, 25))]
+    source = VideoFile(write_clip(tmp_path / "in.mkv", [grey(256, 144)] * 15, 25, times=stamps))
+    write_overlay(source, parse_actions("wait 0.5s; jump 0.5s"), tmp_path / "out.mp4", progress)
+    overlay = Overlay(source.size, source.rate)
+    assert [n for n, frame in enumerate(read_frames(tmp_path / "out.mp4")) if lit(frame, overlay)] == [10]
+
+
 def copied(source, progress, *trim):
     retouch(VideoFile(source), path := source.with_name("out.mp4"), lambda frame, _: frame, progress, "Copying", *trim)
     with av.open(str(path)) as container:

@@ -11,8 +11,10 @@ from anygamerenderer.gameplay.builtin import NAMES, builtin_scene
 from anygamerenderer.gameplay.film import Film, scene_spec
 from anygamerenderer.gameplay.scene_file import Scene, parse_scene, scene_text
 from anygamerenderer.gameplay.stage import Stage
+from anygamerenderer.prompt.lint import lint_wording
 from anygamerenderer.prompt.spec import parse_spec
 from anygamerenderer.video.canvas import Size
+from anygamerenderer.video.proxy_map import COLOURS
 
 SIZE = Size(128, 64)
 VERSION_1 = """{"version": 1, "setting": "a yard", "sound": "wind", "style": "a mosaic", "shape": "box", "seconds": 2,
@@ -43,6 +45,7 @@ def test_a_version_1_file_means_what_it_did():
 def test_a_built_in_scene_is_a_small_file_that_reads_back(name):
     text = scene_text(builtin_scene(name, 3))
     assert parse_scene(text, warn=pytest.fail) == builtin_scene(name, 3) != builtin_scene(name, 4)
+    assert not list(lint_wording(scene_spec(builtin_scene(name), dict.fromkeys(COLOURS, 1)), "", {}))
     assert len(text) < 100_000 and json.loads(text)["version"] == 1
 
 
@@ -116,6 +119,7 @@ def test_the_bundled_examples_are_what_their_scenes_draw():
     for path in examples.BLOCKOUTS[1:]:
         assert describe(path) == expected_description(124, (1344, 768), sound=False)
         film, spec = drawn[path.stem], parse_spec(path.with_suffix(".json").read_text(encoding="utf-8"))
+        assert not list(lint_wording(spec, "", {}))
         first = film.draw(0)
         assert np.abs(next(read_frames(path)) - first.pixels.astype(int)).mean() < 1.5
         assert {film.colors[number] for number in first.sightings} == {subject.color for subject in spec.subjects}

@@ -121,6 +121,12 @@ def test_third_person_shows_the_whole_player_even_with_a_wall_behind():
     assert seen.box == seen.whole_box
 
 
+def test_in_third_person_it_is_the_player_who_is_seen_to_jump():
+    film = filmed("jump 3s", person="third")
+    start, top, end = (film.draw(frame).sightings[1].box.y for frame in (0, 7, 71))
+    assert top < start - 15 and end == pytest.approx(start, abs=1)
+
+
 def test_the_third_person_camera_never_leaps_and_ignores_a_pole():
     def booms(width):
         views = played("right 3s", [{"at": [7, 0, -2], "size": [width, 9, 0.4]}], person="third").views
