@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ..errors import InputError
 from ..files import check_output, write_text
 from ..gameplay.actions import Actions
-from ..gameplay.dataset import annotated, load_clip
+from ..gameplay.dataset import annotated, annotation_beside, load_clip
 from ..gameplay.reading import load_actions, names_a_file, parse_actions
 from ..gameplay.scene_file import Scene, load_scene
 from ..gameplay.truth import Drawing
@@ -29,19 +29,14 @@ def existing_files(texts: list[str]) -> list[Path]:
 
 def read_actions(text: str, fps: float | None, clip: int | None = None) -> Actions:
     """With a `clip`, even 0, the file's dataset is read too."""
-
     if existing_files([text]) or names_a_file(text) or re.fullmatch(r"\S*[/\\]\S*", text):
         return load_actions(Path(text), fps) if clip is None else load_clip(Path(text), fps, clip)
     return annotated(parse_actions(text, "ACTIONS", fps), "", None, clip or 0)
 
 
 def read_scene_file(text: str, progress: Progress) -> Scene | None:
-
-    return (
-        load_scene(Path(text), progress.warn)
-        if names_a_file(text) or any(map(Path.is_file, existing_files([text])))
-        else None
-    )
+    is_file = names_a_file(text) or any(path.is_file() for path in existing_files([text]))
+    return load_scene(Path(text), progress.warn) if is_file else None
 
 
 def _spec_path(output: Path) -> Path:
@@ -49,10 +44,12 @@ def _spec_path(output: Path) -> Path:
 
 
 def check_outputs(video: Path, extras: list[Path | None], inputs: list[str]) -> None:
-    check_video_output(video, existing_files(inputs))
+    read = existing_files(inputs)
+    read += [table for path in read if (table := annotation_beside(path))]
+    check_video_output(video, read)
     others = [_spec_path(video), *filter(None, extras)]
     for path in others:
-        check_output(path, existing_files(inputs))
+        check_output(path, read)
     if len({path.resolve() for path in (video, *others)}) <= len(others):
         raise InputError(f"{others[-1]}: two outputs have one name. Choose another.")
 

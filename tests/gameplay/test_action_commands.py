@@ -59,6 +59,8 @@ def test_a_clip_of_a_dataset_is_replayed_in_its_own_biome_with_its_prompt(agr, t
     setting = read(tmp_path / "x.spec.json")["setting"]
     assert setting.startswith("a sandy desert") and setting.endswith("nightfall, in a thunderstorm. A storm rolls in.")
     assert describe(tmp_path / "x.mp4")["frames"] == 24
+    with pytest.raises(InputError, match="also an input"):
+        agr("actions", "blockout", "metadata/x.json", "-o", "x.mp4", "--boxes", "annotation.csv")
 
 
 def test_a_scene_is_filmed_through_its_own_camera(agr, tmp_path):
