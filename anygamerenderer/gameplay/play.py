@@ -48,12 +48,10 @@ def choose_scene(name: str = AUTO, seed: int = 0, told: Conditions | None = None
     """A built-in scene; with `auto`, the biome's. Its setting gains the weather and the hour that are `told`, and the
     prompt too, unless that is of another place."""
     told = told or Conditions()
-    own = builtin_name(told.biome) or NAMES[0]
-    chosen = own if name.strip().lower() == AUTO else name
-    scene = builtin_scene(chosen, seed)
-    same_place = builtin_name(chosen) == own and (name != chosen or builtin_name(told.biome))
-    place = scene.setting
-    if same_place and told.biome and not builtin_name(told.biome):
+    biome, auto = builtin_name(told.biome), name.strip().lower() == AUTO
+    scene = builtin_scene((biome or NAMES[0]) if auto else name, seed)
+    same_place, place = auto or builtin_name(name) == biome, scene.setting
+    if auto and told.biome and not biome:
         place = f"a landscape of {told.biome.replace('_', ' ')}"
     weather = _WEATHER.get(told.weather.lower(), told.weather and f"in {told.weather.lower()} weather")
     hour = next((phrase for word, phrase in _HOURS.items() if word in told.time.lower()), told.time.lower())
