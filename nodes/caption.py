@@ -1,13 +1,17 @@
 """Stage 2."""
 
+from typing import Any
+
 from comfy_api.latest import io
 
 from ..anygamerenderer import examples
+from ..anygamerenderer.entities.review import review_caption
 from ..anygamerenderer.errors import InputError
-from ..anygamerenderer.prompt.caption import build_caption
 from ..anygamerenderer.prompt.spec import parse_spec
+from ..anygamerenderer.prompt.styles import load_styles, user_style_file
 from ..anygamerenderer.prompt.text import read_text
 from .inputs import CATEGORY
+from .inspections import inspect_video, style_file, token_of
 from .progress import NodeProgress
 
 
@@ -30,7 +34,7 @@ class AGRCaption(io.ComfyNode):
                 io.String.Input(
                     "style",
                     default="",
-                    tooltip='A look, such as "a watercolour painting". Empty keeps the spec\'s, or else photoreal.',
+                    tooltip="A preset's name, such as ink-wash, or a phrase. It replaces the spec's style. Empty keeps that.",
                 ),
                 io.Video.Input("blockout", optional=True, tooltip="Connect it to have the spec checked against it."),
                 io.Boolean.Input(
@@ -52,7 +56,16 @@ class AGRCaption(io.ComfyNode):
         return True
 
     @classmethod
-    def execute(cls, spec: str, style: str, blockout: object = None, strict: bool = False) -> io.NodeOutput:
+    def fingerprint_inputs(cls, **_: Any) -> Any:
+        """An edit to a preset changes the caption."""
+        files = [path.stat() for path in (user_style_file(), style_file()) if path.exists()]
+        return [(file.st_size, file.st_mtime_ns) for file in files]
+
+    @classmethod
+    def execute(cls, spec: str, style: str, blockout: Any = None, strict: bool = False) -> io.NodeOutput:
         with NodeProgress(cls.hidden.unique_id) as progress:
-            caption = build_caption(parse_spec(spec, warn=progress.warn), style)
-        return io.NodeOutput(caption, ui=progress.ui)
+            parsed = parse_spec(spec, warn=progress.warn)
+            styles = load_styles(style_file()) if style.strip() or parsed.style else {}
+            inspection = None if blockout is None else inspect_video(blockout, progress)
+            caption = review_caption(parsed, inspection, style, strict, progress, styles=styles)
+        return io.NodeOutput(caption, ui={**progress.ui, "agr_clip": [] if blockout is None else [token_of(blockout)]})

@@ -19,11 +19,11 @@ _OWN_FOLDERS = ("clipspace", "pasted", "3d")  # the page's
 
 
 def offer_example() -> None:
-    """Put the bundled blockout in the input folder, where the page can list and play it."""
-    path = Path(folder_paths.get_input_directory(), examples.BLOCKOUT.name)
+    """Put the bundled blockouts in the input folder, where the page can list and play them."""
     try:
-        if not path.exists():
-            write_bytes(path, examples.BLOCKOUT.read_bytes())
+        for example in examples.BLOCKOUTS:
+            if not (path := Path(folder_paths.get_input_directory(), example.name)).exists():
+                write_bytes(path, example.read_bytes())
     except AGRError as error:
         Progress().warn(f"The example is not available: {error}")
 

@@ -7,10 +7,12 @@ from .. import examples
 from ..errors import InputError
 from ..files import check_output, write_text
 from ..prompt.caption import build_caption
+from ..prompt.lint import lint_wording, report
 from ..prompt.spec import parse_spec
+from ..prompt.styles import load_styles, user_style_file
 from ..prompt.text import read_text
 from .console import ConsoleProgress, emit
-from .options import Style
+from .options import Strict, Style
 
 
 def caption(
@@ -18,14 +20,23 @@ def caption(
     output: Annotated[Path | None, Option("--output", "-o", help="Write to this file instead of stdout.")] = None,
     style: Style = "",
     template: Annotated[bool, Option("--template", help="Print a spec to start from.")] = False,
+    list_styles: Annotated[bool, Option("--list-styles", help="Print the style presets.")] = False,
+    strict: Strict = False,
 ) -> None:
     """Build the model's caption from a spec."""
     if output:
         check_output(output, [spec] if spec else [])
+    progress = ConsoleProgress()
     if template:
         text = read_text(examples.SPEC).rstrip()
+    elif list_styles:
+        text = "\n".join(f"{name:20} {preset.group:9} {preset.look}" for name, preset in load_styles().items())
+        progress.note(f"The presets have not been tried on the real weights. Add your own in {user_style_file()}")
     elif spec:
-        text = build_caption(parse_spec(read_text(spec), str(spec), ConsoleProgress().warn), style)
+        parsed = parse_spec(read_text(spec), str(spec), progress.warn)
+        styles = load_styles() if style.strip() or parsed.style else {}
+        report(lint_wording(parsed, style, styles), strict, progress, str(spec))
+        text = build_caption(parsed, style, styles)
     else:
         raise InputError("Give a spec file, or --template for one to start from.")
     if output:

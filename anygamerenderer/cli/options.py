@@ -14,7 +14,9 @@ Duration = Annotated[float, Option(help="Seconds to take; 0 runs to the end.")]
 CanvasSize = Annotated[str, Option("--size", metavar="WxH", help="Multiples of 32. auto gives 1344x768 for 16:9.")]
 FitMode = Annotated[Fit, Option("--fit", help="How to meet a --size of another shape.")]
 Rate = Annotated[float, Option("--fps", help="The rate of a folder of pictures.")]
-Style = Annotated[str, Option(help='A look, such as "a watercolour painting". It replaces the spec\'s style.')]
+Style = Annotated[
+    str, Option(help="A preset (see `agr caption --list-styles`) or a phrase. It replaces the spec's style.")
+]
 Strict = Annotated[bool, Option("--strict", help="Stop at a mistake in the spec, instead of warning.")]
 Model = Annotated[str, Option(metavar="miniature|FOLDER|HUB_ID", help="MiniMax-H3 in diffusers' layout.")]
 Lora = Annotated[Path | None, Option(help="The LoRA file. By default, the one in the model's folder, or the hub's.")]

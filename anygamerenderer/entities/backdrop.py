@@ -43,7 +43,7 @@ class Backdrop:
         share, strongest = (near > 0).any(1).mean(0), near.max((0, 1))
         lasting = share >= np.where(strongest < VIVID, 0.15, 0.5)
         parts: list[tuple[str, str]] = []
-        for place, hues in zip(_PLACES, ((seen > 0) & lasting).sum(0), strict=True):
+        for place, hues in zip(_PLACES, (seen * lasting).sum(0), strict=True):
             named = np.bincount(nearest_colour(np.arange(360)), hues, len(COLOURS))
             if named.any() and (colour := COLOURS[named.argmax()]) not in dict(parts):
                 parts.append((colour, place))
@@ -79,12 +79,6 @@ def samples(blockout: Blockout, progress: Progress) -> Iterator[Frame]:
             progress.update("Looking at the background", index + 1, count)
 
 
-def tint_change(frame: Frame) -> NDArray[np.int16]:
-    """Around each pixel. Shading changes a surface's brightness, and hardly the differences between its channels."""
-    tint = np.subtract(frame[..., 1:], frame[..., :-1], dtype=np.int16)
-    return ndimage.morphological_gradient(tint, size=(3, 3, 1)).max(2)
-
-
 def _step(frame: Frame) -> int:
     return max(1, max(frame.shape) // _SAMPLE_WIDTH)
 
@@ -93,19 +87,25 @@ def _edge_surfaces(frame: Frame) -> Floats:
     """[place, hue]: the highest chroma in the surfaces that lie like a sky, a floor or a wall."""
     found = np.zeros((len(_PLACES), 360), np.float32)
     hue, chroma = hue_and_chroma(frame)
-    smooth = (chroma > TINTED) & (tint_change(frame) < _EDGE)
+    # Shading changes a surface's brightness, and hardly the differences between its channels.
+    tint = np.subtract(frame[..., 1:], frame[..., :-1], dtype=np.int16)
+    smooth = (chroma > TINTED) & (ndimage.morphological_gradient(tint, size=(3, 3, 1)).max(2) < _EDGE)
     surfaces, count = ndimage.label(smooth)
 
     def share(pixels: NDArray) -> NDArray:
         return np.bincount(pixels.reshape(-1), minlength=count + 1) / pixels.size
 
-    vivid = np.bincount(surfaces.reshape(-1), chroma.reshape(-1)) >= VIVID * share(surfaces) * surfaces.size
+    area = share(surfaces)
+    mean = np.stack([np.bincount(surfaces.reshape(-1), plane.reshape(-1)) for plane in np.moveaxis(frame, 2, 0)], 1)
+    mean_hue, mean_chroma = hue_and_chroma(mean / (area * surfaces.size).clip(1)[:, None])
+    vivid, name = mean_chroma >= VIVID, nearest_colour(mean_hue) + 1
+    name[0] = 0
     top, bottom, sides = share(surfaces[0]), share(surfaces[-1]), np.maximum(*map(share, surfaces.T[[0, -1]]))
-    sky = top >= np.where(vivid, 0.25, 0.08)
-    floor = (bottom >= 0.5) | (~vivid & (bottom >= 0.3) & (sides > 0) & (share(surfaces[-1, :1]) > 0))
-    walls = (sides >= 0.55) | (share(surfaces) >= 0.3)
-    whole = sky & floor  # seen from above
-    for place, chosen in enumerate((sky & ~whole, floor, walls & ~sky & ~floor)):
+    # Towers cut a sky into several surfaces.
+    sky = (top > 0) & (np.bincount(name, top)[name] >= np.where(vivid, 0.2, 0.08))
+    floor = bottom >= np.where(vivid, 0.5, 0.3)
+    walls = ~floor & (top < 0.8) & ((sides >= 0.55) | (~sky & (area >= 0.3)) | (~vivid & (sides >= 0.4)))
+    for place, chosen in enumerate((sky & ~floor & ~walls, floor, walls)):
         pixels = chosen[surfaces] & smooth
         np.maximum.at(found[place], hue[pixels].astype(np.intp) % 360, chroma[pixels])
     return found

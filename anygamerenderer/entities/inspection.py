@@ -3,6 +3,7 @@
 import cmath
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -14,9 +15,9 @@ from ..progress import Progress
 from ..prompt.lint import UNFILLED
 from ..prompt.spec import SPEC_VERSION, Color, Shape
 from ..video.blockout import Blockout
-from ..video.canvas import Frame
+from ..video.canvas import Frame, Size
 from ..video.proxy_map import COLOURS, hue_and_chroma
-from .backdrop import TINTED, VIVID, Backdrop, samples, tint_change
+from .backdrop import TINTED, VIVID, Backdrop, samples
 from .census import Census
 from .proxies import Proxies, find_proxies
 from .shapes import shape_votes
@@ -57,7 +58,9 @@ class ColourUse:
 
 @dataclass(frozen=True)
 class Inspection:
-    blockout: Blockout
+    name: str
+    size: Size
+    frame_count: int
     colours: list[ColourUse]
     shape: Shape | None
     shape_share: float
@@ -100,8 +103,10 @@ class Inspection:
         return {"version": SPEC_VERSION, "shape": self.shape or "box", "setting": setting, "subjects": subjects}
 
 
-def inspect_blockout(blockout: Blockout, progress: Progress) -> Inspection:
-    """It holds a few frames at a time, however long the clip is."""
+def inspect_blockout(
+    blockout: Blockout, progress: Progress, watch: Callable[[Proxies], None] = lambda _: None
+) -> Inspection:
+    """It holds a few frames at a time, however long the clip is. `watch` is given each frame's proxies."""
     count, small = blockout.frame_count, list(samples(blockout, progress))
     backdrop, census = Backdrop.learn(small), Census(count, *blockout.size)
     spread = set(np.linspace(0, count - 1, _STILLS).round().tolist())
@@ -111,6 +116,7 @@ def inspect_blockout(blockout: Blockout, progress: Progress) -> Inspection:
     for index, frame in enumerate(blockout.frames()):
         proxies = find_proxies(frame, backdrop)
         census.add(proxies.blobs)
+        watch(proxies)
         if index % math.ceil(count / _SHAPE_FRAMES) == 0:
             votes += shape_votes(proxies)
         if index in spread:
@@ -126,7 +132,17 @@ def inspect_blockout(blockout: Blockout, progress: Progress) -> Inspection:
             stills[best[use.color][1]] = best[use.color][2:]
     shape, share = next(((shape, n / votes.total()) for shape, n in votes.most_common(1)), (None, 0.0))
     is_blockout = bool(np.median([_is_blockout(frame) for frame in small]) >= 0.5)
-    return Inspection(blockout, colours, shape, share, backdrop, is_blockout, dict(sorted(stills.items())))
+    return Inspection(
+        blockout.source.name,
+        blockout.size,
+        count,
+        colours,
+        shape,
+        share,
+        backdrop,
+        is_blockout,
+        dict(sorted(stills.items())),
+    )
 
 
 def _use(census: Census, column: int) -> ColourUse | None:
@@ -144,8 +160,8 @@ def _use(census: Census, column: int) -> ColourUse | None:
 
 
 def _is_blockout(frame: Frame) -> bool:
-    """Footage has muted colours that change from pixel to pixel. A semantic map has flat ones, and next to no grey."""
-    chroma = hue_and_chroma(frame)[1]
-    near_proxy = ndimage.maximum_filter(chroma, 5) > VIVID
-    textured = (chroma > TINTED / 2) & (ndimage.minimum_filter(tint_change(frame), 3) > 2) & ~near_proxy
-    return bool(textured.mean() < 0.15 and (chroma <= TINTED).mean() > 0.1)
+    """Footage has muted colours whose hue changes from pixel to pixel. A semantic map has next to no grey."""
+    hue, chroma = hue_and_chroma(frame)
+    changing = ndimage.minimum_filter(ndimage.morphological_gradient(hue, 3), 3) > 2
+    textured = changing & (chroma > TINTED / 2) & (ndimage.maximum_filter(chroma, 5) < VIVID)
+    return bool(textured.mean() < 0.25 and (chroma <= TINTED).mean() > 0.1)

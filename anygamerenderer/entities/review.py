@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..progress import Progress
 from ..prompt.caption import build_caption, load_spec_or_caption
-from ..prompt.lint import Finding, lint_wording
+from ..prompt.lint import Finding, lint_wording, report
 from ..prompt.spec import Spec
 from ..prompt.styles import Style, kind_of, load_styles
 from ..video.blockout import Blockout
@@ -43,23 +43,14 @@ def review_caption(
     return build_caption(spec, style, styles)
 
 
-def report(findings: list[Finding], strict: bool, progress: Progress, name: str) -> None:
-    errors: list[str] = []
-    for finding in findings:
-        text = f"{name}: {finding}" if finding.field else str(finding)
-        (errors.append if strict and finding.certain else progress.warn)(text)
-    if errors:
-        raise InputError("\n".join([*errors, "Mend the spec, or switch strict off to go on with warnings."]))
-
-
-def review(spec: Spec, inspection: Inspection | None, style: str, styles: Mapping[str, Style]) -> list[Finding]:
-    findings = list(lint_wording(spec, style, styles))
+def review(spec: Spec | None, inspection: Inspection | None, style: str, styles: Mapping[str, Style]) -> list[Finding]:
+    findings = list(lint_wording(spec, style, styles)) if spec else []
     if inspection is None:
         return findings
     notices = [Finding("clip", "", notice, certain=False) for notice in inspection.notices]
     # In a clip with colours of its own, the inspector may be the one that is wrong.
-    against = [replace(finding, certain=False) if notices else finding for finding in _against(spec, inspection)]
-    return [*notices, *against, *findings]
+    against = _against(spec, inspection) if spec else ()
+    return [*notices, *(replace(finding, certain=False) if notices else finding for finding in against), *findings]
 
 
 def _against(spec: Spec, inspection: Inspection) -> Iterator[Finding]:

@@ -10,6 +10,8 @@ from .proxies import Proxies
 
 _MIN_SIDE = 14  # pixels
 _EXAMINED = 3  # blobs of a frame: the largest
+_CORNERS = np.linspace(-0.7, 0.7, 29)[:, None]
+_ARCS = np.array(np.meshgrid([-0.1, -0.05, 0, 0.05, 0.1], [0.9, 1, 1.15, 2])).reshape(2, -1, 1)  # centres and radii
 
 
 def shape_votes(proxies: Proxies) -> Counter[Shape]:
@@ -41,7 +43,7 @@ def _shape_of(mask: NDArray[np.bool_], cut: bool) -> Shape | None:
         return "sphere"
     # A box's top and bottom are one or two straight edges. A cylinder's are arcs.
     (corner, arc) = np.sum([_end_errors(end) for end in (mask, mask[::-1])], axis=0)
-    if abs(corner - arc) < 0.15 * max(corner, arc) + 0.01:
+    if abs(corner - arc) < 0.2 * max(corner, arc) + 0.02:
         return None
     return "box" if corner < arc else "cylinder"
 
@@ -59,12 +61,13 @@ def _end_errors(mask: NDArray[np.bool_]) -> tuple[float, float]:
     """The mean square distance of the top outline from the best pair of lines, and from the best arc."""
     columns = np.flatnonzero(mask[: max(2, min(mask.shape) // 3)].any(0))
     left, span = columns[0], columns[-1] + 1 - columns[0]
-    columns = columns[(trim := max(2, span // 16)) : -trim]
+    columns = columns[(trim := max(2, span // 10)) : -trim]
     if len(columns) < 8:
         return 0, 0
     x, y = 2 * (columns + 0.5 - left) / span - 1, mask[:, columns].argmax(0)
-    bends = np.concatenate([np.abs(x - np.linspace(-0.9, 0.9, 37)[:, None]), -np.sqrt(1 - x * x)[None]])
+    arcs = -np.sqrt((1 - ((x - _ARCS[0]) / _ARCS[1]) ** 2).clip(0))
+    bends = np.concatenate([np.abs(x - _CORNERS), arcs])
     line = np.linalg.qr(np.stack([np.ones_like(x), x], axis=1))[0]
     bends, rest = bends - bends @ line @ line.T, y - y @ line @ line.T
     errors = (rest @ rest - (bends @ rest).clip(0) ** 2 / (bends * bends).sum(1).clip(1e-9)) / len(x)
-    return errors[:-1].min(), errors[-1]
+    return errors[: len(_CORNERS)].min(), errors[len(_CORNERS) :].min()

@@ -1,9 +1,11 @@
 """Mistakes in a spec's wording. Those that take the clip to see are in `entities/review.py`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from ..errors import InputError
+from ..progress import Progress
 from .spec import Spec
 from .styles import Style, misspelt_style
 
@@ -54,3 +56,13 @@ def lint_wording(spec: Spec, style: str, styles: Mapping[str, Style]) -> Iterato
     if meant := misspelt_style(style, styles):
         message = f'"{style}" is no preset, so it is used as a phrase. Did you mean "{meant}"?'
         yield Finding("style", "style", message, certain=False)
+
+
+def report(findings: Iterable[Finding], strict: bool, progress: Progress, name: str) -> None:
+    """As warnings, or with `strict` as one error. `name` is the spec's."""
+    errors: list[str] = []
+    for finding in findings:
+        text = f"{name}: {finding}" if finding.field else str(finding)
+        (errors.append if strict and finding.certain else progress.warn)(text)
+    if errors:
+        raise InputError("\n".join([*errors, "Mend the spec, or switch strict off to go on with warnings."]))

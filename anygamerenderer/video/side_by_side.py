@@ -1,16 +1,25 @@
-"""A blockout and its render in one video."""
+"""Two clips in one video."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from .blockout import Blockout
-from .canvas import Size
+from .canvas import Frame, Size
+from .sound import Sound
 from .write import write_video
 
 
-def write_side_by_side(left: Blockout, right: Blockout, path: Path) -> None:
-    """Both must have the same height and number of frames."""
-    with write_video(path, Size(left.size.width + right.size.width, left.size.height)) as writer:
+def write_side_by_side(
+    left: Blockout,
+    right: Blockout,
+    path: Path,
+    sound: Sound | None = None,
+    watch: Callable[[Frame, Frame], None] = lambda *_: None,
+) -> None:
+    """Both must have the same height and number of frames. `watch` is given each pair."""
+    with write_video(path, Size(left.size.width + right.size.width, left.size.height), sound) as writer:
         for pair in zip(left.frames(), right.frames(), strict=True):
             writer.add_frame(np.concatenate(pair, axis=1))
+            watch(*pair)

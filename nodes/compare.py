@@ -1,0 +1,73 @@
+"""Two clips in step."""
+
+import json
+import math
+from dataclasses import replace
+from typing import Any
+
+from comfy_api.latest import InputImpl, io
+
+from ..anygamerenderer.entities.comparison import compare
+from ..anygamerenderer.video.blockout import Blockout
+from ..anygamerenderer.video.canvas import Size
+from .inputs import CATEGORY
+from .progress import NodeProgress
+from .videos import BlockoutVideo, plan_video, temp_video
+
+_MAX_SIDE = 2048  # two of them are as wide as browsers can be relied on to play
+
+
+def _as_it_is(video: Any) -> Blockout:
+    """At its own size, where a blockout would be put on the model's canvas."""
+    if isinstance(video, BlockoutVideo):
+        return video.blockout
+    clip = plan_video(video)
+    height = clip.source.size.height
+    shrink = min(1, _MAX_SIDE / max(height, height * clip.source.aspect))
+    sides = (max(8, 2 * round(side * shrink / 2)) for side in (height * clip.source.aspect, height))
+    return replace(clip, size=Size(*sides))
+
+
+class AGRCompare(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="AGRCompare",
+            display_name="Compare (AGR)",
+            category=CATEGORY,
+            description="Plays two clips in step, with a wipe or side by side, and measures how alike they are.",
+            inputs=[
+                io.Video.Input("first", tooltip="Shown on the left: the blockout, or a take. It sets the size."),
+                io.Video.Input("second", tooltip="Shown on the right: the render, or another take."),
+                io.Video.Input(
+                    "blockout",
+                    optional=True,
+                    tooltip="Where the proxies are, for two takes. Not needed where one of the clips is the blockout.",
+                ),
+            ],
+            outputs=[
+                io.Video.Output(display_name="side_by_side", tooltip="Both clips in one, with the second's sound."),
+                io.Float.Output(display_name="psnr", tooltip="Decibels, over all pixels. Identical clips get 100."),
+                io.Float.Output(display_name="ssim", tooltip="Up to 1, over all pixels."),
+                io.Float.Output(display_name="proxy_psnr", tooltip="On the proxies alone. NaN where there are none."),
+                io.Float.Output(display_name="proxy_ssim", tooltip="On the proxies alone. NaN where there are none."),
+                io.String.Output(display_name="report", tooltip="JSON: the size, the frames and the four figures."),
+            ],
+            hidden=[io.Hidden.unique_id],
+            is_output_node=True,
+        )
+
+    @classmethod
+    def execute(cls, first: Any, second: Any, blockout: Any = None) -> io.NodeOutput:
+        guide = blockout or next((video for video in (first, second) if isinstance(video, BlockoutVideo)), None)
+        path = temp_video("compare")
+        with NodeProgress(cls.hidden.unique_id) as progress:
+            result = compare(_as_it_is(first), _as_it_is(second), guide and _as_it_is(guide), path, progress)
+        figures = result.psnr, result.ssim, result.proxy_psnr, result.proxy_ssim
+        file = {"filename": path.name, "subfolder": path.parent.name, "type": "temp"}
+        return io.NodeOutput(
+            InputImpl.VideoFromFile(str(path)),
+            *(math.nan if figure is None else figure for figure in figures),
+            json.dumps(result.as_json()),
+            ui={**progress.ui, "agr_compare": [{"file": file, **result.as_json()}]},
+        )

@@ -1,0 +1,80 @@
+"""The inspector."""
+
+import json
+from typing import Any
+
+import numpy as np
+import torch
+from comfy_api.latest import io, ui
+
+from ..anygamerenderer.entities import summary
+from ..anygamerenderer.entities.inspection import inspect_blockout
+from ..anygamerenderer.entities.proxies import Proxies
+from ..anygamerenderer.entities.sheet import contact_sheet
+from ..anygamerenderer.geometry import MAX_FRAMES, TRAINED_FRAMES
+from ..anygamerenderer.video.proxy_map import COLOURS
+from . import inputs
+from .inspections import keep, token_of
+from .progress import NodeProgress
+from .videos import as_blockout
+
+
+class AGRInspect(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="AGRInspect",
+            display_name="Inspect Blockout (AGR)",
+            category=inputs.CATEGORY,
+            description="Finds a blockout's proxy colours, how many of each and when, and drafts its spec.",
+            inputs=[
+                inputs.blockout(),
+                io.Combo.Input(
+                    "mask_color", options=["all", *COLOURS], optional=True, tooltip="Whose pixels the masks show."
+                ),
+                io.Int.Input(
+                    "mask_frames",
+                    default=TRAINED_FRAMES,
+                    min=1,
+                    max=10 * MAX_FRAMES,
+                    optional=True,
+                    tooltip="Masks are made for up to this many frames. Each takes 4 MB at 1344x768.",
+                ),
+            ],
+            outputs=[
+                io.Image.Output(display_name="sheet", tooltip="Labelled frames, and a timeline for each colour."),
+                io.Mask.Output(display_name="masks", tooltip="For each frame, 1 on the proxies."),
+                io.String.Output(display_name="spec", tooltip="A draft, whose phrases are left to fill."),
+                io.String.Output(display_name="report", tooltip="JSON: the colours, their counts and the shape."),
+            ],
+            hidden=[io.Hidden.unique_id],
+            is_output_node=True,
+        )
+
+    @classmethod
+    def execute(cls, blockout: Any, mask_color: str = "all", mask_frames: int = TRAINED_FRAMES) -> io.NodeOutput:
+        with NodeProgress(cls.hidden.unique_id) as progress:
+            clip = as_blockout(blockout, progress)
+            masks = np.zeros((min(mask_frames, clip.frame_count), clip.size.height, clip.size.width), np.float32)
+            unfilled = iter(masks)
+
+            def add_mask(proxies: Proxies) -> None:
+                if (mask := next(unfilled, None)) is not None:
+                    wanted = np.array([False, *(mask_color in ("all", blob.color) for blob in proxies.blobs)])
+                    mask[wanted[proxies.ids]] = 1
+
+            inspection = inspect_blockout(clip, progress, add_mask)
+            progress.note(summary.as_text(inspection))
+            if len(masks) < clip.frame_count:
+                progress.note(f"The masks are of the first {len(masks)} frames. Raise mask_frames for more.")
+            for notice in inspection.notices:
+                progress.warn(notice)
+        keep(token_of(blockout), inspection)
+        sheet = torch.from_numpy(np.array(contact_sheet(inspection)))[None] / 255
+        return io.NodeOutput(
+            sheet,
+            torch.from_numpy(masks),
+            json.dumps(inspection.draft(), indent=2),
+            json.dumps(summary.as_json(inspection, inspection.notices)),
+            ui={**ui.PreviewImage(sheet).as_dict(), **progress.ui, "agr_clip": [token_of(blockout)]},
+        )

@@ -1,0 +1,51 @@
+"""What the inspector found, kept so that a change of caption, or a key pressed in the editor, reads no clip again."""
+
+import threading
+import uuid
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import folder_paths
+
+from ..anygamerenderer.entities.inspection import Inspection, inspect_blockout
+from ..anygamerenderer.progress import Progress
+from .videos import as_blockout
+
+_MOST = 16
+_kept: OrderedDict[Hashable, Inspection] = OrderedDict()
+_lock = threading.Lock()  # the page's requests and the queue run in different threads
+_tokens: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+
+
+def style_file() -> Path:
+    """Where a ComfyUI user's own presets are."""
+    return Path(folder_paths.get_system_user_directory("anygamerenderer"), "styles.json")
+
+
+def recall(key: Hashable) -> Inspection | None:
+    with _lock:
+        if key in _kept:
+            _kept.move_to_end(key)
+        return _kept.get(key)
+
+
+def keep(key: Hashable, inspection: Inspection) -> None:
+    with _lock:
+        _kept[key] = replace(inspection, stills={})
+        while len(_kept) > _MOST:
+            _kept.popitem(last=False)
+
+
+def token_of(video: Any) -> str:
+    """The name by which the page asks for a video's inspection."""
+    return _tokens.setdefault(video, uuid.uuid4().hex)
+
+
+def inspect_video(video: Any, progress: Progress) -> Inspection:
+    inspection = recall(token_of(video)) or inspect_blockout(as_blockout(video, progress), progress)
+    keep(token_of(video), inspection)
+    return inspection
