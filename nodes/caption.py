@@ -41,7 +41,8 @@ class AGRCaption(io.ComfyNode):
                     "strict", default=False, optional=True, tooltip="Stop at a mistake in the spec, instead of warning."
                 ),
             ],
-            outputs=[io.String.Output(display_name="caption", tooltip="The six-section caption.")],
+            outputs=[io.String.Output(display_name="caption", tooltip="The six-section caption."),
+ io.String.Output(display_name="spec", tooltip="The spec as it was given, for Score (AGR)."),],
             hidden=[io.Hidden.unique_id],
         )
 
@@ -68,4 +69,4 @@ class AGRCaption(io.ComfyNode):
             styles = load_styles(style_file()) if style.strip() or parsed.style else {}
             inspection = None if blockout is None else inspect_video(blockout, progress)
             caption = review_caption(parsed, inspection, style, strict, progress, styles=styles)
-        return io.NodeOutput(caption, ui={**progress.ui, "agr_clip": [] if blockout is None else [token_of(blockout)]})
+        return io.NodeOutput(caption, spec, ui={**progress.ui, "agr_clip": [] if blockout is None else [token_of(blockout)]})

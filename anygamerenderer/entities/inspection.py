@@ -118,7 +118,7 @@ def inspect_blockout(
         census.add(proxies.blobs)
         watch(proxies)
         if index % math.ceil(count / _SHAPE_FRAMES) == 0:
-            votes += shape_votes(proxies)
+            votes += shape_votes(frame, proxies)
         if index in spread:
             stills[index] = frame, proxies
         for blob in proxies.blobs:

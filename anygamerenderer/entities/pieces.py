@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..video.canvas import Frame
 from ..video.proxy_map import COLOURS, hue_and_chroma, hue_difference
-from .backdrop import Backdrop
+from .backdrop import VIVID, Backdrop
 from .runs import Ints, Runs, components
 
 _SAME_HUE = 14  # degrees. Named hues are at least 26 apart
@@ -50,7 +50,7 @@ def find_pieces(frame: Frame, backdrop: Backdrop) -> tuple[Pieces, int]:
     hue, chroma = hue_and_chroma(patches.rgb)
     behind = (np.bincount(group, runs.label > len(COLOURS)) > 0) | (chroma < backdrop.limit(hue) + _ABOVE_BACKDROP)
     first, second = group[one[~alike]], group[other[~alike]]
-    kept = ~behind & ~_fringes(patches, np.r_[first, second], np.r_[second, first])
+    kept = ~behind & ~_fringes(patches, behind, first, second)
     backdrop_area = int(patches.area[behind].sum())
 
     # A hue on the border between two names breaks one proxy into patches of both.
@@ -60,12 +60,14 @@ def find_pieces(frame: Frame, backdrop: Backdrop) -> tuple[Pieces, int]:
         patches = Pieces.measure(frame, runs.relabelled(whole[group] + 1), contacts)
         apart = whole[first] != whole[second]
         first, second = whole[first[apart]], whole[second[apart]]
-        kept = (np.bincount(whole, behind) == 0) & ~_fringes(patches, np.r_[first, second], np.r_[second, first])
+        behind = np.bincount(whole, behind) > 0
+        kept = ~behind & ~_fringes(patches, behind, first, second)
     return patches.only(kept), backdrop_area
 
 
-def _fringes(patches: Pieces, own: Ints, neighbour: Ints) -> NDArray[np.bool_]:
+def _fringes(patches: Pieces, behind: NDArray[np.bool_], first: Ints, second: Ints) -> NDArray[np.bool_]:
     """A fringe is narrow, and its colour is a blend: of a neighbour's with grey, or of two neighbours'."""
+    own, neighbour = np.r_[first, second], np.r_[second, first]
     hue, chroma = hue_and_chroma(patches.rgb)
     turn = hue_difference(hue[neighbour], hue[own])
 
@@ -76,4 +78,5 @@ def _fringes(patches: Pieces, own: Ints, neighbour: Ints) -> NDArray[np.bool_]:
     faded = any_neighbour(chroma[neighbour] * np.cos(np.radians(turn)) > chroma[own])
     strong = chroma[neighbour] > 0.7 * chroma[own]
     between = any_neighbour(strong & (turn > 0) & (turn < 100)) & any_neighbour(strong & (turn < 0) & (turn > -100))
-    return narrow & (faded | between)
+    seam = any_neighbour(behind[neighbour] & (chroma[own] < np.minimum(VIVID, 1.5 * chroma[neighbour])))
+    return narrow & (faded | between | seam)

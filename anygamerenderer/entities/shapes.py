@@ -6,15 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..prompt.spec import Shape
+from ..video.canvas import Frame
 from .proxies import Proxies
 
 _MIN_SIDE = 14  # pixels
+_BLUR = 4  # pixels to each side of an outline over which compression may spread it
 _EXAMINED = 3  # blobs of a frame: the largest
 _CORNERS = np.linspace(-0.7, 0.7, 29)[:, None]
 _ARCS = np.array(np.meshgrid([-0.1, -0.05, 0, 0.05, 0.1], [0.9, 1, 1.15, 2])).reshape(2, -1, 1)  # centres and radii
 
 
-def shape_votes(proxies: Proxies) -> Counter[Shape]:
+def shape_votes(frame: Frame, proxies: Proxies) -> Counter[Shape]:
     """A larger proxy has more say. One that the picture's edge cuts has none."""
     votes: Counter[Shape] = Counter()
     width, height = proxies.size
@@ -22,16 +24,17 @@ def shape_votes(proxies: Proxies) -> Counter[Shape]:
         (blob.area, index)
         for index, blob in enumerate(proxies.blobs)
         for left, top, right, bottom in [blob.box]
-        if min(right - left, bottom - top) >= _MIN_SIDE and min(left, top, width - right, height - bottom) > 0
+        if min(right - left, bottom - top) >= _MIN_SIDE and min(left, top, width - right, height - bottom) >= _BLUR
     ]
     for _, index in sorted(whole, reverse=True)[:_EXAMINED]:
-        mask = proxies.mask(index)
-        if shape := _shape_of(mask, proxies.blobs[index].pieces > 1):
+        mask, (left, top, right, bottom) = proxies.mask(index), proxies.blobs[index].box
+        if shape := _shape_of(frame[top - _BLUR : bottom + _BLUR, left:right], mask, proxies.blobs[index].pieces > 1):
             votes[shape] += min(mask.shape)
     return votes
 
 
-def _shape_of(mask: NDArray[np.bool_], cut: bool) -> Shape | None:
+def _shape_of(pixels: Frame, mask: NDArray[np.bool_], cut: bool) -> Shape | None:
+    """`pixels` reach further up and down than `mask`, by _BLUR."""
     height, width = mask.shape
     spanned = [np.maximum.accumulate(side, axis) for axis in (0, 1) for side in (mask, np.flip(mask, axis))]
     outline = spanned[0] & spanned[1][::-1] & spanned[2] & spanned[3][:, ::-1]
@@ -42,8 +45,8 @@ def _shape_of(mask: NDArray[np.bool_], cut: bool) -> Shape | None:
     if _is_ellipse(mask):
         return "sphere"
     # A box's top and bottom are one or two straight edges. A cylinder's are arcs.
-    (corner, arc) = np.sum([_end_errors(end) for end in (mask, mask[::-1])], axis=0)
-    if abs(corner - arc) < 0.2 * max(corner, arc) + 0.02:
+    (corner, arc) = np.sum([_end_errors(pixels[::way], mask[::way]) for way in (1, -1)], axis=0)
+    if abs(corner - arc) < 0.2 * max(corner, arc) + 0.004:
         return None
     return "box" if corner < arc else "cylinder"
 
@@ -57,14 +60,19 @@ def _is_ellipse(mask: NDArray[np.bool_]) -> bool:
     return bool((radii > 4).mean() < 0.017)
 
 
-def _end_errors(mask: NDArray[np.bool_]) -> tuple[float, float]:
+def _end_errors(pixels: Frame, mask: NDArray[np.bool_]) -> tuple[float, float]:
     """The mean square distance of the top outline from the best pair of lines, and from the best arc."""
     columns = np.flatnonzero(mask[: max(2, min(mask.shape) // 3)].any(0))
     left, span = columns[0], columns[-1] + 1 - columns[0]
     columns = columns[(trim := max(2, span // 10)) : -trim]
     if len(columns) < 8:
         return 0, 0
-    x, y = 2 * (columns + 0.5 - left) / span - 1, mask[:, columns].argmax(0)
+    # The mask has the steps of subsampled colour. How much of each pixel is covered places the outline far better.
+    rough = mask[:, columns].argmax(0)
+    across = pixels[rough + np.arange(2 * _BLUR)[:, None], columns].astype(float)
+    contrast = across[-1] - across[0]
+    covered = ((across - across[0]) * contrast).sum((0, 2)) / (contrast * contrast).sum(1).clip(1)
+    x, y = 2 * (columns + 0.5 - left) / span - 1, rough - covered
     arcs = -np.sqrt((1 - ((x - _ARCS[0]) / _ARCS[1]) ** 2).clip(0))
     bends = np.concatenate([np.abs(x - _CORNERS), arcs])
     line = np.linalg.qr(np.stack([np.ones_like(x), x], axis=1))[0]

@@ -16,7 +16,7 @@ from .summary import headline
 
 RGB = tuple[int, int, int]
 
-_WIDTH, _MARGIN, _GAP, _LINE, _ROW, _LEGEND = 1600, 28, 12, 26, 50, 330
+_WIDTH, _MARGIN, _GAP, _LINE, _ROW, _LEGEND = 1600, 28, 12, 26, 50, 320
 _PAPER, _TRACK, _INK, _FAINT, _NOTICE = (24, 25, 28), (42, 44, 49), (236, 237, 240), (160, 164, 172), (240, 190, 90)
 _MOST_BOXES = 60
 
@@ -41,7 +41,7 @@ def contact_sheet(inspection: Inspection) -> Image.Image:
     for number, line in enumerate(notices):
         draw.text((_MARGIN, _MARGIN + 56 + _LINE * number), line, _NOTICE, _font(17))
 
-    known = {use.color for use in inspection.colours}
+    known: set[str] = {use.color for use in inspection.colours}
     for number, (index, (frame, proxies)) in enumerate(inspection.stills.items()):
         x, y = _MARGIN + number % columns * (width + _GAP), grid + number // columns * (height + _LINE + _GAP)
         sheet.paste(_labelled(frame, proxies, known, (width, height)), (x, y))
@@ -60,33 +60,30 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 
-def _labelled(frame: Frame, proxies: Proxies, known: set, size: tuple[int, int]) -> Image.Image:
-    """A box on each proxy, and each colour's name on its largest."""
+def _labelled(frame: Frame, proxies: Proxies, known: set[str], size: tuple[int, int]) -> Image.Image:
+    """A box on each proxy, and along the top each colour's name and count."""
     picture = Image.fromarray(frame).resize(size, Image.Resampling.LANCZOS)
     draw, scale = ImageDraw.Draw(picture), size[0] / proxies.size.width
     blobs = sorted((blob for blob in proxies.blobs if blob.color in known), key=lambda blob: blob.area)
-    boxes = [(blob.color, np.array(blob.box) * scale + (-3, -3, 2, 2)) for blob in blobs]
-    for _, box in boxes[-_MOST_BOXES:]:
-        draw.rectangle(box.tolist(), outline=_PAPER)
-    taken: list[tuple[float, float, float]] = []
-    for colour, (left, top, _, bottom) in dict(boxes).items():
-        number = sum(blob.color == colour for blob in blobs)
-        text = f"{colour} x{number}" if number > 1 else colour
-        length = draw.textlength(text, _font(13)) + 8
-        x = min(max(0, left), size[0] - length)
-        places = [y for y in (top - 17, bottom, top - 34, bottom + 17) if 0 <= y <= size[1] - 17] or [0]
-        free = [y for y in places if not any(abs(y - v) < 17 and u - length < x < end for u, v, end in taken)]
-        y = (free or places)[0]
-        taken.append((x, y, x + length))
-        draw.rectangle((x, y, x + length, y + 16), swatch(colour), _PAPER)
-        draw.text((x + 4, y), text, "white" if colour in ("red", "blue", "purple") else "black", _font(13))
+    for blob in blobs[-_MOST_BOXES:]:
+        draw.rectangle((np.array(blob.box) * scale + (-3, -3, 2, 2)).tolist(), outline=_PAPER)
+    x, y = 5.0, 5
+    for colour in HUES:
+        if number := sum(blob.color == colour for blob in blobs):
+            text = f"{number} {colour}"
+            length = draw.textlength(text, _font(14)) + 12
+            if x + length > size[0]:
+                x, y = 5, y + 23
+            draw.rectangle((x, y, x + length, y + 19), swatch(colour))
+            draw.text((x + 6, y + 1), text, "white" if colour in ("red", "blue", "purple") else "black", _font(14))
+            x += length + 5
     return picture
 
 
 def _draw_timeline(draw: ImageDraw.ImageDraw, use: ColourUse, top: int) -> None:
     """Its height is the number of proxies. A column that covers several frames shows their highest."""
     left, right, bottom = _MARGIN + _LEGEND, _WIDTH - _MARGIN, top + _ROW - _GAP
-    draw.rounded_rectangle((_MARGIN, top, _MARGIN + _ROW - _GAP, bottom), 6, swatch(use.color))
+    draw.rectangle((_MARGIN, top, _MARGIN + _ROW - _GAP, bottom), swatch(use.color))
     draw.text((_MARGIN + _ROW, top - 2), use.color + " (many)" * use.many, _INK, _font(18))
     draw.text((_MARGIN + _ROW, top + 21), str(use), _FAINT, _font(13))
     draw.rectangle((left, top, right - 1, bottom), _TRACK)

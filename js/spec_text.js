@@ -1,0 +1,92 @@
+// Between a spec's text and its fields. The server decides what is valid; this only makes sure that nothing is lost.
+
+export const UNFILLED = "TODO: ";
+
+const TOKEN = /"(?:[^"\\]|\\.)*"|[^\s"{}[\]:,]+|\S/g;
+const PHRASES = ["shape", "setting", "sound", "style", "color", "desc", "motion", "kind", "detect"];
+
+/** @param {string} text @returns {Fields} Throws where a form could not hold all of the text. */
+export function parseSpec(text) {
+  const tokens = text.replace(/^\s*```[^\n{]*|```\s*$/g, "").match(TOKEN) ?? ["{", "}"];
+  const kept = tokens.filter((token, index) => token !== "," || !["]", "}"].includes(tokens[index + 1]));
+  let spec;
+  try {
+    spec = JSON.parse(kept.join(" "));
+  } catch {
+    throw new Error("This is not valid JSON.");
+  }
+  const changed = (/** @type {string} */ token) =>
+    /^-?\d/.test(token) && /\d{16}|e\+?\d{3}/i.test(token.replace(".", ""));
+  if (JSON.stringify(spec).match(TOKEN)?.length !== kept.length || kept.some(changed)) {
+    throw new Error("This JSON has a repeated key or a very long number, which the form would lose.");
+  }
+  if (!fits(spec) || !Array.isArray(subjectsOf(spec)) || !subjectsOf(spec).every(fits)) {
+    throw new Error("This JSON is not laid out as a spec.");
+  }
+  return spec;
+}
+
+/** @param {any} part */
+function fits(part) {
+  return part?.constructor === Object && PHRASES.every((name) => typeof (get(part, name) ?? "") === "string");
+}
+
+/** @param {Fields} spec */
+export function specText(spec) {
+  return JSON.stringify(spec, null, 2);
+}
+
+/** The key as the user spelled it. @param {Fields} part @param {string} name */
+function keyOf(part, name) {
+  return Object.keys(part).find((key) => key.trim().toLowerCase().replace("colour", "color") === name) ?? name;
+}
+
+/** @param {Fields} part @param {string} name */
+export function get(part, name) {
+  return part[keyOf(part, name)];
+}
+
+/** `undefined` removes it. @param {Fields} part @param {string} name @param {unknown} value */
+export function set(part, name, value) {
+  if (value === undefined) delete part[keyOf(part, name)];
+  else part[keyOf(part, name)] = value;
+}
+
+/** @param {Fields} spec @returns {Fields[]} */
+export function subjectsOf(spec) {
+  return get(spec, "subjects") ?? [];
+}
+
+/** @param {Fields} part @param {string} name @returns {string} "Yellow Green" as "yellow-green" */
+export function nameIn(part, name) {
+  return (get(part, name) ?? "")
+    .trim()
+    .toLowerCase()
+    .replace(/[\s_]+/g, "-");
+}
+
+/** @param {unknown} value @param {boolean} otherwise */
+export function isOn(value, otherwise) {
+  return value == null || value === "" ? otherwise : /^(true|t|yes|y|on|1)$/i.test(String(value));
+}
+
+/**
+ * Brings the colours, `many` and the shape into line with the clip. No phrase or subject is removed.
+ * @param {Fields} spec @param {Inspection} inspection
+ */
+export function fillFrom(spec, { spec: draft, shape }) {
+  const subjects = [...subjectsOf(spec)];
+  /** @param {Fields[]} list @param {string} color */
+  const inColour = (list, color) => list.filter((subject) => nameIn(subject, "color") === color);
+  for (const color of new Set(subjectsOf(draft).map((subject) => subject.color))) {
+    const [own, found] = [inColour(subjects, color), inColour(draft.subjects, color)];
+    const weapon = own.some((subject) => nameIn(subject, "kind") === "weapon");
+    if (!own.length) subjects.push(...found);
+    else if (own.length < found.length) subjects.push(found[weapon ? 1 : 0]);
+    if (own.length === 1 && !(weapon && found.length > 1)) set(own[0], "many", found.at(-1)?.many);
+  }
+  if (shape || !get(spec, "shape")) set(spec, "shape", draft.shape);
+  if (!get(spec, "setting")) set(spec, "setting", draft.setting);
+  set(spec, "subjects", subjects);
+  return spec;
+}
