@@ -2,21 +2,22 @@
 // pictures or a codec that the browser lacks shows too.
 
 import { box, element, messageOf } from "./dom.js";
-import { addPanel, ask, clipOf, watch } from "./host.js";
+import { addPanel, ask, clipOf, hideRunText, watch } from "./host.js";
 
-const HEIGHT = 140;
+const HEIGHT = 130;
 
 /** @param {GraphNode} node */
 export function addBlockoutPreview(node) {
   const root = element("div", { className: "agr-preview", role: "status", ariaLabel: "What the model will see" });
   addPanel(node, "plan", root, HEIGHT, { getMaxHeight: () => HEIGHT + 16 });
+  hideRunText(node, () => clipOf(node) instanceof Object);
   let latest = 0;
 
   async function update() {
     const [turn, clip] = [++latest, clipOf(node)];
     const waiting = [box("agr-hint", "An input comes from another node, so the result is known once it runs.")];
     const content =
-      clip && typeof clip === "object"
+      clip instanceof Object
         ? await ask("plan", { clip }).then(describe, (error) => [box("agr-error", messageOf(error))])
         : waiting;
     if (turn === latest) root.replaceChildren(...content);

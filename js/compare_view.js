@@ -1,7 +1,7 @@
 // Compare's player. Both clips are halves of one video, so they cannot drift apart.
 
 import { box, button, element, press } from "./dom.js";
-import { addPanel, fileUrl, lastOutput, onExecuted, watch } from "./host.js";
+import { addPanel, fileUrl, hideRunText, lastOutput, onExecuted, watch } from "./host.js";
 
 const FPS = 24;
 const KEYS = "Space plays. Left and right step a frame. Home and End go to the ends. Up and down move the wipe.";
@@ -45,11 +45,12 @@ export class CompareView {
     this.listen();
     this.setMode(true);
     this.setReady(false);
-    onExecuted(node, (output) => this.open(output?.agr_compare?.[0]));
+    hideRunText(node, () => true);
+    onExecuted(node, (output) => this.open(output));
     watch(
       node,
       () => lastOutput(node)?.agr_compare,
-      () => this.open(lastOutput(node)?.agr_compare?.[0]),
+      () => this.open(lastOutput(node)),
     );
   }
 
@@ -87,8 +88,9 @@ export class CompareView {
     };
   }
 
-  /** @param {Comparison | undefined} result */
-  open(result) {
+  /** @param {{ agr_compare?: Comparison[], text: string[] } | undefined} output */
+  open(output) {
+    const result = output?.agr_compare?.[0];
     if (!result || result.file.filename === this.result?.file.filename) return;
     this.result = result;
     this.frame = 0;
@@ -102,6 +104,7 @@ export class CompareView {
     this.scores.replaceChildren(
       figures("Overall", result.psnr, result.ssim),
       figures("On the proxies", result.proxy_psnr, result.proxy_ssim),
+      ...output.text.filter((line) => line.startsWith("Warning:")).map((line) => box("agr-warning", line)),
     );
   }
 

@@ -5,6 +5,7 @@ import { app } from "../../scripts/app.js";
 import { box } from "./dom.js";
 
 const WATCH_MS = 300;
+const RUN_TEXT = "$$node-text-preview";
 const RECORDING_INPUTS = ["file", "start", "duration", "size", "fit", "fps"];
 
 /** @type {WeakMap<GraphNode, () => void>} */
@@ -80,6 +81,22 @@ export function onExecuted(node, listener) {
   node.onExecuted = (output) => {
     earlier?.call(node, output);
     listener(output);
+  };
+}
+
+/**
+ * The page shows a run's messages in a widget that takes half of the node, and keeps them after the cause is mended.
+ * @param {GraphNode} node @param {() => boolean} shownAlready whether our own panel says the same
+ */
+export function hideRunText(node, shownAlready) {
+  const add = node.addCustomWidget;
+  node.addCustomWidget = (widget) => {
+    if (widget.name === RUN_TEXT) {
+      for (const owner of [widget, widget.options]) {
+        Object.defineProperty(owner, "hidden", { get: shownAlready, set() {}, configurable: true, enumerable: true });
+      }
+    }
+    return add.call(node, widget);
   };
 }
 

@@ -1,7 +1,7 @@
 // The widget of Caption's `spec`. Its value is the JSON text, which changes only when the user edits it.
 
 import { box, button, element, messageOf, press } from "./dom.js";
-import { addPanel, ask, blockoutSource, clipOf, recordChange, valueOf, watch } from "./host.js";
+import { addPanel, ask, blockoutSource, clipOf, hideRunText, recordChange, valueOf, watch } from "./host.js";
 import { SpecForm } from "./spec_form.js";
 import { SpecReview } from "./spec_review.js";
 import { fillFrom, parseSpec, specText } from "./spec_text.js";
@@ -48,10 +48,13 @@ export class SpecEditor {
     );
     this.root = box("agr-editor", tools, this.notice, this.body, this.review.root);
     this.widget = addPanel(node, name, this.root, 240, {
+      getMinHeight: () => (this.root.hidden ? 24 : 256),
+      getMaxHeight: () => (this.root.hidden ? 24 : undefined),
       getValue: () => this.text,
       setValue: (/** @type {unknown} */ value) => this.load(typeof value === "string" ? value : JSON.stringify(value)),
     });
     this.draw();
+    hideRunText(node, () => !this.isLinked() && valueOf(node, "style") !== undefined);
     watch(
       node,
       () => [this.isLinked(), valueOf(node, "style"), !blockoutSource(node), clipOf(blockoutSource(node))],

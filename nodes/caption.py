@@ -34,15 +34,17 @@ class AGRCaption(io.ComfyNode):
                 io.String.Input(
                     "style",
                     default="",
-                    tooltip="A preset's name, such as ink-wash, or a phrase. It replaces the spec's style. Empty keeps that.",
+                    tooltip="A preset's name, such as ink-wash, or a phrase. Empty keeps the spec's style.",
                 ),
                 io.Video.Input("blockout", optional=True, tooltip="Connect it to have the spec checked against it."),
                 io.Boolean.Input(
                     "strict", default=False, optional=True, tooltip="Stop at a mistake in the spec, instead of warning."
                 ),
             ],
-            outputs=[io.String.Output(display_name="caption", tooltip="The six-section caption."),
- io.String.Output(display_name="spec", tooltip="The spec as it was given, for Score (AGR)."),],
+            outputs=[
+                io.String.Output(display_name="caption", tooltip="The six-section caption."),
+                io.String.Output(display_name="spec", tooltip="The spec as it was given, for Score (AGR)."),
+            ],
             hidden=[io.Hidden.unique_id],
         )
 
@@ -69,4 +71,8 @@ class AGRCaption(io.ComfyNode):
             styles = load_styles(style_file()) if style.strip() or parsed.style else {}
             inspection = None if blockout is None else inspect_video(blockout, progress)
             caption = review_caption(parsed, inspection, style, strict, progress, styles=styles)
-        return io.NodeOutput(caption, spec, ui={**progress.ui, "agr_clip": [] if blockout is None else [token_of(blockout)]})
+            if inspection:
+                progress.note("Checked against the blockout.")
+        return io.NodeOutput(
+            caption, spec, ui={**progress.ui, "agr_clip": [] if blockout is None else [token_of(blockout)]}
+        )

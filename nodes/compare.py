@@ -63,6 +63,7 @@ class AGRCompare(io.ComfyNode):
         path = temp_video("compare")
         with NodeProgress(cls.hidden.unique_id) as progress:
             result = compare(_as_it_is(first), _as_it_is(second), guide and _as_it_is(guide), path, progress)
+            progress.note(str(result))
         figures = result.psnr, result.ssim, result.proxy_psnr, result.proxy_ssim
         file = {"filename": path.name, "subfolder": path.parent.name, "type": "temp"}
         return io.NodeOutput(

@@ -3,6 +3,7 @@
 interface Widget {
   name: string;
   value: any;
+  options: object;
   serialize?: boolean;
 }
 
@@ -16,6 +17,7 @@ interface GraphNode {
   onExecuted?: (output: any) => void;
   getInputNode(slot: number): GraphNode | null;
   addDOMWidget(name: string, type: string, element: HTMLElement, options: object): Widget;
+  addCustomWidget(widget: Widget): Widget;
   setSize(size: [number, number]): void;
 }
 

@@ -28,6 +28,12 @@ class Comparison:
     proxy_psnr: float | None
     proxy_ssim: float | None
 
+    def __str__(self) -> str:
+        parts = ("Overall", self.psnr, self.ssim), ("On the proxies", self.proxy_psnr, self.proxy_ssim)
+        return "\n".join(
+            f"{where}: PSNR {psnr:.1f} dB, SSIM {ssim:.3f}" for where, psnr, ssim in parts if ssim is not None
+        )
+
     def as_json(self) -> dict[str, Any]:
         return {"version": COMPARISON_VERSION, **asdict(self)}
 

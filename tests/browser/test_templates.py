@@ -1,107 +1,116 @@
-"""The drag-and-drop workflows, in a real browser."""
+"""The drag-and-drop workflows, and the whole job as a new user does it, in a real browser."""
 
-import base64
 import json
 
 import av
+import numpy as np
 import pytest
-from clips import describe, expected_description, numbered, numbered_clip
-from comfy_server import REPOSITORY, api_workflow
-from page import find_chromium, open_page
-from PIL import Image
+from clips import describe, expected_description, write_clip
+from comfy_server import PACK_NAME, REPOSITORY, api_workflow
+from page import (
+    drop,
+    open_page,
+    queued_graph,
+    run,
+    set_widget,
+    use_setting,
+    wait_for_workflow,
+    wait_until_ready,
+    widget,
+)
+from playwright.sync_api import expect
 
 WORKFLOWS = sorted((REPOSITORY / "workflows").glob("*.json"))
-
-DROP = """async ([name, data]) => {
-  const dataTransfer = new DataTransfer();
-  const bytes = Uint8Array.from(atob(data), (c) => c.charCodeAt(0));
-  dataTransfer.items.add(new File([bytes], name, {type: "application/json"}));
-  app.canvasEl.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
-}"""
-WIDGET = (
-    "app.graph.nodes.find((node) => node.type === 'AGRLoadBlockout').widgets.find((widget) => widget.name === '{}')"
-)
+MARKUP = "<img src=x onerror=window.ran=1> {a|b} // <script>window.ran=1</script>"
 
 
 @pytest.fixture(scope="module")
 def page(comfy):
-    if find_chromium() is None:
-        pytest.skip("no Chromium was found: install it, or set CHROMIUM_PATH")
-    (folder := comfy.input / "frames").mkdir()
-    for number in range(10):
-        Image.fromarray(numbered(number)).save(folder / f"{number}.png")
     with open_page(comfy) as page:
         yield page
 
 
-def drop(page, path):
-    page.evaluate(DROP, [path.name, base64.b64encode(path.read_bytes()).decode()])
-    page.wait_for_function(
-        "name => app.extensionManager.workflow.activeWorkflow.filename.startsWith(name)", arg=path.stem
-    )
-    page.wait_for_function(
-        "!app.extensionManager.spinner && app.graph.nodes.some((node) => node.type === 'AGRLoadBlockout')"
-    )
-
-
-def run(page, comfy):
-    """Press Run's shortcut, and return the file that the page then plays."""
-    page.evaluate(f"{WIDGET.format('size')}.value = '64x64'")
-    page.evaluate("""() => {
-      window.outcome = null;
-      app.api.addEventListener("executed", ({detail}) => { window.outcome ??= detail.output.images?.[0]; });
-      app.api.addEventListener("execution_error", ({detail}) => { window.outcome = detail; });
-    }""")
-    page.keyboard.press("Control+Enter")
-    saved = page.wait_for_function("window.outcome").json_value()
-    assert "filename" in saved, saved
-    page.wait_for_selector(f"video[src*='{saved['filename']}']", state="attached")
-    return comfy.base / "output" / saved["subfolder"] / saved["filename"]
-
-
 @pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
-def test_each_workflow_loads_whole_equals_its_api_twin_and_runs(page, comfy, path):
+def test_each_workflow_loads_whole_and_equals_its_api_twin(page, path):
+    """tests/comfy runs the twins."""
     drop(page, path)
-    assert (
-        page.evaluate(
-            "app.graph.nodes.filter((n) => !(n.type in LiteGraph.registered_node_types) || n.has_errors).length"
-        )
-        == 0
-    )
-    assert page.evaluate("app.graph.groups.length") == 5
-    exported = page.evaluate("async () => (await app.graphToPrompt()).output")
-    for node in exported.values():
-        node["inputs"].pop("video-preview", None)  # the page's player
-    assert exported == api_workflow(path.stem)
-    assert describe(run(page, comfy)) == expected_description(124, (64, 64))
-    seeds = "app.graph.nodes.flatMap((n) => n.widgets ?? []).filter((w) => w.name.endsWith('seed')).map((w) => w.value)"
-    assert page.evaluate(seeds) == [42]
+    faulty = "app.graph.nodes.filter((n) => !(n.type in LiteGraph.registered_node_types) || n.has_errors).length"
+    assert page.evaluate(faulty) == 0
+    assert queued_graph(page) == api_workflow(path.stem)
+    controls = "app.graph.nodes.flatMap((n) => n.widgets ?? []).filter((w) => w.name === 'control_after_generate')"
+    assert set(page.evaluate(f"{controls}.map((w) => w.value)")) == {"fixed"}
+    assert page.errors == []
 
 
-def test_a_recording_can_be_uploaded_and_rendered(page, comfy, tmp_path):
-    drop(page, WORKFLOWS[0])
+def recording():
+    """One second at 60 fps: a purple proxy and two green ones."""
+    for index in range(60):
+        frame = np.full((64, 96, 3), 190, np.uint8)
+        frame[30:56, 6 + index // 6 : 20 + index // 6] = 130, 30, 235
+        frame[6:18, 50:60] = frame[36:56, 76:90] = 30, 235, 30
+        yield frame
+
+
+@pytest.mark.parametrize("new_renderer", [False, True], ids=["classic", "nodes-2.0"])
+def test_a_new_user_does_the_whole_job(page, comfy, tmp_path, new_renderer):
+    name, template = f"my take é {int(new_renderer)}", ("render_24gb", "render_bf16")[new_renderer]
+    use_setting(page, "Comfy.VueNodes.Enabled", new_renderer)
+    page.get_by_role("button", name="Templates").first.click()
+    page.get_by_role("dialog").get_by_text(PACK_NAME).first.click()
+    page.get_by_test_id(f"template-workflow-{template}").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    wait_for_workflow(page, template)
+    expect(page.locator(".lg-node")).to_have_count(11 * new_renderer)
+    checks = page.get_by_role("status", name="Checks")
+
     with page.expect_file_chooser() as chooser:
-        page.evaluate(f"{WIDGET.format('upload')}.callback()")
-    chooser.value.set_files(numbered_clip(tmp_path / "my take é.mp4", 60, 60))
-    page.wait_for_function(f"{WIDGET.format('file')}.value === 'my take é.mp4'")
-    assert describe(run(page, comfy)) == expected_description(24, (64, 64))
+        page.evaluate(f"{widget('AGRLoadBlockout', 'upload')}.callback()")
+    chooser.value.set_files(write_clip(tmp_path / f"{name}.mp4", recording(), 60))
+    page.wait_for_function(f"{widget('AGRLoadBlockout', 'file')}.value === '{name}.mp4'")
+    set_widget(page, "AGRLoadBlockout", "size", "96x64")
+    set_widget(page, "AGRSampler", "steps", 1)
+    expect(page.get_by_text("Becomes 96x64, 24 frames (1.00 s at 24 fps). One window.")).to_be_visible()
+    expect(checks).to_contain_text("the clip has no red proxy")
 
+    page.get_by_role("button", name="Fill from the clip").click()
+    expect(page.get_by_text("Found green (many), purple.")).to_be_visible()
+    expect(checks).to_contain_text("Subject 2's description is still the draft's placeholder")
+    page.keyboard.type("a moor")  # the first phrase to fill has the keyboard
+    page.get_by_label("Subject 1 description").fill("a tractor")
+    page.get_by_label("Subject 2 description").fill(f"a fox {MARKUP}")
+    page.get_by_label("Style", exact=True).select_option("ink-wash")
+    page.get_by_label("Subject 1 many").uncheck()
+    expect(checks).to_contain_text("up to 2 green proxies at once")
+    page.keyboard.press("Space")
+    expect(checks).to_have_text("The spec fits the clip.")
+    page.locator(".agr-review summary").click()
+    caption = page.locator(".agr-review pre").text_content()
+    assert f"<Subject 2> is a fox {MARKUP}, drawn in" in caption and "setting is a moor, brushed" in caption
 
-def test_a_folder_of_pictures_can_be_chosen(page, comfy):
-    drop(page, WORKFLOWS[1])
-    assert "frames/" in page.evaluate(f"{WIDGET.format('file')}.options.values")
-    page.evaluate(f"((file) => file.callback((file.value = 'frames/')))({WIDGET.format('file')})")
-    assert describe(run(page, comfy)) == expected_description(10, (64, 64))
+    (saved,) = run(page)["images"]
+    video = comfy.base / "output" / saved["subfolder"] / saved["filename"]
+    assert describe(video) == expected_description(24, (96, 64))
+    with av.open(str(video)) as container:
+        assert json.loads(container.metadata["anygamerenderer"])["caption"] == caption
+    expect(page.locator(".agr-scores")).to_contain_text("On the proxies PSNR")
+    page.get_by_role("button", name="Next frame").click()
+    expect(page.locator(".agr-counter")).to_have_text("1 / 23")
 
-
-@pytest.mark.parametrize("new_renderer", [False, True])
-def test_markup_in_a_spec_stays_text_in_both_node_renderers(page, comfy, new_renderer):
-    page.evaluate("on => app.extensionManager.setting.set('Comfy.VueNodes.Enabled', on)", new_renderer)
-    drop(page, WORKFLOWS[new_renderer])
-    markup = f"<img src={new_renderer} onerror=window.ran=1> {{a|b}} // <script>window.ran=1</script>"
-    spec = json.dumps({"shape": "box", "setting": markup, "subjects": [], markup: 1})
-    page.evaluate("spec => { app.graph.nodes.find((n) => n.type === 'AGRCaption').widgets[0].value = spec; }", spec)
-    with av.open(str(run(page, comfy))) as container:
-        assert f"setting is {markup}." in json.loads(container.metadata["anygamerenderer"])["caption"]
-    page.get_by_text(f'unknown key "{markup}"').wait_for(state="attached")
+    before = queued_graph(page)
+    page.keyboard.press("Control+s")
+    page.get_by_role("dialog").get_by_role("textbox").fill(name)
+    page.keyboard.press("Enter")
+    wait_for_workflow(page, name)
     assert page.evaluate("window.ran") is None
+    page.evaluate("localStorage.clear(); sessionStorage.clear()")  # so that what opens is the file, and no draft
+    page.reload()
+    wait_until_ready(page)
+    page.get_by_role("button", name="Workflows").first.click()
+    page.locator(".comfyui-workflows-browse").get_by_text(name).click()
+    wait_for_workflow(page, name)
+    page.get_by_role("button", name="Workflows").first.click()
+    expect(page.get_by_label("Subject 2 description")).to_have_value(f"a fox {MARKUP}")
+    expect(page.get_by_label("Style", exact=True)).to_have_value("ink-wash")
+    assert queued_graph(page) == before
+    assert page.evaluate("window.ran") is None
+    assert page.errors == []

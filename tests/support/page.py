@@ -1,12 +1,24 @@
 """ComfyUI's page in a real browser."""
 
+import base64
 import os
 import shutil
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+import pytest
+from playwright.sync_api import expect, sync_playwright
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# Drawing without a GPU is most of what these tests cost.
+_SETTINGS = {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False, "LiteGraph.Canvas.MaximumFps": 10}
+_TIMEOUT = 45_000
+
+_DROP = """async ([name, data]) => {
+  const dataTransfer = new DataTransfer();
+  const bytes = Uint8Array.from(atob(data), (c) => c.charCodeAt(0));
+  dataTransfer.items.add(new File([bytes], name, {type: "application/json"}));
+  app.canvasEl.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
+}"""
 
 
 def find_chromium():
@@ -16,17 +28,81 @@ def find_chromium():
 
 @contextmanager
 def open_page(server):
-    """Nothing but the server can be reached from it."""
-    server.request("/api/settings", {"Comfy.TutorialCompleted": True})
+    """Nothing but the server can be reached from it. `page.errors` gathers the errors that our scripts cause."""
+    if find_chromium() is None:
+        pytest.skip("no Chromium was found: install it, or set CHROMIUM_PATH")
+    server.request("/api/settings", {**_SETTINGS, "Comfy.VueNodes.Enabled": False, "Comfy.ColorPalette": "dark"})
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=find_chromium(),
-            args=[*_OFFLINE, "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+            args=[*_OFFLINE, "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
-        page = browser.new_page(viewport={"width": 1920, "height": 1080})
-        page.set_default_timeout(60_000)
+        page = browser.new_page(viewport={"width": 1920, "height": 1080}, reduced_motion="reduce")
+        page.set_default_timeout(_TIMEOUT)
+        expect.set_options(timeout=_TIMEOUT)
+        page.errors = []
+
+        def note(text):
+            if "anygamerenderer" in text.lower():
+                page.errors.append(text)
+
+        page.on("pageerror", lambda error: note(f"{error.stack}"))
+        page.on("console", lambda line: line.type == "error" and note(f"{line.text} {line.location}"))
+        page.on("dialog", lambda dialog: dialog.accept())
         page.goto(server.url)
-        page.wait_for_function("window.app?.vueAppReady && window.app.extensionManager?.workflow?.activeWorkflow")
-        page.wait_for_function("!app.extensionManager.spinner")
+        wait_until_ready(page)
         yield page
         browser.close()
+
+
+def wait_until_ready(page):
+    page.wait_for_function("window.app?.vueAppReady && window.app.extensionManager?.workflow?.activeWorkflow")
+    page.wait_for_function("!app.extensionManager.spinner")
+
+
+def wait_for_workflow(page, name):
+    page.wait_for_function(
+        "name => app.extensionManager.workflow.activeWorkflow?.filename.startsWith(name)"
+        " && !app.extensionManager.spinner && app.graph.nodes.length",
+        arg=name,
+    )
+
+
+def drop(page, path):
+    page.evaluate(_DROP, [path.name, base64.b64encode(path.read_bytes()).decode()])
+    wait_for_workflow(page, path.stem)
+
+
+def use_setting(page, name, value):
+    page.evaluate("([name, value]) => app.extensionManager.setting.set(name, value)", [name, value])
+
+
+def widget(kind, name):
+    """JavaScript for a widget of the one node of that class."""
+    return f"app.graph.nodes.find((n) => n.type === '{kind}').widgets.find((w) => w.name === '{name}')"
+
+
+def set_widget(page, kind, name, value):
+    page.evaluate(f"value => {{ const w = {widget(kind, name)}; w.value = value; w.callback?.(value); }}", value)
+
+
+def queued_graph(page):
+    """What Run would send."""
+    graph = page.evaluate("async () => (await app.graphToPrompt()).output")
+    for node in graph.values():
+        node["inputs"].pop("video-preview", None)  # the page's player
+    return graph
+
+
+def run(page):
+    """Press Run's shortcut, and return what the nodes showed, by key."""
+    page.evaluate("""() => {
+      window.shown = {}; window.outcome = null;
+      app.api.addEventListener("executed", ({detail}) => Object.assign(window.shown, detail.output));
+      for (const kind of ["execution_success", "execution_error"])
+        app.api.addEventListener(kind, ({detail}) => { window.outcome = detail; });
+    }""")
+    page.keyboard.press("Control+Enter")
+    outcome = page.wait_for_function("window.outcome").json_value()
+    assert "exception_message" not in outcome, outcome
+    return page.evaluate("window.shown")

@@ -1,0 +1,216 @@
+"""The spec editor, the blockout preview and the compare player, in a real browser."""
+
+import json
+
+import numpy as np
+import pytest
+from clips import number_of, numbered, numbered_clip
+from page import open_page, queued_graph, run, set_widget, use_setting, widget
+from PIL import Image
+from playwright.sync_api import expect
+
+SPEC = {"shape": "box", "setting": "a moor", "subjects": [{"color": "red", "desc": "a fox"}]}
+LOADER = {"file": "agr_market_street.mp4", "start": 0, "duration": 1, "size": "448x256", "fit": "crop", "fps": 24}
+
+
+@pytest.fixture(scope="module")
+def browser_page(comfy):
+    (folder := comfy.input / "frames").mkdir()
+    for number in range(10):
+        Image.fromarray(numbered(number)).save(folder / f"{number}.png")
+    numbered_clip(comfy.input / "numbers.mp4", 400)
+    with open_page(comfy) as page:
+        yield page
+
+
+@pytest.fixture
+def page(browser_page):
+    yield browser_page
+    assert browser_page.errors == []
+
+
+def load(page, **nodes):
+    """Each as (class, inputs), in a row."""
+    graph = {key: {"class_type": kind, "inputs": inputs} for key, (kind, inputs) in nodes.items()}
+    page.evaluate(
+        """async (graph) => {
+          await app.loadApiJson(graph, "test");
+          app.graph.nodes.forEach((node, index) => { node.pos = [100 + 570 * index, 150]; });
+          Object.assign(app.canvas.ds, {scale: 1, offset: [0, 0]});
+          app.canvas.setDirty(true, true);
+        }""",
+        graph,
+    )
+
+
+def edit(page, text, **loader):
+    linked = {"blockout": ["clip", 0]} if loader else {}
+    clip = {"clip": ("AGRLoadBlockout", loader)} if loader else {}
+    load(page, caption=("AGRCaption", {"spec": text, "style": "", **linked}), **clip)
+    return page.get_by_role("status", name="Checks")
+
+
+def text_of(page):
+    return page.evaluate(f"{widget('AGRCaption', 'spec')}.value")
+
+
+def press(page, name):
+    page.locator(".agr-panel").get_by_role("button", name=name, exact=True).click()
+
+
+def test_unknown_keys_and_the_users_spelling_outlive_an_edit_and_markup_stays_text(page):
+    key = "<img src=x onerror=window.ran=1>"
+    subject = {"Colour": "Yellow Green", "desc": "a fox", "many": "false", "detect": "fox", "mine": [1, {"a": None}]}
+    spec = {**SPEC, "subjects": [subject], key: 0.5}
+    text = f"```json\n{json.dumps(spec)[:-1]},}}\n```"
+    expect(edit(page, text)).to_contain_text(f'unknown key "{key}"')
+    expect(page.get_by_label("Subject 1 colour")).to_have_value("yellow-green")
+    expect(page.get_by_label("Subject 1 many")).not_to_be_checked()
+    assert text_of(page) == text
+    page.get_by_label("Subject 1 colour").select_option("blue")
+    assert json.loads(text_of(page)) == {**spec, "subjects": [{**subject, "Colour": "blue"}]}
+    assert page.evaluate("window.ran") is None
+
+
+def test_text_that_a_form_cannot_hold_stays_as_it_is(page):
+    checks = edit(page, '{"shape": "box" "setting"')
+    expect(checks).to_contain_text("broken JSON at line 1, column 17")
+    good = json.dumps(SPEC)[:-1]
+    for text in (good, good + ', "shape": "wire"}', good + ', "id": 12345678901234567891}', '{"subjects": 1}', "[]"):
+        set_widget(page, "AGRCaption", "spec", text)
+        press(page, "JSON")
+        expect(page.get_by_label("Spec as JSON")).to_have_value(text)
+        assert text_of(page) == text
+    page.get_by_label("Spec as JSON").fill(good + "}")
+    press(page, "JSON")
+    expect(page.get_by_label("Setting")).to_have_value("a moor")
+
+
+def test_filling_keeps_what_was_written_and_can_be_undone(page):
+    subjects = [{"color": "blue", "desc": "a guard"}, {"color": "cyan", "desc": "a gull"}]
+    text = json.dumps({**SPEC, "subjects": subjects})
+    checks = edit(page, text, **LOADER)
+    press(page, "Fill from the clip")
+    expect(page.get_by_text("Found red, yellow, blue (many).")).to_be_visible()
+    filled = json.loads(text_of(page))
+    assert (filled["setting"], filled["subjects"][:2]) == ("a moor", [{**subjects[0], "many": True}, subjects[1]])
+    assert [subject["color"] for subject in filled["subjects"][2:]] == ["red", "yellow"]
+    expect(checks).to_contain_text("Subject 2's colour is cyan, and the clip has no cyan proxy")
+    press(page, "Undo")
+    assert text_of(page) == text
+
+
+def test_subjects_are_added_and_removed_by_keyboard_and_a_file_goes_out_and_in(page, tmp_path):
+    edit(page, json.dumps(SPEC))
+    page.get_by_label("Subject 1 motion").click()
+    for key in ("Tab", "Delete", "Enter", *"owl", "Shift+Tab"):  # Delete must not reach the canvas
+        page.keyboard.press(key)
+    assert json.loads(text_of(page))["subjects"][1] == {"color": "orange", "desc": "owl", "many": False}
+    page.keyboard.press("Enter")
+    assert json.loads(text_of(page)) == SPEC
+
+    with page.expect_download() as download:
+        press(page, "Export")
+    assert download.value.suggested_filename == "spec.json" and json.loads(download.value.path().read_text()) == SPEC
+    (path := tmp_path / "notepad.json").write_text(
+        json.dumps({**SPEC, "setting": "夜市"}, ensure_ascii=False), "utf-16"
+    )
+    with page.expect_file_chooser() as chooser:
+        press(page, "Import")
+    chooser.value.set_files(path)
+    expect(page.get_by_label("Setting")).to_have_value("夜市")
+
+
+def test_the_editor_follows_the_theme(page):
+    edit(page, json.dumps(SPEC))
+
+    def text_is_lighter(palette):
+        use_setting(page, "Comfy.ColorPalette", palette)
+        page.wait_for_function("dark => !!document.querySelector('.dark-theme') === dark", arg=palette == "dark")
+        text, field = page.get_by_label("Setting").evaluate("""(input) => ["color", "backgroundColor"].map((name) => {
+          const context = new OffscreenCanvas(1, 1).getContext("2d");
+          context.fillStyle = getComputedStyle(input)[name];
+          context.fillRect(0, 0, 1, 1);
+          return context.getImageData(0, 0, 1, 1).data[1];
+        })""")
+        assert abs(text - field) > 150
+        return text > field
+
+    assert [text_is_lighter("light"), text_is_lighter("dark")] == [False, True]
+
+
+def test_a_workflow_of_the_first_release_opens_with_its_values(page):
+    text, values = json.dumps(SPEC), [*LOADER.values(), "image"]
+    nodes = [("AGRCaption", [text, "a mosaic"]), ("AGRLoadBlockout", values)]
+    saved = [
+        {"id": id, "type": kind, "pos": [500 * id, 99], "size": [400, 400], "widgets_values": values, "properties": {}}
+        | {"flags": {}, "order": id, "mode": 0}
+        for id, (kind, values) in enumerate(nodes, 1)
+    ]
+    graph = {"version": 0.4, "last_node_id": 2, "last_link_id": 0, "nodes": saved, "links": []}
+    page.evaluate("graph => app.loadGraphData(graph)", graph)
+    assert [node["inputs"] for node in queued_graph(page).values()] == [
+        {"spec": text, "style": "a mosaic", "strict": False},
+        LOADER,
+    ]
+
+
+def test_a_blockout_that_other_nodes_make_is_filled_from_once_it_has_been_inspected(page):
+    load(
+        page,
+        caption=("AGRCaption", {"spec": json.dumps(SPEC), "style": "", "blockout": ["prepare", 0]}),
+        inspect=("AGRInspect", {"blockout": ["prepare", 0]}),
+        prepare=("AGRPrepareBlockout", {"size": "448x256", "duration": 1, "video": ["clip", 0]}),
+        clip=("LoadVideo", {"file": LOADER["file"]}),
+    )
+    press(page, "Fill from the clip")
+    expect(page.get_by_text("This blockout has not been read yet")).to_be_visible()
+    run(page)
+    press(page, "Fill from the clip")
+    expect(page.get_by_text("Found red, yellow, blue (many).")).to_be_visible()
+
+
+def test_the_preview_says_what_a_clip_or_a_folder_becomes(page):
+    load(page, clip=("AGRLoadBlockout", {**LOADER, "file": "numbers.mp4", "duration": 0}))
+    preview = page.get_by_role("status", name="What the model will see")
+    expect(preview).to_contain_text("Becomes 448x256, 400 frames (16.67 s at 24 fps). 4 windows of 124 frames.")
+    set_widget(page, "AGRLoadBlockout", "start", 20)
+    expect(preview).to_contain_text("past the end of the clip")
+    assert "frames/" in page.evaluate(f"{widget('AGRLoadBlockout', 'file')}.options.values")
+    set_widget(page, "AGRLoadBlockout", "start", 0)
+    set_widget(page, "AGRLoadBlockout", "file", "frames/")
+    expect(preview.get_by_role("img", name="Frame 9")).to_be_visible()
+
+
+def test_compare_shows_the_same_frame_of_both_clips_stepping_and_wiping(page):
+    def clip(start):
+        return "AGRLoadBlockout", {**LOADER, "file": "numbers.mp4", "size": "64x64", "start": start}
+
+    def shown():
+        data = picture.evaluate("""(canvas) => {
+          const context = new OffscreenCanvas(canvas.width / 28, 32).getContext("2d");
+          context.drawImage(canvas, 0, 0, context.canvas.width, 32);
+          return [...context.getImageData(0, 0, context.canvas.width, 32).data];
+        }""")
+        pixels = np.array(data).reshape(32, -1, 4)
+        return [number_of(half) for half in np.split(pixels, pixels.shape[1] // 32, axis=1)]
+
+    def step(key, frame):
+        picture.press(key)
+        expect(page.locator(".agr-counter")).to_have_text(f"{frame} / 23")
+        return shown()
+
+    load(page, compare=("AGRCompare", {"first": ["a", 0], "second": ["b", 0]}), a=clip(0), b=clip(10))
+    run(page)
+    picture = page.get_by_role("img", name="The two clips")
+    press(page, "Side by side")
+    assert [step("ArrowRight", 1), step("End", 23), step("ArrowLeft", 22)] == [[1, 241], [23, 263], [22, 262]]
+    press(page, "Wipe")
+    for key, number in (("End", 22), ("Home", 262)):
+        page.get_by_label("Wipe position").press(key)
+        assert shown() == [number]
+    picture.click()
+    assert page.get_by_label("Wipe position").input_value() == "50"
+    picture.press("Space")
+    expect(page.locator(".agr-counter")).not_to_have_text("22 / 23")
+    press(page, "Pause")
