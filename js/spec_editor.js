@@ -41,7 +41,7 @@ export class SpecEditor {
     this.notice = element("div", { className: "agr-notice", role: "status" });
     this.body = box("agr-body");
     this.body.onchange = recordChange;
-    this.body.onclick = (event) => event.target instanceof HTMLButtonElement && recordChange();
+    this.body.addEventListener("click", (event) => event.target instanceof HTMLButtonElement && recordChange());
     this.review = new SpecReview(
       (findings, kinds) => this.form?.mark(findings, kinds),
       (field) => (this.form?.controls.get(field) ?? this.json).focus(),

@@ -98,7 +98,8 @@ def _edge_surfaces(frame: Frame) -> Floats:
     area = share(surfaces)
     mean = np.stack([np.bincount(surfaces.reshape(-1), plane.reshape(-1)) for plane in np.moveaxis(frame, 2, 0)], 1)
     mean_hue, mean_chroma = hue_and_chroma(mean / (area * surfaces.size).clip(1)[:, None])
-    vivid, name = mean_chroma >= VIVID, nearest_colour(mean_hue) + 1
+    vivid = mean_chroma >= VIVID
+    name = 1 + nearest_colour(mean_hue) + len(COLOURS) * vivid
     name[0] = 0
     top, bottom, sides = share(surfaces[0]), share(surfaces[-1]), np.maximum(*map(share, surfaces.T[[0, -1]]))
     # Towers cut a sky into several surfaces.

@@ -83,7 +83,7 @@ def test_text_that_a_form_cannot_hold_stays_as_it_is(page):
         assert text_of(page) == text
     page.get_by_label("Spec as JSON").fill(good + "}")
     press(page, "JSON")
-    expect(page.get_by_label("Setting")).to_have_value("a moor")
+    expect(page.get_by_role("textbox", name="Setting")).to_have_value("a moor")
 
 
 def test_filling_keeps_what_was_written_and_can_be_undone(page):
@@ -118,7 +118,7 @@ def test_subjects_are_added_and_removed_by_keyboard_and_a_file_goes_out_and_in(p
     with page.expect_file_chooser() as chooser:
         press(page, "Import")
     chooser.value.set_files(path)
-    expect(page.get_by_label("Setting")).to_have_value("夜市")
+    expect(page.get_by_role("textbox", name="Setting")).to_have_value("夜市")
 
 
 def test_the_editor_follows_the_theme(page):
@@ -127,7 +127,7 @@ def test_the_editor_follows_the_theme(page):
     def text_is_lighter(palette):
         use_setting(page, "Comfy.ColorPalette", palette)
         page.wait_for_function("dark => !!document.querySelector('.dark-theme') === dark", arg=palette == "dark")
-        text, field = page.get_by_label("Setting").evaluate("""(input) => ["color", "backgroundColor"].map((name) => {
+        text, field = page.get_by_role("textbox", name="Setting").evaluate("""(input) => ["color", "backgroundColor"].map((name) => {
           const context = new OffscreenCanvas(1, 1).getContext("2d");
           context.fillStyle = getComputedStyle(input)[name];
           context.fillRect(0, 0, 1, 1);
