@@ -18,5 +18,3 @@ Style = Annotated[
     str, Option(help="A preset (see `agr caption --list-styles`) or a phrase. It replaces the spec's style.")
 ]
 Strict = Annotated[bool, Option("--strict", help="Stop at a mistake in the spec, instead of warning.")]
-Model = Annotated[str, Option(metavar="miniature|FOLDER|HUB_ID", help="MiniMax-H3 in diffusers' layout.")]
-Lora = Annotated[Path | None, Option(help="The LoRA file. By default, the one in the model's folder, or the hub's.")]

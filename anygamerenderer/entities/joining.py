@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..video.canvas import Frame
+from ..video.proxy_map import hue_difference
 from .runs import Ints
 
 _MAX_PIECES = 400  # of one colour. More are texture, and pairing them all would take long
@@ -35,6 +36,15 @@ def pairs_to_join(frame: Frame, boxes: Ints, area: NDArray, colour: Ints) -> tup
             likely[chosen] = True
             certain[chosen] |= _occluded(picture, one[chosen][:, order], other[chosen][:, order])
     return pairs[:, likely], pairs[:, certain]
+
+
+def wire_scraps(boxes: Ints, area: NDArray, hue: NDArray) -> NDArray[np.bool_]:
+    """Compression tints bits of a wire frame's thin lines with a neighbouring hue."""
+    sides = boxes[:, 2:] - boxes[:, :2]
+    wires = np.flatnonzero((area < _WIRE * sides.prod(1)) & (sides.min(1) >= 12))[:_MAX_PIECES]
+    beyond = np.maximum(boxes[wires, :2] - boxes[:, None, :2], boxes[:, None, 2:] - boxes[wires, 2:]).max(2)
+    tinted = np.abs(hue_difference(hue[:, None], hue[wires])) < 50
+    return ((beyond <= 2 * _REACH) & tinted & (8 * area[:, None] < area[wires])).any(1)
 
 
 def _occluded(frame: Frame, one: Ints, other: Ints) -> NDArray[np.bool_]:

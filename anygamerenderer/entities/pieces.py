@@ -43,30 +43,34 @@ class Pieces:
 def find_pieces(frame: Frame, backdrop: Backdrop) -> tuple[Pieces, int]:
     """Also gives the number of the backdrop's pixels."""
     runs = Runs.of(backdrop.labels(frame))
-    one, other, _ = contacts = runs.contacts()
+    one, other, shared = contacts = runs.contacts()
     alike = runs.label[one] == runs.label[other]
     group = components(len(runs), one[alike], other[alike])
     patches = Pieces.measure(frame, runs.relabelled(group + 1), contacts)
     hue, chroma = hue_and_chroma(patches.rgb)
     behind = (np.bincount(group, runs.label > len(COLOURS)) > 0) | (chroma < backdrop.limit(hue) + _ABOVE_BACKDROP)
-    first, second = group[one[~alike]], group[other[~alike]]
-    kept = ~behind & ~_fringes(patches, behind, first, second)
+    first, second, shared = group[one[~alike]], group[other[~alike]], shared[~alike]
+    kept = ~behind & ~_fringes(patches, behind, first, second, shared)
     backdrop_area = int(patches.area[behind].sum())
 
     # A hue on the border between two names breaks one proxy into patches of both.
     same = (np.abs(hue_difference(hue[first], hue[second])) < _SAME_HUE) & ~behind[first] & ~behind[second]
     if same.any():
-        whole = components(len(hue), first[same], second[same])
+        # Each joins one larger neighbour, or a blend would join the two proxies that it lies between.
+        pairs = np.stack([first[same], second[same]])
+        smaller, larger = np.take_along_axis(pairs, patches.area[pairs].argsort(0), 0)
+        smaller, chosen = np.unique(smaller, return_index=True)
+        whole = components(len(hue), smaller, larger[chosen])
         patches = Pieces.measure(frame, runs.relabelled(whole[group] + 1), contacts)
         apart = whole[first] != whole[second]
-        first, second = whole[first[apart]], whole[second[apart]]
+        first, second, shared = whole[first[apart]], whole[second[apart]], shared[apart]
         behind = np.bincount(whole, behind) > 0
-        kept = ~behind & ~_fringes(patches, behind, first, second)
+        kept = ~behind & ~_fringes(patches, behind, first, second, shared)
     return patches.only(kept), backdrop_area
 
 
-def _fringes(patches: Pieces, behind: NDArray[np.bool_], first: Ints, second: Ints) -> NDArray[np.bool_]:
-    """A fringe is narrow, and its colour is a blend: of a neighbour's with grey, or of two neighbours'."""
+def _fringes(patches: Pieces, behind: NDArray[np.bool_], first: Ints, second: Ints, shared: Ints) -> NDArray[np.bool_]:
+    """A fringe is narrow, lies along a neighbour, and is a blend: of its colour with grey, or of two neighbours'."""
     own, neighbour = np.r_[first, second], np.r_[second, first]
     hue, chroma = hue_and_chroma(patches.rgb)
     turn = hue_difference(hue[neighbour], hue[own])
@@ -79,4 +83,5 @@ def _fringes(patches: Pieces, behind: NDArray[np.bool_], first: Ints, second: In
     strong = chroma[neighbour] > 0.7 * chroma[own]
     between = any_neighbour(strong & (turn > 0) & (turn < 100)) & any_neighbour(strong & (turn < 0) & (turn > -100))
     seam = any_neighbour(behind[neighbour] & (chroma[own] < np.minimum(VIVID, 1.5 * chroma[neighbour])))
-    return narrow & (faded | between | seam)
+    along = np.bincount(own, np.r_[shared, shared], len(hue)) > 0.15 * 2 * patches.area / patches.width
+    return narrow & along & (faded | between | seam)

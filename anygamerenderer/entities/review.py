@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 
-from ..errors import InputError
 from ..progress import Progress
-from ..prompt.caption import build_caption, load_spec_or_caption
+from ..prompt.caption import build_caption
 from ..prompt.lint import Finding, lint_wording, report
 from ..prompt.spec import Spec
 from ..prompt.styles import Style, kind_of, load_styles
@@ -14,16 +12,6 @@ from ..video.blockout import Blockout
 from .inspection import ColourUse, Inspection, inspect_blockout
 
 _SURE_SHAPE = 0.9
-
-
-def reviewed_caption(path: Path, blockout: Blockout, style: str, strict: bool, progress: Progress) -> str:
-    """The caption from a file that holds a spec, which is checked, or a finished caption."""
-    content = load_spec_or_caption(path, style, progress.warn)
-    if isinstance(content, Spec):
-        return review_caption(content, blockout, style, strict, progress, str(path))
-    if strict:
-        raise InputError(f"{path}: is a finished caption, which cannot be checked. Give its spec, or leave out strict.")
-    return content
 
 
 def review_caption(

@@ -83,7 +83,7 @@ class _Lenient(BaseModel):
                 meant[key] = value
             elif not field.is_required() and (value is None or not str(value).strip()):
                 continue
-            elif meant.setdefault(name, value) != value:
+            elif meant.setdefault(name, value) not in (value,):  # unlike !=, it takes a NaN for itself
                 raise ValueError(f'gives "{name}" twice, with different values. Keep one')
         return meant
 

@@ -51,8 +51,9 @@ def parse_json(text: str, name: str) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
-            if found.setdefault(key, value) != value:
+            if key in found and found[key] != value:
                 raise InputError(f'{name}: "{key}" is given twice, with different values. Keep one.')
+            found[key] = value
         return found
 
     text = _FENCE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text.removeprefix("\ufeff"))

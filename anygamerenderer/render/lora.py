@@ -15,7 +15,6 @@ from ..errors import InputError
 from .catalogue import LORA_FILE as LORA_FILE
 from .catalogue import LORA_REPOSITORY as LORA_REPOSITORY
 
-
 KINDS = ("attn.qkv_proj", "attn.out_proj", "mlp.fc1", "mlp.fc2")
 """The adapted layers of each block, by their names in the original checkpoint."""
 DOWN, UP, ALPHA = ".lora_down.weight", ".lora_up.weight", ".alpha"

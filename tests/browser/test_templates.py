@@ -37,8 +37,8 @@ def test_each_workflow_loads_whole_and_equals_its_api_twin(page, path):
     faulty = "app.graph.nodes.filter((n) => !(n.type in LiteGraph.registered_node_types) || n.has_errors).length"
     assert page.evaluate(faulty) == 0
     assert queued_graph(page) == api_workflow(path.stem)
-    controls = "app.graph.nodes.flatMap((n) => n.widgets ?? []).filter((w) => w.name === 'control_after_generate')"
-    assert set(page.evaluate(f"{controls}.map((w) => w.value)")) == {"fixed"}
+    seeds = "app.graph.nodes.flatMap((n) => n.widgets ?? []).filter((w) => w.name.endsWith('seed'))"
+    assert set(page.evaluate(f"{seeds}.flatMap((w) => w.linkedWidgets ?? []).map((w) => w.value)")) == {"fixed"}
     assert page.errors == []
 
 

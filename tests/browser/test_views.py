@@ -127,7 +127,8 @@ def test_the_editor_follows_the_theme(page):
     def text_is_lighter(palette):
         use_setting(page, "Comfy.ColorPalette", palette)
         page.wait_for_function("dark => !!document.querySelector('.dark-theme') === dark", arg=palette == "dark")
-        text, field = page.get_by_role("textbox", name="Setting").evaluate("""(input) => ["color", "backgroundColor"].map((name) => {
+        setting = page.get_by_role("textbox", name="Setting")
+        text, field = setting.evaluate("""(input) => ["color", "backgroundColor"].map((name) => {
           const context = new OffscreenCanvas(1, 1).getContext("2d");
           context.fillStyle = getComputedStyle(input)[name];
           context.fillRect(0, 0, 1, 1);

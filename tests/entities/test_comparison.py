@@ -18,7 +18,9 @@ from anygamerenderer.video.similarity import Similarity
 
 
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not on the PATH")
-@pytest.mark.parametrize(("measure", "mode", "pattern"), [("psnr", "RGB", r"average:(\S+)"), ("ssim", "L", r"All:(\S+)")])
+@pytest.mark.parametrize(
+    ("measure", "mode", "pattern"), [("psnr", "RGB", r"average:(\S+)"), ("ssim", "L", r"All:(\S+)")]
+)
 def test_the_figures_are_ffmpegs(tmp_path, measure, mode, pattern):
     noise = np.random.default_rng(0).normal(size=(2, 64, 100, 3))
     first = 128 + 250 * ndimage.gaussian_filter(noise[0], (2, 2, 0))
@@ -51,7 +53,8 @@ def test_a_change_on_the_proxies_counts_apart_from_one_elsewhere(tmp_path, progr
 def test_clips_of_other_lengths_and_sizes_are_compared_with_a_warning(tmp_path, progress):
     clip = plan_blockout(open_source(numbered_clip(tmp_path / "clip.mp4", 12)), size=Size(64, 64))
     later = replace(clip.part(4, 8), size=Size(32, 32))
-    assert compare(clip, later, None, out := tmp_path / "out.mp4", progress).frames == 8
+    out = tmp_path / "out.mp4"
+    assert compare(clip, later, None, out, progress).frames == 8
     assert [list(map(number_of, np.split(f, 2, axis=1))) for f in read_frames(out)] == [[i, i + 4] for i in range(8)]
     assert progress.warnings == ["The clips have 12 and 8 frames. 8 are compared."]
     with pytest.raises(InputError, match="blockout has 8 frames"):

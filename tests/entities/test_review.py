@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from anygamerenderer.cli.app import app
 from anygamerenderer.entities.inspection import inspect_blockout
-from anygamerenderer.entities.review import review, review_caption, reviewed_caption
+from anygamerenderer.entities.review import review, review_caption
 from anygamerenderer.entities.sheet import swatch
 from anygamerenderer.errors import InputError
 from anygamerenderer.progress import Progress
@@ -71,16 +71,11 @@ def test_a_weapon_may_share_its_colour(tmp_path):
     assert findings(clip, FOX, {**CROWS, "many": False}, RIFLE) == [("many", "subjects[1].many")]
 
 
-def test_mistakes_warn_and_with_strict_stop(clip, tmp_path, progress):
-    (path := tmp_path / "spec.json").write_text(spec(FOX))
-    assert "is a fox" in reviewed_caption(path, clip, "", False, progress)
+def test_mistakes_warn_and_with_strict_stop(clip, progress):
+    assert "is a fox" in review_caption(parse_spec(spec(FOX)), clip, "", False, progress, "spec.json")
     assert "spec.json: subjects has none for green" in progress.warnings[0]
     with pytest.raises(InputError, match="none for green"):
-        reviewed_caption(path, clip, "", True, progress)
-    (path := tmp_path / "caption.txt").write_text("a knight")
-    assert reviewed_caption(path, clip, "", False, progress) == "a knight"
-    with pytest.raises(InputError, match="cannot be checked"):
-        reviewed_caption(path, clip, "", True, progress)
+        review_caption(parse_spec(spec(FOX)), clip, "", True, progress)
 
 
 def test_a_clip_with_colours_of_its_own_never_blocks_a_render(tmp_path, progress):

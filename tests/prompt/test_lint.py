@@ -28,7 +28,7 @@ def test_each_mistake_is_found_once_at_its_field(phrases, code, field):
 
 
 def test_words_that_only_look_like_mistakes_pass():
-    assert lint("no man's land, with stacked boxes and a notice on gate No. 5", desc="a boxy six-cylinder box truck") == []
+    assert lint("no man's land, stacked boxes, a notice on gate No. 5", desc="a boxy six-cylinder box truck") == []
 
 
 def test_the_reference_specs_pass(reference_data):

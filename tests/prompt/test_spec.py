@@ -127,3 +127,8 @@ def test_any_json_gives_a_caption_or_a_message(changes):
         assert build_caption(parse(**changes)).endswith("N/A")
     except InputError as error:
         assert str(error).startswith("spec: ")
+
+
+def test_a_nan_is_a_wrong_value_and_no_repeated_key():
+    with pytest.raises(InputError, match="setting must be text"):
+        parse_spec('{"shape": "box", "setting": NaN, "subjects": []}')

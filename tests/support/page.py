@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 # Drawing without a GPU is most of what these tests cost.
 _SETTINGS = {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False, "LiteGraph.Canvas.MaximumFps": 10}
-_TIMEOUT = 45_000
+_TIMEOUT = 120_000
 
 _DROP = """async ([name, data]) => {
   const dataTransfer = new DataTransfer();
