@@ -59,7 +59,7 @@ def compare(first: Blockout, second: Blockout, blockout: Blockout | None, path: 
             progress.update("Comparing", next(done), count)
 
         write_side_by_side(left, right, path, right.sound() or left.sound(), measure)
-    return Comparison(count, *first.size, **similarity.scores())
+    return Comparison(count, first.size.width, first.size.height, **similarity.scores())
 
 
 def _same_shape(one: Size, other: Size) -> bool:

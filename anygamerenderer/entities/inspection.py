@@ -162,6 +162,6 @@ def _use(census: Census, column: int) -> ColourUse | None:
 def _is_blockout(frame: Frame) -> bool:
     """Footage has muted colours whose hue changes from pixel to pixel. A semantic map has next to no grey."""
     hue, chroma = hue_and_chroma(frame)
-    changing = ndimage.minimum_filter(ndimage.morphological_gradient(hue, 3), 3) > 2
+    changing = ndimage.minimum_filter(ndimage.morphological_gradient(hue, (3, 3)), 3) > 2
     textured = changing & (chroma > TINTED / 2) & (ndimage.maximum_filter(chroma, 5) < VIVID)
     return bool(textured.mean() < 0.25 and (chroma <= TINTED).mean() > 0.1)

@@ -57,7 +57,7 @@ class Similarity:
 def _window_means(plane: NDArray[np.float32]) -> NDArray[np.float64]:
     rows, columns = (side // _BLOCK for side in plane.shape)
     bands = plane[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, -1).sum(1)
-    blocks = np.sum([bands[:, offset::_BLOCK] for offset in range(_BLOCK)], axis=0, dtype=np.float64)
+    blocks = np.stack([bands[:, offset::_BLOCK] for offset in range(_BLOCK)]).sum(0, dtype=np.float64)
     return (blocks[1:, 1:] + blocks[1:, :-1] + blocks[:-1, 1:] + blocks[:-1, :-1]) / (4 * _BLOCK**2)
 
 
