@@ -5,10 +5,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..anygamerenderer.attention.layout import Guide, Layout, Videos
+from ..anygamerenderer.attention.layout import Grid, Guide, Layout, Videos
 
 PROXIES = "anygamerenderer_proxies"
 """Our key in a reference's entry, which ComfyUI hands to the model whole."""
+
+
+def is_current(payload: dict[str, Any], text: Tensor, video: Tensor, audio: Tensor) -> bool:
+    """Where another node has cut or scaled the latent, the model ignores this layout and makes its own."""
+    frames, height, width = _grid(video)
+    sizes = (text.shape[1], frames, 2 * height, 2 * width, audio.shape[-1])
+    return getattr(payload.get("layout"), "signature", None) == sizes
+
+
+def _grid(video: Tensor) -> Grid:
+    return video.shape[2], (video.shape[3] + 1) // 2, (video.shape[4] + 1) // 2
 
 
 def read_layout(payload: dict[str, Any], video: Tensor) -> Layout:
@@ -22,7 +33,7 @@ def read_layout(payload: dict[str, Any], video: Tensor) -> Layout:
 
 
 def _videos(payload: dict[str, Any], spans: dict[str, list[range]], video: Tensor) -> Videos | str:
-    grid = (video.shape[2], (video.shape[3] + 1) // 2, (video.shape[4] + 1) // 2)
+    grid = _grid(video)
     area, positions = grid[1] * grid[2], payload["layout"].position_ids
     if unknown := spans.keys() - {"text", "cond", "cond_audio", "ref_img", "ref_audio", "audio", "video"}:
         return f"the model's rows include a kind that is not known ({', '.join(sorted(unknown))})"

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from ..anygamerenderer.attention.dispatch import Dispatcher
 from ..anygamerenderer.attention.passes import Pass
-from ..anygamerenderer.attention.record import PassRecord, Tier
+from ..anygamerenderer.attention.record import PassRecord, StepRecord, Tier
 from ..anygamerenderer.errors import is_out_of_memory
 from ..anygamerenderer.progress import Progress
 from .blocks import ComfyLayers, is_stock, matches_host
-from .layout import read_layout
+from .layout import is_current, read_layout
 
 
 class Run:
@@ -29,8 +29,9 @@ class Run:
     def evaluate(self, executor: Any, x: Any, time: Tensor, text: Tensor, options: dict[str, Any], **more: Any) -> Any:
         payload, blocks = more.get("minimax_payload") or {}, executor.class_obj.blocks
         patches = options.get("patches_replace", {})
-        if reason := self._obstacle(payload, blocks, patches):
+        if reason := self._obstacle(is_current(payload, text, *x), blocks, patches):
             self._stand_aside(reason)
+            self._tier.record.steps.append(StepRecord())
             return executor(x, time, text, options, **more)
         current = self._pass_for(payload, x[0], len(blocks))
         ours = {("double_block", i): partial(self._block, current, i, block) for i, block in enumerate(blocks)}
@@ -46,10 +47,10 @@ class Run:
 
         return current.step(forward)
 
-    def _obstacle(self, payload: dict[str, Any], blocks: Any, patches: dict[str, Any]) -> str | None:
+    def _obstacle(self, has_layout: bool, blocks: Any, patches: dict[str, Any]) -> str | None:
         if self._shares_attention or patches.get("dit") or not all(map(is_stock, blocks)):
             return "another node patches the model's blocks or their attention"
-        return None if payload.get("layout") else "ComfyUI gave the model no layout"
+        return None if has_layout else "the latent is not the one that ComfyUI laid the rows out for"
 
     def _stand_aside(self, reason: str) -> None:
         """ComfyUI's own blocks run instead, with their attention on our dense kernel."""

@@ -73,10 +73,12 @@ class Tier:
 def describe_fast(records: Sequence[PassRecord]) -> str:
     steps = [step for record in records for step in record.steps]
     errors = [step.error for step in steps if step.error is not None]
-    density = sum(step.density for step in steps) / max(1, len(steps))
+    density = sum(step.density for step in steps) / len(steps) if steps else 1
+    kernels = sorted({kernel for record in records for kernel in record.kernels})
     return (
-        f"fast: mean density {density:.2f} on {', '.join(sorted(set().union(*(r.kernels for r in records))))}; "
-        f"the guard made {sum(step.rejections for step in steps):,} heads denser"
+        f"fast: mean density {density:.2f}"
+        + (f" on {', '.join(kernels)}" if kernels else "")
+        + f"; the guard made {sum(step.rejections for step in steps):,} heads denser"
         + (f" and accepted errors up to {max(errors):.3f}" if errors else "")
         + f"; the reference was reused in {sum(step.reused for step in steps)} of {len(steps)} steps."
     )

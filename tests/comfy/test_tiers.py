@@ -120,7 +120,22 @@ def test_a_host_whose_block_has_changed_or_is_patched_keeps_its_own_and_says_so(
     torch.testing.assert_close(patched, changed)
     assert "another node patches" in record["dense_because"] and "Warning: fast runs as exact" in said[0]
     assert "computes a block differently" in other_record["dense_because"] and "fast runs as exact" in also_said[0]
-    assert not other_record["steps_reused"]
+    assert not other_record["steps_reused"] and record["density"] == other_record["density"] == [1] * 4
+
+
+def test_a_latent_that_another_node_has_cut_is_not_read_by_the_whole_ones_layout(comfy):
+    def inside(host):
+        def in_two(executor, x, *args, **kwargs):
+            parts = [executor([part, x[1]], *args, **kwargs) for part in x[0].split(7, dim=2)]
+            return [torch.cat([video for video, _ in parts], dim=2), parts[0][1]]
+
+        cut, stock = host.model(), host.model()
+        stock.set_model_patch_replace(lambda args, extra: extra["original_block"](args), "dit", "double_block", 0)
+        for model in (cut, stock):
+            model.add_wrapper_with_key("diffusion_model", "another node", in_two)
+        return host.sample(cut), host.sample(stock)
+
+    torch.testing.assert_close(*comfy.call(inside))
 
 
 def test_a_cancel_or_a_full_gpu_in_the_middle_of_reuse_leaves_nothing_behind(comfy):
