@@ -8,6 +8,7 @@ from .. import examples
 from ..files import check_output, write_text
 from ..jobs.job import Framing
 from ..jobs.planning import Choices, plan_job
+from ..prompt.caption import load_caption
 from ..render.settings import HUB_MODEL, MINIATURE
 from ..video.canvas import Size, parse_size
 from ..video.side_by_side import write_side_by_side
@@ -36,7 +37,8 @@ def demo(
     canvas, options = parse_size(size), RenderOptions(resume=not miniature, model=model, lora=lora, server=server)
     with ConsoleProgress() as progress, options.renderer(progress) as renderer:
         framing = Framing(size=canvas or (_CPU_SIZE if miniature or (server and not _has_gpu(server)) else None))
-        job = plan_job(examples.BLOCKOUT, examples.SPEC, render_path, Choices(framing), progress)
+        caption = load_caption(examples.SPEC, "", progress.warn)  # not linted: at the small size, that would mislead
+        job = plan_job(examples.BLOCKOUT, caption, render_path, Choices(framing), progress)
         renderer.render(job, progress)
         write_text(caption_path, job.caption + "\n")
         shown = replace(framing, size=Size(672, 384)) if framing.size == _CPU_SIZE else framing

@@ -1,5 +1,6 @@
 """Working through jobs: a failed one is recorded, and the rest go on."""
 
+import json
 import time
 import traceback
 from collections import deque
@@ -27,6 +28,8 @@ class Outcome:
     status: Status
     seconds: float | None = None
     error: str | None = None
+    render_seconds: float | None = None
+    """By the render's own report. The rest of `seconds` went on travel, queues and any other takes."""
 
 
 class Batch:
@@ -60,7 +63,7 @@ class Batch:
             progress.note(f"{label}: started")
             start = time.perf_counter()
             try:
-                run_job(job, renderer, progress)
+                report = run_job(job, renderer, progress)
             except Exception as error:
                 outcome.status, outcome.error = "failed", _describe(error)
                 details = "" if isinstance(error, AGRError) else f"\n{traceback.format_exc()}"
@@ -69,6 +72,7 @@ class Batch:
                     return
             else:
                 outcome.status = "done"
+                outcome.render_seconds = round(sum(json.loads(report).get("seconds", {}).values()), 3)
                 progress.note(f"{label}: wrote {job.out}")
             finally:
                 outcome.seconds = round(time.perf_counter() - start, 3)

@@ -11,8 +11,10 @@ from command import AGR, agr, report_of, same_video, write_jobs
 from detectors import write_tiny_detector
 
 from anygamerenderer import examples
+from anygamerenderer.cli.bench_batch import medians
 from anygamerenderer.entities import inspection
 from anygamerenderer.files import appear_whole, clear_abandoned
+from anygamerenderer.jobs.batch import Outcome
 from anygamerenderer.render.headless import memory
 from anygamerenderer.render.headless.keeping import to_host
 from anygamerenderer.render.headless.weights import NETWORKS, Weights
@@ -94,6 +96,7 @@ def test_a_batch_that_is_killed_redoes_no_finished_job_and_leaves_no_partial_fil
     written = (out / "1.mp4").stat().st_mtime_ns
     said = agr("batch", jobs, *options, "--json")
     assert [job["status"] for job in json.loads(said.out)["jobs"]] == ["skipped", "done"]
+    assert 0 < (resumed := json.loads(said.out)["jobs"][1])["render_seconds"] <= resumed["seconds"]
     assert "already sampled" in said.err and (out / "1.mp4").stat().st_mtime_ns == written
     assert sorted(os.listdir(out)) == ["1.mp4", "2.mp4"] and describe(out / "2.mp4")["frames"] == 39
 
@@ -151,3 +154,9 @@ def test_takes_and_a_jobs_own_style_and_speed_reach_the_render(tmp_path, options
     ]
     clash = write_jobs(tmp_path / "jobs.jsonl", {**line, "out": "a.mp4"}, {**line, "out": "a.seed43.mp4"})
     assert "would be one of this job's takes" in agr("batch", clash, *options, *takes, status=2).err
+
+
+def test_the_benchmark_leaves_out_the_jobs_that_load_the_weights():
+    times = [(30, 20), (30, 20), (4, 3), (5, 4.5), (9, 6)]
+    outcomes = [Outcome("", None, "done", whole, None, inside) for whole, inside in times]
+    assert medians(outcomes) == {"job_seconds": 5, "overhead_seconds": 1}

@@ -6,7 +6,6 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from ...errors import InputError, RenderError
@@ -18,6 +17,8 @@ _OBJECT_STORE = 2**30  # Ray would set aside 30% of the memory. What does not fi
 @contextmanager
 def ray_session(address: str, **resources: Any) -> Iterator[None]:
     """`resources`, such as `num_gpus`, replace what a local Ray finds by itself."""
+    from unittest.mock import patch
+
     settings = {"RAY_USAGE_STATS_ENABLED": "0"}
     if address == LOCAL:
         settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this is what keeps it on loopback
@@ -34,10 +35,9 @@ def ray_session(address: str, **resources: Any) -> Iterator[None]:
             else:
                 ray.init(address, **quiet)
         except Exception as error:  # its own, gRPC's and the system's
-            raise RenderError(
-                f"Ray at {address} could not be used: {str(error).strip()} "
-                "Check that it runs, with the same versions of Python and Ray as here."
-            ) from error
+            remedy = "Check that it runs, with the same versions of Python and Ray as here."
+            remedy = "Try again: on a busy machine its start can time out." if address == LOCAL else remedy
+            raise RenderError(f"--ray {address}: {str(error).strip().rstrip('.')}. {remedy}") from error
         try:
             yield
         finally:
@@ -48,6 +48,8 @@ def ray_session(address: str, **resources: Any) -> Iterator[None]:
 def _private() -> Iterator[None]:
     """With the dashboard and usage statistics off, Ray still starts the dashboard's process, which asks three clouds'
     metadata services where it is running. No setting stops that, and nothing that we use needs the process."""
+    from unittest.mock import patch
+
     from ray._private import node, ray_constants
 
     # The second is read from the environment on import, which may be long past.
