@@ -67,7 +67,7 @@ def inspect(
                 colours = np.array([(0, 0, 0), *(swatch(blob.color) for blob in proxies.blobs)], np.uint8)
                 writer.add_frame(colours.take(proxies.ids, axis=0))
 
-        inspection = inspect_blockout(blockout, progress, add_mask)
+        inspection = inspect_blockout(blockout, progress, add_mask if writer else None)
     findings = review(parsed, inspection, style, styles)
     drafted = json.dumps(inspection.draft(), indent=2)
     if sheet:

@@ -63,19 +63,22 @@ class Backdrop:
 
 
 def find_backdrop(blockout: Blockout, progress: Progress | None = None) -> Backdrop:
-    return Backdrop.learn(samples(blockout, progress or Progress()))
+    return Backdrop.learn(_samples(blockout, progress or Progress()))
 
 
-def samples(blockout: Blockout, progress: Progress) -> Iterator[Frame]:
+def sample_size(size: Size) -> Size:
+    scale = min(1, _SAMPLE_WIDTH / max(size))
+    return Size(*(max(2, round(side * scale / 2) * 2) for side in size))
+
+
+def _samples(blockout: Blockout, progress: Progress) -> Iterator[Frame]:
     """A dozen small frames, evenly spread. The others are decoded, but not converted."""
     count, source = blockout.frame_count, blockout.source
     wanted = set(np.linspace(0, count - 1, _SAMPLES).round().tolist())
-    scale = min(1, _SAMPLE_WIDTH / max(blockout.size))
-    size = Size(*(max(2, round(side * scale / 2) * 2) for side in blockout.size))
     with closing(source.pictures(blockout.start)) as pictures:
         for index, picture in enumerate(resample(pictures, blockout.start, count, source.rounding)):
             if index in wanted:
-                yield fit_picture(picture, source.aspect, size, blockout.fit)
+                yield fit_picture(picture, source.aspect, sample_size(blockout.size), blockout.fit)
             progress.update("Looking at the background", index + 1, count)
 
 

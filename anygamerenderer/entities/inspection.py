@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from scipy import ndimage
 
 from ..progress import Progress
@@ -17,12 +18,15 @@ from ..prompt.spec import SPEC_VERSION, Color, Shape
 from ..video.blockout import Blockout
 from ..video.canvas import Frame, Size
 from ..video.proxy_map import COLOURS, hue_and_chroma
-from .backdrop import TINTED, VIVID, Backdrop, samples
+from .backdrop import TINTED, VIVID, Backdrop, find_backdrop, sample_size
 from .census import Census
-from .proxies import Proxies, find_proxies
+from .proxies import Proxies, frames_and_proxies
 from .shapes import shape_votes
 
+Watch = Callable[[Proxies], None]
+
 _STEADY = 3  # frames for which a count must hold
+_SMALL_CANVAS = 256  # pixels on the short side
 _SHAPE_FRAMES, _STILLS = 24, 8
 
 
@@ -58,8 +62,9 @@ class ColourUse:
 
 @dataclass(frozen=True)
 class Inspection:
-    name: str
     size: Size
+    shrunk: bool
+    """Whether the canvas is so much smaller than the recording that proxies may have merged or gone."""
     frame_count: int
     colours: list[ColourUse]
     shape: Shape | None
@@ -103,20 +108,27 @@ class Inspection:
         return {"version": SPEC_VERSION, "shape": self.shape or "box", "setting": setting, "subjects": subjects}
 
 
-def inspect_blockout(
-    blockout: Blockout, progress: Progress, watch: Callable[[Proxies], None] = lambda _: None
-) -> Inspection:
+def inspect_blockout(blockout: Blockout, progress: Progress, watch: Watch | None = None) -> Inspection:
     """It holds a few frames at a time, however long the clip is. `watch` is given each frame's proxies."""
-    count, small = blockout.frame_count, list(samples(blockout, progress))
-    backdrop, census = Backdrop.learn(small), Census(count, *blockout.size)
+    # Most clips are grey throughout, and need no pass of their own to learn a backdrop.
+    if watch is None and not Backdrop.learn(blockout.part(0, 1).frames()).parts:
+        inspection = _read(blockout, Backdrop(), progress, None)
+        if not Backdrop.learn(frame for frame, _ in inspection.stills.values()).parts:
+            return inspection
+    return _read(blockout, find_backdrop(blockout, progress), progress, watch)
+
+
+def _read(blockout: Blockout, backdrop: Backdrop, progress: Progress, watch: Watch | None) -> Inspection:
+    count = blockout.frame_count
+    census = Census(count, *blockout.size)
     spread = set(np.linspace(0, count - 1, _STILLS).round().tolist())
     votes: Counter[Shape] = Counter()
     stills: dict[int, tuple[Frame, Proxies]] = {}
     best: dict[str, tuple[int, int, Frame, Proxies]] = {}
-    for index, frame in enumerate(blockout.frames()):
-        proxies = find_proxies(frame, backdrop)
+    for index, (frame, proxies) in enumerate(frames_and_proxies(blockout, backdrop)):
         census.add(proxies.blobs)
-        watch(proxies)
+        if watch:
+            watch(proxies)
         if index % math.ceil(count / _SHAPE_FRAMES) == 0:
             votes += shape_votes(frame, proxies)
         if index in spread:
@@ -131,18 +143,10 @@ def inspect_blockout(
         if use.color in best and not (use.counts + use.held)[list(stills)].any():
             stills[best[use.color][1]] = best[use.color][2:]
     shape, share = next(((shape, n / votes.total()) for shape, n in votes.most_common(1)), (None, 0.0))
-    is_blockout = bool(np.median([_is_blockout(frame) for frame in small]) >= 0.5)
-    return Inspection(
-        blockout.source.name,
-        blockout.size,
-        count,
-        colours,
-        shape,
-        share,
-        backdrop,
-        is_blockout,
-        dict(sorted(stills.items())),
-    )
+    is_blockout = bool(np.median([_is_blockout(frame) for frame, _ in stills.values()]) >= 0.5)
+    shrunk = min(blockout.size) < min(_SMALL_CANVAS, min(blockout.source.size) / 2)
+    stills = dict(sorted(stills.items()))
+    return Inspection(blockout.size, shrunk, count, colours, shape, share, backdrop, is_blockout, stills)
 
 
 def _use(census: Census, column: int) -> ColourUse | None:
@@ -161,7 +165,8 @@ def _use(census: Census, column: int) -> ColourUse | None:
 
 def _is_blockout(frame: Frame) -> bool:
     """Footage has muted colours whose hue changes from pixel to pixel. A semantic map has next to no grey."""
-    hue, chroma = hue_and_chroma(frame)
+    small = Image.fromarray(frame).resize(sample_size(Size(*frame.shape[1::-1])), reducing_gap=2)
+    hue, chroma = hue_and_chroma(np.asarray(small))
     changing = ndimage.minimum_filter(ndimage.morphological_gradient(hue, (3, 3)), 3) > 2
     textured = changing & (chroma > TINTED / 2) & (ndimage.maximum_filter(chroma, 5) < VIVID)
-    return bool(textured.mean() < 0.25 and (chroma <= TINTED).mean() > 0.1)
+    return bool(textured.mean() < 0.2 and (chroma <= TINTED).mean() > 0.1)

@@ -1,5 +1,8 @@
 """The proxies in one frame of a blockout."""
 
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
@@ -8,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..prompt.spec import Color
+from ..video.blockout import Blockout
 from ..video.canvas import Frame, Size
 from ..video.proxy_map import COLOURS, hue_and_chroma, nearest_colour
 from .backdrop import Backdrop
@@ -54,6 +58,15 @@ class Proxies:
         left, top, right, bottom = self.blobs[index].box
         own = self.runs.relabelled((self.runs.label == index + 1).astype(np.intp))
         return own.paint(bottom - top, right - left, top, left) > 0
+
+
+def frames_and_proxies(blockout: Blockout, backdrop: Backdrop) -> Generator[tuple[Frame, Proxies], None, None]:
+    """Each frame is decoded while the one before it is searched."""
+    with closing(blockout.frames()) as frames, ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, frames, None)
+        while (frame := coming.result()) is not None:
+            coming = reader.submit(next, frames, None)
+            yield frame, find_proxies(frame, backdrop)
 
 
 def find_proxies(frame: Frame, backdrop: Backdrop = _GREY, join: bool = True) -> Proxies:

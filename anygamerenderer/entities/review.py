@@ -36,9 +36,12 @@ def review(spec: Spec | None, inspection: Inspection | None, style: str, styles:
     if inspection is None:
         return findings
     notices = [Finding("clip", "", notice, certain=False) for notice in inspection.notices]
-    # In a clip with colours of its own, the inspector may be the one that is wrong.
-    against = _against(spec, inspection) if spec else ()
-    return [*notices, *(replace(finding, certain=False) if notices else finding for finding in against), *findings]
+    # In a clip with colours of its own, or on a tiny canvas, the inspector may be the one that is wrong.
+    against = list(_against(spec, inspection)) if spec else []
+    if notices or inspection.shrunk:
+        doubt = f" Or {inspection.size} is too small to tell." if inspection.shrunk else ""
+        against = [replace(finding, message=finding.message + doubt, certain=False) for finding in against]
+    return [*notices, *against, *findings]
 
 
 def _against(spec: Spec, inspection: Inspection) -> Iterator[Finding]:
@@ -54,7 +57,7 @@ def _against(spec: Spec, inspection: Inspection) -> Iterator[Finding]:
             choices = f"Use one that it has ({', '.join(found)}), or remove" if found else "Remove"
             message = f"is {subject.color}, and the clip has no {subject.color} proxy. {choices} the subject."
             yield Finding("no-proxy", f"subjects[{index}].color", message)
-    if inspection.shape not in (None, spec.shape) and inspection.shape_share >= _SURE_SHAPE:
+    if inspection.shape not in (None, spec.shape) and inspection.shape_share >= _SURE_SHAPE and not inspection.shrunk:
         yield Finding("shape", "shape", f"is {spec.shape}, and the clip's proxies look like {inspection.shape}.", False)
 
 

@@ -36,9 +36,7 @@ def shape_votes(frame: Frame, proxies: Proxies) -> Counter[Shape]:
 def _shape_of(pixels: Frame, mask: NDArray[np.bool_], cut: bool) -> Shape | None:
     """`pixels` reach further up and down than `mask`, by _BLUR."""
     height, width = mask.shape
-    spanned = [np.maximum.accumulate(side, axis) for axis in (0, 1) for side in (mask, np.flip(mask, axis))]
-    outline = spanned[0] & spanned[1][::-1] & spanned[2] & spanned[3][:, ::-1]
-    if mask.sum() < 0.75 * outline.sum():
+    if mask.sum() < 0.75 * min(_spanned(mask), _spanned(mask.T)):
         return "wire"
     if cut or mask.sum() < 0.6 * height * width:
         return None
@@ -49,6 +47,11 @@ def _shape_of(pixels: Frame, mask: NDArray[np.bool_], cut: bool) -> Shape | None
     if abs(corner - arc) < 0.2 * max(corner, arc) + 0.004:
         return None
     return "box" if corner < arc else "cylinder"
+
+
+def _spanned(mask: NDArray[np.bool_]) -> int:
+    """Its area with the gaps in each row filled."""
+    return int((mask.shape[1] - mask.argmax(1) - mask[:, ::-1].argmax(1))[mask.any(1)].sum())
 
 
 def _is_ellipse(mask: NDArray[np.bool_]) -> bool:

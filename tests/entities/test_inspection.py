@@ -62,6 +62,12 @@ def test_a_blue_sky_is_named_and_blue_proxies_are_still_found(inspect):
     assert found(before_it) == (("red", "blue"), ())
 
 
+def test_a_sky_that_comes_into_view_later_is_left_out_too(inspect):
+    frames = frames_of(truth.overlapping, count=6) + frames_of(truth.overlapping, truth.tinted((90, 150, 235)), 6)
+    inspection = inspect(frames)
+    assert found(inspection) == (FIVE, ()) and "has a blue sky" in inspection.notices[0]
+
+
 def test_a_coloured_floor_and_a_semantic_map_are_not_taken_for_proxies(inspect):
     lawn = inspect(frames_of(truth.overlapping, truth.tinted((70, 120, 235), (70, 150, 60))))
     assert found(lawn) == (FIVE, ()) and "a blue sky and a green floor" in lawn.notices[0]
@@ -120,5 +126,5 @@ def test_a_clip_of_one_frame_and_a_clip_with_no_proxies(inspect):
 
 @pytest.mark.parametrize("clip", examples.BLOCKOUTS, ids=lambda clip: clip.stem)
 def test_each_bundled_example_fits_its_spec(clip):
-    inspection = inspect_blockout(plan_blockout(open_source(clip), size=Size(672, 384)), Progress())
+    inspection = inspect_blockout(plan_blockout(open_source(clip), size=Size(448, 256)), Progress())
     assert review(parse_spec(clip.with_suffix(".json").read_text()), inspection, "", {}) == []

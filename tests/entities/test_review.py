@@ -1,6 +1,7 @@
 """A spec against its clip, in the library and through `agr inspect`."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from anygamerenderer.entities.sheet import swatch
 from anygamerenderer.errors import InputError
 from anygamerenderer.progress import Progress
 from anygamerenderer.prompt.spec import parse_spec
+from anygamerenderer.video.canvas import Size
 
 FOX, CROWS = {"color": "red", "desc": "a fox"}, {"color": "green", "desc": "a crow", "many": True}
 RIFLE = {"color": "green", "desc": "the player's rifle"}
@@ -83,6 +85,11 @@ def test_a_clip_with_colours_of_its_own_never_blocks_a_render(tmp_path, progress
     pixels[:, :20] = 90, 150, 235
     review_caption(parse_spec(spec(FOX)), blockout_of(tmp_path / "clip.mp4", pixels), "", True, progress)
     assert "a blue sky" in progress.warnings[0] and "none for green" in progress.warnings[1]
+
+
+def test_nor_does_a_canvas_too_small_to_show_the_proxies(clip, progress):
+    review_caption(parse_spec(spec(FOX, CROWS)), replace(clip, size=Size(16, 8)), "", True, progress)
+    assert "16x8 is too small to tell" in progress.warnings[0]
 
 
 def test_inspect_prints_json_and_writes_a_sheet_masks_and_a_draft_that_is_not_yet_a_spec(clip, tmp_path):
