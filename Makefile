@@ -17,6 +17,8 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	rm -rf build/mypy && mkdir -p build/mypy/pack && cp -R __init__.py nodes anygamerenderer build/mypy/pack
 	cd build/mypy && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache pack
+	if command -v npm >/dev/null; then npm ci --silent --no-audit --no-fund --no-update-notifier && node_modules/.bin/tsc; \
+	else echo "js/ is not type-checked: npm is not installed"; fi
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
