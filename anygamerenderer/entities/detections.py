@@ -115,7 +115,8 @@ def _parse_box(box: Any, where: str) -> Detection:
             raise InputError(f'{where}: "{key}" is {str(fields[key])[:40]}. Give {wanted}.')
         numbers.append(number)
     x, y, width, height, score = numbers
-    return Detection(x, y, width, height, score, " ".join(str(fields.get("label", "")).split()))
+    label = "".join(filter(str.isprintable, " ".join(str(fields.get("label", "")).split())))
+    return Detection(x, y, width, height, score, label)
 
 
 def as_bounding_boxes(frames: Sequence[Sequence[Detection]]) -> list[list[dict[str, Any]]]:

@@ -83,14 +83,14 @@ def render_takes(
     rows = [[take.path.name, percent(take.card.overall), *shares(take.card.scores)] for take in takes]
     progress.note(columns([["Take", "overall", *HEADINGS.values()], *rows], "<" + ">" * 8))
     if count > 1 and takes[0].card.overall == takes[-1].card.overall:
-        progress.warn("Every take has the same scores, so only their alignment chose among them. Look at them all.")
+        progress.warn("Every take has the same overall score, so the choice says little. Look at them all.")
     progress.note(f"The best take is seed {takes[0].seed}, which is now also {output}.")
     return takes
 
 
-def _merit(take: ScoredTake) -> tuple[float, bool, float]:
+def _merit(take: ScoredTake) -> tuple[float, float]:
     alignment = take.card.alignment
-    return take.card.overall, alignment.offset == 0, alignment.agreement or 0
+    return take.card.overall, (alignment.agreement or 0) * (alignment.offset == 0)
 
 
 def _ranking_json(takes: Sequence[ScoredTake]) -> str:

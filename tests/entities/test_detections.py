@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from anygamerenderer.entities.detections import Detection, detections_json, read_detections
+from anygamerenderer.entities.detections import Detection, detections_json, parse_detections, read_detections
 from anygamerenderer.errors import InputError
 
 BOX = {"x": 1, "y": 2.5, "width": 30, "height": 40}
@@ -20,6 +20,10 @@ def test_score_and_label_may_be_missing_and_other_keys_are_passed_over(tmp_path)
     (path := tmp_path / "boxes.json").write_text(json.dumps(frames))
     plain = Detection(1, 2.5, 30, 40, 1, "")
     assert read_detections(path).frames == [[plain, plain, plain._replace(score=0.5, label="3")], []]
+
+
+def test_a_label_becomes_one_printable_line():
+    assert parse_detections([[{**BOX, "label": "a\nwolf\0\ud800"}]], "boxes")[0][0].label == "a wolf"
 
 
 @pytest.mark.parametrize(

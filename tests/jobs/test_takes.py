@@ -61,7 +61,7 @@ def test_the_reference_and_the_caption_are_encoded_once_for_all_takes(blockout, 
 
     render_takes(render_seed, blockout, SUBJECTS, tmp_path / "out.mp4", 5, 3, progress, DarkThings())
     assert calls == ["video", "prompt", 5, 6, 7]
-    assert "Every take has the same scores" in progress.warnings[-1]
+    assert "Every take has the same overall score" in progress.warnings[-1]
 
 
 @pytest.mark.parametrize(
