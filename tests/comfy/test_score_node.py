@@ -1,7 +1,8 @@
 import json
 
 import pytest
-from comfy_server import RefusedError
+from clips import describe
+from comfy_server import RefusedError, api_workflow, node_id
 from detectors import write_tiny_detector
 from scored_clips import KNIGHT, SPEC, WOLF, blockout_frames, boxes_of, render_frames, save
 
@@ -57,3 +58,18 @@ def test_a_detector_is_never_read_from_outside_the_models_folder(server):
     for name in (str(server.models / "detection" / "tiny"), "../detection/tiny", "..\\detection\\tiny", "tinny"):
         with pytest.raises(RefusedError, match="is not the name of a folder in models/detection"):
             server.run(graph(detector=name))
+
+
+def test_the_shipped_workflow_renders_and_scores(server):
+    nodes = api_workflow(
+        "score_render",
+        AGRLoadBlockout={"file": "scored_blockout.mp4", "size": "96x64", "duration": 0.9},
+        AGRSampler={"steps": 1},
+        AGRScore={"detector": "tiny"},
+    )
+    run = server.run(nodes)
+    found = report(run, node_id(nodes, "AGRScore"))
+    assert (found["frames"], found["width"]) == (22, 96) and {e["color"] for e in found["entities"]} == {"red", "blue"}
+    saved = [file for output in run.outputs.values() for file in output.get("images", []) if file["type"] == "output"]
+    assert [describe(server.base / "output" / f["subfolder"] / f["filename"])["frames"] for f in saved] == [22, 22]
+    assert "temporal_match" in run.messages(node_id(nodes, "PreviewAny"))
