@@ -32,12 +32,12 @@ class Detector:
     ) -> None:
         check_threshold(threshold)
         self.name, self.device = name, device or _best_device()
+        self._batch = CPU_BATCH if self.device.type == "cpu" else GPU_BATCH
         self._processor, self._model = _load(folder, name)
         self.threshold = threshold or THRESHOLDS[self._model.config.model_type]
 
     def detect(self, clip: Blockout, phrases: Sequence[str], progress: Progress) -> Detections:
         found: Detections = []
-        self._batch = CPU_BATCH if self.device.type == "cpu" else GPU_BATCH
         progress.update("Detecting the subjects", 0, clip.frame_count)
         try:
             with closing(clip.frames()) as frames:

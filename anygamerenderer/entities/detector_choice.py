@@ -37,7 +37,7 @@ def detector_folder(name: str) -> Path:
     folder = Path(name).expanduser()
     if name.strip() and folder.is_dir():
         return folder
-    if not is_hub_id(name):
+    if not is_hub_id(name) or folder.parent.is_dir():  # a mistyped folder is not looked for on the hub
         raise InputError(f'detector "{name}" is not a folder, or a hub id such as {DEFAULT_DETECTOR}.')
     return download_detector(name)
 

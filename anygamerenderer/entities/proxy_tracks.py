@@ -70,8 +70,8 @@ def track_pieces(frames: Sequence[Sequence[Piece]], size: Size) -> list[Track]:
     for colour in {piece.colour for pieces in frames for piece in pieces}:
         boxes = _joined([[piece for piece in pieces if piece.colour == colour] for pieces in frames], size)
         # Backwards first, for those that touch from the moment they appear.
-        boxes = _untangled(reversed(boxes), colour, Linker(size))
-        _untangled(reversed(boxes), colour, linker := Linker(size))
+        backwards, _ = _untangled(reversed(boxes), colour, size)
+        _, linker = _untangled(reversed(backwards), colour, size)
         tracks += linker.tracks()
     return sorted(tracks, key=lambda track: (track.frames[0], *track.boxes[0], track.label))
 
@@ -104,9 +104,9 @@ def _joined(frames: Sequence[Sequence[Piece]], size: Size) -> list[Boxes]:
     return boxes
 
 
-def _untangled(frames: Iterable[Boxes], colour: str, linker: Linker) -> list[Boxes]:
+def _untangled(frames: Iterable[Boxes], colour: str, size: Size) -> tuple[list[Boxes], Linker]:
     """Where several tracks run into one blob, each gets its own part of it."""
-    result = []
+    result, linker = [], Linker(size)
     for boxes in frames:
         expected, live = linker.expected(), linker.live
         rows, columns = linker.near_pairs(boxes, [colour] * len(boxes))
@@ -121,7 +121,7 @@ def _untangled(frames: Iterable[Boxes], colour: str, linker: Linker) -> list[Box
             boxes = np.concatenate([np.delete(boxes, shared, 0), *parts])
         linker.add(boxes, [colour] * len(boxes))
         result.append(boxes)
-    return result
+    return result, linker
 
 
 def _parts(blob: Boxes, expected: Boxes) -> Boxes:

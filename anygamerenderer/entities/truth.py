@@ -98,7 +98,7 @@ def agreement(found: Sequence[Track], truth: Truth) -> Agreement:
         for paired, (track, frames) in zip(left, true[colour], strict=True):
             touching, close = np.isin(track.frames, frames), paired.ious >= POSITION_IOU
             counts = (~touching, ~touching & close, touching, touching & close)
-            switches = np.count_nonzero(np.diff(paired.partners[close]))
-            total += Agreement(*(int(count.sum()) for count in counts), switches=int(switches))  # type: ignore[misc]
+            total += Agreement(*(int(count.sum()) for count in counts))
+            total += Agreement(switches=int(np.count_nonzero(np.diff(paired.partners[close]))))
         total += Agreement(extra=sum(int((~paired.matched).sum()) for paired in right))
     return total

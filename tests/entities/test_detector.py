@@ -107,7 +107,9 @@ def test_damaged_weights_are_an_error_and_not_a_render_with_nothing_in_it(tiny, 
         open_detector(str(folder)).detect(WIDE, ["a person"], progress)
 
 
-@pytest.mark.parametrize("name", ["", "owl", "/no/such/folder", "../gone"])
-def test_a_name_that_is_neither_a_folder_nor_a_hub_id_is_refused(name):
+@pytest.mark.parametrize("name", ["", "owl", "/no/such/folder", "../gone", "models/typo"])
+def test_a_name_that_is_neither_a_folder_nor_a_hub_id_is_refused(name, tmp_path, monkeypatch):
+    (tmp_path / "models").mkdir()
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="is not a folder, or a hub id"):
         open_detector(name)
