@@ -18,6 +18,7 @@ from typer.testing import CliRunner
 from anygamerenderer.cli.app import app
 from anygamerenderer.entities.truth import read_truth
 from anygamerenderer.errors import InputError
+from anygamerenderer.jobs import suite
 from anygamerenderer.jobs.joblist import read_jobs
 from anygamerenderer.prompt.caption import load_caption
 from anygamerenderer.video.canvas import Size
@@ -154,14 +155,22 @@ def test_every_fault_of_a_benchmark_is_named_before_it_starts_and_a_partial_one_
         agr("bench scores two.jsonl two.jsonl")
 
 
-def test_the_suite_is_drawn_as_job_lists_and_scored_against_its_own_truth():
+@pytest.fixture
+def brief_suite(monkeypatch):
+    scene = json.loads((suite.SCENES / "top_down_crowd.json").read_bytes())
+    monkeypatch.setattr(suite, "SCENES", Path("scenes"))
+    suite.SCENES.mkdir()
+    write_json(suite.SCENES / "top_down_crowd.json", {**scene, "seconds": 0.5})
+
+
+def test_the_suite_is_drawn_as_job_lists_and_scored_against_its_own_truth(brief_suite):
     lists = agr("bench suite --case top_down_crowd --size 224x128").stdout.split()
     jobs = [job for path in lists for job in read_jobs(Path(path), pytest.fail)]
     assert [(job.out.parent.name, job.speed) for job in jobs] == [("exact",) * 2, ("fast",) * 2, ("base", "exact")]
     job, truth = jobs[0], read_truth(Path("suite/cases/top_down_crowd.truth.json"))
-    assert "townsperson" in load_caption(job.spec, "", pytest.fail) and describe(job.primitive)["frames"] == 124
+    assert "townsperson" in load_caption(job.spec, "", pytest.fail) and describe(job.primitive)["frames"] == 12
 
-    boxes = [[] for _ in range(124)]
+    boxes = [[] for _ in range(12)]
     for frame, left, top, right, bottom in (row for entity in truth.entities for row in entity.sightings):
         boxes[frame].append({"x": left, "y": top, "width": right - left, "height": bottom - top})
     job.out.parent.mkdir()
@@ -171,13 +180,13 @@ def test_the_suite_is_drawn_as_job_lists_and_scored_against_its_own_truth():
     (row,) = read_csv("scores/cases.csv")
     assert float(row["position_match"]) == 1 and float(row["unrendered"]) > 0.9
 
-    save(job.primitive, blockout_frames(count=124))
+    save(job.primitive, blockout_frames(count=12))
     with pytest.raises(InputError, match="is the truth of another clip"):
         agr(f"bench scores {lists[0]} --detections")
 
 
-def test_the_trackers_benchmarks_report_what_they_measured():
-    lines = agr("bench tracking --case dogfight --size 224x128").stdout.splitlines()
+def test_the_trackers_benchmarks_report_what_they_measured(brief_suite):
+    lines = agr("bench tracking --size 448x256").stdout.splitlines()
     assert lines[2].split()[1:] == lines[3].split()[1:] and float(lines[3].split()[2].rstrip("%")) > 90
-    lines = agr("bench matching --proxies 5 --frames 12 --size 448x256").stdout.splitlines()
+    lines = agr("bench matching --proxies 5 --frames 12 --size 224x128").stdout.splitlines()
     assert [line.split()[0] for line in lines[2:]] == ["12", "24", "48"] and "1.00x" in lines[2]
