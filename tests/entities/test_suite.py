@@ -26,13 +26,13 @@ def test_the_suite_has_a_dozen_cases_that_bind_every_colour():
 
 
 def test_tracks_from_pixels_agree_with_the_truth(tmp_path, progress):
-    """The first 36 frames of each case, at a third of its size. `agr bench tracking` takes them whole."""
+    """The first two seconds of each case, at a third of its size. `agr bench tracking` takes them whole."""
     found = {
-        name: tracker_agreement(scene.model_copy(update={"seconds": 1.5}), Size(448, 256), tmp_path, progress)
+        name: tracker_agreement(scene.model_copy(update={"seconds": 2}), Size(448, 256), tmp_path, progress)
         for name, scene in suite_scenes().items()
     }
     total = sum(found.values(), Agreement())
-    assert total.apart > 4000 and total.apart_found >= 0.98 * total.apart, found
+    assert total.apart > 5000 and total.apart_found >= 0.98 * total.apart, found
     assert total.touching > 200 and total.touching_found >= 0.6 * total.touching, found
     assert total.extra < 0.005 * total.apart and total.switches < 15, found
     assert min(each.apart_found / each.apart for each in found.values()) > 0.9, found
