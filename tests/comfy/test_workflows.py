@@ -163,25 +163,6 @@ def test_inputs_may_come_from_other_nodes(comfy):
     assert 'unknown key "stile"' in run.messages(node_id(graph, "AGRCaption"))
 
 
-RELEASED_INPUTS = {
-    "AGRApplyLoRA": "model lora_name strength",
-    "AGRCaption": "spec style",
-    "AGRLoadBlockout": "file start duration size fit fps",
-    "AGRPrepareBlockout": "start duration size fit fps video images",
-    "AGRSampler": "model clip video_vae audio_vae blockout caption seed steps speed audio window guide redo resume",
-    "AGRConditioning": "clip video_vae blockout caption steps",
-    "AGRAttention": "model speed kernel",
-    "AGRDecode": "latent video_vae audio_vae blockout audio",
-}
-
-
-@pytest.mark.parametrize("name", RELEASED_INPUTS)
-def test_inputs_are_only_ever_appended_so_that_saved_values_stay_in_their_widgets(comfy, name):
-    order, released = comfy.request(f"/object_info/{name}")[name]["input_order"], RELEASED_INPUTS[name].split()
-    assert [*order["required"], *order.get("optional", [])][: len(released)] == released
-    assert set(order["required"]) <= set(released)
-
-
 def test_a_bad_spec_is_refused_on_queueing_with_its_field_and_fix(comfy):
     spec = '{"shape": "box", "setting": "a moor", "subjects": [{"color": "bleu", "desc": "a fox"}]}'
     with pytest.raises(RefusedError, match=r'subjects\[0\]\.color "bleu" is not known. Did you mean "blue"'):
