@@ -12,6 +12,7 @@ export class SpecEditor {
   /** @param {GraphNode} node @param {string} name @param {string} example */
   constructor(node, name, example) {
     this.node = node;
+    this.name = name;
     this.text = this.example = example;
     this.wantsJson = false;
     /** @type {Choices | undefined} */
@@ -48,8 +49,8 @@ export class SpecEditor {
     );
     this.root = box("agr-editor", tools, this.notice, this.body, this.review.root);
     this.widget = addPanel(node, name, this.root, 240, {
-      getMinHeight: () => (this.root.hidden ? 24 : 256),
-      getMaxHeight: () => (this.root.hidden ? 24 : undefined),
+      getMinHeight: () => (this.isLinked() ? 24 : 256),
+      getMaxHeight: () => (this.isLinked() ? 24 : undefined),
       getValue: () => this.text,
       setValue: (/** @type {unknown} */ value) => this.load(typeof value === "string" ? value : JSON.stringify(value)),
     });
@@ -63,7 +64,7 @@ export class SpecEditor {
   }
 
   isLinked() {
-    return valueOf(this.node, this.widget.name) === undefined;
+    return valueOf(this.node, this.name) === undefined;
   }
 
   async refresh() {

@@ -143,8 +143,8 @@ def _read(blockout: Blockout, backdrop: Backdrop, progress: Progress, watch: Wat
         if use.color in best and not (use.counts + use.held)[list(stills)].any():
             stills[best[use.color][1]] = best[use.color][2:]
     shape, share = next(((shape, n / votes.total()) for shape, n in votes.most_common(1)), (None, 0.0))
-    is_blockout = bool(np.median([_is_blockout(frame) for frame, _ in stills.values()]) >= 0.5)
     shrunk = min(blockout.size) < min(_SMALL_CANVAS, min(blockout.source.size) / 2)
+    is_blockout = shrunk or bool(np.median([_is_blockout(frame) for frame, _ in stills.values()]) >= 0.5)
     stills = dict(sorted(stills.items()))
     return Inspection(blockout.size, shrunk, count, colours, shape, share, backdrop, is_blockout, stills)
 

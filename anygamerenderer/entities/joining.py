@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..video.canvas import Frame
-from ..video.proxy_map import hue_difference
+from ..video.proxy_map import hue_and_chroma, hue_difference
+from .pieces import Pieces
 from .runs import Ints
 
 _MAX_PIECES = 400  # of one colour. More are texture, and pairing them all would take long
@@ -38,13 +39,18 @@ def pairs_to_join(frame: Frame, boxes: Ints, area: NDArray, colour: Ints) -> tup
     return pairs[:, likely], pairs[:, certain]
 
 
-def wire_scraps(boxes: Ints, area: NDArray, hue: NDArray) -> NDArray[np.bool_]:
-    """Compression tints bits of a wire frame's thin lines with a neighbouring hue."""
+def scraps(pieces: Pieces) -> NDArray[np.bool_]:
+    """Compression leaves faint echoes beside a proxy, and tints bits of a wire frame with a neighbouring hue."""
+    boxes, area, (hue, chroma) = pieces.runs.boxes(len(pieces.area)), pieces.area, hue_and_chroma(pieces.rgb)
     sides = boxes[:, 2:] - boxes[:, :2]
-    wires = np.flatnonzero((area < _WIRE * sides.prod(1)) & (sides.min(1) >= 12))[:_MAX_PIECES]
-    beyond = np.maximum(boxes[wires, :2] - boxes[:, None, :2], boxes[:, None, 2:] - boxes[wires, 2:]).max(2)
-    tinted = np.abs(hue_difference(hue[:, None], hue[wires])) < 50
-    return ((beyond <= 2 * _REACH) & tinted & (8 * area[:, None] < area[wires])).any(1)
+    large = np.flatnonzero(sides.min(1) >= 12)[:_MAX_PIECES]
+    beyond = np.maximum(boxes[large, :2] - boxes[:, None, :2], boxes[:, None, 2:] - boxes[large, 2:]).max(2)
+    turn = np.abs(hue_difference(hue[:, None], hue[large]))
+    tinted = (area < _WIRE * sides.prod(1))[large] & (turn < 60) & (beyond <= sides[large].max(1) / 5 + _REACH)
+    echo = (
+        (pieces.width[:, None] < 2.5) & (beyond <= 3 * _REACH) & (turn < 20) & (chroma[:, None] < 0.7 * chroma[large])
+    )
+    return ((tinted | echo) & (8 * area[:, None] < area[large])).any(1)
 
 
 def _occluded(frame: Frame, one: Ints, other: Ints) -> NDArray[np.bool_]:

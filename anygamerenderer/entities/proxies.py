@@ -15,7 +15,7 @@ from ..video.blockout import Blockout
 from ..video.canvas import Frame, Size
 from ..video.proxy_map import COLOURS, hue_and_chroma, nearest_colour
 from .backdrop import Backdrop
-from .joining import pairs_to_join, wire_scraps
+from .joining import pairs_to_join, scraps
 from .pieces import find_pieces
 from .runs import Runs, components
 
@@ -74,7 +74,7 @@ def find_proxies(frame: Frame, backdrop: Backdrop = _GREY, join: bool = True) ->
     size = Size(frame.shape[1], frame.shape[0])
     pieces, backdrop_area = find_pieces(frame, backdrop)
     pieces = pieces.only(pieces.area >= MIN_AREA)
-    pieces = pieces.only(~wire_scraps(pieces.runs.boxes(len(pieces.area)), pieces.area, hue_and_chroma(pieces.rgb)[0]))
+    pieces = pieces.only(~scraps(pieces))
     count = len(pieces.area)
     whole = cluster = np.arange(count)
     if join and count > 1:

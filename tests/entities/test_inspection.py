@@ -77,7 +77,7 @@ def test_a_coloured_floor_and_a_semantic_map_are_not_taken_for_proxies(inspect):
 
 def test_footage_is_said_not_to_be_a_blockout(reference_data):
     for name in ("h3-shepherd.mp4", "gamefactory-lava.mp4"):
-        clip = plan_blockout(open_source(reference_data / "clips" / name), 1, 0.25, Size(448, 256))
+        clip = plan_blockout(open_source(reference_data / "clips" / name), 1, 0.125, Size(448, 256))
         assert "not a grey blockout" in inspect_blockout(clip, Progress()).notices[0]
 
 

@@ -48,6 +48,14 @@ def test_a_blend_between_two_proxies_is_no_proxy_and_a_thin_one_in_front_is():
     assert (proxies.mask(0) == (proxies.ids[10:50, 10:40] == 1)).all() and proxies.mask(0).sum() == 1182
 
 
+def test_a_faint_echo_beside_a_proxy_is_no_proxy_and_a_vivid_speck_is():
+    frame = np.full((60, 90, 3), 190, np.uint8)
+    frame[10:50, 10:40], frame[20:32, 42:44] = swatch("yellow"), (190, 180, 100)
+    assert len(find_proxies(frame, join=False).blobs) == 1
+    frame[20:32, 42:44] = swatch("yellow")
+    assert len(find_proxies(frame, join=False).blobs) == 2
+
+
 def test_two_halves_are_one_proxy_only_where_something_stands_between_them():
     frame = np.full((60, 90, 3), 190, np.uint8)
     frame[20:40, 10:40] = frame[20:40, 50:80] = swatch("cyan")

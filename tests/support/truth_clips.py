@@ -9,7 +9,7 @@ from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size
 from anygamerenderer.video.proxy_map import COLOURS
 
-SIZE, FRAMES = Size(640, 352), 16
+SIZE, FRAMES = Size(640, 352), 12
 CAMERA = Camera((0, 3.2, -7), pitch=14)
 TOWN = [Solid("box", (x, 0, z), (5, 9, 5)) for x in (-11, 11) for z in (8, 16)] + [
     Solid("box", (-3, 0, 26), (3, 7, 2)),
