@@ -26,7 +26,7 @@ MARKUP = "<img src=x onerror=window.ran=1> {a|b} // <script>window.ran=1</script
 
 @pytest.fixture(scope="module")
 def page(comfy):
-    with open_page(comfy, pixel_ratio=0.5) as page:
+    with open_page(comfy) as page:
         yield page
 
 

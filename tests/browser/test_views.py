@@ -19,7 +19,7 @@ def browser_page(comfy):
     for number in range(10):
         Image.fromarray(numbered(number)).save(folder / f"{number}.png")
     numbered_clip(comfy.input / "numbers.mp4", 400)
-    with open_page(comfy, pixel_ratio=0.5) as page:
+    with open_page(comfy) as page:
         yield page
 
 

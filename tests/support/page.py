@@ -27,7 +27,7 @@ def find_chromium():
 
 
 @contextmanager
-def open_page(server, pixel_ratio=1):
+def open_page(server):
     """Nothing but the server can be reached from it. `page.errors` gathers the errors that our scripts cause."""
     if find_chromium() is None:
         pytest.skip("no Chromium was found: install it, or set CHROMIUM_PATH")
@@ -37,8 +37,7 @@ def open_page(server, pixel_ratio=1):
             executable_path=find_chromium(),
             args=[*_OFFLINE, "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
-        viewport = {"width": 1920, "height": 1080}
-        page = browser.new_page(viewport=viewport, device_scale_factor=pixel_ratio, reduced_motion="reduce")
+        page = browser.new_page(viewport={"width": 1920, "height": 1080}, reduced_motion="reduce")
         page.set_default_timeout(_TIMEOUT)
         expect.set_options(timeout=_TIMEOUT)
         page.errors = []
