@@ -13,7 +13,7 @@ from ..errors import AGRError
 from ..files import clear_abandoned
 from ..progress import Progress
 from .checking import plan_batch
-from .job import Renderer, RendererLostError
+from .job import Renderer, RendererLostError, WorkerLostError
 from .joblist import ListedJob
 from .planning import Choices
 from .running import check_detector, run_job
@@ -45,6 +45,7 @@ class Batch:
         self.waiting = deque(
             (f"[{number}/{len(todo)}] {job.name}", job, outcome) for number, (job, outcome) in enumerate(todo, 1)
         )
+        self._handed_back: set[str] = set()
         if todo:
             check_detector(todo[0][0], progress)
         for folder in {line.out.parent for line in listed}:
@@ -65,6 +66,11 @@ class Batch:
             try:
                 report = run_job(job, renderer, progress)
             except Exception as error:
+                if isinstance(error, WorkerLostError) and label not in self._handed_back:
+                    self._handed_back.add(label)
+                    self.waiting.appendleft((label, job, outcome))
+                    progress.warn(f"{label}: its worker is gone, so it goes back to the queue.")
+                    return
                 outcome.status, outcome.error = "failed", _describe(error)
                 details = "" if isinstance(error, AGRError) else f"\n{traceback.format_exc()}"
                 progress.warn(f"{label}: failed. {outcome.error}{details}")

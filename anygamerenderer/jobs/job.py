@@ -70,6 +70,10 @@ class RendererLostError(RenderError):
     """The renderer is out of reach, so any further job would fail too."""
 
 
+class WorkerLostError(RendererLostError):
+    """Perhaps with its machine, so the job deserves a turn on another."""
+
+
 class Renderer(Protocol):
     def render(self, job: Job, progress: Progress) -> str:
         """Write `job.out`, whole or not at all, and return its report as JSON."""

@@ -14,7 +14,10 @@ from anygamerenderer import examples
 from anygamerenderer.cli.bench_batch import medians
 from anygamerenderer.entities import inspection
 from anygamerenderer.files import appear_whole, clear_abandoned
-from anygamerenderer.jobs.batch import Outcome
+from anygamerenderer.jobs.batch import Batch, Outcome
+from anygamerenderer.jobs.job import WorkerLostError
+from anygamerenderer.jobs.joblist import read_jobs
+from anygamerenderer.jobs.planning import Choices
 from anygamerenderer.render.headless import memory
 from anygamerenderer.render.headless.keeping import to_host
 from anygamerenderer.render.headless.weights import NETWORKS, Weights
@@ -160,3 +163,14 @@ def test_the_benchmark_leaves_out_the_jobs_that_load_the_weights():
     times = [(30, 20), (30, 20), (4, 3), (5, 4.5), (9, 6)]
     outcomes = [Outcome("", None, "done", whole, None, inside) for whole, inside in times]
     assert medians(outcomes) == {"job_seconds": 5, "overhead_seconds": 1}
+
+
+def test_a_lost_worker_takes_no_more_jobs_and_hands_its_own_back_once(tmp_path, options, progress):
+    class Lost:
+        def render(self, job, progress):
+            raise WorkerLostError("gone")
+
+    batch = Batch(read_jobs(write_jobs(tmp_path / "jobs.jsonl", {}, {})), Choices(), progress)
+    for statuses, waiting in ((["not run", "not run"], 2), (["failed", "not run"], 1)):
+        batch.work(Lost(), progress)
+        assert ([outcome.status for outcome in batch.outcomes], len(batch.waiting)) == (statuses, waiting)

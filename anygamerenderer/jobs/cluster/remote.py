@@ -1,6 +1,7 @@
 """One actor, as the driver sees it. Ray places it, restarts it if it dies, and runs its job again."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -9,17 +10,18 @@ import ray
 from ray.exceptions import RayError
 
 from ... import __version__
-from ...errors import AGRError, RenderError
+from ...errors import AGRError
 from ...files import write_bytes
 from ...progress import Progress
 from ..batch import Batch
-from ..job import Job, Setup
+from ..job import Job, Setup, WorkerLostError
 from ..portable import portable
 from .sizing import Crew
 from .worker import CrashError, Worker
 
 RETRIES = 2
 _POLL = 0.5
+_NOTICING = 180.0  # seconds. With Ray's default heartbeats it takes about a minute at most
 
 
 class _Stopped(BaseException):
@@ -34,8 +36,9 @@ class RemoteRenderer:
     def serve(self, batch: Batch, progress: Progress) -> None:
         """A worker with nothing left to do gives up its GPU, so that Ray can restart there one whose machine died."""
         try:
-            self._await(self._actor.open.remote(), progress, lambda: bool(batch.waiting))
-            batch.work(self, progress)
+            while batch.waiting:
+                self._wait_until_open(batch, progress)
+                batch.work(self, progress)
             with suppress(RayError):
                 ray.get(self._actor.close.remote(), timeout=10)
         except _Stopped:
@@ -45,6 +48,16 @@ class RemoteRenderer:
             raise
         finally:
             ray.kill(self._actor)
+
+    def _wait_until_open(self, batch: Batch, progress: Progress) -> None:
+        """Until Ray notices that a machine has died, every call to it fails at once. So it must take no jobs."""
+        deadline = time.monotonic() + _NOTICING
+        while True:
+            try:
+                return self._await(self._actor.open.remote(), progress, lambda: bool(batch.waiting))
+            except WorkerLostError:
+                if time.monotonic() > deadline:
+                    raise
 
     def render(self, job: Job, progress: Progress) -> str:
         with portable(job, progress) as sent:
@@ -69,8 +82,8 @@ class RemoteRenderer:
         try:
             result = ray.get(call)
         except RayError as error:
-            raise RenderError(
-                f"Its worker died, and Ray gave up after {RETRIES} more tries. Is the host out of memory? "
+            raise WorkerLostError(
+                "Its worker died each time that it was tried. Is the host out of memory? "
                 f"Ray says: {str(error).strip().splitlines()[0]}"
             ) from error
         self._relay(self._relay(news, progress, 5) if news else None, progress, 5)

@@ -3,8 +3,9 @@
 import logging
 import os
 import socket
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -24,7 +25,7 @@ def ray_session(address: str, **resources: Any) -> Iterator[None]:
         settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this is what keeps it on loopback
     elif address != "auto":
         _check_listening(address)
-    with patch.dict(os.environ, settings):
+    with patch.dict(os.environ, settings), redirect_stdout(sys.stderr):  # Ray prints its warnings
         import ray
 
         quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
