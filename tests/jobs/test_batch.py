@@ -20,6 +20,7 @@ from anygamerenderer.jobs.joblist import read_jobs
 from anygamerenderer.jobs.planning import Choices
 from anygamerenderer.render.headless import memory
 from anygamerenderer.render.headless.keeping import to_host
+from anygamerenderer.render.headless.open import open_engine
 from anygamerenderer.render.headless.weights import NETWORKS, Weights
 
 
@@ -112,10 +113,11 @@ def test_clearing_up_spares_a_file_that_is_being_written(tmp_path):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.txt": "alive"}
 
 
-def test_with_too_little_host_memory_each_render_reads_the_networks_again(tmp_path, options, loads, monkeypatch):
-    monkeypatch.setattr(memory, "host_free", lambda: memory.GIB)
-    said = agr("batch", write_jobs(tmp_path / "jobs.jsonl", {}, {"seed": 1}), *options)
-    assert "each render reads them from disk" in said.err and loads["transformer_ref"] == 2
+def test_with_too_little_host_memory_a_network_is_read_again_for_each_turn(miniature_folder, loads, progress):
+    with open_engine(str(miniature_folder), progress, keep_share=1e-6) as engine:
+        for part in ("transformer_ref", "vae", "transformer_ref"):
+            engine._network(part)
+    assert "each render reads them from disk" in progress.warnings[0] and loads["transformer_ref"] == 2
 
 
 def test_a_network_with_streamed_blocks_can_be_parked_and_placed_again(miniature_folder):
