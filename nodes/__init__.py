@@ -5,19 +5,24 @@ Saved workflows hold widget values by position, so a node's inputs may only be a
 
 from comfy_api.latest import ComfyExtension, io
 
-from . import authoring, gameplay, score
 from .attention import AGRAttention
 from .blockout import AGRLoadBlockout, AGRPrepareBlockout
 from .caption import AGRCaption
+from .compare import AGRCompare
+from .gameplay import AGRActionOverlay, AGRActionsToBlockout
+from .inspect import AGRInspect
 from .lora import AGRApplyLoRA
 from .pieces import AGRConditioning, AGRDecode
 from .recordings import offer_example
+from .routes import add_routes
 from .sampler import AGRSampler
+from .score import AGRScore
 
 
 class AnyGameRenderer(ComfyExtension):
     async def on_load(self) -> None:
         offer_example()
+        add_routes()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
@@ -29,7 +34,9 @@ class AnyGameRenderer(ComfyExtension):
             AGRConditioning,
             AGRAttention,
             AGRDecode,
-            *authoring.NODES,
-            *gameplay.NODES,
-            *score.NODES,
+            AGRInspect,
+            AGRCompare,
+            AGRActionsToBlockout,
+            AGRActionOverlay,
+            AGRScore,
         ]

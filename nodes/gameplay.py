@@ -187,6 +187,3 @@ class AGRActionOverlay(io.ComfyNode):
             write_overlay(source, read_actions(actions, fps), path, progress, start, duration)
             progress.note(f"{source.size} at {float(source.rate):.5g} fps")
         return io.NodeOutput(InputImpl.VideoFromFile(str(path)), ui=progress.ui)
-
-
-NODES: list[type[io.ComfyNode]] = [AGRActionsToBlockout, AGRActionOverlay]

@@ -150,6 +150,3 @@ class AGRScore(io.ComfyNode):
             as_bounding_boxes(card.detections),
             ui={**ui.PreviewImage(timeline).as_dict(), **progress.ui, "score": [report]},
         )
-
-
-NODES: list[type[io.ComfyNode]] = [AGRScore]

@@ -11,9 +11,16 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # each has one core, which its servers 
     os.environ["OMP_NUM_THREADS"] = "1"
 
 if importlib.util.find_spec("hypothesis"):
-    from hypothesis import settings
+    from hypothesis import HealthCheck, settings
 
-    settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        deadline=None,
+        database=None,
+        max_examples=150,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
     settings.load_profile("seeded")
 
 

@@ -18,7 +18,6 @@ from ..video.blockout import open_source
 from ..video.canvas import TRAINED, parse_size
 from ..video.write import check_video_output
 from .action_files import check_outputs, choose_device, existing_files, read_actions, read_scene_file, save_film
-from .bench import bench
 from .console import ConsoleProgress, emit
 from .options import Duration, Output, Start
 
@@ -154,7 +153,6 @@ def detect(
         raise Exit(1)
 
 
-@bench.command("blockout")
 def bench_blockout(
     frames: Annotated[int, Option(min=1, max=10_000, help="The clip's length.")] = 124,
     size: BlockoutSize = str(TRAINED),
@@ -167,7 +165,3 @@ def bench_blockout(
     with ConsoleProgress() as progress:
         result = bench_blockout(frames, parse_size(size) or TRAINED, choose_device(device), progress)
     emit(json.dumps(result, indent=2) if as_json else as_table(result))
-
-
-def register(app: Typer) -> None:
-    app.add_typer(actions_app, name="actions")

@@ -1,26 +1,38 @@
 """The list of commands. Each imports torch only when it runs, and only if it computes with it."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, cast
 
 import typer
 
 from .. import __version__
-from . import actions, bench_batch, inspect, score
+from . import bench_batch, bench_scores, bench_tracking
+from .actions import actions_app, bench_blockout
 from .batch import batch
 from .bench import bench
 from .caption import caption
 from .demo import demo
 from .doctor import doctor
 from .download import download
+from .inspect import bench_inspect, inspect
 from .prepare import prepare
 from .render import render
+from .score import score
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, caption, prepare, render, batch, download, doctor):
+for command in (demo, caption, prepare, render, batch, inspect, score, download, doctor):
     app.command()(command)
-for module in (inspect, score, actions):
-    module.register(app)
-bench.command()(bench_batch.batch)
+app.add_typer(actions_app, name="actions")
+for name, benchmark in {
+    "inspect": bench_inspect,
+    "blockout": bench_blockout,
+    "batch": bench_batch.batch,
+    "suite": bench_scores.suite,
+    "scores": bench_scores.scores,
+    "tracking": bench_tracking.tracking,
+    "matching": bench_tracking.matching,
+}.items():
+    bench.command(name)(cast(Callable[..., None], benchmark))
 app.add_typer(bench, name="bench")
 
 

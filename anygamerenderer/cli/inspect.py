@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from typer import Option, Typer
+from typer import Option
 
 from .. import examples
 from ..errors import InputError
@@ -18,16 +18,10 @@ from ..prompt.text import read_text
 from ..video.blockout import open_source, plan_blockout
 from ..video.canvas import parse_size
 from ..video.write import check_video_output, write_video
-from .bench import bench
 from .console import ConsoleProgress, emit
 from .options import CanvasSize, Clip, Duration, FitMode, Rate, Start, Strict, Style
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-
-
-def register(app: Typer) -> None:
-    app.command()(inspect)
-    bench.command("inspect")(bench_inspect)
 
 
 def inspect(

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from ..entities.detections import detections_json, read_detections
 from ..entities.detector_choice import DEFAULT_DETECTOR, open_detector
@@ -10,9 +10,6 @@ from ..files import check_output, write_bytes, write_text
 from ..geometry import FPS
 from ..video.blockout import open_source
 from ..video.write import check_video_output
-from .bench import bench
-from .bench_scores import scores, suite
-from .bench_tracking import matching, tracking
 from .console import ConsoleProgress, emit
 from .options import Rate
 from .score_options import AsJson, Detector, ScoredDuration, ScoredFit, ScoredStart, Threshold
@@ -77,9 +74,3 @@ def score(
         if overlay:
             write_overlay(card, after, overlay, progress)
     emit(card.to_json() if as_json else as_table(card, entities))
-
-
-def register(app: Typer) -> None:
-    app.command()(score)
-    for command in (suite, scores, tracking, matching):
-        bench.command()(command)

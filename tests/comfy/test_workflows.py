@@ -74,7 +74,8 @@ def test_progress_in_every_phase_previews_and_a_report(comfy):
     graph["report"] = {"class_type": "PreviewAny", "inputs": {"source": [sampler, 1]}}
     run = comfy.run(graph)
     phases = [text.splitlines()[0] for text in run.texts if "…" in text]
-    assert list(dict.fromkeys(phases)) == [
+    around = {"Inspecting the blockout…", "Looking at the background…", "Comparing…"}  # other nodes', in any order
+    assert [phase for phase in dict.fromkeys(phases) if phase not in around] == [
         "Preparing the blockout…",
         "Reading the blockout…",
         "Encoding the blockout…",
