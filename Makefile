@@ -3,6 +3,9 @@ PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
 
+# pip is spared compiling all of torch, so Python must keep what it compiles: the tests start it many times.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint
 
 demo: .venv/installed

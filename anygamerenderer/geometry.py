@@ -123,4 +123,4 @@ def block_activations(rows: int, width: int, mlp_width: int) -> int:
 def chunked_activations(rows: int, width: int) -> int:
     """The most values that our block holds: the rows; q, k, v and their result, each 4/3 as wide; small tables;
     and then a chunk's work, or the heads that sparse attention has packed."""
-    return width * (7 * rows + max(2 * rows, 8 * min(rows, CHUNK_ROWS)))
+    return width * (15 * rows // 2 + max(2 * rows, 8 * min(rows, CHUNK_ROWS)))

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ..geometry import BLOCKS, CHUNK_ROWS, DRAFT_STEPS, TRAINED_FRAMES, TRAINED_STEPS, Geometry, draft_side
+from ..geometry import BLOCKS, DRAFT_STEPS, TRAINED_FRAMES, TRAINED_STEPS, Geometry, draft_side
 from ..progress import Progress
 from .backends import SPARSE_POOL
 from .bench_common import (
@@ -88,7 +88,7 @@ def bench_step(
         if x.is_cuda:
             torch.cuda.reset_peak_memory_stats()
             peaks[name] = x.nbytes - torch.cuda.memory_allocated()
-        run_block(layers, x, *blocks[name], chunk=len(x) if name == "comfyui-default" else CHUNK_ROWS)
+        run_block(layers, x, *blocks[name], chunk=len(x) if name == "comfyui-default" else None)
         if x.is_cuda:
             peaks[name] += torch.cuda.max_memory_allocated()
 

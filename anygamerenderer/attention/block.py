@@ -13,6 +13,9 @@ from .layout import Spans
 
 QKV = tuple[Tensor, Tensor, Tensor]
 
+_CPU_CHUNK_ROWS = 512
+"""A CPU gains by keeping a chunk in its cache, and by not asking the system for fresh pages for each."""
+
 
 class Layers(Protocol):
     """The two halves of a block that treat each row alone. `x` is [rows, width], and `rows` says which those are."""
@@ -24,8 +27,9 @@ class Layers(Protocol):
         """Add the projection of `attended` [rows, heads × dim], and then the MLP, to `x`."""
 
 
-def run_block(layers: Layers, x: Tensor, asking: Spans, attend: Kernel, chunk: int = CHUNK_ROWS) -> None:
+def run_block(layers: Layers, x: Tensor, asking: Spans, attend: Kernel, chunk: int | None = None) -> None:
     """Changes the rows of `x` that are `asking`. The others only give their keys and values."""
+    chunk = chunk or (_CPU_CHUNK_ROWS if x.device.type == "cpu" else CHUNK_ROWS)
     attended, done = attend(*_project(layers, x, asking, chunk))[0], 0
     for rows in _chunks(asking, chunk):
         count = rows.stop - rows.start

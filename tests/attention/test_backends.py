@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import sparse_cases
 import torch
 from sparse_cases import Watched, backend_errors, dense, layout_of
 
-from anygamerenderer.attention import sparse_gather
+from anygamerenderer.attention import sparse_cpu, sparse_gather
 from anygamerenderer.attention.backends import BACKENDS, SparsePool, check_backend
 from anygamerenderer.attention.dispatch import Dispatcher
 from anygamerenderer.attention.plan import Plan
@@ -22,14 +23,26 @@ CPU = torch.device("cpu")
 
 @pytest.mark.parametrize("size", [128, 256])
 @pytest.mark.parametrize("as_on_a_gpu", [False, True])
-@pytest.mark.parametrize("room", [0, 2**30], ids=["a tile at a time", "all at once"])
+@pytest.mark.parametrize("room", [1, 2**30], ids=["a tile at a time", "all at once"])
 def test_gather_equals_dense_and_the_masked_reference(monkeypatch, size, as_on_a_gpu, room):
-    monkeypatch.setattr(sparse_gather, "_CPU_BYTES", room)
+    monkeypatch.setattr(sparse_gather, "_GATHERED_BYTES", room)
+    monkeypatch.setattr(sparse_cpu, "_GROUP_ROWS", room)
     if as_on_a_gpu:
-        monkeypatch.setattr(sparse_gather, "_in_pieces", sparse_gather._at_once)
+        monkeypatch.setattr(sparse_gather, "gather_queries", sparse_gather.gather_keys)
     whole, masked, apart = backend_errors(BACKENDS["gather"], torch.float32, size=size)
     assert max(whole, masked) < 1e-5 and apart > 0.1
     assert max(backend_errors(BACKENDS["gather"], torch.bfloat16, size=size)[:2]) < 0.01
+
+
+def test_gather_on_several_threads_leaves_torchs_own_as_they_were():
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        assert max(backend_errors(BACKENDS["gather"], torch.float32)[:2]) < 1e-5
+        with ThreadPoolExecutor(1) as later:
+            assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == 3
+    finally:
+        torch.set_num_threads(before)
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="FlexAttention needs a C++ compiler on a CPU")

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import command
 import numpy as np
 import pytest
 from clips import describe, expected_description, numbered_clip, read_frames, read_numbers, read_sound
@@ -21,14 +22,22 @@ def agr(tmp_path):
             "XDG_CACHE_HOME": str(tmp_path / "cache"),
             **environment,
         }
-        command = [sys.executable, *python, *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8")
+        line = [sys.executable, *python, *map(str, arguments)]
+        done = subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8")
         assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
         return done
 
     numbered_clip(tmp_path / "clip.mp4", 30)
     shutil.copy(examples.SPEC, tmp_path / "spec.json")
     return agr
+
+
+@pytest.fixture
+def in_process(agr, tmp_path, monkeypatch):
+    """Importing diffusers takes a new process longer than a small render does."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return command.agr
 
 
 def test_caption_goes_to_stdout_or_a_file_and_warnings_to_stderr(agr, tmp_path):
@@ -71,10 +80,10 @@ def test_commands_that_need_no_model_do_not_import_torch(agr, arguments):
         ("render clip.mp4 spec.json -o out.mp4 --model ./absent", "not a folder or a hub id"),
     ],
 )
-def test_bad_input_exits_with_2_and_touches_nothing(agr, tmp_path, arguments, message):
+def test_bad_input_exits_with_2_and_touches_nothing(in_process, tmp_path, arguments, message):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    done = agr(*arguments.split(), status=2)
-    assert (message in done.stderr, done.stdout) == (True, "")
+    done = in_process(*arguments.split(), status=2)
+    assert (message in done.err, done.out) == (True, "")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
@@ -86,7 +95,7 @@ def test_render_never_falls_back_to_the_miniature(agr, tmp_path):
     assert not (tmp_path / "a.mp4").exists()
 
 
-def test_a_hub_id_and_the_miniature_it_holds_render_the_same(agr, tmp_path, miniature_folder):
+def test_a_hub_id_and_the_miniature_it_holds_render_the_same(agr, in_process, tmp_path, miniature_folder):
     for repository in ("someone--tiny-h3", "AlayaLab--AnyGameRenderer"):
         cached = tmp_path / "hub" / f"models--{repository}"
         shutil.copytree(miniature_folder, cached / "snapshots" / ("0" * 40))
@@ -106,14 +115,14 @@ def test_a_hub_id_and_the_miniature_it_holds_render_the_same(agr, tmp_path, mini
         *options,
         CUDA_VISIBLE_DEVICES="",
     )
-    done = agr("render", "clip.mp4", "spec.json", "-o", "mini.mp4", "--model", "miniature", *options)
-    assert done.stdout == "mini.mp4\n" and "are noise" in done.stderr and "Attention: sdpa" in done.stderr
+    done = in_process("render", "clip.mp4", "spec.json", "-o", "mini.mp4", "--model", "miniature", *options)
+    assert done.out == "mini.mp4\n" and "are noise" in done.err and "Attention: sdpa" in done.err
     assert describe(tmp_path / "mini.mp4") == expected_description(30, (64, 32))
     for one, other in zip(read_frames(tmp_path / "hub.mp4"), read_frames(tmp_path / "mini.mp4"), strict=True):
         assert (one == other).all() and one.std() > 5
 
 
-def test_a_render_that_is_killed_in_its_second_window_resumes(agr, tmp_path):
+def test_a_render_that_is_killed_in_its_second_window_resumes(in_process, tmp_path):
     numbered_clip(tmp_path / "long.mp4", 100)
     request = [
         "render",
@@ -128,14 +137,14 @@ def test_a_render_that_is_killed_in_its_second_window_resumes(agr, tmp_path):
         "--window",
         "73",
     ]
-    command = [sys.executable, "-m", "anygamerenderer.cli", *request, "-o", "a.mp4", "--resume-dir", "kept"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if line.startswith("Sampling (window 2 of 2)"))
+    line = [sys.executable, "-m", "anygamerenderer.cli", *request, "-o", "a.mp4", "--resume-dir", "kept"]
+    with subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        next(said for said in process.stderr if said.startswith("Sampling (window 2 of 2)"))
         process.kill()
     assert len(list(tmp_path.glob("kept/*/window-*"))) == 1 and not (tmp_path / "a.mp4").exists()
-    log = agr(*request, "-o", "a.mp4", "--resume-dir", "kept").stderr
+    log = in_process(*request, "-o", "a.mp4", "--resume-dir", "kept").err
     assert "Resuming at window 2" in log and "of sampling left" in log and "Sampling (window 1" not in log
-    assert "Sampling (window 1" in agr(*request, "-o", "b.mp4", "--no-resume").stderr
+    assert "Sampling (window 1" in in_process(*request, "-o", "b.mp4", "--no-resume").err
     assert not (tmp_path / "cache" / "anygamerenderer").exists()
     assert np.array_equal(list(read_frames(tmp_path / "a.mp4")), list(read_frames(tmp_path / "b.mp4")))
     assert np.array_equal(read_sound(tmp_path / "a.mp4")[0], read_sound(tmp_path / "b.mp4")[0])
@@ -147,10 +156,10 @@ def test_bench_video(agr):
     assert all(row["seconds"] > 0 and row["peak_bytes"] > 1e7 for row in rows)
 
 
-def test_demo(agr, tmp_path):
-    done = agr("demo")
-    caption, render, pair = (tmp_path / line for line in done.stdout.splitlines())
-    assert "picture is noise" in done.stderr
+def test_demo(agr, in_process, tmp_path):
+    done = in_process("demo")
+    caption, render, pair = (tmp_path / line for line in done.out.splitlines())
+    assert "picture is noise" in done.err
     assert caption.read_text() == agr("caption", "spec.json").stdout
     assert describe(render) == expected_description(124, (224, 128))
     assert describe(pair) == expected_description(124, (1344, 384), sound=False)

@@ -24,7 +24,8 @@ def short(seed, **overrides):
 
 @pytest.mark.parametrize("name", ["render_24gb", "render_bf16", "stock_sampler"])
 def test_each_api_workflow_runs_on_the_bundled_example(comfy, name):
-    run = comfy.run(api_workflow(name, AGRLoadBlockout={"size": "96x64"}))
+    stepping = "AGRConditioning" if name == "stock_sampler" else "AGRSampler"
+    run = comfy.run(api_workflow(name, AGRLoadBlockout={"size": "96x64"}, **{stepping: {"steps": 4}}))
     assert describe(comfy.saved(run)) == expected_description(124, (96, 64))
     assert next(read_frames(comfy.saved(run))).std() > 5 and read_sound(comfy.saved(run))[0].std() > 1e-4
     assert any("Attention: sdpa" in text for text in run.texts)
