@@ -6,10 +6,11 @@ import sys
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import IO
 
-from .errors import InputError, RenderError
+from .errors import InputError, OutputInUseError, RenderError
 
 SCRATCH_FILES = ".agr-*.part"
 
@@ -42,13 +43,28 @@ def appear_whole(path: Path) -> Iterator[Path]:
                 yield scratch
                 with scratch.open("r+b") as file:  # or a power cut could leave the name on an empty file
                     os.fsync(file.fileno())
-                scratch.replace(path)
+                _give_name(scratch, path)
         finally:
             scratch.unlink(missing_ok=True)
             _claim_of(scratch).unlink(missing_ok=True)
     except OSError as error:
         raise RenderError(
             f"{path}: could not be written ({error.strerror or error}). Check the folder and its free space."
+        ) from error
+
+
+def _give_name(scratch: Path, path: Path) -> None:
+    """Windows does not replace a file that a player has open. The finished work then takes the next free name."""
+    try:
+        scratch.replace(path)
+    except PermissionError as error:
+        others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+        kept = next(other for other in others if not os.path.lexists(other))
+        scratch.rename(kept)
+        raise OutputInUseError(
+            f"{path}: could not be replaced ({error.strerror or error}), probably because another program has it "
+            f"open. The new file is whole, and is kept as {kept}.",
+            kept,
         ) from error
 
 

@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 from clips import bar_error, colour_bars, describe, expected_description, read_frames
 
@@ -29,6 +32,22 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, failure, raise
         writer.add_frame(colour_bars())
         raise failure
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_a_render_whose_name_is_open_in_a_player_is_kept_under_the_next_free_one(tmp_path, monkeypatch):
+    def as_on_windows(source, target):
+        if Path(target).exists():
+            raise PermissionError(13, "Access is denied")
+        os.link(source, target)
+
+    for name in ("a.mp4", "a-2.mp4"):
+        (tmp_path / name).write_bytes(b"old")
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    refusal = pytest.raises(RenderError, match=r"another program has it open.* kept as .*a-3\.mp4")
+    with refusal, write_video(tmp_path / "a.mp4", SIZE) as writer:
+        writer.add_frame(colour_bars())
+    assert describe(tmp_path / "a-3.mp4") == expected_description(1, SIZE, sound=False)
+    assert [file.read_bytes() for file in tmp_path.iterdir() if file.name != "a-3.mp4"] == [b"old"] * 2
 
 
 def test_bad_outputs_are_refused_beforehand(tmp_path):
