@@ -13,11 +13,12 @@ from huggingface_hub import HfApi
 from ..errors import InputError, RenderError
 from ..files import check_output
 from ..render.catalogue import LORA_FILE, LORA_REPOSITORY, PARTS
+from ..render.header import unreadable
 from ..render.headless.hub import explaining_hub
 from ..render.headless.layout import CONFIGS, NETWORKS, PROCESSOR
 from ..render.settings import HUB_MODEL
 from .comfy_folder import ComfyFolder
-from .headers import describe_size, fault_of
+from .headers import damage_of, describe_size
 from .transfer import HubFile
 
 _SPARE = 2**28
@@ -66,7 +67,10 @@ def headless_items(folder: Path) -> list[Item]:
 
 def _item(file: HubFile, copies: Sequence[Path]) -> Item:
     def is_whole(path: Path) -> bool:
-        return not fault_of(path) if path.suffix == ".safetensors" else path.stat().st_size == file.size
+        try:
+            return not damage_of(path) if path.suffix == ".safetensors" else path.stat().st_size == file.size
+        except OSError as error:
+            raise unreadable(path, error) from error
 
     present = next((path for path in copies if path.is_file() and is_whole(path)), None)
     if not present:

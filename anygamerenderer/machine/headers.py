@@ -3,22 +3,23 @@
 import json
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
+from ..render.header import UNREADABLE, BrokenFileError, read_header
+
+
+def damage_of(path: Path) -> str | None:
+    """What is wrong with a file's contents. One that cannot be read raises `OSError`: it may well be whole."""
+    try:
+        return None if read_header(path) else "holds no tensors"
+    except BrokenFileError as error:
+        return str(error)
 
 
 def fault_of(path: Path) -> str | None:
-    """The header gives every tensor's place, and so the length that the file must have."""
+    """Its damage, or that it cannot be read."""
     try:
-        with safe_open(str(path), framework="numpy") as file:
-            return None if file.keys() else "holds no tensors"
-    except SafetensorError:
-        with path.open("rb") as data:
-            start = data.read(9)
-        if not start or start[8:] == b"{":
-            return f"is not whole (it has {path.stat().st_size:,} bytes)"
-        return "is not a safetensors file (a web page or a Git LFS pointer, perhaps)"
+        return damage_of(path)
     except OSError as error:
-        return f"cannot be read ({error})"
+        return f"{UNREADABLE} ({error.strerror or error})"
 
 
 def network_fault(folder: Path) -> str | None:
@@ -29,7 +30,9 @@ def network_fault(folder: Path) -> str | None:
     for index in folder.glob("*.safetensors.index.json"):
         try:
             shards |= set(json.loads(index.read_bytes())["weight_map"].values())
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError as error:
+            return f"{index.name} {UNREADABLE} ({error.strerror or error})"
+        except (ValueError, KeyError, TypeError):
             return f"has a damaged {index.name}"
     for name in sorted(shards):
         if fault := fault_of(folder / name) if (folder / name).is_file() else "is missing":

@@ -9,6 +9,7 @@ from ..errors import RenderError
 from ..jobs.server.connection import Connection
 from ..jobs.server.survey import Survey
 from ..render.catalogue import LORA_FILE, LORA_REPOSITORY, PARTS
+from ..render.header import UNREADABLE, UNREADABLE_REMEDY
 from ..render.headless.layout import CONFIGS, NETWORKS, download_folder, model_folder
 from ..render.settings import HUB_MODEL
 from .comfy_folder import OLDEST, ComfyFolder, is_too_old
@@ -43,9 +44,13 @@ def local_comfy(comfy: ComfyFolder | None) -> Iterator[Finding]:
             yield Finding("ComfyUI's weights", part.title, f"not in {comfy.models / part.folder}", f"Run: {download}")
 
 
+def _remedy_for(fault: str, download: str) -> str:
+    return UNREADABLE_REMEDY if UNREADABLE in fault else download
+
+
 def _file(section: str, path: Path, remedy: str) -> Finding:
     if fault := fault_of(path):
-        return Finding(section, path.name, fault, remedy)
+        return Finding(section, path.name, fault, _remedy_for(fault, remedy))
     return Finding(section, path.name, f"whole, {describe_size(path.stat().st_size)}")
 
 
@@ -90,7 +95,7 @@ def headless_weights(model: str) -> Iterator[Finding]:
     yield Finding(section, "Folder", str(folder))
     for part in NETWORKS:
         fault = network_fault(folder / part)
-        yield Finding(section, part, fault or "whole", remedy if fault else None)
+        yield Finding(section, part, fault or "whole", _remedy_for(fault, remedy) if fault else None)
     lora = folder / LORA_FILE if (folder / LORA_FILE).is_file() else _cached(LORA_REPOSITORY, LORA_FILE)
     yield _file(section, lora, remedy) if lora else Finding(section, LORA_FILE, "missing", remedy)
 

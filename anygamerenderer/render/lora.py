@@ -6,18 +6,24 @@ Loaders skip keys that they do not know and shapes that do not fit, and then ren
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from ..errors import InputError
 from .catalogue import LORA_FILE as LORA_FILE
 from .catalogue import LORA_REPOSITORY as LORA_REPOSITORY
+from .header import BrokenFileError, read_header, unreadable
 
 KINDS = ("attn.qkv_proj", "attn.out_proj", "mlp.fc1", "mlp.fc2")
 """The adapted layers of each block, by their names in the original checkpoint."""
 DOWN, UP, ALPHA = ".lora_down.weight", ".lora_up.weight", ".alpha"
+PUBLISHED_RANK = 128
+
+_FLOAT_TYPES = {"F64": torch.float64, "F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
+_SAME_WITHIN = 0.01
+"""The relative difference between two copies of one LoRA, of which one may have been saved as bf16."""
 
 Layers = Mapping[str, tuple[int, int]]
 """Each adapted layer, such as `blocks.0.mlp.fc1`, with its output and input width."""
@@ -57,13 +63,14 @@ def check_lora(shapes: Mapping[str, Sequence[int]], layers: Layers, name: str) -
 
 def check_lora_file(path: Path, layers: Layers) -> None:
     """From the header alone."""
-    with _opened(path) as file:
-        check_lora({key: file.get_slice(key).get_shape() for key in file.keys()}, layers, str(path))  # noqa: SIM118
+    with _explaining(path):
+        header = read_header(path)
+    check_lora({key: entry.shape for key, entry in header.items()}, layers, str(path))
 
 
 def load_lora(path: Path, layers: Layers) -> dict[str, Tensor]:
     check_lora_file(path, layers)
-    with _opened(path) as file:
+    with _explaining(path), safe_open(str(path), framework="pt") as file:
         tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
     for key, tensor in tensors.items():
         if not tensor.float().isfinite().all():
@@ -71,12 +78,28 @@ def load_lora(path: Path, layers: Layers) -> dict[str, Tensor]:
     return tensors
 
 
+def holds_tensors(path: Path, tensors: Mapping[str, Tensor]) -> bool:
+    """Whether the file has these tensors, up to rounding. Only they are read."""
+    with _explaining(path), path.open("rb") as file:
+        header = read_header(path)
+        for key, tensor in tensors.items():
+            entry = header.get(key)
+            if entry is None or entry.shape != tensor.shape or entry.dtype not in _FLOAT_TYPES:
+                return False
+            file.seek(entry.start)
+            stored = torch.frombuffer(bytearray(file.read(entry.size)), dtype=_FLOAT_TYPES[entry.dtype]).float()
+            if not (stored - tensor.flatten().float().cpu()).norm() <= _SAME_WITHIN * stored.norm():
+                return False
+    return True
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _explaining(path: Path) -> Iterator[None]:
     if not path.is_file():
         raise InputError(f"{path}: no such file. The LoRA is {LORA_FILE}, from {LORA_REPOSITORY}.")
     try:
-        with safe_open(str(path), framework="pt") as file:
-            yield file
-    except (SafetensorError, OSError) as error:
+        yield
+    except (BrokenFileError, SafetensorError) as error:
         raise InputError(f"{path}: is not a whole safetensors file ({error}). Download it again.") from error
+    except OSError as error:
+        raise unreadable(path, error) from error

@@ -16,6 +16,7 @@ from transformers import Qwen3VLConfig, Qwen3VLModel, Qwen3VLProcessor
 
 from ...errors import InputError, is_out_of_memory
 from ..catalogue import LORA_FILE, LORA_REPOSITORY
+from ..header import is_refused_by_system, unreadable
 from .hub import explaining_hub
 from .layout import AUDIO_VAE, NETWORKS, PROCESSOR, TEXT_ENCODER, TRANSFORMER, VIDEO_VAE, model_folder
 
@@ -116,4 +117,6 @@ class Weights:
         except (OSError, ValueError, RuntimeError, SafetensorError) as error:
             if is_out_of_memory(error):
                 raise
+            if is_refused_by_system(error):
+                raise unreadable(self.folder / part, error) from error
             raise InputError(f"{self.folder / part}: cannot be loaded ({error}). Download it again.") from error
