@@ -9,7 +9,7 @@ from torch import Tensor
 from ..progress import Progress
 from .record import PassRecord
 from .room import Room
-from .store import KeptRows, Place, find_place, release_pinned_memory
+from .store import KeptRows, Place, find_places, release_pinned_memory
 
 FULL_STEPS = 2
 """At the start. They also give the first measure of drift, before anything is reused."""
@@ -38,7 +38,9 @@ class Reuse:
         """`room` is what is free beside a block's own work."""
         self._blocks, self._limit, self._room, self._lasting = blocks, limit, room, lasting
         self._record, self._progress = record, progress
-        self._place: Place | None = None
+        self._places: list[Place] | None = None
+        """The one in use, and then those to fall back to."""
+        self._first_refused: Place | None = None
         self._kept: dict[int, KeptRows] = {}
         self._samples: dict[int, Tensor] = {}
         self.active = True
@@ -69,17 +71,29 @@ class Reuse:
             self.stop(f"the reference drifted by {drift:.2f} at step {step + 1}, past the limit of {self._limit:g}")
 
     def _keep(self, block: int, rows: Tensor) -> None:
-        self._place = self._place or find_place(rows, self._blocks, self._room())
-        if self._place is None:
+        if self._places is None:
+            self._places = find_places(rows, self._blocks, self._room())
+        if not self._places:
             return self.stop(f"there is no room for its {self._blocks * rows.nbytes / 1e9:.1f} GB, nor as int8")
-        self._record.reuse_kept = str(self._place)
-        if block not in self._kept:
+        while block not in self._kept:
+            place = self._places[0]
             try:
                 with self._lasting():
-                    self._kept[block] = KeptRows(rows, self._place)
+                    self._kept[block] = KeptRows(rows, place)
             except (RuntimeError, MemoryError):  # a refusal to pin memory has no type or wording of its own
-                return self.stop(f"memory ran short {self._place}")
+                self._first_refused = self._first_refused or place
+                if len(self._places) == 1:
+                    return self.stop(f"memory ran short {self._first_refused}, and wherever else there was room")
+                self._release()  # the blocks before this one are kept again at the next step, which is then a full one
+                del self._places[0]
+                self._progress.note(f"Memory was refused {place}, so the reference is kept {self._places[0]}.")
+        self._record.reuse_kept = str(self._places[0])
         self._kept[block].save(rows)
+
+    def _release(self) -> None:
+        self._kept.clear()
+        if self._places and not self._places[0].on_gpu:
+            release_pinned_memory()
 
     def stop(self, reason: str) -> None:
         self._record.reuse_stopped = reason
@@ -89,7 +103,5 @@ class Reuse:
 
     def close(self) -> None:
         self.active = False
-        self._kept.clear()
         self._samples.clear()
-        if self._place and not self._place.on_gpu:
-            release_pinned_memory()
+        self._release()

@@ -19,21 +19,45 @@ _QUANTISED_ROWS = 4096
 class Place:
     on_gpu: bool
     int8: bool
+    pageable: bool = False
+    """Host memory that is not pinned. Copies from it are slower, and the GPU waits for them."""
 
     def __str__(self) -> str:
-        return ("on the GPU" if self.on_gpu else "in host memory") + " as int8" * self.int8
+        host = "in pageable host memory" if self.pageable else "in host memory"
+        return ("on the GPU" if self.on_gpu else host) + " as int8" * self.int8
+
+
+_BEST_FIRST = (
+    Place(on_gpu=True, int8=False),
+    Place(on_gpu=False, int8=False),
+    Place(on_gpu=True, int8=True),
+    Place(on_gpu=False, int8=True),
+    Place(on_gpu=False, int8=False, pageable=True),
+    Place(on_gpu=False, int8=True, pageable=True),
+)
+
+
+def find_places(rows: Tensor, blocks: int, room: Room) -> list[Place]:
+    """Every place with room for `blocks` copies of `rows`, the best first.
+
+    The system may still refuse one: Windows pins only about half of its memory, and ComfyUI takes most of that.
+    """
+
+    def has_room(place: Place) -> bool:
+        scale_bytes = 4 * rows.numel() // math.gcd(rows.shape[1], _GROUP)
+        parts = [rows.numel(), scale_bytes] if place.int8 else [rows.nbytes]
+        if place.on_gpu:
+            return rows.is_cuda and blocks * sum(parts) <= room.gpu
+        if rows.is_cuda and not place.pageable:
+            parts = [2 ** math.ceil(math.log2(part)) for part in parts]  # as torch rounds pinned memory
+        return blocks * sum(parts) <= HOST_SHARE * room.host
+
+    return list(filter(has_room, _BEST_FIRST))
 
 
 def find_place(rows: Tensor, blocks: int, room: Room) -> Place | None:
-    """For `blocks` copies of `rows`. Unrounded on the host is better than rounded on the GPU."""
-    for int8 in (False, True):
-        parts = [rows.numel(), 4 * rows.numel() // math.gcd(rows.shape[1], _GROUP)] if int8 else [rows.nbytes]
-        if rows.is_cuda and blocks * sum(parts) <= room.gpu:
-            return Place(True, int8)
-        pinned = [2 ** math.ceil(math.log2(part)) if rows.is_cuda else part for part in parts]  # as torch rounds them
-        if blocks * sum(pinned) <= HOST_SHARE * room.host:
-            return Place(False, int8)
-    return None
+    """The best of `find_places`."""
+    return next(iter(find_places(rows, blocks, room)), None)
 
 
 class KeptRows:
@@ -42,27 +66,28 @@ class KeptRows:
     def __init__(self, like: Tensor, place: Place) -> None:
         def empty(*shape: int, dtype: torch.dtype) -> Tensor:
             device = like.device if place.on_gpu else "cpu"
-            return torch.empty(shape, dtype=dtype, device=device, pin_memory=like.is_cuda and not place.on_gpu)
+            return torch.empty(shape, dtype=dtype, device=device, pin_memory=self._queued and not place.on_gpu)
 
+        self._queued = like.is_cuda and not place.pageable
         self._values = empty(*like.shape, dtype=torch.int8 if place.int8 else like.dtype)
         groups = like.shape[1] // math.gcd(like.shape[1], _GROUP)
         self._scales = empty(len(like), groups, 1, dtype=torch.float32) if place.int8 else None
 
     def save(self, rows: Tensor) -> None:
         if self._scales is None:
-            self._values.copy_(rows, non_blocking=rows.is_cuda)
+            self._values.copy_(rows, non_blocking=self._queued)
             return
         for part, values, scales in self._parts(rows, self._scales):
             scale = part.abs().amax(-1, keepdim=True).float().clamp_min(1e-20) / 127
-            scales.copy_(scale, non_blocking=rows.is_cuda)
-            values.copy_((part / scale).round_().to(torch.int8), non_blocking=rows.is_cuda)
+            scales.copy_(scale, non_blocking=self._queued)
+            values.copy_((part / scale).round_().to(torch.int8), non_blocking=self._queued)
 
     def restore(self, rows: Tensor) -> None:
         if self._scales is None:
-            rows.copy_(self._values, non_blocking=rows.is_cuda)
+            rows.copy_(self._values, non_blocking=self._queued)
             return
         for part, *kept in self._parts(rows, self._scales):
-            part.copy_(torch.mul(*(x.to(rows.device, non_blocking=rows.is_cuda) for x in kept)))
+            part.copy_(torch.mul(*(x.to(rows.device, non_blocking=self._queued) for x in kept)))
 
     def _parts(self, rows: Tensor, scales: Tensor) -> "zip[tuple[Tensor, ...]]":
         grouped = (x.unflatten(1, (scales.shape[1], -1)) for x in (rows, self._values))

@@ -132,6 +132,31 @@ def test_reuse_gives_way_when_its_own_memory_is_refused(layers, monkeypatch):
     assert torch.equal(result, run(layers, None)[0]) and "ran short in host memory" in record["reuse_stopped"]
 
 
+@pytest.mark.parametrize(
+    ("pinnable", "place", "reused"),
+    [
+        (2.5, "in host memory as int8", [5]),  # refused at the last block, so the next step is a full one
+        (0.9, "in host memory as int8", [3, 5]),
+        (0.1, "in pageable host memory", [3, 5]),
+    ],
+)
+def test_a_refusal_to_pin_falls_back_to_int8_and_then_to_pageable_memory(layers, monkeypatch, pinnable, place, reused):
+    """`pinnable` is counted in copies of the reference."""
+    held = weakref.WeakKeyDictionary()
+
+    def pinning(rows, place):
+        size = 0 if place.pageable else 0.28 if place.int8 else 1
+        if sum(held.values()) + size > pinnable:
+            raise RuntimeError("CUDA error: out of memory")
+        held[kept := KeptRows(rows, place)] = size
+        return kept
+
+    monkeypatch.setattr(reuse, "KeptRows", pinning)
+    result, record = run(layers, DENSE)
+    assert (record["reuse_kept"], record["steps_reused"], record["reuse_stopped"]) == (place, reused, None)
+    assert relative(result, run(layers, None)[0]) < 0.05
+
+
 def test_a_step_that_runs_out_of_memory_is_run_again_without_reuse(layers):
     def failing(times):
         failures = [torch.OutOfMemoryError("CUDA out of memory")] * times
@@ -157,9 +182,10 @@ def test_the_real_reference_goes_to_the_gpu_then_the_host_then_int8():
         def numel(self):
             return self.nbytes // 2
 
-    rooms = [(21, 0), (19, 36), (12, 30), (5, 21), (5, 19)]
+    rooms = [(21, 0), (19, 36), (12, 30), (5, 21), (5, 19), (5, 15)]
     places = [find_place(OnGpu(), 50, Room(gpu * 10**9, host * 10**9)) for gpu, host in rooms]
-    assert places == [Place(True, False), Place(False, False), Place(True, True), Place(False, True), None]
+    pinned = [Place(False, False), Place(True, True), Place(False, True)]
+    assert places == [Place(True, False), *pinned, Place(False, True, pageable=True), None]
 
 
 def test_int8_keeps_small_channels_beside_a_huge_one():

@@ -57,11 +57,11 @@ def test_comfy_kitchens_int8_passes_its_check_where_it_is_installed():
     assert run_trial("int8", LOSSY_KERNELS["int8"], qkv, Reference(*qkv), runs=0).problem is None
 
 
-@pytest.mark.parametrize("on_gpu", [False, True])
+@pytest.mark.parametrize(("on_gpu", "pageable"), [(False, False), (False, True), (True, False)])
 @pytest.mark.parametrize("int8", [False, True])
-def test_kept_rows_come_back_although_their_source_is_overwritten_at_once(on_gpu, int8):
+def test_kept_rows_come_back_although_their_source_is_overwritten_at_once(on_gpu, pageable, int8):
     rows = torch.randn(9000, 5376, device=DEVICE, dtype=torch.bfloat16)
-    kept, before = KeptRows(rows, Place(on_gpu, int8)), rows.clone()
+    kept, before = KeptRows(rows, Place(on_gpu, int8, pageable)), rows.clone()
     kept.save(rows)
     kept.restore(rows.zero_())
     assert relative(rows, before) <= (0.01 if int8 else 0)
