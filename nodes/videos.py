@@ -15,6 +15,7 @@ from ..anygamerenderer.progress import Progress
 from ..anygamerenderer.render.recipe import to_bytes
 from ..anygamerenderer.video.blockout import Blockout, plan_blockout
 from ..anygamerenderer.video.canvas import Fit, Size, check_source_size
+from ..anygamerenderer.video.crop import CroppedSource
 from ..anygamerenderer.video.file import VideoFile
 from ..anygamerenderer.video.source import PictureSequence, Source
 
@@ -64,13 +65,26 @@ def as_blockout(video: Any, progress: Progress) -> Blockout:
 
 def open_video(video: Any) -> tuple[Source, float, float]:
     """With the start and the duration of its trim, each 0 where it has none."""
-    if not isinstance(video, InputImpl.VideoFromFile):  # it is in memory already, and a stream would compress it
-        parts = video.get_components()
-        return image_source(parts.images, float(parts.frame_rate), parts.audio), 0, 0
+    if isinstance(video, InputImpl.VideoFromFile) and (source := _streamed_source(video)):
+        start, duration = video.get_active_trim_window()
+        return source, start, duration
+    parts = video.get_components()  # not its stream, which would compress it
+    return image_source(parts.images, float(parts.frame_rate), parts.audio), 0, 0
+
+
+def _streamed_source(video: Any) -> Source | None:
+    """None where the video's picture is not its file's, and we cannot tell how they differ.
+
+    In newer versions of ComfyUI, the stock Crop Video node leaves the file whole and keeps a private rectangle.
+    """
     file = video.get_stream_source()
     source = VideoFile(Path(file), Path(file).name) if isinstance(file, str) else VideoFile(file.getvalue(), "video")
-    start, duration = video.get_active_trim_window()
-    return source, start, duration
+    crop = getattr(video, "_VideoFromFile__crop", None)
+    size = tuple(video.get_dimensions())
+    if crop is None:
+        # Without a crop, ComfyUI gives the size that is stored, whatever the rotation.
+        return source if size == source.stored_size else None
+    return CroppedSource(source, *crop) if tuple(crop[2:]) == size else None
 
 
 def plan_video(

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from clips import (
@@ -7,6 +8,7 @@ from clips import (
     colour_bars,
     describe,
     expected_description,
+    number_of,
     numbered,
     numbered_clip,
     read_frames,
@@ -136,3 +138,36 @@ def test_bad_files_and_sizes_are_refused_on_queueing(comfy):
         comfy.run(chain(load("agr_market_street.mp4", start=9)))
     with pytest.raises(RefusedError, match="Try 1280x704"):
         comfy.run(chain(load("agr_market_street.mp4", size="1280x720")))
+
+
+@pytest.mark.parametrize("rectangle", ["as ComfyUI keeps it", "where we do not look"])
+def test_a_video_that_holds_a_crop_is_read_cropped(comfy, rectangle):
+    """ComfyUI 0.33.0 has no Crop Video. Newer ones give a VideoFromFile whose stream is still the whole file."""
+
+    def inside(host, path, rectangle):
+        from dataclasses import replace
+
+        from comfy_api.latest import InputImpl
+
+        class Cropped(InputImpl.VideoFromFile):
+            def get_dimensions(self):
+                return 128, 64
+
+            def get_components(self):
+                decoded.append(parts := super().get_components())
+                return replace(parts, images=parts.images[:, 32:96, 64:192])
+
+        decoded, video = [], Cropped(path, start_time=0.5)
+        if rectangle == "as ComfyUI keeps it":
+            video._VideoFromFile__crop = (64, 32, 128, 64)
+        size = host.module("anygamerenderer.video.canvas").Size(64, 64)
+        blockout = host.module("nodes.videos").plan_video(video, size=size, fit="crop")
+        return [torch.tensor(frame) for frame in blockout.frames()], len(decoded), blockout.sound() is not None
+
+    frames = np.full((24, 128, 256, 3), 128, np.uint8)
+    for index, frame in enumerate(frames):  # in the middle of the crop, which is all that a square canvas shows
+        frame[32:96, 96:160] = numbered(index)
+    write_clip(comfy.input / "to_crop.mkv", frames, 24, sounds=[beep(0.6, 1)])
+    read, whole_decodes, has_sound = comfy.call(inside, str(comfy.input / "to_crop.mkv"), rectangle)
+    assert [number_of(frame.numpy()) for frame in read] == list(range(12, 24)) and has_sound
+    assert whole_decodes == (rectangle == "where we do not look")
