@@ -1,6 +1,7 @@
 """How the library tells a front what it is doing."""
 
 import logging
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -30,6 +31,11 @@ class Progress:
 
     def warn(self, message: str) -> None:
         log.warning("AnyGameRenderer: %s", message)
+
+    def replace_warnings(self, messages: Sequence[str]) -> None:
+        """Warnings about one run, which a front that stays on show replaces at the next."""
+        for message in messages:
+            self.warn(message)
 
 
 def describe_time_left(seconds: float | None) -> str:

@@ -8,14 +8,25 @@ from ..anygamerenderer.attention.backends import check_backend
 from ..anygamerenderer.attention.kernels import AUTO, KERNELS
 from ..anygamerenderer.attention.tuning import BACKEND_NAMES, UNVERIFIED_FAST, Tuning
 from . import inputs
-from .models import check_model
+from .models import check_model, compute_dtype
 from .patches import patch_model
+from .preflight import changed_shifts, model_warnings
 from .progress import NodeProgress
 
 
 def _share(name: str, least: float, most: float, tooltip: str) -> io.Input:
     default = getattr(Tuning, name)
     return io.Float.Input(name, default=default, min=least, max=most, step=0.01, optional=True, tooltip=tooltip)
+
+
+def _has_later_lora(graph: dict[str, Any], node_id: str) -> bool:
+    """Whether the graph has a node for a LoRA that the model has not been through on its way to this one."""
+    earlier, waiting = set(), [node_id]
+    while waiting:
+        if (key := waiting.pop()) not in earlier and key in graph:
+            earlier.add(key)
+            waiting += [str(link[0]) for link in graph[key]["inputs"].values() if isinstance(link, list) and link]
+    return any("lora" in node["class_type"].lower() for key, node in graph.items() if key not in earlier)
 
 
 class AGRAttention(io.ComfyNode):
@@ -55,7 +66,7 @@ class AGRAttention(io.ComfyNode):
                 ),
             ],
             outputs=[io.Model.Output(tooltip="The model, with its attention routed.")],
-            hidden=[io.Hidden.unique_id],
+            hidden=[io.Hidden.unique_id, io.Hidden.prompt],
         )
 
     @classmethod
@@ -63,9 +74,12 @@ class AGRAttention(io.ComfyNode):
         check_model(model)
         tuning = Tuning(**finer)
         with NodeProgress(cls.hidden.unique_id) as progress:
+            warnings = model_warnings(model, _has_later_lora(cls.hidden.prompt or {}, cls.hidden.unique_id))
+            schedule = changed_shifts(model)
+            progress.replace_warnings([*warnings, *([schedule] if schedule else [])])
             patched, _ = patch_model(model, kernel, progress, speed, tuning)
             if speed == "fast":
-                check_backend(tuning.backend, model.load_device, model.model.get_dtype_inference())
+                check_backend(tuning.backend, model.load_device, compute_dtype(model))
                 progress.note(UNVERIFIED_FAST)
             elif speed == "draft":
                 progress.note(

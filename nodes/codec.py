@@ -11,7 +11,7 @@ from ..anygamerenderer.errors import RenderError
 from ..anygamerenderer.render.engine import PROMPTS_KEPT, REFERENCES_KEPT, Memo, Prompt
 from ..anygamerenderer.render.phases import Phase
 from ..anygamerenderer.render.recipe import Posterior
-from .models import check_audio_vae, check_clip, check_video_vae
+from .models import check_clip, check_vaes, check_video_vae
 
 # ComfyUI runs a node again when any input changes, so encodings are kept beside the model that made them.
 _MEMOS: WeakKeyDictionary[Any, Memo[Any]] = WeakKeyDictionary()
@@ -71,8 +71,7 @@ class ComfyEncoder:
 
 class ComfyDecoder:
     def __init__(self, video_vae: Any, audio_vae: Any) -> None:
-        check_video_vae(video_vae)
-        check_audio_vae(audio_vae)
+        check_vaes(video_vae, audio_vae)
         self._video_vae, self._audio_vae = video_vae, audio_vae
 
     def decode_video(self, latent: Tensor, phase: Phase) -> Tensor:

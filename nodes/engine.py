@@ -21,17 +21,21 @@ from ..anygamerenderer.attention.kernels import AUTO
 from ..anygamerenderer.errors import InputError, MemoryShortError
 from ..anygamerenderer.geometry import Geometry, block_activations, chunked_activations
 from ..anygamerenderer.progress import Progress
-from ..anygamerenderer.render.engine import Conditioning, explaining_memory
-from ..anygamerenderer.render.recipe import AUDIO_SHIFT, REFERENCE_CLEAN, VIDEO_SHIFT, Latents, Predict, Sigmas
+from ..anygamerenderer.render.engine import Conditioning, LoraUse, explaining_memory
+from ..anygamerenderer.render.recipe import REFERENCE_CLEAN, Latents, Predict, Sigmas
+from .applied_loras import our_loras
 from .blocks import ATTENTION_SLOT
 from .codec import ComfyDecoder, ComfyEncoder
-from .identity import identify
+from .identity import identify, may_have_merged_again
 from .layout import PROXIES
-from .models import check_model
+from .models import check_model, compute_dtype
 from .patches import TIER, RoutedAttention, patch_model
+from .preflight import changed_shifts
+from .side_branch import as_merged, side_branches
 from .videos import temp_folder
 
 _OTHER_PATCH = "another node's attention patch"
+_MERGED_ONCE = "each patch merged once"
 _RESERVE = 4 * 2**30  # for the desktop, and for the weights of the blocks in use
 MEMORY_ADVICE = (
     "You can also use the int8 model and the nvfp4 text encoder "
@@ -91,21 +95,27 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
 
     def __init__(self, model: Any, clip: Any, video_vae: Any, audio_vae: Any, progress: Progress) -> None:
         check_model(model)
-        ComfyEncoder.__init__(self, clip, video_vae)
         ComfyDecoder.__init__(self, video_vae, audio_vae)
-        sampling = copy.copy(model.get_model_object("model_sampling"))
-        if (sampling.shift, sampling.audio_shift) != (VIDEO_SHIFT, AUDIO_SHIFT):
-            raise InputError(
-                f"model: its sigma shifts are {sampling.shift} and {sampling.audio_shift}, and the LoRA's recipe has "
-                f"{VIDEO_SHIFT} and {AUDIO_SHIFT}. Remove the node that changes them."
-            )
+        ComfyEncoder.__init__(self, clip, video_vae)
+        if change := changed_shifts(model):
+            raise InputError(change)
         chosen = RoutedAttention.of(model)
-        self._given_model, self._asked_kernel = model, chosen.dispatcher.choice if chosen else AUTO
-        self._model, self._attention = patch_model(model, self._asked_kernel, progress)
+        self._asked_kernel = chosen.dispatcher.choice if chosen else AUTO
+        self._progress = progress
         self.scratch: Path | None = temp_folder()
+        self._use(model)
+
+    def _use(self, model: Any) -> None:
+        self._given_model = model
+        self._model, self._attention = patch_model(model, self._asked_kernel, self._progress)
         # For samplers with one schedule, ComfyUI carries the audio rescaled. Our loop has two, so that is switched off.
+        sampling = copy.copy(model.get_model_object("model_sampling"))
         sampling.audio_shift = None
         self._model.add_object_patch("model_sampling", sampling)
+
+    @property
+    def loras(self) -> list[LoraUse]:
+        return [LoraUse(lora.mode, lora.strength) for lora in our_loras(self._given_model)]
 
     @property
     def kernel(self) -> str:
@@ -113,15 +123,41 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
 
     def keep_kernel(self, name: str) -> None:
         if name != _OTHER_PATCH:
-            self._attention.keep(name, self._model.load_device, self._model.model.get_dtype_inference())
+            self._attention.keep(name, self._model.load_device, compute_dtype(self._model))
 
     def check_backend(self, name: str) -> None:
-        check_backend(name, self._model.load_device, self._model.model.get_dtype_inference())
+        check_backend(name, self._model.load_device, compute_dtype(self._model))
 
     def identity(self) -> object:
-        patchers = {"model": self._given_model, "text encoder": self._clip.patcher, "VAE": self._video_vae.patcher}
+        return self._identity_of(self._given_model)
+
+    def _identity_of(self, model: Any) -> tuple[object, ...]:
+        patchers = {"model": model, "text encoder": self._clip.patcher, "VAE": self._video_vae.patcher}
         parts = [identify(name, patcher) for name, patcher in patchers.items()]
-        return self.name, parts, self._clip.layer_idx, str(self._video_vae.vae_dtype), self._asked_kernel
+        identity = self.name, parts, self._clip.layer_idx, str(self._video_vae.vae_dtype), self._asked_kernel
+        return (*identity, _MERGED_ONCE) if may_have_merged_again(model) else identity
+
+    def find_earlier_take(self, is_begun: Callable[[object], bool]) -> object | None:
+        model = self._given_model
+        branches = side_branches(model)
+        if branches and all(branch.may_merge for branch in branches):
+            model = as_merged(model)
+        elif not may_have_merged_again(model):
+            return None
+        identity = self._identity_of(model)
+        if model is not self._given_model and is_begun(identity):
+            self._progress.note(
+                "This take was begun with the LoRA merged, so it is finished merged. "
+                "For a new take with the side branch, set mode to branch on Apply LoRA (AGR)."
+            )
+            self._use(model)
+            return identity
+        if identity[-1] == _MERGED_ONCE and is_begun(identity[:-1]):
+            self._progress.warn(
+                "An earlier release saved windows of this take. On a GPU that streams float weights, it could add "
+                "the LoRA several times over, so they are rendered again. Their files are left as they are."
+            )
+        return None
 
     def fits(self, geometry: Geometry) -> bool:
         """By the device's whole memory, because ComfyUI moves weights out of the activations' way."""
@@ -130,7 +166,8 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
         values = chunked_activations(rows, width) + rows * width  # and the rows' first embedding
         if options[ATTENTION_SLOT].other or options.get("patches_replace", {}).get("dit"):
             values = block_activations(rows, width, network.blocks[0].mlp.fc2.in_features)
-        needed = values * self._model.model.get_dtype_inference().itemsize + _RESERVE
+        needed = values * compute_dtype(self._model).itemsize + _RESERVE
+        needed += sum(map(comfy.model_management.module_size, side_branches(self._model)))
         return bool(needed <= comfy.model_management.get_total_memory(self._model.load_device))
 
     def prepare(self, geometry: Geometry) -> None:

@@ -12,9 +12,11 @@ import torch
 from comfy.weight_adapter import WeightAdapterBase
 
 from ..anygamerenderer.render.engine import UnidentifiedError
-from .models import loader_arguments
+from .models import is_quantised, loader_arguments
 from .patches import WRAPPERS, RoutedAttention
+from .side_branch import SideBranch, with_side_branches
 
+_OUR_WRAPPERS = (*WRAPPERS.values(), with_side_branches)
 _PATCHES = (
     "patches",
     "object_patches",
@@ -50,6 +52,15 @@ def identify(name: str, patcher: Any) -> object:
     )
 
 
+def may_have_merged_again(model: Any) -> bool:
+    """Whether releases that resolved a streamed layer for every chunk could have added this model's patches several
+    times. That took a GPU, and a float weight, which is patched in place."""
+    if model.load_device.type == "cpu" or model.model_dtype().itemsize == 1:
+        return False
+    layers = (key.rpartition(".")[0] for key in model.patches if key.startswith("diffusion_model.blocks."))
+    return not all(is_quantised(model.model.get_submodule(layer)) for layer in layers)
+
+
 def _describe(value: Any, name: str) -> object:
     """Data is described by its content. Code, such as another node's patch, could do anything."""
     if value is None or isinstance(value, bool | int | float | str):
@@ -62,11 +73,13 @@ def _describe(value: Any, name: str) -> object:
     if isinstance(value, WeightAdapterBase):
         return value.name, _describe(value.weights, name)
     if isinstance(value, list | tuple):
-        return [_describe(part, name) for part in value if all(part is not ours for ours in WRAPPERS.values())]
+        return [_describe(part, name) for part in value if all(part is not ours for ours in _OUR_WRAPPERS)]
     if isinstance(value, dict):  # empty tables are left out: ComfyUI adds and removes them as it runs
         parts = {str(key): _describe(part, name) for key, part in value.items()}
         return {key: part for key, part in parts.items() if part not in ({}, [], None)}
     if isinstance(value, RoutedAttention):  # the engine adds its choice of kernel, and the pipeline the tier
         return _describe(value.other, name)
+    if isinstance(branch := getattr(value, "model", None), SideBranch):
+        return "side branch", branch.strength, _describe(branch.adapters, name)
     kind = getattr(value, "__qualname__", type(value).__name__)
     raise UnidentifiedError(f"the {name} has a patch that cannot be identified ({kind})")

@@ -8,10 +8,16 @@ import folder_paths
 from comfy_api.latest import io
 
 from ..anygamerenderer.errors import InputError
+from ..anygamerenderer.render.catalogue import MAX_LORA_STRENGTH
 from ..anygamerenderer.render.lora import LORA_FILE, Layers, layer_names, load_lora, lora_key
+from .applied_loras import BRANCH, MERGED
 from .inputs import CATEGORY
-from .models import check_model, warn_if_fl2va
+from .models import check_model, has_quantised_weights, warn_if_fl2va
 from .progress import NodeProgress
+from .side_branch import add_side_branch, weight_key
+
+AUTO = "auto"
+MODES = (AUTO, MERGED, BRANCH)
 
 
 def adapted_layers(network: Any) -> Layers:
@@ -20,15 +26,25 @@ def adapted_layers(network: Any) -> Layers:
     return {layer: (module.out_features, module.in_features) for layer, module in modules.items()}
 
 
-def apply_lora(model: Any, path: Path, strength: float) -> Any:
-    """Merged by the patcher. A bypass adapter would miss `fc2` on int8 weights, and costs memory at every step."""
+def _uses_branch(model: Any, mode: str) -> bool:
+    if mode not in MODES:
+        raise InputError(f'mode "{mode}" is not known. Use {", ".join(MODES)}.')
+    return mode == BRANCH or (mode == AUTO and has_quantised_weights(model))
+
+
+def apply_lora(model: Any, path: Path, strength: float, mode: str = AUTO) -> Any:
+    """A clone of `model` with the LoRA: by default merged into float weights, and beside quantised ones."""
     layers = adapted_layers(model.model.diffusion_model)
-    weights = {lora_key(layer): f"diffusion_model.{layer}.weight" for layer in layers}
-    patched = model.clone()
-    applied = patched.add_patches(comfy.lora.load_lora(load_lora(path, layers), weights), strength)
-    if skipped := sorted(set(weights.values()) - set(applied)):
+    adapters = comfy.lora.load_lora(load_lora(path, layers), {lora_key(layer): layer for layer in layers})
+    if _uses_branch(model, mode):
+        patched = add_side_branch(model, adapters, strength, may_merge=mode == AUTO)
+        applied = [weight_key(layer) for layer in adapters]
+    else:
+        patched = model.clone()
+        applied = patched.add_patches({weight_key(layer): it for layer, it in adapters.items()}, strength)
+    if skipped := sorted(set(map(weight_key, layers)) - set(applied)):
         raise InputError(
-            f"{path.name}: ComfyUI did not apply it to {len(skipped)} of {len(weights)} layers (first: {skipped[0]}). "
+            f"{path.name}: ComfyUI did not apply it to {len(skipped)} of {len(layers)} layers (first: {skipped[0]}). "
             "Connect the model straight from Load Diffusion Model."
         )
     return patched
@@ -41,7 +57,7 @@ class AGRApplyLoRA(io.ComfyNode):
             node_id="AGRApplyLoRA",
             display_name="Apply LoRA (AGR)",
             category=CATEGORY,
-            description="Stage 1. Merges the AnyGameRenderer LoRA into MiniMax-H3, after checking that all of it fits.",
+            description="Stage 1. Applies the AnyGameRenderer LoRA to MiniMax-H3, after checking that all of it fits.",
             inputs=[
                 io.Model.Input("model", tooltip="MiniMax-H3 Ref2VA (bf16, pruned or int8), from Load Diffusion Model."),
                 io.Combo.Input(
@@ -53,9 +69,17 @@ class AGRApplyLoRA(io.ComfyNode):
                     "strength",
                     default=1.0,
                     min=0.0,
-                    max=2.0,
+                    max=MAX_LORA_STRENGTH,
                     step=0.05,
                     tooltip="1 is as trained; 0 is the base model.",
+                ),
+                io.Combo.Input(
+                    "mode",
+                    options=list(MODES),
+                    default=AUTO,
+                    optional=True,
+                    tooltip="auto merges it into float weights, and runs it as a side branch beside int8 or fp8 ones, "
+                    "where a merge adds rounding noise.",
                 ),
             ],
             outputs=[io.Model.Output(tooltip="The model with the LoRA.")],
@@ -63,10 +87,11 @@ class AGRApplyLoRA(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, model: Any, lora_name: str, strength: float) -> io.NodeOutput:
+    def execute(cls, model: Any, lora_name: str, strength: float, mode: str = AUTO) -> io.NodeOutput:
         check_model(model)
         with NodeProgress(cls.hidden.unique_id) as progress:
             warn_if_fl2va(model, progress)
-            patched = apply_lora(model, Path(folder_paths.get_full_path_or_raise("loras", lora_name)), strength)
-            progress.note(f"Applied to all {len(adapted_layers(model.model.diffusion_model))} layers.")
+            patched = apply_lora(model, Path(folder_paths.get_full_path_or_raise("loras", lora_name)), strength, mode)
+            how = "as a side branch" if _uses_branch(model, mode) else "by merging"
+            progress.note(f"Applied to all {len(adapted_layers(model.model.diffusion_model))} layers, {how}.")
         return io.NodeOutput(patched, ui=progress.ui)

@@ -7,9 +7,12 @@ import comfy.ldm.minimax.audio_vae
 import comfy.ldm.minimax.vae
 import comfy.model_base
 import comfy.text_encoders.minimax
+import torch
+from comfy.quant_ops import QuantizedTensor
 
 from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.progress import Progress
+from ..anygamerenderer.render.lora import layer_names
 
 
 def check_model(model: Any) -> None:
@@ -26,11 +29,34 @@ def loader_arguments(patcher: Any) -> tuple[Any, ...]:
     return tuple(arguments)
 
 
-def warn_if_fl2va(model: Any, progress: Progress) -> None:
+def compute_dtype(model: Any) -> torch.dtype:
+    """The type of the activations. The network itself knows of ModelComputeDtype's choice only once it is loaded."""
+    return model.get_model_object("manual_cast_dtype") or model.model_dtype()
+
+
+def is_quantised(layer: Any) -> bool:
+    """In one of ComfyUI's quantised formats, or plain fp8."""
+    return isinstance(layer.weight, QuantizedTensor) or layer.weight.dtype.itemsize == 1
+
+
+def has_quantised_weights(model: Any) -> bool:
+    """In the file, or by the loader's `weight_dtype`, which dynamic VRAM applies only as it fetches a weight."""
+    network = model.model.diffusion_model
+    layers = map(network.get_submodule, layer_names(len(network.blocks)))
+    return model.model_dtype().itemsize == 1 or any(map(is_quantised, layers))
+
+
+def fl2va_warning(model: Any) -> str | None:
     """FL2VA has Ref2VA's keys and shapes, so only its file name gives it away."""
     name = next((Path(argument).name for argument in loader_arguments(model) if isinstance(argument, str | Path)), "")
     if "fl2v" in name.lower():
-        progress.warn(f"{name} looks like the FL2VA checkpoint, which ignores the blockout. Load a Ref2VA file.")
+        return f"{name} looks like the FL2VA checkpoint, which ignores the blockout. Load a Ref2VA file."
+    return None
+
+
+def warn_if_fl2va(model: Any, progress: Progress) -> None:
+    if warning := fl2va_warning(model):
+        progress.warn(warning)
 
 
 def check_clip(clip: Any) -> None:
@@ -38,11 +64,28 @@ def check_clip(clip: Any) -> None:
         raise InputError("clip: is not MiniMax-H3's text encoder. Load a qwen3vl_32b_minimax_h3 file with Load CLIP.")
 
 
+def _is_video_vae(vae: Any) -> bool:
+    return isinstance(vae.first_stage_model, comfy.ldm.minimax.vae.MiniMaxH3VideoVAE)
+
+
+def _is_audio_vae(vae: Any) -> bool:
+    return isinstance(vae.first_stage_model, comfy.ldm.minimax.audio_vae.MiniMaxH3AudioVAE)
+
+
 def check_video_vae(vae: Any) -> None:
-    if not isinstance(vae.first_stage_model, comfy.ldm.minimax.vae.MiniMaxH3VideoVAE):
-        raise InputError("video_vae: is not MiniMax-H3's video VAE. Connect a minimax_h3_video_vae file.")
+    if not _is_video_vae(vae):
+        given = ", but its audio VAE" if _is_audio_vae(vae) else ""
+        raise InputError(f"video_vae: is not MiniMax-H3's video VAE{given}. Connect a minimax_h3_video_vae file.")
 
 
 def check_audio_vae(vae: Any) -> None:
-    if not isinstance(vae.first_stage_model, comfy.ldm.minimax.audio_vae.MiniMaxH3AudioVAE):
-        raise InputError("audio_vae: is not MiniMax-H3's audio VAE. Connect a minimax_h3_audio_vae file.")
+    if not _is_audio_vae(vae):
+        given = ", but its video VAE" if _is_video_vae(vae) else ""
+        raise InputError(f"audio_vae: is not MiniMax-H3's audio VAE{given}. Connect a minimax_h3_audio_vae file.")
+
+
+def check_vaes(video_vae: Any, audio_vae: Any) -> None:
+    if _is_audio_vae(video_vae) and _is_video_vae(audio_vae):
+        raise InputError("video_vae: is not MiniMax-H3's video VAE: it and audio_vae are swapped. Exchange the two.")
+    check_video_vae(video_vae)
+    check_audio_vae(audio_vae)

@@ -15,6 +15,8 @@ from ..anygamerenderer.attention.tuning import Tuning
 from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.progress import Progress, log
 from .blocks import ATTENTION_SLOT
+from .models import compute_dtype
+from .preflight import changed_shifts, changed_sigmas, check_schedule_kind, model_warnings
 from .run import Run
 
 _KEY = "anygamerenderer"
@@ -61,6 +63,12 @@ def count_reference(executor: Any, model: Any, shape: Any, conds: dict[str, Any]
     return executor(model, (shape[0], 1, math.prod(shape[1:]) + extra), conds, *args, **kwargs)
 
 
+def _check_schedule(executor: Any, *args: Any, **kwargs: Any) -> Any:
+    """Before ComfyUI reads it: a node after ours may have replaced it."""
+    check_schedule_kind(executor.class_obj.model_patcher)
+    return executor(*args, **kwargs)
+
+
 def _open_run(executor: Any, guider: Any, sigmas: Tensor, extra_args: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
     """The options here are this run's own copy."""
     options = extra_args["model_options"]["transformer_options"]
@@ -70,6 +78,10 @@ def _open_run(executor: Any, guider: Any, sigmas: Tensor, extra_args: dict[str, 
             "AnyGameRenderer: a later node has replaced the model's attention, so Attention (AGR) does nothing."
         )
         return executor(guider, sigmas, extra_args, *args, **kwargs)
+    if TIER not in options:  # another pack's sampler, whose model may have been through more nodes since ours
+        model = guider.model_patcher
+        schedule = changed_shifts(model) or changed_sigmas(sigmas)
+        ours.progress.replace_warnings([*model_warnings(model), *([schedule] if schedule else [])])
     tier = options.get(TIER) or Tier(ours.tuning if ours.speed == "fast" else None)
     with closing(Run(ours.dispatcher, tier, ours.progress, ours.other is not None)) as run:
         options[_KEY] = run
@@ -84,7 +96,8 @@ def _evaluate(executor: Any, x: Any, time: Tensor, text: Tensor, options: dict[s
     return run.evaluate(executor, x, time, text, options, **more) if run else executor(x, time, text, options, **more)
 
 
-WRAPPERS = {
+WRAPPERS: dict[str, Callable[..., Any]] = {
+    WrappersMP.OUTER_SAMPLE: _check_schedule,
     WrappersMP.PREPARE_SAMPLING: count_reference,
     WrappersMP.SAMPLER_SAMPLE: _open_run,
     WrappersMP.DIFFUSION_MODEL: _evaluate,
@@ -101,7 +114,7 @@ def patch_model(
     if other:
         progress.warn("Another node's attention patch is kept. Our kernel gets only the calls that it passes on.")
     dispatcher = Dispatcher(kernel, progress)
-    dispatcher.check_available(model.load_device, model.model.get_dtype_inference())
+    dispatcher.check_available(model.load_device, compute_dtype(model))
     patched = model.clone()
     patched.model_options["transformer_options"][ATTENTION_SLOT] = RoutedAttention(
         dispatcher, other, speed, tuning or Tuning(), progress

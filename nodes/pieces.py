@@ -15,6 +15,7 @@ from ..anygamerenderer.render.settings import Audio, single_pass
 from . import inputs
 from .codec import ComfyDecoder, ComfyEncoder
 from .engine import as_conditioning, as_sigmas, empty_latent, recovering_memory
+from .models import check_vaes
 from .progress import NodeProgress
 from .videos import as_blockout, temp_video
 
@@ -70,7 +71,7 @@ class AGRDecode(io.ComfyNode):
             category=inputs.CATEGORY,
             description="Turns a sampled latent into a video with the blockout's length, true colours and sound.",
             inputs=[
-                io.Latent.Input("latent", tooltip="The sampler's result for the latent from Conditioning."),
+                io.Latent.Input("latent", lazy=True, tooltip="The sampler's result for the latent from Conditioning."),
                 inputs.video_vae(),
                 inputs.audio_vae(),
                 inputs.blockout(),
@@ -79,6 +80,12 @@ class AGRDecode(io.ComfyNode):
             outputs=[io.Video.Output(display_name="video", tooltip="As many frames as the blockout, with sound.")],
             hidden=[io.Hidden.unique_id],
         )
+
+    @classmethod
+    def check_lazy_status(cls, video_vae: Any, audio_vae: Any, latent: Any = None, **_: Any) -> list[str]:
+        """The latent is asked for only once the VAEs are known to be right, so a wrong one costs no sampling."""
+        check_vaes(video_vae, audio_vae)
+        return ["latent"] if latent is None else []
 
     @classmethod
     def execute(

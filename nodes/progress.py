@@ -1,6 +1,7 @@
 """Progress, previews and messages on a node, and cancelling."""
 
 import html
+from collections.abc import Sequence
 from typing import Any
 
 import comfy.model_management
@@ -25,6 +26,7 @@ class NodeProgress(Progress):
         self._bar: Any = None
         self._previewer: Any = None
         self.messages: list[str] = []
+        self._passing_warnings: list[str] = []
 
     def __enter__(self) -> "NodeProgress":
         return self
@@ -72,6 +74,12 @@ class NodeProgress(Progress):
     def warn(self, message: str) -> None:
         super().warn(message)
         self._add(f"Warning: {message}")
+
+    def replace_warnings(self, messages: Sequence[str]) -> None:
+        self.messages = [other for other in self.messages if other not in self._passing_warnings]
+        self._passing_warnings = [f"Warning: {message}" for message in messages]
+        super().replace_warnings(messages)
+        self._show()
 
     def _add(self, message: str) -> None:
         if message not in self.messages:

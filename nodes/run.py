@@ -1,5 +1,6 @@
 """One run of any sampler on a model that we have patched. ComfyUI caches the model, so nothing is kept on it."""
 
+from collections.abc import Hashable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -14,6 +15,11 @@ from ..anygamerenderer.errors import is_out_of_memory
 from ..anygamerenderer.progress import Progress
 from .blocks import ComfyLayers, is_stock, matches_host
 from .layout import is_current, read_layout
+from .streaming import is_known_streaming, is_streamed, streaming_state
+
+
+class _HostDiffersError(Exception):
+    """Why our block function cannot stand in for this ComfyUI's."""
 
 
 class Run:
@@ -23,29 +29,29 @@ class Run:
         self._shares_attention = shares_attention
         self._passes: dict[Any, Pass] = {}
         """One for each conditioning, by its layout: a guider may evaluate two at every step."""
-        self._matches: bool | None = None
+        self._compared: set[Hashable] = set()
+        """The states of streaming in which our block has been compared with ComfyUI's."""
+        self._host_differs: str | None = None
         self.records: list[PassRecord] = []
 
     def evaluate(self, executor: Any, x: Any, time: Tensor, text: Tensor, options: dict[str, Any], **more: Any) -> Any:
         payload, blocks = more.get("minimax_payload") or {}, executor.class_obj.blocks
         patches = options.get("patches_replace", {})
-        if reason := self._obstacle(is_current(payload, text, *x), blocks, patches):
-            self._stand_aside(reason)
-            self._tier.record.steps.append(StepRecord())
-            return executor(x, time, text, options, **more)
-        current = self._pass_for(payload, x[0], len(blocks))
-        ours = {("double_block", i): partial(self._block, current, i, block) for i, block in enumerate(blocks)}
-        options = {**options, "patches_replace": {**patches, "dit": ours}}
-
-        def forward() -> Any:
+        reason = self._host_differs or self._obstacle(is_current(payload, text, *x), blocks, patches)
+        if not reason:
+            current = self._pass_for(payload, x[0], len(blocks))
+            ours = {("double_block", i): partial(self._block, current, i, block) for i, block in enumerate(blocks)}
+            patched = {**options, "patches_replace": {**patches, "dit": ours}}
             try:
-                return executor(x, time, text, options, **more)
-            except Exception as error:
-                if is_out_of_memory(error):  # the step may be tried again, and ComfyUI only tidies up after a node
-                    comfy.model_prefetch.cleanup_prefetch_queues()
-                raise
-
-        return current.step(forward)
+                return current.step(partial(_forward, executor, x, time, text, patched, **more))
+            except _HostDiffersError as difference:
+                # The whole step runs again, on weights that are fetched afresh: the comparison may have spoilt them.
+                reason = self._host_differs = str(difference)
+                current.abandon_step()
+                self.close()
+        self._stand_aside(reason)
+        self._tier.record.steps.append(StepRecord())
+        return executor(x, time, text, options, **more)
 
     def _obstacle(self, has_layout: bool, blocks: Any, patches: dict[str, Any]) -> str | None:
         if self._shares_attention or patches.get("dit") or not all(map(is_stock, blocks)):
@@ -73,14 +79,28 @@ class Run:
         return self._passes[payload["layout"]]
 
     def _block(self, current: Pass, index: int, block: Any, args: dict[str, Any], extra: dict[str, Any]) -> Any:
-        if self._matches is None:
-            self._matches = matches_host(block, args, extra["original_block"])
-        if not self._matches:
-            self._stand_aside("this version of ComfyUI computes a block differently")
-            return extra["original_block"](args)
-        current.block(index, ComfyLayers(block, args), args["img"])
-        return {"img": args["img"]}
+        x = args["img"]
+        if not is_known_streaming(block, x.device):
+            raise _HostDiffersError("ComfyUI streams these weights in a way that is not known")
+        if (state := streaming_state(block, x.device)) not in self._compared:
+            if not matches_host(block, args, extra["original_block"]):
+                raise _HostDiffersError("this version of ComfyUI computes a block differently")
+            self._compared.add(state)
+        noted = current.step_record
+        noted.streamed_blocks = (noted.streamed_blocks or 0) + is_streamed(block, x.device)
+        current.block(index, ComfyLayers(block, args), x)
+        return {"img": x}
 
     def close(self) -> None:
         while self._passes:
             self._passes.popitem()[1].close()
+
+
+def _forward(executor: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return executor(*args, **kwargs)
+    except Exception as error:
+        # The step may be run again, and ComfyUI only tidies up after a node.
+        if is_out_of_memory(error) or isinstance(error, _HostDiffersError):
+            comfy.model_prefetch.cleanup_prefetch_queues()
+        raise

@@ -13,8 +13,8 @@ from ..anygamerenderer.render.settings import MAX_SEED, Audio, Settings, Speed, 
 from ..anygamerenderer.render.windows import WINDOW_LENGTHS
 from . import inputs
 from .engine import ComfyEngine, recovering_memory
-from .models import warn_if_fl2va
 from .patches import RoutedAttention
+from .preflight import model_warnings
 from .progress import NodeProgress
 from .videos import as_blockout, temp_video
 
@@ -111,13 +111,10 @@ class AGRSampler(io.ComfyNode):
         path = temp_video("render")
         with NodeProgress(cls.hidden.unique_id, model) as progress, recovering_memory():
             engine = ComfyEngine(model, clip, video_vae, audio_vae, progress)
-            warn_if_fl2va(model, progress)
+            for warning in model_warnings(model):
+                progress.warn(warning)
             if patch and patch.speed not in ("exact", speed):
                 progress.warn(f"Attention (AGR) asks for {patch.speed}, but this node's own speed decides: {speed}.")
-            if not model.patches:
-                progress.warn(
-                    "This model has no LoRA applied. Unless it is merged into the file, add Apply LoRA (AGR)."
-                )
             prepared = as_blockout(blockout, progress)
             report = render(engine, prepared, caption, path, settings, progress, kept, not args.disable_metadata)
         return io.NodeOutput(InputImpl.VideoFromFile(str(path)), report.to_json(), ui=progress.ui)

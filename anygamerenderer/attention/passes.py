@@ -111,9 +111,18 @@ class Pass:
         self._record.steps[-1] = StepRecord()
         return forward()
 
+    @property
+    def step_record(self) -> StepRecord:
+        """The record of the step that is running."""
+        return self._record.steps[-1]
+
+    def abandon_step(self) -> None:
+        """Forget a step that was broken off, and that the engine will run without this pass."""
+        self._record.steps.pop()
+
     def block(self, index: int, layers: Layers, x: Tensor) -> None:
         """`x` is [rows, width], and is changed in place."""
-        noted, asking = self._record.steps[-1], self._layout.everything
+        noted, asking = self.step_record, self._layout.everything
         if self._reuse:
             reference = x[self._reference.start : self._reference.stop]
             self._working = chunked_activations(*x.shape) * x.element_size()

@@ -19,6 +19,8 @@ class StepRecord:
     """Each sent one head of one block to a higher density."""
     reused: bool = False
     drift: float | None = None
+    streamed_blocks: int | None = None
+    """The blocks with weights that did not fit on the GPU. None where the engine does not count them."""
 
     @property
     def density(self) -> float:
@@ -58,6 +60,7 @@ class PassRecord:
             "drift": by_step("drift"),
             "reuse_kept": self.reuse_kept,
             "reuse_stopped": self.reuse_stopped,
+            "streamed_blocks": by_step("streamed_blocks"),
         }
 
 

@@ -78,6 +78,7 @@ class RenderOptions:
     reuse: Annotated[bool, _tier("Let the reference sit out every second step.")] = Tuning.reuse
     drift_limit: Annotated[float, _tier("The reference's change past which reuse stops.")] = Tuning.drift_limit
     backend: Annotated[str, _tier(f"The sparse kernel: {', '.join((AUTO, *BACKEND_NAMES))}.")] = Tuning.backend
+    lora_strength: Annotated[float, _where("0 to 2. 1 is as trained; 0 is the base model.")] = Setup.lora_strength
 
     def choices(self) -> Choices:
         tuning = Tuning(self.density, self.error_budget, self.reuse, self.drift_limit, self.backend)
@@ -94,7 +95,9 @@ class RenderOptions:
     def setup(self) -> Setup:
         if self.text_encoder and self.server is None:
             raise InputError("--text-encoder names a file on a server. Add --server, or leave it out.")
-        return Setup(self.model, self.lora, self.text_encoder, self.kernel, self.resume, self.resume_dir)
+        return Setup(
+            self.model, self.lora, self.text_encoder, self.kernel, self.resume, self.resume_dir, self.lora_strength
+        )
 
     @contextmanager
     def renderer(self, progress: Progress, many: bool = False) -> Iterator[Renderer]:

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from ..attention.tuning import AUTO
-from ..errors import RenderError
+from ..errors import InputError, RenderError
 from ..geometry import FPS
 from ..progress import Progress
 from ..prompt.spec import Subject
+from ..render.catalogue import MAX_LORA_STRENGTH, NO_LORA
 from ..render.settings import Settings
 from ..video.blockout import Blockout, open_source, plan_blockout
 from ..video.canvas import Fit, Size
@@ -64,6 +65,15 @@ class Setup:
     kernel: str = AUTO
     resume: bool = True
     resume_dir: Path | None = None
+    lora_strength: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.lora_strength <= MAX_LORA_STRENGTH:
+            raise InputError(
+                f"--lora-strength is {self.lora_strength:g}. Give 0 to {MAX_LORA_STRENGTH:g}; 1 is as trained."
+            )
+        if self.lora == NO_LORA and self.lora_strength != 1:
+            raise InputError(f"--lora-strength has no LoRA to scale with --lora {NO_LORA}. Leave one of them out.")
 
 
 class RendererLostError(RenderError):

@@ -21,7 +21,7 @@ class LocalRenderer(ExitStack):
         from ..render.headless.open import open_engine
 
         self._setup, lora = setup, Path(setup.lora).expanduser() if setup.lora else None
-        opening = open_engine(setup.model or HUB_MODEL, progress, lora, setup.kernel, keep_share)
+        opening = open_engine(setup.model or HUB_MODEL, progress, lora, setup.kernel, keep_share, setup.lora_strength)
         self.engine: Engine = self.enter_context(opening)
 
     def render(self, job: Job, progress: Progress) -> str:

@@ -7,6 +7,7 @@ LORA_REPOSITORY, LORA_FILE = "AlayaLab/AnyGameRenderer", "anygamerenderer_lora.s
 COMFY_REPOSITORY = "Comfy-Org/MiniMax-H3"
 LICENCE = "MiniMax-H3 Community License (https://huggingface.co/MiniMaxAI/MiniMax-H3/blob/main/LICENSE)"
 NO_LORA = "none"
+MAX_LORA_STRENGTH = 2.0
 
 FULL, SMALL = "full", "24gb"
 FULL_GPU_BYTES = 70 * 2**30

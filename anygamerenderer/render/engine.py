@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar, runtime_checkable
 
 from torch import Tensor
 
@@ -44,6 +44,15 @@ class Conditioning:
     proxies: Tensor | None = None
     """Which proxy colours each row of the reference shows."""
     tier: Tier = field(default_factory=Tier)
+
+
+@dataclass(frozen=True)
+class LoraUse:
+    """One application of our LoRA. An engine may list them, for the report, as its `loras`."""
+
+    mode: str
+    """`merged`, `branch`, or `bypass` for ComfyUI's own loader of that name."""
+    strength: float
 
 
 class Memo(Generic[T]):
@@ -124,6 +133,14 @@ class Engine(Encoder, Decoder, Protocol):
         loop: Callable[[Predict, Latents], Latents],
     ) -> Latents:
         """Make the network ready and run `loop` on it and `noise`. The reference and the guide are already noised."""
+
+
+@runtime_checkable
+class KnowsEarlierTakes(Protocol):
+    """An engine whose weights may have begun a take under another identity than the one that they have now."""
+
+    def find_earlier_take(self, is_begun: Callable[[object], bool]) -> object | None:
+        """An identity that `is_begun` and is fit to go on with. The engine is then that one from here on."""
 
 
 @contextmanager

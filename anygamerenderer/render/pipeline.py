@@ -13,10 +13,10 @@ from ..video.blockout import Blockout
 from .decoding import decode
 from .draft import shrunk
 from .encoding import CheckedBlockout, checked_caption
-from .engine import Engine, UnidentifiedError, explaining_memory
+from .engine import Engine, KnowsEarlierTakes, UnidentifiedError, explaining_memory
 from .meter import Meter
 from .report import METADATA_TAG, Report
-from .resume import ResumeFolder, digest
+from .resume import ResumeFolder, claim_run, digest
 from .settings import Settings, source_sound
 from .take import Take
 
@@ -61,6 +61,7 @@ def render(
         with _run_folder(engine, resume, request, progress) as folder:
             take = Take(engine, clip, caption, settings, folder, progress)
             report = replace(take.sample_all(), width=blockout.size.width, height=blockout.size.height)
+            report = replace(report, lora=getattr(engine, "loras", []))
             tags = {METADATA_TAG: report.to_json()} if metadata else {}
             decode(engine, blockout, take.windows, take.latents_of, out, progress, settings.audio, tags)
     report = replace(report, usage=progress.usage())
@@ -79,6 +80,12 @@ def _run_folder(
     except UnidentifiedError as reason:
         progress.warn(f"Resume is off, because {reason}.")
     if resume and identity:
+
+        def is_begun(candidate: object) -> bool:
+            return claim_run(resume, digest(candidate, request))
+
+        if isinstance(engine, KnowsEarlierTakes) and not is_begun(identity):
+            identity = engine.find_earlier_take(is_begun) or identity
         yield ResumeFolder(resume, digest(identity, request), progress)
         return
     with TemporaryDirectory(prefix="agr-", dir=engine.scratch, ignore_cleanup_errors=True) as scratch:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from .. import __version__
 from ..attention.record import PassRecord, describe_fast
+from .engine import LoraUse
 from .meter import Usage
 from .settings import Settings
 
@@ -30,6 +31,7 @@ class Report:
     passes: dict[int, PassRecord] = field(default_factory=dict)
     """By window, for those that this run sampled."""
     usage: Usage | None = None
+    lora: list[LoraUse] = field(default_factory=list)
 
     def summary(self) -> str:
         fast = [describe_fast(list(self.passes.values()))] if self.settings.speed == "fast" and self.passes else []

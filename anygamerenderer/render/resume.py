@@ -44,6 +44,15 @@ class Saved:
         return digest(self.key, self.window, self.kernel, [stream.shape for stream in self.latents], streams)
 
 
+def claim_run(root: Path, run: str) -> bool:
+    """Whether that run has saved a window. If so, it counts as used today, and is not cleared."""
+    if not any((root / run).glob(_WINDOW_FILES)):
+        return False
+    with suppress(OSError):
+        os.utime(root / run)
+    return True
+
+
 class ResumeFolder:
     """One run's windows. Opening it marks it as used, and clears the runs beside it that have lain too long."""
 

@@ -163,3 +163,17 @@ def test_demo(agr, in_process, tmp_path):
     assert caption.read_text() == agr("caption", "spec.json").stdout
     assert describe(render) == expected_description(124, (224, 128))
     assert describe(pair) == expected_description(124, (1344, 384), sound=False)
+
+
+def test_lora_strength_scales_the_lora_and_is_part_of_the_resume_key(in_process, tmp_path):
+    (tmp_path / "caption.txt").write_text(command.CAPTION)
+    request = ("render", "clip.mp4", "caption.txt", "--model", "miniature", "--size", "64x32", "--steps", 1)
+    takes = {"full": (), "zero": ("--lora-strength", 0), "none": ("--lora", "none"), "one": ("--lora-strength", 1)}
+    for name, options in takes.items():
+        in_process(*request, "--duration", 0.5, "-o", f"{name}.mp4", *options)
+    reports = {name: command.report_of(f"{name}.mp4") for name in takes}
+    assert [report["resumed"] for report in reports.values()] == [0, 0, 0, 1]
+    assert (reports["zero"]["lora"], reports["none"]["lora"]) == ([{"mode": "merged", "strength": 0}], [])
+    assert command.same_video("zero.mp4", "none.mp4") and not command.same_video("zero.mp4", "full.mp4")
+    for options in (("--lora-strength", 3), ("--lora-strength", "nan"), ("--lora-strength", 0.5, "--lora", "none")):
+        assert "--lora-strength" in in_process(*request, "-o", "bad.mp4", *options, status=2).err

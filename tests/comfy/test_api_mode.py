@@ -98,10 +98,13 @@ def test_the_tier_and_its_settings_reach_the_servers_sampler(comfy, folder):
         2,
         "--backend",
         "gather",
+        "--lora-strength",
+        0.5,
     )
     agr("render", "clip.mp4", "caption.txt", "-o", "out.mp4", "--server", comfy.url, *SMALL, *tier)
     tuning = {"density": 0.5, "error_budget": 1, "reuse": False, "drift_limit": 2, "backend": "gather"}
     assert (report_of("out.mp4")["speed"], report_of("out.mp4")["tuning"]) == ("fast", tuning)
+    assert report_of("out.mp4")["lora"] == [{"mode": "branch", "strength": 0.5}]
 
 
 def test_a_folder_of_pictures_named_weights_a_kernel_and_no_lora(comfy, folder):

@@ -51,12 +51,16 @@ def test_int8_with_the_lora_stays_close_to_float_with_the_lora(comfy):
     assert (int8 - exact).std() < 0.15 * (without - exact).std()
 
 
-def test_the_lora_is_merged_and_not_run_beside_the_layers(comfy):
+def test_the_lora_is_merged_into_float_weights_and_runs_beside_quantised_ones_unless_the_user_chooses(comfy):
     def inside(host):
-        model = host.model("int8")
-        return len(model.patches), len(model.injections)
+        cases = [("float", None), ("int8", None), ("fp8", None), ("scaled_fp8", None), ("float", "branch")]
+        models = [host.model(kind, mode=mode) for kind, mode in [*cases, ("int8", "merged")]]
+        return [(len(model.patches), len(model.get_additional_models())) for model in models]
 
-    assert comfy.call(inside) == (2 * 4, 0)
+    merged, branch = (2 * 4, 0), (0, 1)
+    assert comfy.call(inside) == [merged, branch, branch, branch, branch, merged]
+    graph = stage_one(AGRApplyLoRA={"mode": "branch"})
+    assert "all 8 layers, as a side branch" in comfy.run(graph).messages(node_id(graph, "AGRApplyLoRA"))
 
 
 def test_strength_scales_the_lora(comfy):

@@ -56,8 +56,8 @@ class Run:
 
 
 class ComfyServer:
-    def __init__(self, root, base):
-        self.root, self.base = root, base
+    def __init__(self, root, base, **environment):
+        self.root, self.base, self._environment = root, base, environment
         self.input, self.models = base / "input", base / "models"
         for folder in ("custom_nodes", "input", "calls"):
             (base / folder).mkdir()
@@ -88,7 +88,7 @@ class ComfyServer:
                 cwd=self.root,
                 stdout=log,
                 stderr=log,
-                env={**os.environ, "HF_HUB_OFFLINE": "1", "PYTHONPATH": ""},
+                env={**os.environ, "HF_HUB_OFFLINE": "1", "PYTHONPATH": "", **self._environment},
             )
         deadline = time.monotonic() + TIMEOUT
         while self._process.poll() is None and time.monotonic() < deadline:

@@ -17,13 +17,13 @@ Graph = dict[str, dict[str, Any]]
 REPORT = "report"
 """The id of the node that brings the sampler's report into the history."""
 _PACKAGE = Path(__file__).parents[2]
-_WORKFLOW = "render_24gb.json"
 
 
-def shipped_workflow() -> Graph:
+def shipped_workflow(name: str = "render_24gb") -> Graph:
     """The wheel carries it inside the package, and a clone beside it."""
-    inside = _PACKAGE / "workflows" / _WORKFLOW
-    return json.loads((inside if inside.is_file() else _PACKAGE.parent / "workflows" / "api" / _WORKFLOW).read_bytes())
+    inside = _PACKAGE / "workflows" / f"{name}.json"
+    beside = _PACKAGE.parent / "workflows" / "api" / inside.name
+    return json.loads((inside if inside.is_file() else beside).read_bytes())
 
 
 def node_of(graph: Graph, kind: str) -> str:
@@ -42,7 +42,7 @@ def build_graph(job: Job, upload: str, weights: Mapping[Part, str], setup: Setup
     sampler = graph[sampler_id]["inputs"]
     lora = graph[node_of(graph, "AGRApplyLoRA")]["inputs"]
     if LORA in weights:
-        lora["lora_name"] = weights[LORA]
+        lora.update(lora_name=weights[LORA], strength=setup.lora_strength)
     else:
         sampler["model"] = lora["model"]
     graph[node_of(graph, "UNETLoader")]["inputs"]["unet_name"] = weights[MODEL]
@@ -70,12 +70,13 @@ def build_graph(job: Job, upload: str, weights: Mapping[Part, str], setup: Setup
     # A new name each time, or ComfyUI's cache would point at an earlier file, which may be gone.
     prefix = f"AnyGameRenderer/{plain_name(job.out.stem)}_{uuid.uuid4().hex[:8]}"
     graph[save]["inputs"].update(video=[sampler_id, 0], filename_prefix=prefix)
-    return {**_leading_to(graph, save), REPORT: {"class_type": "PreviewAny", "inputs": {"source": [sampler_id, 1]}}}
+    return {**leading_to(graph, save), REPORT: {"class_type": "PreviewAny", "inputs": {"source": [sampler_id, 1]}}}
 
 
-def _leading_to(graph: Graph, key: str) -> Graph:
+def leading_to(graph: Graph, key: str) -> Graph:
+    """That node, and those that it needs."""
     needed = {key: graph[key]}
     for value in graph[key]["inputs"].values():
         if isinstance(value, list):
-            needed |= _leading_to(graph, value[0])
+            needed |= leading_to(graph, value[0])
     return needed

@@ -18,7 +18,7 @@ from ...errors import MemoryShortError
 from ...files import file_digest
 from ...geometry import FPS, MIN_FRAMES, PIXELS_PER_ROW, PROMPT_STRIDE, Geometry
 from ...progress import Progress
-from ..engine import PROMPTS_KEPT, REFERENCES_KEPT, Conditioning, Memo, Prompt
+from ..engine import PROMPTS_KEPT, REFERENCES_KEPT, Conditioning, LoraUse, Memo, Prompt
 from ..lora import check_lora_file, load_lora
 from ..phases import Phase
 from ..recipe import Latents, Posterior, Predict, Sigmas
@@ -46,6 +46,7 @@ class HeadlessEngine:
         lora: Path | None = None,
         kernel: str = AUTO,
         device: torch.device | None = None,
+        lora_strength: float = 1,
     ) -> None:
         """`model` is a folder or a hub id. Its weights are not downloaded until `prepare`, after every check."""
         self.references: Memo[Tensor] = Memo(REFERENCES_KEPT)
@@ -61,6 +62,8 @@ class HeadlessEngine:
         self.needs = self._needs(Geometry(MIN_FRAMES, PIXELS_PER_ROW, PIXELS_PER_ROW))
         memory.check_fit(self.needs, *self._free)
         self._lora = lora or weights.default_lora()
+        self._lora_strength = float(lora_strength)
+        self.loras = [LoraUse("merged", self._lora_strength)]
         check_lora_file(self._lora, adapted_layers(self._outlines[TRANSFORMER]))
         self._processor = weights.processor()
         self._fetch = cache(weights.fetch)
@@ -76,7 +79,8 @@ class HeadlessEngine:
         check_backend(name, self._device, self._weights.dtype(TRANSFORMER))
 
     def identity(self) -> object:
-        return self.name, self._weights_identity(), file_digest(self._lora), self._device.type, self._asked_kernel
+        identity = self.name, self._weights_identity(), file_digest(self._lora), self._device.type, self._asked_kernel
+        return identity if self._lora_strength == 1 else (*identity, self._lora_strength)
 
     def _weights_identity(self) -> object:
         return self._weights.identity()
@@ -119,7 +123,9 @@ class HeadlessEngine:
                 self._progress.note(f"Loading {part} ({self.needs[part].weights / memory.GIB:.0f} GiB)")
             network = self._weights.load(part)
             if part == TRANSFORMER:
-                merge_lora(network, load_lora(self._lora, adapted_layers(network)), self._device)
+                lora = load_lora(self._lora, adapted_layers(network))
+                merge_lora(network, lora, self._device, self._lora_strength)
+                del lora
             if streamed := memory.place(network, self._device, self.needs[part], memory.gpu_free(self._device)):
                 self._progress.note(f"{part}: {streamed} blocks are streamed from host memory.")
             self._loaded[part] = network

@@ -26,13 +26,14 @@ def adapted_layers(transformer: Any) -> Layers:
     return {layer: (sum(p.out_features for p in linears), linears[0].in_features) for layer, linears in parts.items()}
 
 
-def merge_lora(transformer: Any, lora: Mapping[str, Tensor], device: torch.device) -> None:
+def merge_lora(transformer: Any, lora: Mapping[str, Tensor], device: torch.device, strength: float = 1) -> None:
     """In float32 on `device`, one layer at a time. The weights stay where they are, in their own type."""
     for layer in adapted_layers(transformer):
         down, up, alpha = (lora[lora_key(layer) + part].to(device, torch.float32) for part in (DOWN, UP, ALPHA))
         if layer.endswith("fc1"):  # the original has the gate's rows first, and diffusers has them second
             up = up.roll(len(up) // 2, dims=0)
         linears = _parts(transformer, layer)
+        scale = strength * alpha.item() / len(down)
         for linear, rows in zip(linears, up.chunk(len(linears)), strict=True):
-            merged = linear.weight.to(device, torch.float32).addmm(rows, down, alpha=alpha.item() / len(down))
+            merged = linear.weight.to(device, torch.float32).addmm(rows, down, alpha=scale)
             linear.weight.data = merged.to(linear.weight)

@@ -34,7 +34,12 @@ class _MiniatureEngine(KeepingEngine):
 
 @contextmanager
 def open_engine(
-    model: str, progress: Progress, lora: Path | None = None, kernel: str = AUTO, keep_share: float = 0
+    model: str,
+    progress: Progress,
+    lora: Path | None = None,
+    kernel: str = AUTO,
+    keep_share: float = 0,
+    lora_strength: float = 1,
 ) -> Iterator[HeadlessEngine]:
     """`model` is `miniature`, a folder or a hub id. `keep_share` is the share of the host's memory in which networks
     may wait between their turns, for an engine that renders more than once."""
@@ -52,10 +57,12 @@ def open_engine(
             )
             write_miniature(Path(scratch))
             kind, model, device = _MiniatureEngine, scratch, torch.device("cpu")
-        if str(lora) == NO_LORA:
+        if is_base_model := str(lora) == NO_LORA:
             progress.warn("No LoRA is applied: this is the base model.")
             lora = _write_empty_lora(model, Path(scratch, "none.safetensors"))
-        engine = kind(model, progress, lora, kernel, device)
+        engine = kind(model, progress, lora, kernel, device, lora_strength)
+        if is_base_model:
+            engine.loras = []
         engine.keep_networks(keep_share)
         yield engine
 

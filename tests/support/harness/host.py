@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from unittest.mock import patch
 
+import comfy.model_management
 import comfy.ops
 import folder_paths
 import nodes
@@ -14,7 +15,9 @@ from comfy.ldm.minimax.model import MiniMaxH3Model
 from comfy.ldm.minimax.vae import MiniMaxH3VideoVAE
 from comfy.quant_ops import QuantizedTensor
 from comfy.text_encoders.minimax import MiniMaxQwen3VL
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
+
+from .streaming import KINDS, Streaming
 
 TRANSFORMERS = {
     "float": "minimax_h3_ref2va_bf16.safetensors",
@@ -25,6 +28,7 @@ TRANSFORMERS = {
 TEXT_ENCODERS = ("qwen3vl_32b_minimax_h3_bf16.safetensors", "qwen3vl_32b_minimax_h3_nvfp4_awq.safetensors")
 VIDEO_VAE, AUDIO_VAE = "minimax_h3_video_vae_fp16.safetensors", "minimax_h3_audio_vae_fp32.safetensors"
 LORA = "anygamerenderer_lora.safetensors"
+FP8 = "scaled_fp8.safetensors"
 _LOADED = []
 
 
@@ -39,9 +43,47 @@ class Host:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def model(self, kind="float", lora=True):
-        (model,) = nodes.UNETLoader().load_unet(TRANSFORMERS[kind], "default")
-        return self.module("nodes.lora").apply_lora(model, self.path("loras", LORA), 1.0) if lora else model
+    def model(self, kind="float", lora=True, mode=None):
+        """Beside the files' kinds: `fp8` and `fp8_fast`, which the loader makes, and `scaled_fp8`, which is quantised
+        in its file, and with `_matmul` is also multiplied in fp8, as from Ada on."""
+        name = FP8 if kind.startswith("scaled_fp8") else TRANSFORMERS.get(kind, TRANSFORMERS["float"])
+        dtype = {"fp8": "fp8_e4m3fn", "fp8_fast": "fp8_e4m3fn_fast"}.get(kind, "default")
+        with patch.object(comfy.model_management, "supports_fp8_compute", lambda _: kind.endswith(("fast", "matmul"))):
+            (model,) = nodes.UNETLoader().load_unet(name, dtype)
+        for name, weight in model.model.named_parameters():
+            if name.endswith(("q_norm.weight", "k_norm.weight")):  # the CPU's rotation cannot take them in fp8
+                weight.data = weight.data.float()
+        apply_lora = self.module("nodes.lora").apply_lora
+        return apply_lora(model, self.path("loras", LORA), 1.0, *filter(None, [mode])) if lora else model
+
+    def with_stock_blocks(self, model):
+        stock = model.clone()
+        stock.set_model_patch_replace(lambda args, extra: extra["original_block"](args), "dit", "double_block", 0)
+        return stock
+
+    def with_stock_lora(self, model, name, strength=1.0):
+        return nodes.LoraLoaderModelOnly().load_lora_model_only(model, name, strength)[0]
+
+    def scaled_lora(self, share, name="scaled.safetensors"):
+        """Writes another LoRA, whose update has that share of each weight's norm, and returns its path."""
+        weights, lora = load_file(self.path("diffusion_models", TRANSFORMERS["float"])), {}
+        for layer in [key.removesuffix(".weight") for key in weights if key.startswith("blocks.")]:
+            if layer.endswith(KINDS):
+                weight, key = weights[f"{layer}.weight"], "lora_unet_" + layer.replace(".", "_")
+                down = self._tiny().seeded(f"{name}{key}.down", (4, weight.shape[1]))
+                up = self._tiny().seeded(f"{name}{key}.up", (len(weight), 4))
+                up *= share * weight.norm() / (up @ down).norm()
+                lora |= {f"{key}.lora_down.weight": down, f"{key}.lora_up.weight": 2 * up}
+                lora[f"{key}.alpha"] = torch.tensor(2.0)
+        save_file(lora, self.path("loras", name))
+        return self.path("loras", name)
+
+    def streaming(self, *args, **kwargs):
+        return Streaming(*args, **kwargs)
+
+    def small_chunks(self):
+        """Three or more for `sample`."""
+        return patch.object(self.module("anygamerenderer.attention.block"), "_CPU_CHUNK_ROWS", 100)
 
     def clip(self):
         return nodes.CLIPLoader().load_clip(TEXT_ENCODERS[0], "minimax")[0]
@@ -113,6 +155,13 @@ class Host:
                 self.module("anygamerenderer.render.sampling").sample(*inputs, record=record)
             ), record.as_json()
 
+    def write_int8_video_vae(self, name):
+        """The published one quantises the linear layers of its decoder."""
+        weights = load_file(self.path("vae", VIDEO_VAE))
+        for key in [key for key in weights if key.startswith("decoder.transformer_blocks.") and weights[key].ndim == 2]:
+            weights.update(_quantised(key.removesuffix(".weight"), weights[key]))
+        save_file(weights, self.path("vae", name))
+
     def write_miniature(self):
         for kind, name in TRANSFORMERS.items():
             network = self._transformer(pruned=kind in ("pruned", "int8"))
@@ -124,6 +173,10 @@ class Host:
             for layer in layers if kind == "int8" else ():
                 weights.update(_quantised(layer, weights[f"{layer}.weight"]))
             save_file(weights, self.path("diffusion_models", name))
+            if kind == "float":
+                for layer in layers:
+                    weights.update(_scaled_fp8(layer, weights[f"{layer}.weight"]))
+                save_file(weights, self.path("diffusion_models", FP8))
         save_file(self._tiny().miniature_lora(layers), self.path("loras", LORA))
         for name in TEXT_ENCODERS:
             encoder = MiniMaxQwen3VL({}, torch.float32, "cpu", comfy.ops.disable_weight_init)
@@ -165,8 +218,14 @@ def _quantised(layer, weight):
     """As in the published int8 checkpoints, with rotation groups that divide the miniature's widths."""
     settings = {"convrot": True, "convrot_groupsize": 16}
     tensor = QuantizedTensor.from_float(weight, "TensorWiseINT8Layout", per_channel=True, **settings)
-    description = json.dumps({"format": "int8_tensorwise", **settings}).encode()
-    return {
-        **tensor.state_dict(f"{layer}.weight"),
-        f"{layer}.comfy_quant": torch.tensor(list(description), dtype=torch.uint8),
-    }
+    return _described(layer, tensor, format="int8_tensorwise", **settings)
+
+
+def _scaled_fp8(layer, weight):
+    tensor = QuantizedTensor.from_float(weight, "TensorCoreFP8E4M3Layout", scale="recalculate")
+    return _described(layer, tensor, format="float8_e4m3fn")
+
+
+def _described(layer, tensor, **description):
+    encoded = torch.tensor(list(json.dumps(description).encode()), dtype=torch.uint8)
+    return {**tensor.state_dict(f"{layer}.weight"), f"{layer}.comfy_quant": encoded}
