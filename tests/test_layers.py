@@ -5,12 +5,13 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-SOURCES = sorted([*ROOT.glob("anygamerenderer/**/*.py"), *ROOT.glob("nodes/*.py")])
+SOURCES = sorted([*ROOT.glob("anygamerenderer/**/*.py"), *ROOT.glob("nodes/**/*.py")])
 LEVELS = [
     {"video", "prompt", "attention"},
     {"render", "gameplay", "entities"},
     {"examples", "jobs"},
     {"machine"},
+    {"bench"},
     {"cli", "nodes"},
 ]
 
@@ -28,6 +29,8 @@ ANYWHERE = {
 }
 ONLY_IN = {
     "nodes": {"comfy", "comfy_api", "folder_paths", "latent_preview", "server", "aiohttp"},
+    "rehearsal": {"comfy", "comfy_api", "folder_paths"},
+    "bench": {"requests"},
     "cli": {"typer", "rich"},
     "attention": {"psutil", "triton"},
     "entities": {"transformers", "huggingface_hub"},

@@ -6,7 +6,7 @@ from typing import Annotated, cast
 import typer
 
 from .. import __version__
-from . import bench_batch, bench_scores, bench_tracking
+from . import bench_batch, bench_render, bench_scores, bench_tracking
 from .actions import actions_app, bench_blockout
 from .batch import batch
 from .bench import bench
@@ -24,6 +24,7 @@ for command in (demo, caption, prepare, render, batch, inspect, score, download,
     app.command()(command)
 app.add_typer(actions_app, name="actions")
 for name, benchmark in {
+    "render": bench_render.render,
     "inspect": bench_inspect,
     "blockout": bench_blockout,
     "batch": bench_batch.batch,

@@ -88,7 +88,7 @@ class Events:
 
     def say(self, node: str, text: str) -> None:
         for line in text.splitlines():
-            if node in self._nodes and line not in self._said:
+            if node in self._nodes and line.strip() and line not in self._said:
                 self._said.add(line)
                 show = self._progress.warn if line.startswith("Warning: ") else self._progress.note
                 show(line.removeprefix("Warning: "))

@@ -1,0 +1,54 @@
+"""Writing a safetensors file one tensor at a time. safetensors' own writer wants all 66 GB in memory at once."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import comfy.model_management
+import torch
+from torch import Tensor
+
+from ...anygamerenderer.render.header import LENGTH_BYTES
+
+NamedTensors = Iterator[tuple[str, Tensor]]
+
+_HEADER_BYTES = 2**19 - LENGTH_BYTES
+"""Set aside, and filled up with spaces, because the header is known only at the end."""
+_ALIGNMENT = 16
+_TYPE_NAMES = {
+    torch.float32: "F32",
+    torch.float16: "F16",
+    torch.bfloat16: "BF16",
+    torch.float8_e4m3fn: "F8_E4M3",
+    torch.int8: "I8",
+    torch.uint8: "U8",
+}
+
+
+def write_tensors(path: Path, tensors: NamedTensors) -> int:
+    """Returns the file's size. It never replaces one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    header, written = {}, 0
+    with path.open("xb") as file:
+        file.seek(LENGTH_BYTES + _HEADER_BYTES)
+        for name, tensor in _aligned_first(tensors):
+            comfy.model_management.throw_exception_if_processing_interrupted()
+            offsets = [written, written + tensor.nbytes]
+            header[name] = {"dtype": _TYPE_NAMES[tensor.dtype], "shape": tensor.shape, "data_offsets": offsets}
+            written += file.write(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        text = json.dumps(header).encode()
+        assert len(text) <= _HEADER_BYTES
+        file.seek(0)
+        file.write(_HEADER_BYTES.to_bytes(LENGTH_BYTES, "little") + text.ljust(_HEADER_BYTES))
+    return path.stat().st_size
+
+
+def _aligned_first(tensors: NamedTensors) -> NamedTensors:
+    """The format allows no gaps, so the few small tensors that would shift the others go last, the widest first."""
+    odd = []
+    for name, tensor in tensors:
+        if tensor.nbytes % _ALIGNMENT:
+            odd.append((name, tensor))
+        else:
+            yield name, tensor
+    yield from sorted(odd, key=lambda named: -named[1].element_size())

@@ -1,0 +1,168 @@
+"""Random weights in the shapes and formats of the published files, from ComfyUI's own classes."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import comfy.memory_management
+import comfy.model_management
+import comfy.ops
+import folder_paths
+import torch
+from comfy.ldm.minimax.audio_vae import MiniMaxH3AudioVAE
+from comfy.ldm.minimax.model import MiniMaxH3Model
+from comfy.ldm.minimax.vae import MiniMaxH3VideoVAE
+from comfy.quant_ops import QuantizedTensor
+from comfy.text_encoders.minimax import MiniMaxQwen3VL
+from torch import Tensor
+
+from ...anygamerenderer.progress import Progress
+from ...anygamerenderer.render import miniature as tiny
+from ...anygamerenderer.render.lora import ALPHA, DOWN, PUBLISHED_RANK, UP, Layers, lora_key
+from ..lora import adapted_layers
+from .shrink import shrink_fixed_networks
+from .tensor_file import NamedTensors, write_tensors
+
+_LORA_NORM = 0.05
+"""As a share of the weights' norm: far enough above bf16's rounding that a wrong strength shows."""
+_PRUNED = {"adaln_curve_grid": 1025, "time_embed_dim": 8}
+_MINIATURE = {
+    "token_refiner_num_layers": 1,
+    "hidden_size": tiny.WIDTH,
+    "num_attention_heads": tiny.HEADS,
+    "attention_head_dim": tiny.HEAD_DIM,
+    "ffn_hidden_size": tiny.MLP_WIDTH,
+    "text_dim": tiny.TEXT_WIDTH,
+    "timestep_input_dim": tiny.TIME_WIDTH,
+    "time_embed_hidden_size": tiny.TIME_WIDTH,
+    "time_embed_dim": tiny.TIME_WIDTH,
+    "rope_inv_freq_len": tiny.ROPE_FREQUENCIES,
+}
+_DAMPED = re.compile(r"adaln_proj|conv_post|\.scale[12]$")
+"""Gates and last layers, kept small so that the signal stays in range through fifty blocks."""
+
+
+def write_weights(
+    files: Mapping[str, str], blocks: int, weights: str, text_encoder: str, miniature: bool, progress: Progress
+) -> int:
+    """`files` has a path under `models` for each part. Returns the bytes written."""
+    if miniature:
+        shrink_fixed_networks()
+    random = _RandomWeights(comfy.model_management.get_torch_device())
+    sizes = {**(_MINIATURE if miniature else {}), **(_PRUNED if weights == "int8" else {})}
+    with _declaring_weights():
+        # The VAEs compute their buffers as they are made. Their weights are never touched, so take no memory.
+        video_vae, audio_vae = MiniMaxH3VideoVAE(), MiniMaxH3AudioVAE()
+        with torch.device("meta"):
+            operations = comfy.ops.disable_weight_init
+            transformer = MiniMaxH3Model(num_layers=blocks, dtype=torch.bfloat16, operations=operations, **sizes)
+            encoder = MiniMaxQwen3VL({}, torch.bfloat16, "meta", operations)
+    contents = {
+        "model": random.transformer(transformer, int8=weights == "int8", group=16 if miniature else 256),
+        "lora": random.lora(adapted_layers(transformer), tiny.LORA_RANK if miniature else PUBLISHED_RANK),
+        "text_encoder": random.text_encoder(encoder, nvfp4=text_encoder == "nvfp4"),
+        "video_vae": random.vae(video_vae, torch.float16),
+        "audio_vae": random.vae(audio_vae, torch.float32),
+    }
+    written = 0
+    for done, (part, tensors) in enumerate(contents.items()):
+        progress.update("Writing random weights", done, len(contents))
+        written += write_tensors(Path(folder_paths.models_dir, files[part]), tensors)
+    comfy.model_management.soft_empty_cache()
+    return written
+
+
+@contextmanager
+def _declaring_weights() -> Iterator[None]:
+    """Under dynamic VRAM a linear layer has no weight, and so no shape, until a file is loaded into it."""
+    dynamic = comfy.memory_management.aimdo_enabled
+    comfy.memory_management.aimdo_enabled = False
+    try:
+        yield
+    finally:
+        comfy.memory_management.aimdo_enabled = dynamic
+
+
+class _RandomWeights:
+    """Each method gives one file's tensors, one at a time."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._generator = torch.Generator(device).manual_seed(0)
+
+    def _draw(self, name: str, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+        values = torch.randn(shape, generator=self._generator, device=self._generator.device)
+        if _DAMPED.search(name):
+            values *= 0.1
+        if len(shape) > 1:
+            return values.div_(values[0].numel() ** 0.5).to(dtype)
+        is_gain = name.endswith("weight")
+        return (0.1 * values + is_gain).to(dtype)
+
+    def transformer(self, network: Any, int8: bool, group: int) -> NamedTensors:
+        quantised = adapted_layers(network) if int8 else {}
+        for name, outline in network.state_dict().items():
+            layer = name.removesuffix(".weight")
+            if name == "rope.inv_freq":
+                yield name, 10_000 ** -(torch.arange(len(outline)) / len(outline))
+            elif layer in quantised:
+                yield from _named(layer, _int8(self._draw(name, outline.shape, outline.dtype), group))
+            else:
+                yield name, self._draw(name, outline.shape, outline.dtype)
+
+    def lora(self, layers: Layers, rank: int) -> NamedTensors:
+        for layer, (outputs, inputs) in layers.items():
+            yield lora_key(layer) + DOWN, self._draw(DOWN, (rank, inputs), torch.float32)
+            yield lora_key(layer) + UP, _LORA_NORM * self._draw(UP, (outputs, rank), torch.float32)
+            yield lora_key(layer) + ALPHA, torch.tensor(float(rank))
+
+    def text_encoder(self, network: Any, nvfp4: bool) -> NamedTensors:
+        """Its fifty layers share one draw, because rounding to nvfp4 is slow where the GPU has no kernel for it."""
+        drawn: dict[str, dict[str, Tensor]] = {}
+        for name, outline in network.state_dict().items():
+            if not (repeated := re.fullmatch(r"(model\.layers\.\d+\.(.+_proj))\.weight", name)):
+                yield name, self._draw(name, outline.shape, torch.bfloat16)
+                continue
+            layer, kind = repeated.groups()
+            if kind not in drawn:
+                store: Callable[[Tensor], dict[str, Tensor]] = _nvfp4 if nvfp4 else _float
+                stored = store(self._draw(name, outline.shape, torch.bfloat16))
+                drawn[kind] = {key: tensor.cpu() for key, tensor in stored.items()}
+            yield from _named(layer, drawn[kind])
+
+    def vae(self, network: Any, dtype: torch.dtype) -> NamedTensors:
+        parameters = dict(network.named_parameters())
+        for name, declared in network.state_dict().items():
+            if name in parameters:
+                yield name, self._draw(name, declared.shape, dtype)
+            elif name.endswith(("latents_mean", "latents_std", "zero_k_bias", "mask_token")):  # may be left unfilled
+                yield name, torch.full_like(declared, float(name.endswith("_std")))
+            else:
+                yield name, declared
+
+
+def _named(layer: str, tensors: Mapping[str, Tensor]) -> NamedTensors:
+    return ((f"{layer}.{key}", tensor) for key, tensor in tensors.items())
+
+
+def _float(weight: Tensor) -> dict[str, Tensor]:
+    return {"weight": weight}
+
+
+def _int8(weight: Tensor, group: int) -> dict[str, Tensor]:
+    rotation = {"convrot": True, "convrot_groupsize": group}
+    quantised = QuantizedTensor.from_float(weight, "TensorWiseINT8Layout", per_channel=True, **rotation)
+    return _described(quantised, format="int8_tensorwise", **rotation)
+
+
+def _nvfp4(weight: Tensor) -> dict[str, Tensor]:
+    quantised = QuantizedTensor.from_float(weight, "TensorCoreNVFP4Layout")
+    return _described(quantised, format="nvfp4", full_precision_matrix_mult=True)
+
+
+def _described(quantised: Any, **description: Any) -> dict[str, Tensor]:
+    """A quantised layer's tensors, with the JSON that tells ComfyUI's loaders its format."""
+    encoded = torch.tensor(list(json.dumps(description).encode()), dtype=torch.uint8)
+    return {**quantised.state_dict("weight"), "comfy_quant": encoded}
