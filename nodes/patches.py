@@ -96,7 +96,7 @@ def _evaluate(executor: Any, x: Any, time: Tensor, text: Tensor, options: dict[s
     return run.evaluate(executor, x, time, text, options, **more) if run else executor(x, time, text, options, **more)
 
 
-WRAPPERS: dict[str, Callable[..., Any]] = {
+WRAPPERS: dict[str, object] = {
     WrappersMP.OUTER_SAMPLE: _check_schedule,
     WrappersMP.PREPARE_SAMPLING: count_reference,
     WrappersMP.SAMPLER_SAMPLE: _open_run,
