@@ -82,8 +82,7 @@ def _streamed_source(video: Any) -> Source | None:
     crop = getattr(video, "_VideoFromFile__crop", None)
     size = tuple(video.get_dimensions())
     if crop is None:
-        # Without a crop, ComfyUI gives the size that is stored, whatever the rotation.
-        return source if size == source.stored_size else None
+        return source if size == InputImpl.VideoFromFile(file).get_dimensions() else None
     return CroppedSource(source, *crop) if tuple(crop[2:]) == size else None
 
 

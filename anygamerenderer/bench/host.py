@@ -23,6 +23,8 @@ from . import ballast
 GIB = 2**30
 _PACK_NAME = "anygamerenderer_rehearsal"
 _LIBRARY = Path(__file__).parents[1]
+_RUN_SCRIPT = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+"""Unlike `python SCRIPT`, it keeps the script's folder off the path, where our modules could hide others."""
 _START_SECONDS = 600
 _LOG_LINES = 15
 
@@ -56,8 +58,7 @@ class Host:
     @contextmanager
     def card(self, vram: float | None) -> Iterator[Card | None]:
         """Its GPU, if it has one. Inside, at most `vram` GiB of that is free."""
-        # -I keeps the script's own folder off the path, where our modules' names could hide others.
-        command = [self.python, "-I", ballast.__file__, *([str(int(vram * GIB))] if vram else [])]
+        command = [self.python, "-c", _RUN_SCRIPT, ballast.__file__, *([str(int(vram * GIB))] if vram else [])]
         with _running(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
             assert process.stdout
             said = []

@@ -3,11 +3,13 @@
 import json
 import shutil
 import statistics
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import cycle, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory, gettempdir
+from tempfile import gettempdir, mkdtemp
 from typing import Any
 
 from ..errors import InputError, RenderError
@@ -22,6 +24,7 @@ from .rehearsal_graphs import NO_LORA, RESULT, STEPS, STOCK, Rehearsal, run_grap
 
 REHEARSAL_VERSION = 1
 SAMPLING = "Sampling"
+_PREFIX = "agr-rehearsal-"
 _EDGE_BLOCKS = 2
 """At each end of the model. They differ from the rest: they stay dense, and the last computes fewer rows."""
 _PASS_KEYS = ("kernels", "density", "dense_because", "steps_reused", "reuse_kept", "reuse_stopped", "streamed_blocks")
@@ -37,10 +40,7 @@ def rehearse(comfyui: Path, rehearsal: Rehearsal, progress: Progress, scratch: P
     progress.update("Starting ComfyUI", 0, 1)
     with host.card(rehearsal.vram) as card:
         _check_card(card, rehearsal, host)
-        with (
-            TemporaryDirectory(prefix="agr-rehearsal-", dir=scratch) as base,
-            host.serving(Path(base), on_cpu=card is None) as server,
-        ):
+        with _removed_afterwards(scratch, progress) as base, host.serving(base, on_cpu=card is None) as server:
             machine = server.json("/system_stats")
             written = _submit(server, weights_graph(rehearsal), progress)[RESULT]
             measured, failures = _run_all(server, rehearsal, progress)
@@ -75,10 +75,25 @@ def _run_all(server: Connection, rehearsal: Rehearsal, progress: Progress) -> tu
     return measured, failures
 
 
+@contextmanager
+def _removed_afterwards(scratch: Path, progress: Progress) -> Iterator[Path]:
+    """Windows may hold a stopped server's files for a moment. That must not cost the result, nor go unsaid."""
+    folder = Path(mkdtemp(prefix=_PREFIX, dir=scratch))
+    try:
+        yield folder
+    finally:
+        for pause in (0, 1, 5):
+            if folder.exists():
+                time.sleep(pause)
+                shutil.rmtree(folder, ignore_errors=True)
+        if folder.exists():
+            progress.warn(f"{folder}: could not be removed. It holds only random weights: delete it.")
+
+
 def _check_room(scratch: Path, rehearsal: Rehearsal) -> None:
     try:
         free = shutil.disk_usage(scratch).free
-        TemporaryDirectory(prefix="agr-rehearsal-", dir=scratch).cleanup()
+        Path(mkdtemp(prefix=_PREFIX, dir=scratch)).rmdir()
     except OSError as error:
         raise InputError(f"{scratch}: cannot be written to ({error.strerror}). Give a folder as --scratch.") from error
     if free < rehearsal.disk_bytes:

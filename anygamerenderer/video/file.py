@@ -30,8 +30,6 @@ class VideoFile:
         with self.opened() as container:
             stream = self._video(container)
             check_source_size(stream.width, stream.height, self.name)
-            self.stored_size = Size(stream.width, stream.height)
-            """As the container gives it, before any rotation."""
             self._tick = stream.time_base or Fraction(1, FPS)
             self.rate = Fraction(stream.guessed_rate or stream.average_rate or FPS)
             self._period = 1 / self.rate

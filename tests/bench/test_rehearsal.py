@@ -101,6 +101,14 @@ def test_what_cannot_work_is_refused_before_anything_is_written(fake_comfyui, mo
     assert message in said.err and not list((fake_comfyui.parent / "scratch").iterdir())
 
 
+def test_weights_that_cannot_be_removed_are_pointed_out(tmp_path, monkeypatch, progress):
+    monkeypatch.setattr(shutil, "rmtree", lambda *_, **__: None)
+    monkeypatch.setattr(rehearsal.time, "sleep", lambda _: None)
+    with rehearsal._removed_afterwards(tmp_path, progress) as folder:
+        pass
+    assert f"{folder}: could not be removed" in progress.warnings[0]
+
+
 def test_a_comfyui_that_does_not_start_is_quoted_and_cleaned_up_after(fake_comfyui):
     scratch = fake_comfyui.parent / "scratch"
     said = agr("bench", "render", "--comfyui", fake_comfyui, "--scratch", scratch, "--miniature", status=1)
