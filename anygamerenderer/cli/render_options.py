@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -78,6 +78,7 @@ class RenderOptions:
     reuse: Annotated[bool, _tier("Let the reference sit out every second step.")] = Tuning.reuse
     drift_limit: Annotated[float, _tier("The reference's change past which reuse stops.")] = Tuning.drift_limit
     backend: Annotated[str, _tier(f"The sparse kernel: {', '.join((AUTO, *BACKEND_NAMES))}.")] = Tuning.backend
+    _: KW_ONLY  # the commands are also functions, whose own parameters follow these and must keep their places
     lora_strength: Annotated[float, _where("0 to 2. 1 is as trained; 0 is the base model.")] = Setup.lora_strength
 
     def choices(self) -> Choices:
@@ -119,7 +120,7 @@ def with_render_options(command: Callable[..., None]) -> Callable[..., None]:
         for name, own in inspect.signature(command).parameters.items()
         for parameter in (shared.values() if name == "options" else [own])
     ]
-    signature = inspect.Signature(parameters)
+    signature = inspect.Signature(sorted(parameters, key=lambda it: it.kind is it.KEYWORD_ONLY))
 
     @wraps(command)
     def expanded(*positional: Any, **named: Any) -> None:
