@@ -1,5 +1,6 @@
 """Imports stay inside the fixtures, so that tests/gpu runs where only torch and pytest are installed."""
 
+import gc
 import importlib.util
 import os
 from pathlib import Path
@@ -22,6 +23,11 @@ if importlib.util.find_spec("hypothesis"):
         suppress_health_check=[HealthCheck.too_slow],
     )
     settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """An engine collects garbage whenever it changes networks, and need not walk torch and diffusers each time."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
