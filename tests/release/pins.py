@@ -1,0 +1,211 @@
+"""What a release offers to programs and stores for users: its names, its resume keys and its latents.
+
+To record them, run this file in a checkout of that release: python tests/release/pins.py
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from safetensors.torch import load_file
+
+from anygamerenderer.attention.tuning import Tuning
+from anygamerenderer.progress import Progress
+from anygamerenderer.render.echo import EchoEngine
+from anygamerenderer.render.pipeline import render
+from anygamerenderer.render.settings import Settings
+from anygamerenderer.video.blockout import plan_blockout
+from anygamerenderer.video.canvas import Size
+from anygamerenderer.video.source import PictureSequence
+
+PINNED = Path(__file__).with_name("pinned")
+REPOSITORY = Path(__file__).parents[2]
+TIERS = ("exact", "fast", "draft")
+FRAMES, WINDOW, STEPS = 90, 73, 4
+SIZE = Size(256, 160)
+LOOSE = {"density": 0.9, "error_budget": 9, "drift_limit": 9}
+"""So that fast is sparse and reuses the reference, on random weights and in a small clip."""
+_VALUES = 48
+
+
+def parameters_by_name(host, modules):
+    """For each module, each name's parameters, or None for a value. A class's methods and properties follow it.
+
+    It also runs inside ComfyUI, for `nodes`. With `modules` as a list, the names are read from their source.
+    """
+    import ast
+    import importlib
+    import inspect
+    from functools import reduce
+
+    def parameters(thing):
+        if not (callable(thing) and (inspect.isroutine(thing) or inspect.isclass(thing))):
+            return None
+        try:
+            signature = inspect.signature(thing)
+        except ValueError:  # a built-in class
+            return None
+        stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
+        return [
+            stars.get(it.kind) or ":" * (it.kind is it.KEYWORD_ONLY) + it.name + "=" * (it.default is not it.empty)
+            for it in signature.parameters.values()
+        ]
+
+    def declared(body, prefix=""):
+        for node in body:
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                yield prefix + node.name
+                if isinstance(node, ast.ClassDef):
+                    yield from declared(node.body, f"{prefix}{node.name}.")
+            elif isinstance(node, ast.ImportFrom):
+                yield from (alias.name for alias in node.names if alias.asname == alias.name)
+            elif isinstance(node, ast.Assign | ast.AnnAssign) and not prefix:
+                targets = ast.walk(ast.Tuple(getattr(node, "targets", None) or [node.target]))
+                yield from (it.id for it in targets if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Store))
+
+    found = {}
+    for name in modules:
+        module = host.module(name) if host else importlib.import_module(name)
+        if isinstance(modules, dict):
+            names = modules[name]
+        else:
+            names = [*declared(ast.parse(inspect.getsource(module)).body), *getattr(module, "__all__", ())]
+            names = [it for it in names if not any(part.startswith("_") for part in it.split("."))]
+        found[name] = {}
+        for dotted in names:
+            thing = reduce(lambda owner, part: getattr(owner, part, ...), dotted.split("."), module)
+            if thing is not ...:
+                found[name][dotted] = parameters(thing)
+    return found
+
+
+def call_breaks(released, present):
+    """How a call that `released` took could fail on `present`. `:` marks a keyword alone, and `=` a default."""
+    if released is None or present is None:
+        return [] if released is None else ["cannot be called"]
+    before, now = ({it.strip(":="): it for it in parameters} for parameters in (released, present))
+    places_before, places_now = ([it.rstrip("=") for it in each if it[0] not in ":*"] for each in (released, present))
+    faults = [f"lost {name}" for name in before if name not in now]
+    faults += ["changed its order"] * (places_now[: len(places_before)] != places_before)
+    required = [name for name, it in now.items() if it[-1] not in "=*"]
+    return faults + [f"requires {name}" for name in required if before.get(name, "=").endswith("=")]
+
+
+def pictures(size):
+    """A red proxy that crosses a grey world. It is drawn at the canvas's size, so no codec or scaler has a part."""
+    frames = np.full((FRAMES, size.height, size.width, 3), 190, np.uint8)
+    frames[:, size.height // 2 :] = 150
+    for index, frame in enumerate(frames):
+        left = index * (size.width - 20) // FRAMES
+        frame[10:30, left : left + 20] = 235, 30, 30
+    return frames
+
+
+def _blockout(size):
+    frames = pictures(size)
+    return plan_blockout(PictureSequence("clip", FRAMES, 24, lambda index: Image.fromarray(frames[index])), size=size)
+
+
+def echo_take(speed, kept):
+    """With the default tuning, so that a new field of it shows in the key."""
+    settings = Settings(steps=STEPS, speed=speed, window=WINDOW)
+    with tempfile.TemporaryDirectory() as scratch:
+        return render(
+            EchoEngine(), _blockout(Size(64, 32)), "a fox", Path(scratch, "a.mp4"), settings, Progress(), kept
+        )
+
+
+def sampled_values(kept):
+    """Some of each stream of each saved window."""
+    streams = [it.flatten() for path in sorted(kept.rglob("window-*")) for _, it in sorted(load_file(path).items())]
+    return [[round(value, 5) for value in it[:: len(it) // _VALUES + 1].tolist()] for it in streams]
+
+
+def headless_take(engine, speed, kept):
+    settings = Settings(steps=STEPS, speed=speed, window=WINDOW, audio="none", tuning=Tuning(**LOOSE))
+    report = render(engine, _blockout(SIZE), "a fox", kept / "out.mp4", settings, Progress(), kept)
+    return json.loads(report.to_json()), sampled_values(kept)
+
+
+def comfyui_take(comfy, speed):
+    from comfy_server import api_workflow, node_id
+
+    if not (folder := comfy.input / "pinned").exists():
+        folder.mkdir()
+        for index, frame in enumerate(pictures(SIZE)):
+            Image.fromarray(frame).save(folder / f"{index}.png")
+    sampler = {"speed": speed, "steps": STEPS, "window": str(WINDOW), "audio": "none", "caption": "a fox"}
+    graph = api_workflow("render_bf16", AGRLoadBlockout={"file": "pinned", "size": str(SIZE)}, AGRSampler=sampler)
+    inputs = graph[node_id(graph, "AGRSampler")]["inputs"]
+    attention = {"model": inputs["model"], "speed": speed, "kernel": "auto", **LOOSE}
+    graph["attention"], inputs["model"] = {"class_type": "AGRAttention", "inputs": attention}, ["attention", 0]
+    graph["report"] = {"class_type": "PreviewAny", "inputs": {"source": [node_id(graph, "AGRSampler"), 1]}}
+    del graph[node_id(graph, "AGRCompare")]
+    runs = comfy.base / "user" / "__anygamerenderer" / "resume"
+    earlier = set(runs.glob("*"))
+    report = json.loads(comfy.run(graph).messages("report"))
+    (run,) = set(runs.glob("*")) - earlier
+    return report, sampled_values(run)
+
+
+def comfyui_identity(host):
+    """The weights' part of a run's key, less the files' places and times. The LoRA's values are exact on any CPU."""
+    import json
+    import re
+
+    import torch
+    from safetensors.torch import load_file, save_file
+
+    lora = load_file(host.path("loras", "anygamerenderer_lora.safetensors"))
+    path = host.path("scratch", "pinned.safetensors")
+    save_file({key: torch.arange(it.numel()).view(it.shape) / 1024 for key, it in lora.items()}, path)
+    identity = host.engine(host.module("nodes.lora").apply_lora(host.model(lora=False), path, 0.5)).identity()
+    text = re.sub(r'\["[^"]*?(\w+\.safetensors)", \d+, \d+\]', r'["\1"]', json.dumps(identity, sort_keys=True))
+    return host.module("anygamerenderer.render.resume").digest(re.sub(r'"[^"]*embeddings"', '""', text))
+
+
+def _modules(package):
+    paths = sorted(path.relative_to(REPOSITORY).with_suffix("") for path in (REPOSITORY / package).rglob("*.py"))
+    return [".".join(path.parts).removesuffix(".__init__") for path in paths if path.name != "__main__"]
+
+
+def _write(name, table):
+    """A line for each entry of each part, so that a change is easy to read."""
+    parts = (
+        f'  "{part}": {{' + ",".join(f'\n    "{key}": {json.dumps(value)}' for key, value in entries.items()) + "}"
+        for part, entries in table.items()
+    )
+    (PINNED / name).write_text("{\n" + ",\n".join(parts) + "\n}\n")
+
+
+def main():
+    sys.path.insert(0, str(REPOSITORY / "tests" / "support"))
+    from comfy_server import ComfyServer, find_comfyui
+
+    from anygamerenderer.render.headless.open import open_engine
+
+    shutil.rmtree(PINNED, ignore_errors=True)
+    PINNED.mkdir()
+    with tempfile.TemporaryDirectory() as base, ComfyServer(find_comfyui(), Path(base)) as comfy:
+        library = parameters_by_name(None, _modules("anygamerenderer"))
+        _write("names.json", library | comfy.call(parameters_by_name, _modules("nodes")))
+        keys = {"comfyui": comfy.call(comfyui_identity)}
+        latents = {"comfyui": {}, "headless": {}}
+        with open_engine("miniature", Progress()) as engine:
+            for speed in TIERS:
+                echo_take(speed, kept := Path(base, "echo", speed))
+                (first,) = kept.rglob("window-0001-*")
+                keys[speed] = first.relative_to(kept).as_posix()
+                latents["comfyui"][speed] = comfyui_take(comfy, speed)[1]
+                latents["headless"][speed] = headless_take(engine, speed, Path(base, "headless", speed))[1]
+        shutil.copytree(Path(base, "echo", "fast"), PINNED / "resume")
+    _write("keys.json", {"keys": keys})
+    _write("latents.json", latents)
+
+
+if __name__ == "__main__":
+    main()
