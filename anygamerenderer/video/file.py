@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -22,6 +23,11 @@ from .sound import Samples, Sound, laid_by_time
 # Containers only. FFmpeg also opens playlists, which would let a "video" name other files and addresses.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,apng,mxf,nut,yuv4mpegpipe,ivf,wav,mp3,flac,aac"
 _REORDERING = 2  # seconds by which packets may be out of display order, or streams out of step
+
+
+def _tag_options() -> dict[str, Any]:
+    """A tag that is not UTF-8 must not stop the reading. PyAV 19 no longer takes the argument that says so."""
+    return {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 
 
 class VideoFile:
@@ -57,9 +63,7 @@ class VideoFile:
         # An absolute path cannot be taken for a protocol such as concat: or http:.
         file = str(self.file.absolute()) if isinstance(self.file, Path) else io.BytesIO(self.file)
         try:  # as plain `options`, the list would crash PyAV 16 on an FLV
-            with av.open(
-                file, "r", container_options={"format_whitelist": _CONTAINERS}, metadata_errors="replace"
-            ) as container:
+            with av.open(file, "r", container_options={"format_whitelist": _CONTAINERS}, **_tag_options()) as container:
                 yield container
         except av.FFmpegError as error:
             raise InputError(

@@ -14,6 +14,7 @@ from anygamerenderer import examples
 from anygamerenderer.errors import InputError
 from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import BLOCKOUT_GREY, Size
+from anygamerenderer.video.file import VideoFile
 
 SMALL = Size(64, 64)
 
@@ -268,3 +269,19 @@ def test_a_strip_is_refused(tmp_path):
 def test_a_real_15_fps_recording_keeps_its_duration(reference_data):
     blockout = plan(reference_data / "clips" / "gamefactory-lava.mp4", size=None)
     assert (blockout.frame_count, blockout.size) == (math.ceil(77 / 15 * 24), (1344, 768))
+
+
+def test_a_video_opens_where_pyav_takes_no_metadata_errors(tmp_path, monkeypatch):
+    numbered_clip(tmp_path / "a.mp4", 3)
+    own = av.open
+    monkeypatch.setattr(av, "__version__", "19.1.0")
+    monkeypatch.setattr(av, "open", lambda file, mode, container_options: own(file, mode))
+    assert VideoFile(tmp_path / "a.mp4").rate == 24
+
+
+def test_a_tag_that_is_not_utf_8_does_not_stop_the_reading(tmp_path):
+    numbered_clip(path := tmp_path / "a.mp4", 3)
+    head, encoder, tail = path.read_bytes().rpartition(b"Lavf")
+    assert encoder
+    path.write_bytes(head + "Lävé".encode("latin-1") + tail)
+    assert VideoFile(path).rate == 24
