@@ -16,6 +16,18 @@ POOL = KernelPool(KERNELS, LOSSY_KERNELS)
 """One a process."""
 
 
+def within_32_bit_offsets(x: Any) -> Any:
+    """A compact copy of a view whose values lie further apart than a signed 32-bit offset reaches.
+
+    ComfyUI's own blocks pass q and k as views into one projection, which is that long from about 100,000 rows on.
+    On such views the trial ended in an illegal memory access, after which CUDA is unusable for the whole process.
+    """
+    if not isinstance(x, Tensor):
+        return x
+    last_offset = sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True))
+    return x.contiguous() if last_offset >= 2**31 else x
+
+
 class Dispatcher:
     """A kernel that stands for the best of the pool's, or for the one that the user named."""
 
@@ -43,6 +55,7 @@ class Dispatcher:
             self.choice = name
 
     def __call__(self, *inputs: Any) -> Tensor:
+        inputs = tuple(map(within_32_bit_offsets, inputs))
         return self._noted(self._pool.run(self.choice, inputs), inputs[1])
 
     def quickest(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:

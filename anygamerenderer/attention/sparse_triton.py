@@ -2,6 +2,7 @@
 
 import os
 from contextlib import nullcontext
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,31 +10,47 @@ from torch import Tensor
 from .kernels import UnavailableError, installed, require_cuda
 from .plan import Plan
 
-BLOCK_Q, BLOCK_K, WARPS, STAGES = 128, 64, 8, 3
-"""This fits in 99 KB of shared memory with no register spills, from sm_80 to sm_120. It has not been tuned on a GPU."""
+
+class Launch(NamedTuple):
+    block_q: int
+    block_k: int
+    warps: int
+    stages: int
+
+
+PORTABLE = Launch(128, 64, 8, 3)
+"""This fits in 99 KB of shared memory with no register spills, from sm_80 to sm_120."""
+BLOCK_Q, BLOCK_K, WARPS, STAGES = PORTABLE
+HOPPER = Launch(128, 128, 8, 2)
+"""For bf16 on sm_90: the quickest of 16 that were timed on an H200. The quickest for int8 spills registers."""
+
+
+def launch_for(capability: tuple[int, int] | None, int8: bool) -> Launch:
+    return HOPPER if capability == (9, 0) and not int8 else PORTABLE
 
 
 def triton_attention(q: Tensor, k: Tensor, v: Tensor, plan: Plan, int8: bool = False) -> Tensor:
     _check_available(q)
     from .triton_kernels import attend, quantise_keys
 
+    launch = launch_for(torch.cuda.get_device_capability(q.device) if q.is_cuda else None, int8)
     q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
-    (_, heads, rows, dim), split = q.shape, plan.size // BLOCK_K
+    (_, heads, rows, dim), split = q.shape, plan.size // launch.block_k
     order, counts = plan.lists()
     lists = (order.int()[..., None] * split + torch.arange(split, dtype=torch.int32, device=q.device)).contiguous()
-    blocks = k.shape[2] // BLOCK_K
+    blocks = k.shape[2] // launch.block_k
     out, scales = torch.empty_like(q), q.new_empty(heads, blocks, dtype=torch.float32)
     with torch.cuda.device(q.device) if q.is_cuda else nullcontext():  # Triton launches on the current device
         if int8:
             centres = k[0, :, plan.tiles * plan.size :][:, : plan.tiles].float().mean(1)
             k, unrounded = torch.empty_like(k, dtype=torch.int8), k
-            quantise_keys[blocks, heads](unrounded, centres, k, scales, blocks, dim, BLOCK_K)
-        attend[rows // BLOCK_Q, heads](
+            quantise_keys[blocks, heads](unrounded, centres, k, scales, blocks, dim, launch.block_k)
+        attend[rows // launch.block_q, heads](
             *(q, k, v, scales, plan.key_bias(), plan.tail_bias(), lists, (counts * split).int(), out, dim**-0.5),
-            *(rows // plan.size, plan.size // BLOCK_Q, plan.tiles * split, plan.tail_tiles * split),
-            *(dim, BLOCK_Q, BLOCK_K, int8),
-            num_warps=WARPS,
-            num_stages=STAGES,
+            *(rows // plan.size, plan.size // launch.block_q, plan.tiles * split, plan.tail_tiles * split),
+            *(dim, launch.block_q, launch.block_k, int8),
+            num_warps=launch.warps,
+            num_stages=launch.stages,
         )
     return out
 

@@ -140,3 +140,10 @@ def test_flash_attentions_layout_is_adapted(monkeypatch, wrap):
         call_flash_package("some_flash_package", *inputs())
     monkeypatch.setitem(sys.modules, "some_flash_package", SimpleNamespace(flash_attn_func=flash_attn_func))
     torch.testing.assert_close(call_flash_package("some_flash_package", *inputs()), correct(*inputs()))
+
+
+@pytest.mark.parametrize(("rows", "copied"), [(82_007, False), (234_000, True)])
+def test_views_past_32_bit_offsets_reach_the_kernels_as_compact_copies(rows, copied):
+    q, k, v = (part.transpose(1, 2) for part in torch.empty(1, rows, 3, 56, 128, device="meta").unbind(2))
+    pool = SimpleNamespace(run=lambda choice, given: SimpleNamespace(name=None, out=given))
+    assert [part.is_contiguous() for part in Dispatcher(pool=pool)(q, k, v)] == [copied] * 3

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from anygamerenderer.attention.sparse_triton import BLOCK_K, BLOCK_Q, STAGES, WARPS
+from anygamerenderer.attention.sparse_triton import launch_for
 
 triton = pytest.importorskip("triton")
 
@@ -37,11 +37,12 @@ def test_the_kernels_fit_in_shared_memory_without_spills(arch, int8, tmp_path):
         **dict.fromkeys(["key_scales", "key_bias", "tail_bias", "centres", "scales"], "*fp32"),
         **{"lists": "*i32", "counts": "*i32", "scale": "fp32", "out": "*i8"},
     }
-    constants = {"DIM": 128, "BLOCK_K": BLOCK_K}
+    launch = launch_for(divmod(arch, 10), int8)
+    constants = {"DIM": 128, "BLOCK_K": launch.block_k}
     if int8:
         build(quantise_keys, arch, types, constants, tmp_path)
         types["keys"] = "*i8"
-    constants |= {"BLOCK_Q": BLOCK_Q, "INT8": int8}
-    ptx = build(attend, arch, types, constants, tmp_path, num_warps=WARPS, num_stages=STAGES)
+    constants |= {"BLOCK_Q": launch.block_q, "INT8": int8}
+    ptx = build(attend, arch, types, constants, tmp_path, num_warps=launch.warps, num_stages=launch.stages)
     assert ("wgmma" if arch == 90 else "mma.sync") in ptx and "cp.async" in ptx
     assert (".s8.s8" in ptx) == int8
