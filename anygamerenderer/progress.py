@@ -10,11 +10,34 @@ if TYPE_CHECKING:
 log = logging.getLogger("anygamerenderer")
 
 
+SAMPLING = "Sampling"
+
+
+class PhaseLabel(str):
+    """A phase of one window. It reads as its English label, and code reads its fields instead."""
+
+    name: str
+    window: int
+    windows: int
+
+    def __new__(cls, name: str, window: int = 1, windows: int = 1) -> "PhaseLabel":
+        label = super().__new__(cls, name if windows == 1 else f"{name} (window {window} of {windows})")
+        label.name = name
+        label.window = window
+        label.windows = windows
+        return label
+
+    @classmethod
+    def of(cls, phase: str) -> "PhaseLabel":
+        """A plain string is a phase with no window."""
+        return phase if isinstance(phase, cls) else cls(phase)
+
+
 class Progress:
     """Logs messages and ignores progress. Fronts override it; to cancel, they raise from `update`."""
 
     def update(self, phase: str, done: int, total: int) -> None:
-        """`done` of `total` units of `phase` are finished."""
+        """`done` of `total` units of `phase` are finished. `PhaseLabel.of(phase)` has its name and window."""
 
     def time_left(self, seconds: float | None) -> None:
         """How much sampling is left, in all windows; None where that is not known."""

@@ -16,10 +16,10 @@ import typer
 from PIL import Image, ImageDraw
 
 from anygamerenderer.cli.console import ConsoleProgress, emit
-from anygamerenderer.entities.detector_choice import DEFAULT_DETECTOR, open_detector
-from anygamerenderer.entities.overlay import write_overlay
-from anygamerenderer.entities.scoring import as_recorded, score_render
-from anygamerenderer.entities.table import HEADINGS, columns, percent, shares
+from anygamerenderer.entities.detection.choice import DEFAULT_DETECTOR, open_detector
+from anygamerenderer.entities.scoring.overlay import write_overlay
+from anygamerenderer.entities.scoring.scorer import as_recorded, score_render
+from anygamerenderer.entities.scoring.table import HEADINGS, columns, percent, shares
 from anygamerenderer.prompt.spec import Subject
 from anygamerenderer.video.blockout import Blockout, open_source
 from anygamerenderer.video.canvas import BLOCKOUT_GREY, TRAINED, Frame

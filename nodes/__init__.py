@@ -14,9 +14,9 @@ from .inspect import AGRInspect
 from .lora import AGRApplyLoRA
 from .pieces import AGRConditioning, AGRDecode
 from .recordings import offer_example
-from .routes import add_routes
 from .sampler import AGRSampler
 from .score import AGRScore
+from .web.routes import add_routes
 
 
 class AnyGameRenderer(ComfyExtension):

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..anygamerenderer.errors import InputError
-from ..anygamerenderer.gameplay.actions import Actions
-from ..anygamerenderer.gameplay.dataset import annotated, annotation_beside
-from ..anygamerenderer.gameplay.reading import names_a_file, parse_actions, read_file
-from ..anygamerenderer.gameplay.scene_file import Scene, load_scene, parse_scene
+from ..anygamerenderer.gameplay.actions.reading import names_a_file, parse_actions, read_file
+from ..anygamerenderer.gameplay.actions.sequence import Actions
+from ..anygamerenderer.gameplay.dataset.clips import annotated, annotation_beside
+from ..anygamerenderer.gameplay.world.scene import Scene, load_scene, parse_scene
 from .recordings import resolve
 
 

@@ -4,13 +4,13 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..anygamerenderer.attention.backends import check_backend
-from ..anygamerenderer.attention.kernels import AUTO, KERNELS
+from ..anygamerenderer.attention.kernels.dense import AUTO, KERNELS
+from ..anygamerenderer.attention.sparse.backends import check_backend
 from ..anygamerenderer.attention.tuning import BACKEND_NAMES, UNVERIFIED_FAST, Tuning
 from . import inputs
-from .models import check_model, compute_dtype
-from .patches import patch_model
-from .preflight import changed_shifts, model_warnings
+from .engine.models import check_model, compute_dtype
+from .engine.patches import patch_model
+from .engine.preflight import changed_shifts, model_warnings
 from .progress import NodeProgress
 
 

@@ -5,11 +5,11 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..anygamerenderer import examples
-from ..anygamerenderer.entities.review import review_caption
+from ..anygamerenderer.entities.inspection.spec_review import review_caption
 from ..anygamerenderer.errors import InputError
+from ..anygamerenderer.parsing import read_text
 from ..anygamerenderer.prompt.spec import parse_spec
 from ..anygamerenderer.prompt.styles import load_styles, user_style_file
-from ..anygamerenderer.prompt.text import read_text
 from .inputs import CATEGORY
 from .inspections import inspect_video, style_file, token_of
 from .progress import NodeProgress

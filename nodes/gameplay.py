@@ -6,13 +6,13 @@ import comfy.model_management
 from comfy_api.latest import InputImpl, io, ui
 
 from ..anygamerenderer.errors import InputError
-from ..anygamerenderer.gameplay.action_list import action_list_text
-from ..anygamerenderer.gameplay.actions import Actions
-from ..anygamerenderer.gameplay.builtin import NAMES
+from ..anygamerenderer.gameplay.actions.action_list import action_list_text
+from ..anygamerenderer.gameplay.actions.overlay import write_overlay
+from ..anygamerenderer.gameplay.actions.sequence import Actions
 from ..anygamerenderer.gameplay.film import Film, spec_text
-from ..anygamerenderer.gameplay.overlay import write_overlay
 from ..anygamerenderer.gameplay.play import AUTO, choose_scene, play, span
-from ..anygamerenderer.gameplay.views import Person
+from ..anygamerenderer.gameplay.world.builtin import NAMES
+from ..anygamerenderer.gameplay.world.views import Person
 from ..anygamerenderer.video.blockout import plan_blockout
 from ..anygamerenderer.video.canvas import TRAINED, parse_size
 from ..anygamerenderer.video.file import VideoFile

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from comfy_api.latest import io, ui
 
-from ..anygamerenderer.entities import summary
-from ..anygamerenderer.entities.inspection import inspect_blockout
-from ..anygamerenderer.entities.proxies import Proxies
-from ..anygamerenderer.entities.sheet import contact_sheet
+from ..anygamerenderer.entities.inspection import summary
+from ..anygamerenderer.entities.inspection.inspector import inspect_blockout
+from ..anygamerenderer.entities.inspection.sheet import contact_sheet
+from ..anygamerenderer.entities.proxies.blobs import Proxies
 from ..anygamerenderer.geometry import MAX_FRAMES, TRAINED_FRAMES
 from ..anygamerenderer.video.proxy_map import COLOURS
 from . import inputs

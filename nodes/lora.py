@@ -8,19 +8,19 @@ import folder_paths
 from comfy_api.latest import io
 
 from ..anygamerenderer.errors import InputError
-from ..anygamerenderer.render.catalogue import MAX_LORA_STRENGTH
-from ..anygamerenderer.render.lora import LORA_FILE, Layers, layer_names, load_lora, lora_key
-from .applied_loras import BRANCH, MERGED
+from ..anygamerenderer.weights.catalogue import MAX_LORA_STRENGTH
+from ..anygamerenderer.weights.lora import LORA_FILE, LayerShapes, layer_names, load_lora, lora_key
+from .engine.applied_loras import BRANCH, MERGED
+from .engine.models import check_model, has_quantised_weights, warn_if_fl2va
+from .engine.side_branch import add_side_branch, weight_key
 from .inputs import CATEGORY
-from .models import check_model, has_quantised_weights, warn_if_fl2va
 from .progress import NodeProgress
-from .side_branch import add_side_branch, weight_key
 
 AUTO = "auto"
 MODES = (AUTO, MERGED, BRANCH)
 
 
-def adapted_layers(network: Any) -> Layers:
+def adapted_layers(network: Any) -> LayerShapes:
     """From the layers' declared widths: a quantised weight's own shape may be packed."""
     modules = {layer: network.get_submodule(layer) for layer in layer_names(len(network.blocks))}
     return {layer: (module.out_features, module.in_features) for layer, module in modules.items()}

@@ -13,9 +13,9 @@ from ..anygamerenderer.render.encoding import condition
 from ..anygamerenderer.render.recipe import Latents, check_finite, schedule
 from ..anygamerenderer.render.settings import Audio, single_pass
 from . import inputs
-from .codec import ComfyDecoder, ComfyEncoder
-from .engine import as_conditioning, as_sigmas, empty_latent, recovering_memory
-from .models import check_vaes
+from .engine.codec import ComfyDecoder, ComfyEncoder
+from .engine.engine import as_conditioning, as_sigmas, empty_latent, recovering_memory
+from .engine.models import check_vaes
 from .progress import NodeProgress
 from .videos import as_blockout, temp_video
 

@@ -12,9 +12,9 @@ from ..anygamerenderer.render.pipeline import render
 from ..anygamerenderer.render.settings import MAX_SEED, Audio, Settings, Speed, parse_redo, parse_window
 from ..anygamerenderer.render.windows import WINDOW_LENGTHS
 from . import inputs
-from .engine import ComfyEngine, recovering_memory
-from .patches import RoutedAttention
-from .preflight import model_warnings
+from .engine.engine import ComfyEngine, recovering_memory
+from .engine.patches import RoutedAttention
+from .engine.preflight import model_warnings
 from .progress import NodeProgress
 from .videos import as_blockout, temp_video
 

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from comfy_api.latest import InputImpl, io, ui
 
-from ..anygamerenderer.entities.detections import Finder, GivenBoxes, as_bounding_boxes, parse_detections
-from ..anygamerenderer.entities.detector_choice import DEFAULT_DETECTOR, download_detector, is_hub_id
+from ..anygamerenderer.entities.detection.choice import DEFAULT_DETECTOR, download_detector, is_hub_id
+from ..anygamerenderer.entities.detection.detections import BoxSource, GivenBoxes, as_bounding_boxes, parse_detections
 from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.progress import Progress
 from ..anygamerenderer.video.blockout import Blockout
@@ -38,11 +38,11 @@ def _detector_folder(name: str) -> Path | None:
     return None
 
 
-def _open_detector(name: str, threshold: float, progress: Progress) -> Finder:
+def _open_detector(name: str, threshold: float, progress: Progress) -> BoxSource:
     progress.update("Loading the detector", 0, 1)
     folder = _detector_folder(name) or download_detector(name)
 
-    from ..anygamerenderer.entities.detector import Detector
+    from ..anygamerenderer.entities.detection.detector import Detector
 
     device = comfy.model_management.get_torch_device()
     detector = Detector(folder, name, threshold or None, device)
@@ -120,11 +120,11 @@ class AGRScore(io.ComfyNode):
     def execute(
         cls, blockout: Any, render: Any, spec: str, detector: str, threshold: float, boxes: Any = None
     ) -> io.NodeOutput:
-        from ..anygamerenderer.entities.overlay import write_overlay
-        from ..anygamerenderer.entities.phrases import subjects_of
-        from ..anygamerenderer.entities.scoring import check_lengths, score_render, tracking_size
-        from ..anygamerenderer.entities.table import as_table, percent
-        from ..anygamerenderer.entities.timeline import draw_timeline
+        from ..anygamerenderer.entities.detection.phrases import subjects_of
+        from ..anygamerenderer.entities.scoring.overlay import write_overlay
+        from ..anygamerenderer.entities.scoring.scorer import check_lengths, score_render, tracking_size
+        from ..anygamerenderer.entities.scoring.table import as_table, percent
+        from ..anygamerenderer.entities.scoring.timeline import draw_timeline
 
         with NodeProgress(cls.hidden.unique_id) as progress:
             subjects = subjects_of(spec, warn=progress.warn)

@@ -6,18 +6,20 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 SOURCES = sorted([*ROOT.glob("anygamerenderer/**/*.py"), *ROOT.glob("nodes/**/*.py")])
+LIVING = [path for path in SOURCES if "_compat" not in path.parts]
 LEVELS = [
-    {"video", "prompt", "attention"},
-    {"render", "gameplay", "entities"},
+    {"video", "prompt", "attention", "weights"},
+    {"entities"},
+    {"render", "gameplay"},
     {"examples", "jobs"},
-    {"machine"},
-    {"bench"},
+    {"bench", "doctor"},
     {"cli", "nodes"},
 ]
 
 ANYWHERE = {
     *sys.stdlib_module_names,
     "av",
+    "charset_normalizer",
     "einops",
     "numpy",
     "PIL",
@@ -29,15 +31,15 @@ ANYWHERE = {
 }
 ONLY_IN = {
     "nodes": {"comfy", "comfy_api", "folder_paths", "latent_preview", "server", "aiohttp"},
-    "rehearsal": {"comfy", "comfy_api", "folder_paths"},
-    "bench": {"requests"},
-    "cli": {"typer", "rich"},
-    "attention": {"psutil", "triton"},
-    "entities": {"transformers", "huggingface_hub"},
-    "server": {"requests", "websockets"},
-    "cluster": {"ray"},
-    "machine": {"huggingface_hub", "filelock", "psutil", "yaml"},
-    "headless": {"diffusers", "transformers", "tokenizers", "accelerate", "huggingface_hub", "psutil"},
+    "anygamerenderer/attention": {"psutil", "triton"},
+    "anygamerenderer/bench/rehearsal": {"requests"},
+    "anygamerenderer/cli": {"typer", "rich"},
+    "anygamerenderer/doctor": {"psutil", "huggingface_hub"},
+    "anygamerenderer/entities/detection": {"transformers", "torchvision", "huggingface_hub"},
+    "anygamerenderer/jobs/cluster": {"ray"},
+    "anygamerenderer/jobs/server": {"requests", "websockets"},
+    "anygamerenderer/render/headless": {"diffusers", "transformers", "tokenizers", "accelerate", "huggingface_hub"},
+    "anygamerenderer/weights": {"huggingface_hub", "filelock", "yaml"},
 }
 
 
@@ -60,10 +62,11 @@ def test_our_own_modules_are_imported_relatively_and_extras_only_where_they_belo
     assert len(SOURCES) > 50
     for path in SOURCES:
         absolute = {parts[0] for relative, parts in imports(path) if not relative}
-        assert absolute <= ANYWHERE | ONLY_IN.get(path.parent.name, set()), path
+        allowed = [names for folder, names in ONLY_IN.items() if path.is_relative_to(ROOT / folder)]
+        assert absolute <= ANYWHERE.union(*allowed), path
 
 
 def test_no_package_imports_from_one_above_it():
-    for path in SOURCES:
+    for path in LIVING:
         own = level(path.relative_to(ROOT).parts)
         assert not [parts for relative, parts in imports(path) if relative and level(parts) > own], path

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ..errors import RenderError
 from ..geometry import CHUNK_ROWS
-from .kernels import Kernel
-from .layout import Spans
+from .kernels.dense import Kernel
+from .layout import RowRanges
 
 QKV = tuple[Tensor, Tensor, Tensor]
 
@@ -17,7 +17,7 @@ _CPU_CHUNK_ROWS = 512
 """A CPU gains by keeping a chunk in its cache, and by not asking the system for fresh pages for each."""
 
 
-class Layers(Protocol):
+class BlockLayers(Protocol):
     """The two halves of a block that treat each row alone. `x` is [rows, width], and `rows` says which those are."""
 
     def project(self, x: Tensor, rows: slice) -> QKV:
@@ -27,7 +27,7 @@ class Layers(Protocol):
         """Add the projection of `attended` [rows, heads × dim], and then the MLP, to `x`."""
 
 
-def run_block(layers: Layers, x: Tensor, asking: Spans, attend: Kernel, chunk: int | None = None) -> None:
+def run_block(layers: BlockLayers, x: Tensor, asking: RowRanges, attend: Kernel, chunk: int | None = None) -> None:
     """Changes the rows of `x` that are `asking`. The others only give their keys and values."""
     chunk = chunk or (_CPU_CHUNK_ROWS if x.device.type == "cpu" else CHUNK_ROWS)
     attended, done = attend(*_project(layers, x, asking, chunk))[0], 0
@@ -37,7 +37,7 @@ def run_block(layers: Layers, x: Tensor, asking: Spans, attend: Kernel, chunk: i
         done += count
 
 
-def _chunks(spans: Spans, most: int) -> Iterator[slice]:
+def _chunks(spans: RowRanges, most: int) -> Iterator[slice]:
     """As few as possible, because a layer whose weights are streamed fetches them for each."""
     for span in spans:
         parts = math.ceil(len(span) / most)
@@ -45,7 +45,7 @@ def _chunks(spans: Spans, most: int) -> Iterator[slice]:
             yield slice(span.start + len(span) * part // parts, span.start + len(span) * (part + 1) // parts)
 
 
-def _project(layers: Layers, x: Tensor, asking: Spans, chunk: int) -> QKV:
+def _project(layers: BlockLayers, x: Tensor, asking: RowRanges, chunk: int) -> QKV:
     everything = (range(len(x)),)
     if asking == everything and len(x) <= chunk:
         return layers.project(x, slice(0, len(x)))

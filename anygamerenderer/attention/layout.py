@@ -8,11 +8,11 @@ from torch import Tensor
 
 Grid = tuple[int, int, int]
 """Latent frames, and the rows down and across each."""
-Spans = tuple[range, ...]
+RowRanges = tuple[range, ...]
 """Rows, in order."""
 
 
-class Guide(NamedTuple):
+class GuideRows(NamedTuple):
     start: int
     frames: int
     first: int
@@ -20,14 +20,14 @@ class Guide(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Videos:
+class AlignedVideos:
     """A reference that lines up with the target, row for row. The text comes first."""
 
     grid: Grid
     reference: int
     """Its first row."""
     target: int
-    guides: tuple[Guide, ...]
+    guides: tuple[GuideRows, ...]
     tags: Tensor
     """[text rows]: 0 in a vision block."""
     proxies: Tensor | None = None
@@ -39,27 +39,27 @@ class Videos:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class RowLayout:
     rows: int
     results: range
     """The rows that the output is read from: the audio and the target."""
-    videos: Videos | str
+    videos: AlignedVideos | str
     """Or why they do not line up."""
 
     @classmethod
     def packed(
         cls, tags: Tensor, grid: Grid, audio_rows: int, guide_frames: int = 0, proxies: Tensor | None = None
-    ) -> "Layout":
+    ) -> "RowLayout":
         """Text, reference, audio, target, and then any guide."""
         audio = len(tags) + math.prod(grid)
         end = audio + audio_rows + math.prod(grid)
-        guides = (Guide(end, guide_frames, 0),) if guide_frames else ()
-        videos = Videos(grid, len(tags), audio + audio_rows, guides, tags, proxies)
+        guides = (GuideRows(end, guide_frames, 0),) if guide_frames else ()
+        videos = AlignedVideos(grid, len(tags), audio + audio_rows, guides, tags, proxies)
         return cls(end + guide_frames * grid[1] * grid[2], range(audio, end), videos)
 
     @property
-    def everything(self) -> Spans:
+    def everything(self) -> RowRanges:
         return (range(self.rows),)
 
-    def without(self, rows: range) -> Spans:
+    def without(self, rows: range) -> RowRanges:
         return tuple(span for span in (range(rows.start), range(rows.stop, self.rows)) if span)

@@ -11,15 +11,15 @@ from torch import Tensor
 from ..errors import is_out_of_memory
 from ..geometry import chunked_activations
 from ..progress import Progress
-from .backends import SPARSE_POOL
-from .block import Layers, run_block
-from .dispatch import Dispatcher
-from .layout import Layout, Spans, Videos
+from .block import BlockLayers, run_block
+from .kernels.dispatch import Dispatcher
+from .layout import AlignedVideos, RowLayout, RowRanges
+from .memory import FreeMemory, free_memory
 from .record import StepRecord, Tier
-from .reuse import Lasting, Reuse
-from .room import Room, free_room
-from .sparse import DENSEST, Kernels, SparseAttention
-from .tiles import Tiling, tile_size
+from .reuse import PersistentScope, ReferenceReuse
+from .sparse.backends import SPARSE_POOL
+from .sparse.guarded import DENSEST, KernelSet, SparseAttention
+from .sparse.tiles import Tiling, tile_size
 from .tuning import Tuning
 
 T = TypeVar("T")
@@ -39,19 +39,19 @@ class Pass:
 
     def __init__(
         self,
-        layout: Layout,
+        layout: RowLayout,
         blocks: int,
         dispatcher: Dispatcher,
         tier: Tier,
         progress: Progress,
         device: torch.device,
-        lasting: Lasting = nullcontext,
+        lasting: PersistentScope = nullcontext,
     ) -> None:
         self._layout, self._blocks, self._dispatcher = layout, blocks, dispatcher
         self._record, self._progress, self._device = tier.record, progress, device
         self._dense = partial(self._noting, dispatcher, dispatcher)
         self._sparse: SparseAttention | None = None
-        self._reuse: Reuse | None = None
+        self._reuse: ReferenceReuse | None = None
         self._reference = range(0)
         self._step, self._working = -1, 0
         if tier.tuning is None:
@@ -64,12 +64,12 @@ class Pass:
         exact, self._dense = self._dense, partial(self._noting, dispatcher, dispatcher.quickest)
         backend = Dispatcher(tier.tuning.backend, progress, SPARSE_POOL)
         with lasting():
-            kernels = Kernels(exact, self._dense, partial(self._noting, backend, backend))
+            kernels = KernelSet(exact, self._dense, partial(self._noting, backend, backend))
             self._sparse = self._plan(layout.videos, tier.tuning, kernels)
         if tier.tuning.reuse:
-            self._reuse = Reuse(blocks, tier.tuning.drift_limit, self._room, lasting, self._record, progress)
+            self._reuse = ReferenceReuse(blocks, tier.tuning.drift_limit, self._room, lasting, self._record, progress)
 
-    def _plan(self, videos: Videos, tuning: Tuning, kernels: Kernels) -> SparseAttention | None:
+    def _plan(self, videos: AlignedVideos, tuning: Tuning, kernels: KernelSet) -> SparseAttention | None:
         if tuning.density == 1:
             self._record.dense_because = "density is 1"
             return None
@@ -94,9 +94,9 @@ class Pass:
         self._record.kernels.update(filter(None, [dispatcher.last]))
         return out
 
-    def _room(self) -> Room:
-        room, needed = free_room(self._device), self._working + _SPARE_BYTES
-        return Room(room.gpu - needed, room.host - (_SPARE_BYTES if self._device.type == "cuda" else needed))
+    def _room(self) -> FreeMemory:
+        room, needed = free_memory(self._device), self._working + _SPARE_BYTES
+        return FreeMemory(room.gpu - needed, room.host - (_SPARE_BYTES if self._device.type == "cuda" else needed))
 
     def step(self, forward: Callable[[], T]) -> T:
         """If memory runs out while the reference is being kept, that is given up, and the step runs again in full."""
@@ -120,7 +120,7 @@ class Pass:
         """Forget a step that was broken off, and that the engine will run without this pass."""
         self._record.steps.pop()
 
-    def block(self, index: int, layers: Layers, x: Tensor) -> None:
+    def block(self, index: int, layers: BlockLayers, x: Tensor) -> None:
         """`x` is [rows, width], and is changed in place."""
         noted, asking = self.step_record, self._layout.everything
         if self._reuse:
@@ -135,7 +135,7 @@ class Pass:
             asking = (self._layout.results,)
         run_block(layers, x, asking, partial(self._attend, index, asking, noted))
 
-    def _attend(self, index: int, asking: Spans, noted: StepRecord, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    def _attend(self, index: int, asking: RowRanges, noted: StepRecord, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         if self._sparse and is_sparse(self._step, index, self._blocks):
             return self._sparse(index, asking, noted, q, k, v)
         pairs = q.shape[1] * q.shape[2] * k.shape[2]

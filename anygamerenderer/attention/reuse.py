@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from ..progress import Progress
+from .memory import FreeMemory, KeptRows, Storage, find_places, release_pinned_memory
 from .record import PassRecord
-from .room import Room
-from .store import KeptRows, Place, find_places, release_pinned_memory
 
 FULL_STEPS = 2
 """At the start. They also give the first measure of drift, before anything is reused."""
@@ -17,7 +16,7 @@ PERIOD = 2
 """Steps from one refresh to the next."""
 _DRIFT_STRIDE = 61
 
-Lasting = Callable[[], AbstractContextManager[object]]
+PersistentScope = Callable[[], AbstractContextManager[object]]
 """A context in which to make tensors that outlive a step."""
 
 
@@ -25,22 +24,22 @@ def is_reused(step: int) -> bool:
     return step >= FULL_STEPS and (step - FULL_STEPS + 1) % PERIOD != 0
 
 
-class Reuse:
+class ReferenceReuse:
     def __init__(
         self,
         blocks: int,
         limit: float,
-        room: Callable[[], Room],
-        lasting: Lasting,
+        room: Callable[[], FreeMemory],
+        lasting: PersistentScope,
         record: PassRecord,
         progress: Progress,
     ) -> None:
         """`room` is what is free beside a block's own work."""
         self._blocks, self._limit, self._room, self._lasting = blocks, limit, room, lasting
         self._record, self._progress = record, progress
-        self._places: list[Place] | None = None
+        self._places: list[Storage] | None = None
         """The one in use, and then those to fall back to."""
-        self._first_refused: Place | None = None
+        self._first_refused: Storage | None = None
         self._kept: dict[int, KeptRows] = {}
         self._samples: dict[int, Tensor] = {}
         self.active = True

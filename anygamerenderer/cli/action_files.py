@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from ..files import check_output, write_text
-from ..gameplay.actions import Actions
-from ..gameplay.dataset import annotated, annotation_beside, load_clip
-from ..gameplay.reading import load_actions, names_a_file, parse_actions
-from ..gameplay.scene_file import Scene, load_scene
-from ..gameplay.truth import Drawing
+from ..gameplay.actions.reading import load_actions, names_a_file, parse_actions
+from ..gameplay.actions.sequence import Actions
+from ..gameplay.dataset.clips import annotated, annotation_beside, load_clip
+from ..gameplay.renderer.truth import Drawing
+from ..gameplay.world.scene import Scene, load_scene
 from ..geometry import FPS
 from ..progress import Progress
 from ..video.canvas import TRAINED

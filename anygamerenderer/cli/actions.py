@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option, Typer
 
 from ..files import check_output, write_text
-from ..gameplay.builtin import NAMES, builtin_scene
-from ..gameplay.detection import Rules, detect_folder
-from ..gameplay.metadata import to_metadata
-from ..gameplay.overlay import write_overlay
+from ..gameplay.actions.metadata import to_metadata
+from ..gameplay.actions.overlay import write_overlay
+from ..gameplay.dataset.detection import DetectionRules, detect_folder
 from ..gameplay.play import choose_scene, play, span
-from ..gameplay.scene_file import load_scene, scene_text
+from ..gameplay.world.builtin import NAMES, builtin_scene
+from ..gameplay.world.scene import load_scene, scene_text
 from ..geometry import FPS
 from ..video.blockout import open_source
 from ..video.canvas import TRAINED, parse_size
@@ -34,7 +34,7 @@ ActionRate = Annotated[float | None, Option("--fps", help="The rate of a list or
 ClipNumber = Annotated[int, Option("--clip", help="In a dataset, which of this file's rows in annotation.csv, from 1.")]
 BlockoutSize = Annotated[str, Option("--size", metavar="WxH", help="Multiples of 32.")]
 Seed = Annotated[int, Option(help="Lays out a built-in scene.")]
-Boxes = Annotated[Path | None, Option(help="Also write each visible proxy's true box in each frame, as JSON.")]
+BoxesOption = Annotated[Path | None, Option(help="Also write each visible proxy's true box in each frame, as JSON.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes a CUDA GPU if there is one.")]
 
 
@@ -60,7 +60,7 @@ def blockout(
     start: Start = 0,
     duration: Duration = 0,
     metadata: Annotated[Path | None, Option(help="Also write the keys, path and collisions, as metadata.")] = None,
-    boxes: Boxes = None,
+    boxes: BoxesOption = None,
     device: Device = "auto",
 ) -> None:
     """Play actions in a scene, and write the blockout, with its spec beside it as NAME.spec.json."""
@@ -82,7 +82,7 @@ def film(
     scene: Annotated[Path, Argument(help='A scene file with a "camera" and "seconds".')],
     output: Output,
     size: BlockoutSize = str(TRAINED),
-    boxes: Boxes = None,
+    boxes: BoxesOption = None,
     device: Device = "auto",
 ) -> None:
     """Draw a scene through its own camera, with no actions, and write its spec beside it."""
@@ -133,8 +133,10 @@ def detect(
     dataset: Annotated[Path, Argument(metavar="DATASET_FOLDER", help="The folder that holds metadata/.")],
     threshold: Annotated[
         float, Option(help="Moving no farther than this along x and z is a collision.")
-    ] = Rules.threshold,
-    height_threshold: Annotated[float, Option(help="A jump must rise by more than this.")] = Rules.height_threshold,
+    ] = DetectionRules.threshold,
+    height_threshold: Annotated[
+        float, Option(help="A jump must rise by more than this.")
+    ] = DetectionRules.height_threshold,
     strict: Annotated[
         bool, Option("--strict", help="Standing still is no collision, and a press in mid-air is no jump.")
     ] = False,
@@ -144,7 +146,7 @@ def detect(
 ) -> None:
     """Mark collisions and invalid jumps in GF-Minecraft metadata. A bad file is reported, and the exit status is 1."""
     with ConsoleProgress() as progress:
-        found = detect_folder(dataset, Rules(threshold, height_threshold, strict), progress, output)
+        found = detect_folder(dataset, DetectionRules(threshold, height_threshold, strict), progress, output)
     emit(
         f"{found.folder}: {found.files} of {found.files + len(found.failed)} files, {found.frames} frames, "
         f"{found.collisions} collisions, {found.invalid_jumps} invalid jumps"
@@ -160,7 +162,7 @@ def bench_blockout(
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Time the blockout renderer on 50 entities among 200 blocks, beside plain ray casting."""
-    from ..gameplay.bench import as_table, bench_blockout
+    from ..bench.blockout import as_table, bench_blockout
 
     with ConsoleProgress() as progress:
         result = bench_blockout(frames, parse_size(size) or TRAINED, choose_device(device), progress)

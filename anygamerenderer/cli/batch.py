@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from ..errors import InputError
-from ..jobs.batch import Batch, Outcome
+from ..jobs.batch import Batch, JobResult
 from ..jobs.joblist import read_jobs
 from ..progress import Progress
 from .console import ConsoleProgress, columns, emit
@@ -62,7 +62,7 @@ def _render(work: Batch, options: RenderOptions, ray: str | None, workers: int |
         run_on_ray(work, setup, progress, workers)
 
 
-def _summarise(outcomes: Sequence[Outcome], as_json: bool) -> None:
+def _summarise(outcomes: Sequence[JobResult], as_json: bool) -> None:
     if as_json:
         emit(json.dumps({"version": SUMMARY_VERSION, "jobs": [*map(asdict, outcomes)]}, indent=2, default=str))
         return

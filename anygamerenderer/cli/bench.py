@@ -26,7 +26,7 @@ def attention(
     peers: Annotated[bool, Option(help="Also time every other kernel that runs here.")] = True,
 ) -> None:
     """Time exact and fast attention beside torch's SDPA and other peers, at the model's real layout."""
-    from ..attention.bench import as_table, bench_attention
+    from ..bench.attention import as_table, bench_attention
 
     with ConsoleProgress() as progress:
         result = bench_attention(heads, frames, runs, progress, density, peers)
@@ -42,7 +42,7 @@ def step(
     density: Density = Tuning.density,
 ) -> None:
     """Time each kind of transformer block with random weights, and sum them over each tier's schedule."""
-    from ..attention.bench_step import as_table, bench_step
+    from ..bench.step import as_table, bench_step
 
     with ConsoleProgress() as progress:
         result = bench_step(heads, frames, runs, progress, density)
@@ -55,7 +55,7 @@ def video(
     as_json: AsJson = False,
 ) -> None:
     """Measure time and peak memory for a short and a long 1080p60 recording, beside the ffmpeg command."""
-    from .bench_video import as_table, bench_video
+    from ..bench.video import as_table, bench_video
 
     with ConsoleProgress() as progress:
         result = bench_video(seconds, progress)

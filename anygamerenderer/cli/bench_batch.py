@@ -13,19 +13,20 @@ from typer import Option
 
 from .. import examples
 from ..errors import RenderError
-from ..jobs.batch import Batch, Outcome
+from ..jobs.batch import Batch, JobResult
 from ..jobs.cluster.session import LOCAL, ray_session
-from ..jobs.job import Framing, Setup
+from ..jobs.job import Framing, RendererSetup
 from ..jobs.joblist import read_jobs
 from ..jobs.local import LocalRenderer
-from ..jobs.planning import Choices
+from ..jobs.planning import JobOptions
 from ..progress import Progress
-from ..render.settings import MINIATURE, Settings
+from ..render.settings import Settings
 from ..video.canvas import Size
+from ..weights.catalogue import MINIATURE
 from .console import ConsoleProgress, columns, emit
 
-_CHOICES = Choices(Framing(duration=0.5, size=Size(128, 64)), Settings(steps=4))
-_SETUP = Setup(MINIATURE, resume=False)
+_CHOICES = JobOptions(Framing(duration=0.5, size=Size(128, 64)), Settings(steps=4))
+_SETUP = RendererSetup(MINIATURE, resume=False)
 
 
 class _Quiet(Progress):
@@ -75,7 +76,7 @@ def _measure(count: int, workers: int) -> dict[str, Any]:
     return {**medians(jobs.outcomes), "check_seconds": (checked - start) / count, "total_seconds": total}
 
 
-def medians(outcomes: Sequence[Outcome]) -> dict[str, float]:
+def medians(outcomes: Sequence[JobResult]) -> dict[str, float]:
     """Less the first two, each of which may be a worker's first, and so load the weights."""
     if failed := next((outcome for outcome in outcomes if outcome.status != "done"), None):
         raise RenderError(f"A job of the benchmark failed. {failed.error}")

@@ -34,8 +34,8 @@ def render(
     as_json: AsJson = False,
 ) -> None:
     """Rehearse a render on random weights of the real size, to learn what this machine will do before any download."""
-    from ..bench.rehearsal import rehearse
-    from ..bench.rehearsal_graphs import Rehearsal
+    from ..bench.rehearsal.graphs import Rehearsal
+    from ..bench.rehearsal.run import rehearse
 
     encoder = text_encoder or ("nvfp4" if weights == "int8" else "bf16")
     canvas = parse_size(size) or (_MINIATURE_SIZE if miniature else None)

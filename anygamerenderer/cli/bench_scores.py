@@ -6,13 +6,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..entities.detector_choice import DEFAULT_DETECTOR, check_threshold, open_detector
+from ..entities.detection.choice import DEFAULT_DETECTOR, check_threshold, open_detector
 from ..files import check_output, write_text
 from ..geometry import FPS
 from ..video.canvas import TRAINED, parse_size
 from .console import ConsoleProgress, emit
-from .options import Rate
-from .score_options import Cases, Detector, ScoredDuration, ScoredFit, ScoredStart, SuiteSize, Threshold
+from .options import Cases, DetectorOption, Rate, ScoredDuration, ScoredFit, ScoredStart, SuiteSize, Threshold
 
 
 def suite(
@@ -21,7 +20,7 @@ def suite(
     case: Cases = None,
 ) -> None:
     """Draw the suite's blockouts, with their specs, their exact truth, and a job list for each run."""
-    from ..jobs.suite import suite_scenes, write_suite
+    from ..bench.suite import suite_scenes, write_suite
 
     with ConsoleProgress() as progress:
         lists = write_suite(output, suite_scenes(case or ()), parse_size(size) or TRAINED, progress)
@@ -38,7 +37,7 @@ def scores(
     output: Annotated[Path, Option("--output", "-o", help="The folder for the CSV, Markdown and JSON.")] = Path(
         "scores"
     ),
-    detector: Detector = DEFAULT_DETECTOR,
+    detector: DetectorOption = DEFAULT_DETECTOR,
     threshold: Threshold = None,
     detections: Annotated[
         bool, Option("--detections", help="Read the boxes for NAME.mp4 from NAME.detections.json, with no detector.")
@@ -50,13 +49,13 @@ def scores(
     fps: Rate = FPS,
 ) -> None:
     """Score every render of a job list, and write the table of means over cases, with bootstrap intervals."""
-    from ..jobs.benchmark import Span, plan_benchmark
-    from ..jobs.benchmark_table import FILES, Results
+    from ..bench.score_results import FILES, ScoreResults
+    from ..bench.scores import BlockoutOptions, plan_benchmark
 
     check_threshold(threshold)
-    results = Results("the given boxes" if detections else detector)
+    results = ScoreResults("the given boxes" if detections else detector)
     with ConsoleProgress() as progress:
-        entries = plan_benchmark(jobs, Span(start, duration, fit, fps), progress, detections, incomplete)
+        entries = plan_benchmark(jobs, BlockoutOptions(start, duration, fit, fps), progress, detections, incomplete)
         named = (path for entry in entries for path in (entry.job.spec, entry.job.caption_file))
         inputs = [*jobs, *(path for path in named if isinstance(path, Path))]
         for name in FILES:

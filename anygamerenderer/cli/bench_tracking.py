@@ -11,15 +11,15 @@ from typer import Option
 from ..geometry import TRAINED_FRAMES
 from ..video.canvas import TRAINED, parse_size
 from .console import ConsoleProgress, emit
-from .score_options import AsJson, Cases, SuiteSize
+from .options import AsJson, Cases, SuiteSize
 
 
 def tracking(size: SuiteSize = str(TRAINED), case: Cases = None, as_json: AsJson = False) -> None:
     """Compare the tracks found in the suite's videos with the blockout renderer's own truth."""
-    from ..entities.table import columns, percent
-    from ..entities.truth import Agreement
-    from ..jobs.suite import suite_scenes
-    from ..jobs.tracker_trials import tracker_agreement
+    from ..bench.suite import suite_scenes
+    from ..bench.tracking import tracker_agreement
+    from ..entities.scoring.table import columns, percent
+    from ..entities.scoring.truth import Agreement
 
     drawn, rows = parse_size(size) or TRAINED, {}
     with ConsoleProgress() as progress, TemporaryDirectory(prefix="agr-") as folder:
@@ -44,8 +44,8 @@ def matching(
     as_json: AsJson = False,
 ) -> None:
     """Time tracking and matching a crowd at three lengths, beside only decoding it."""
-    from ..entities.table import columns
-    from ..jobs.tracker_trials import time_crowd
+    from ..bench.tracking import time_crowd
+    from ..entities.scoring.table import columns
 
     drawn = parse_size(size) or TRAINED
     with ConsoleProgress() as progress, TemporaryDirectory(prefix="agr-") as folder:

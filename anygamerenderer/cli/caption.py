@@ -6,19 +6,19 @@ from typer import Argument, Option
 from .. import examples
 from ..errors import InputError
 from ..files import check_output, write_text
+from ..parsing import read_text
 from ..prompt.caption import build_caption
 from ..prompt.lint import lint_wording, report
 from ..prompt.spec import parse_spec
 from ..prompt.styles import load_styles, user_style_file
-from ..prompt.text import read_text
 from .console import ConsoleProgress, emit
-from .options import Strict, Style
+from .options import Strict, StyleOption
 
 
 def caption(
     spec: Annotated[Path | None, Argument(help="A spec's JSON file.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Write to this file instead of stdout.")] = None,
-    style: Style = "",
+    style: StyleOption = "",
     template: Annotated[bool, Option("--template", help="Print a spec to start from.")] = False,
     list_styles: Annotated[bool, Option("--list-styles", help="Print the style presets.")] = False,
     strict: Strict = False,

@@ -7,11 +7,11 @@ from typer import Option
 from .. import examples
 from ..files import check_output, write_text
 from ..jobs.job import Framing
-from ..jobs.planning import Choices, plan_job
+from ..jobs.planning import JobOptions, plan_job
 from ..prompt.caption import load_caption
-from ..render.settings import HUB_MODEL, MINIATURE
 from ..video.canvas import Size, parse_size
 from ..video.side_by_side import write_side_by_side
+from ..weights.catalogue import HUB_MODEL, MINIATURE
 from .console import ConsoleProgress, emit
 from .render_options import Lora, Model, RenderOptions, Server
 
@@ -38,7 +38,7 @@ def demo(
     with ConsoleProgress() as progress, options.renderer(progress) as renderer:
         framing = Framing(size=canvas or (_CPU_SIZE if miniature or (server and not _has_gpu(server)) else None))
         caption = load_caption(examples.SPEC, "", progress.warn)  # not linted: at the small size, that would mislead
-        job = plan_job(examples.BLOCKOUT, caption, render_path, Choices(framing), progress)
+        job = plan_job(examples.BLOCKOUT, caption, render_path, JobOptions(framing), progress)
         renderer.render(job, progress)
         write_text(caption_path, job.caption + "\n")
         shown = replace(framing, size=Size(672, 384)) if framing.size == _CPU_SIZE else framing
@@ -50,6 +50,6 @@ def demo(
 
 def _has_gpu(server: str) -> bool:
     from ..jobs.server.connection import Connection
-    from ..jobs.server.survey import Survey
+    from ..jobs.server.survey import ServerInventory
 
-    return Survey.of(Connection(server)).has_gpu
+    return ServerInventory.of(Connection(server)).has_gpu

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from ..errors import InputError
-from ..render.settings import HUB_MODEL
+from ..weights.catalogue import HUB_MODEL
 from .console import ConsoleProgress, emit
 
 
@@ -16,8 +16,9 @@ def doctor(
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Check the GPU, memory, kernels, ComfyUI and weights, with remedies, in a form to paste into a bug report."""
-    from ..machine import findings, hardware, installs
-    from ..machine.comfy_folder import ComfyFolder
+    from ..doctor import diagnosis as findings
+    from ..doctor import hardware, installs
+    from ..weights.comfy_folder import ComfyFolder
 
     if comfyui and not comfyui.expanduser().is_dir():
         raise InputError(f"{comfyui}: is not a folder. Give ComfyUI's.")
@@ -27,6 +28,6 @@ def doctor(
     try:
         found += installs.local_comfy(ComfyFolder.at(comfyui) if comfyui else ComfyFolder.find())
     except (InputError, OSError) as error:
-        found.append(findings.Finding("ComfyUI", "Folder", str(error), "Mend that, and run this again."))
+        found.append(findings.Diagnosis("ComfyUI", "Folder", str(error), "Mend that, and run this again."))
     found += [*served, *installs.headless_weights(model)]
     emit(json.dumps(findings.as_json(found), indent=2) if as_json else findings.as_text(found))

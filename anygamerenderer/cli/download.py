@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from typer import Option, confirm
 
 from ..errors import InputError
-from ..render.catalogue import LICENCE
-from ..render.headless.layout import download_folder
+from ..weights.catalogue import LICENCE
+from ..weights.hub_layout import download_folder
 from .console import ConsoleProgress, columns, emit
 
 
@@ -24,9 +24,9 @@ def download(
     dry_run: Annotated[bool, Option("--dry-run", help="Show the files, sizes and licence, and fetch none.")] = False,
 ) -> None:
     """Fetch the weights from the Hugging Face hub. Run it again to go on after an interruption."""
-    from ..machine.comfy_folder import ComfyFolder
-    from ..machine.download import check_room, comfy_items, headless_items
-    from ..machine.headers import describe_size
+    from ..weights.comfy_folder import ComfyFolder
+    from ..weights.download import check_room, comfy_items, headless_items
+    from ..weights.headers import describe_size
 
     if preset == "headless":
         folder = to.expanduser() if to else download_folder()

@@ -11,15 +11,15 @@ from .. import examples
 from ..errors import InputError
 from ..files import check_output, write_bytes, write_text
 from ..geometry import FPS
+from ..parsing import read_text
 from ..prompt.lint import report
 from ..prompt.spec import parse_spec
 from ..prompt.styles import load_styles
-from ..prompt.text import read_text
 from ..video.blockout import open_source, plan_blockout
 from ..video.canvas import parse_size
 from ..video.write import check_video_output, write_video
 from .console import ConsoleProgress, emit
-from .options import CanvasSize, Clip, Duration, FitMode, Rate, Start, Strict, Style
+from .options import CanvasSize, Clip, Duration, FitMode, Rate, Start, Strict, StyleOption
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
@@ -27,7 +27,7 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 def inspect(
     clip: Clip,
     spec: Annotated[Path | None, Option(help="A spec to check against the clip.")] = None,
-    style: Style = "",
+    style: StyleOption = "",
     strict: Strict = False,
     sheet: Annotated[Path | None, Option(metavar="OUT.png", help="Write a labelled contact sheet.")] = None,
     draft: Annotated[Path | None, Option(metavar="OUT.json", help="Write a spec to fill in, as a new file.")] = None,
@@ -40,11 +40,11 @@ def inspect(
     fps: Rate = FPS,
 ) -> None:
     """Find a recording's proxy colours, draft its spec, or check a spec against it."""
-    from ..entities import summary
-    from ..entities.inspection import inspect_blockout
-    from ..entities.proxies import Proxies
-    from ..entities.review import review
-    from ..entities.sheet import contact_sheet, swatch
+    from ..entities.inspection import summary
+    from ..entities.inspection.inspector import inspect_blockout
+    from ..entities.inspection.sheet import contact_sheet, swatch
+    from ..entities.inspection.spec_review import review
+    from ..entities.proxies.blobs import Proxies
 
     _check_outputs(sheet, draft, masks, [clip, *filter(None, [spec])])
     if not spec and (strict or style):
@@ -99,7 +99,7 @@ def bench_inspect(
     as_json: AsJson = False,
 ) -> None:
     """Time the inspector beside decoding the same clip to RGB, and measure its memory at two lengths."""
-    from .bench_inspect import as_table, measure
+    from ..bench.inspector import as_table, measure
 
     with ConsoleProgress() as progress:
         result = measure(clip, runs, progress)

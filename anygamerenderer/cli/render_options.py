@@ -11,17 +11,17 @@ from typing import Annotated, Any
 from typer import Option
 
 from ..attention.tuning import AUTO, BACKEND_NAMES, Tuning
-from ..entities.detector_choice import DEFAULT_DETECTOR
+from ..entities.detection.choice import DEFAULT_DETECTOR
 from ..errors import InputError
 from ..geometry import FPS
-from ..jobs.job import Framing, Renderer, Setup
+from ..jobs.job import Framing, Renderer, RendererSetup
 from ..jobs.local import LocalRenderer
-from ..jobs.planning import Choices
+from ..jobs.planning import JobOptions
 from ..progress import Progress
-from ..render.settings import HUB_MODEL, Audio, Settings, Speed, parse_redo, parse_window
+from ..render.settings import Audio, Settings, Speed, parse_redo, parse_window
 from ..video.canvas import parse_size
-from .options import CanvasSize, Duration, FitMode, Rate, Start, Strict, Style
-from .score_options import Detector
+from ..weights.catalogue import HUB_MODEL
+from .options import CanvasSize, DetectorOption, Duration, FitMode, Rate, Start, Strict, StyleOption
 
 
 def _tier(text: str) -> Any:
@@ -53,7 +53,7 @@ class RenderOptions:
     size: CanvasSize = "auto"
     fit: FitMode = "crop"
     fps: Rate = FPS
-    style: Style = ""
+    style: StyleOption = ""
     seed: Annotated[int, Option(help="Another seed gives another take.")] = Settings.seed
     steps: Annotated[int, Option(help="Evaluations of the model.")] = Settings.steps
     speed: Annotated[Speed, Option(help="exact is the trained recipe; the others trade accuracy for time.")] = (
@@ -72,19 +72,21 @@ class RenderOptions:
     text_encoder: Annotated[str | None, _where("A file on --server, in place of the best.", metavar="FILE")] = None
     strict: Strict = False
     takes: Annotated[int, Option(help="Render so many seeds, keep them all, and make the best the output.")] = 1
-    detector: Detector = DEFAULT_DETECTOR
+    detector: DetectorOption = DEFAULT_DETECTOR
     density: Annotated[float, _tier("The share of attention that is computed exactly.")] = Tuning.density
     error_budget: Annotated[float, _tier("The error past which a head is redone denser.")] = Tuning.error_budget
     reuse: Annotated[bool, _tier("Let the reference sit out every second step.")] = Tuning.reuse
     drift_limit: Annotated[float, _tier("The reference's change past which reuse stops.")] = Tuning.drift_limit
     backend: Annotated[str, _tier(f"The sparse kernel: {', '.join((AUTO, *BACKEND_NAMES))}.")] = Tuning.backend
     _: KW_ONLY  # the commands are also functions, whose own parameters follow these and must keep their places
-    lora_strength: Annotated[float, _where("0 to 2. 1 is as trained; 0 is the base model.")] = Setup.lora_strength
+    lora_strength: Annotated[float, _where("0 to 2. 1 is as trained; 0 is the base model.")] = (
+        RendererSetup.lora_strength
+    )
 
-    def choices(self) -> Choices:
+    def choices(self) -> JobOptions:
         tuning = Tuning(self.density, self.error_budget, self.reuse, self.drift_limit, self.backend)
         window, redo = parse_window(self.window), parse_redo(self.redo)
-        return Choices(
+        return JobOptions(
             Framing(self.start, self.duration, parse_size(self.size), self.fit, self.fps),
             Settings(self.seed, self.steps, self.speed, window, self.guide, self.audio, redo, tuning),
             self.style,
@@ -93,10 +95,10 @@ class RenderOptions:
             self.detector,
         )
 
-    def setup(self) -> Setup:
+    def setup(self) -> RendererSetup:
         if self.text_encoder and self.server is None:
             raise InputError("--text-encoder names a file on a server. Add --server, or leave it out.")
-        return Setup(
+        return RendererSetup(
             self.model, self.lora, self.text_encoder, self.kernel, self.resume, self.resume_dir, self.lora_strength
         )
 

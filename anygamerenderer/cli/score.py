@@ -3,16 +3,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..entities.detections import detections_json, read_detections
-from ..entities.detector_choice import DEFAULT_DETECTOR, open_detector
+from ..entities.detection.choice import DEFAULT_DETECTOR, open_detector
+from ..entities.detection.detections import detections_json, read_detections
 from ..errors import InputError
 from ..files import check_output, write_bytes, write_text
 from ..geometry import FPS
 from ..video.blockout import open_source
 from ..video.write import check_video_output
 from .console import ConsoleProgress, emit
-from .options import Rate
-from .score_options import AsJson, Detector, ScoredDuration, ScoredFit, ScoredStart, Threshold
+from .options import AsJson, DetectorOption, Rate, ScoredDuration, ScoredFit, ScoredStart, Threshold
 
 
 def score(
@@ -33,7 +32,7 @@ def score(
     ] = None,
     entities: Annotated[bool, Option("--entities", help="List every entity's scores in the table.")] = False,
     as_json: AsJson = False,
-    detector: Detector = DEFAULT_DETECTOR,
+    detector: DetectorOption = DEFAULT_DETECTOR,
     threshold: Threshold = None,
     start: ScoredStart = 0,
     duration: ScoredDuration = 0,
@@ -41,11 +40,11 @@ def score(
     fps: Rate = FPS,
 ) -> None:
     """Tell whether a render kept each entity of its blockout, in the right place at the right time."""
-    from ..entities.overlay import write_overlay
-    from ..entities.phrases import load_subjects
-    from ..entities.scoring import as_recorded, check_lengths, plan_for_score, score_render
-    from ..entities.table import as_table
-    from ..entities.timeline import timeline_png
+    from ..entities.detection.phrases import load_subjects
+    from ..entities.scoring.overlay import write_overlay
+    from ..entities.scoring.scorer import as_recorded, check_lengths, plan_for_score, score_render
+    from ..entities.scoring.table import as_table
+    from ..entities.scoring.timeline import timeline_png
 
     inputs = [blockout, render, spec, *filter(None, [detections])]
     if overlay:

@@ -1,10 +1,10 @@
 """The examples that are scenes: one that is played, and two that have cameras of their own."""
 
-from ..gameplay.builtin import builtin_scene
+from ..gameplay.actions.script import parse_script
 from ..gameplay.film import Film
 from ..gameplay.play import play
-from ..gameplay.scene_file import load_scene
-from ..gameplay.script import parse_script
+from ..gameplay.world.builtin import builtin_scene
+from ..gameplay.world.scene import load_scene
 from . import SCENES
 
 _RACE = """

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from ..gameplay.renderer import draw
-from ..gameplay.scene import Camera, Point, Solid
+from ..gameplay.renderer.drawing import draw
+from ..gameplay.renderer.solids import Camera, Point, Solid
 from ..geometry import FPS, TRAINED_FRAMES
 from ..video.canvas import TRAINED, Frame, Size
 from ..video.write import write_video

@@ -15,12 +15,12 @@ from ..progress import Progress
 from ..prompt.spec import Color, Spec, Subject
 from ..video.canvas import TRAINED, Size
 from ..video.write import write_video
-from .renderer import draw_table
-from .scene_file import Scene
-from .stage import Stage
-from .table import Table
-from .truth import Drawing
-from .views import View
+from .renderer.drawing import draw_table
+from .renderer.solids import SolidTable
+from .renderer.truth import Drawing
+from .world.scene import Scene
+from .world.staging import StagedScene
+from .world.views import View
 
 _QUICK = {"crf": "14", "preset": "veryfast"}  # as faithful as the default, sooner, in a larger file
 
@@ -32,7 +32,7 @@ class Film:
     """
 
     def __init__(
-        self, stage: Stage, views: Sequence[View], size: Size = TRAINED, device: torch.device | str = "cpu"
+        self, stage: StagedScene, views: Sequence[View], size: Size = TRAINED, device: torch.device | str = "cpu"
     ) -> None:
         self.stage, self.views, self.size, self.device = stage, views, size, device
         self.colors = [*(entity.color for entity in stage.scene.entities), stage.scene.player.color]
@@ -43,7 +43,7 @@ class Film:
         """Through the scene's own camera, for its own length."""
         if scene.camera is None or scene.seconds is None:
             raise InputError(f'{name}: needs a "camera" and "seconds" to be drawn with no actions. Add them.')
-        stage = Stage(scene)
+        stage = StagedScene(scene)
         return cls(stage, [View(stage.camera(i / FPS)) for i in range(round(scene.seconds * FPS))], size, device)
 
     def __len__(self) -> int:
@@ -56,8 +56,8 @@ class Film:
         stage, (camera, player) = self.stage, self.views[index]
         parts = [stage.blocks(camera.position, 1.25 * stage.fog), stage.entities(index / FPS, camera)]
         if player:
-            parts.append(replace(Table.of([player]), owner=np.array([len(self.colors) - 1])))
-        return draw_table(Table.joined(parts), camera, self.size, self.device, stage.fog)
+            parts.append(replace(SolidTable.of([player]), owner=np.array([len(self.colors) - 1])))
+        return draw_table(SolidTable.joined(parts), camera, self.size, self.device, stage.fog)
 
     def boxes(self, drawing: Drawing) -> list[dict[str, Any]]:
         """In the form of ComfyUI's BOUNDING_BOX, each labelled with its colour."""

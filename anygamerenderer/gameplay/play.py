@@ -12,12 +12,12 @@ from ..geometry import FPS
 from ..progress import Progress
 from ..video.blockout import MAX_SECONDS
 from ..video.timeline import exact
-from .actions import COLLISION, Actions, Conditions
-from .builtin import NAMES, builtin_name, builtin_scene
-from .scene_file import Scene
-from .stage import Stage
-from .views import Person, View, views_of
-from .world import State, simulate
+from .actions.sequence import COLLISION, Actions, Conditions
+from .world.builtin import NAMES, builtin_name, builtin_scene
+from .world.player import PlayerState, simulate
+from .world.scene import Scene
+from .world.staging import StagedScene
+from .world.views import Person, View, views_of
 
 AUTO = "auto"
 
@@ -37,8 +37,8 @@ _HOURS = {  # the first whose word is in the metadata's `start_time`
 
 @dataclass(frozen=True)
 class Playthrough:
-    stage: Stage
-    states: list[State]
+    stage: StagedScene
+    states: list[PlayerState]
     views: list[View]
     actions: Actions
     """At 24 fps, with the collisions that they met and the path that they took."""
@@ -81,14 +81,14 @@ def play(
     if actions.seconds > MAX_SECONDS:
         raise InputError(f"{actions.name}: lasts {float(actions.seconds):.0f} s, and one job takes at most 30 minutes.")
     actions = actions.resampled(FPS)
-    stage: Stage
+    stage: StagedScene
     if replay:
-        from .replay import ClearedStage, recorded_states
+        from .world.replay import ClearedScene, recorded_states
 
         states = recorded_states(actions, scene)
-        stage = ClearedStage(scene, states)
+        stage = ClearedScene(scene, states)
     else:
-        stage = Stage(scene)
+        stage = StagedScene(scene)
         states = list(_reported(simulate(actions, stage), len(actions), "Playing", progress))
     table = actions.table.copy()
     table[:, COLLISION] = [state.collided for state in states]
@@ -99,7 +99,9 @@ def play(
     return Playthrough(stage, states, views, played)
 
 
-def _reported(states: Iterable[State], total: int, phase: str, progress: Progress | None) -> Iterator[State]:
+def _reported(
+    states: Iterable[PlayerState], total: int, phase: str, progress: Progress | None
+) -> Iterator[PlayerState]:
     """Only a long clip takes long enough to report."""
     for done, state in enumerate(states, 1):
         yield state

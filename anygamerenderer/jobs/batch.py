@@ -15,14 +15,14 @@ from ..progress import Progress
 from .checking import plan_batch
 from .job import Renderer, RendererLostError, WorkerLostError
 from .joblist import ListedJob
-from .planning import Choices
+from .planning import JobOptions
 from .running import check_detector, run_job
 
 Status = Literal["done", "skipped", "failed", "not run"]
 
 
 @dataclass
-class Outcome:
+class JobResult:
     name: str
     out: Path
     status: Status
@@ -35,10 +35,10 @@ class Outcome:
 class Batch:
     """Making one checks every job. Then any number of renderers may work on it, each in a thread of its own."""
 
-    def __init__(self, listed: Sequence[ListedJob], choices: Choices, progress: Progress) -> None:
+    def __init__(self, listed: Sequence[ListedJob], choices: JobOptions, progress: Progress) -> None:
         jobs = plan_batch(listed, choices, progress)
         self.outcomes = [
-            Outcome(line.name, line.out, "not run" if job else "skipped")
+            JobResult(line.name, line.out, "not run" if job else "skipped")
             for line, job in zip(listed, jobs, strict=True)
         ]
         todo = [(job, outcome) for job, outcome in zip(jobs, self.outcomes, strict=True) if job]

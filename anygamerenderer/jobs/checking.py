@@ -12,10 +12,10 @@ from ..geometry import FPS
 from ..progress import Progress
 from .job import Framing, Job
 from .joblist import ListedJob, output_key, refuse
-from .planning import Choices, plan_job
+from .planning import JobOptions, plan_job
 
 if TYPE_CHECKING:
-    from ..entities.inspection import Inspection
+    from ..entities.inspection.inspector import Inspection
 
 
 class _Warnings(Progress):
@@ -33,12 +33,12 @@ class _Warnings(Progress):
             self._progress.warn(f"{self._name}: {message}")
 
 
-def plan_batch(listed: Sequence[ListedJob], choices: Choices, progress: Progress) -> list[Job | None]:
+def plan_batch(listed: Sequence[ListedJob], choices: JobOptions, progress: Progress) -> list[Job | None]:
     """A job for each line, or None where its output exists. All that is wrong comes in one `InputError`."""
 
     @lru_cache(maxsize=8)
     def inspect(clip: Path, framing: Framing) -> "Inspection":
-        from ..entities.inspection import inspect_blockout
+        from ..entities.inspection.inspector import inspect_blockout
 
         return inspect_blockout(framing.plan(clip), Progress())
 
@@ -69,7 +69,7 @@ def _inputs(line: ListedJob) -> list[Path]:
     return [path for path in (line.primitive, line.caption_file, line.spec) if isinstance(path, Path)]
 
 
-def _own(line: ListedJob, choices: Choices) -> Choices:
+def _own(line: ListedJob, choices: JobOptions) -> JobOptions:
     framing, settings = choices.framing, choices.settings
     if line.frames:
         framing = replace(framing, duration=min(line.frames / FPS, framing.duration or line.frames / FPS))

@@ -9,10 +9,10 @@ from ..errors import InputError, RenderError
 from ..geometry import FPS
 from ..progress import Progress
 from ..prompt.spec import Subject
-from ..render.catalogue import MAX_LORA_STRENGTH, NO_LORA
 from ..render.settings import Settings
 from ..video.blockout import Blockout, open_source, plan_blockout
 from ..video.canvas import Fit, Size
+from ..weights.catalogue import MAX_LORA_STRENGTH, NO_LORA
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Setup:
+class RendererSetup:
     """What stays the same from job to job. Files are named as the machine that renders knows them.
 
     None is the default model and its LoRA, or on a server the best that it has.

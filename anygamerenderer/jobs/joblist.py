@@ -23,7 +23,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from ..errors import InputError
-from ..prompt.text import MAX_BYTES, parse_json
+from ..parsing import MAX_BYTES, parse_json
 from ..render.settings import MAX_SEED, Speed
 
 MAX_JOBS = 100_000

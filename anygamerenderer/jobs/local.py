@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from ..files import cache_folder
 from ..progress import Progress
-from ..render.settings import HUB_MODEL, MINIATURE
-from .job import Job, Setup
+from ..weights.catalogue import HUB_MODEL, MINIATURE
+from .job import Job, RendererSetup
 
 if TYPE_CHECKING:
     from ..render.engine import Engine
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class LocalRenderer(ExitStack):
     """Use it in a `with` block. `keep_share` is `open_engine`'s."""
 
-    def __init__(self, setup: Setup, progress: Progress, keep_share: float = 0) -> None:
+    def __init__(self, setup: RendererSetup, progress: Progress, keep_share: float = 0) -> None:
         super().__init__()
         from ..render.headless.open import open_engine
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..entities.detector_choice import DEFAULT_DETECTOR
-from ..entities.phrases import subjects_of
+from ..entities.detection.choice import DEFAULT_DETECTOR
+from ..entities.detection.phrases import subjects_of
 from ..errors import InputError
 from ..progress import Progress
 from ..prompt.caption import check_caption, load_spec_or_caption
@@ -18,14 +18,14 @@ from ..video.write import check_video_output
 from .job import Framing, Job, Takes
 
 if TYPE_CHECKING:
-    from ..entities.inspection import Inspection
+    from ..entities.inspection.inspector import Inspection
 
-Prompt = Path | dict[str, Any] | str
+SpecOrCaption = Path | dict[str, Any] | str
 """A spec's or a caption's file, a spec, or a caption."""
 
 
 @dataclass(frozen=True)
-class Choices:
+class JobOptions:
     """What decides a render, beside its files. In a batch, a line's own keys come first."""
 
     framing: Framing = field(default_factory=Framing)
@@ -40,11 +40,11 @@ class Choices:
 
 def plan_job(
     clip: Path,
-    prompt: Prompt,
+    prompt: SpecOrCaption,
     out: Path,
-    choices: Choices,
+    choices: JobOptions,
     progress: Progress,
-    scored_by: Prompt | None = None,
+    scored_by: SpecOrCaption | None = None,
     inspect: "Callable[[Path, Framing], Inspection] | None" = None,
 ) -> Job:
     """`scored_by` is a spec for the takes of a finished caption. With `inspect`, jobs can share a clip's reading."""
@@ -60,7 +60,7 @@ def plan_job(
     if choices.takes != 1:
         takes = _takes(*(_read(scored_by, "", progress) if scored_by else (content, name)), blockout, out, choices)
     if isinstance(content, Spec):
-        from ..entities.review import review_caption
+        from ..entities.inspection.spec_review import review_caption
 
         seen = inspect(clip, choices.framing) if inspect else blockout
         content = review_caption(content, seen, choices.style, choices.strict, progress, name)
@@ -69,7 +69,7 @@ def plan_job(
     return Job(out.stem, clip, choices.framing, check_caption(content, name=name), choices.settings, out, takes)
 
 
-def _read(prompt: Prompt, style: str, progress: Progress) -> tuple[Spec | str, str]:
+def _read(prompt: SpecOrCaption, style: str, progress: Progress) -> tuple[Spec | str, str]:
     """With its name, for messages."""
     if isinstance(prompt, Path):
         return load_spec_or_caption(prompt, style, progress.warn), str(prompt)
@@ -80,8 +80,8 @@ def _read(prompt: Prompt, style: str, progress: Progress) -> tuple[Spec | str, s
     return prompt, "caption"
 
 
-def _takes(content: Spec | str, name: str, blockout: Blockout, out: Path, choices: Choices) -> Takes:
-    from ..entities.scoring import check_scorable
+def _takes(content: Spec | str, name: str, blockout: Blockout, out: Path, choices: JobOptions) -> Takes:
+    from ..entities.scoring.scorer import check_scorable
     from .takes import take_paths
 
     take_paths(out, choices.settings.seed, choices.takes)

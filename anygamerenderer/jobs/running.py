@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..entities.detector_choice import open_detector
+from ..entities.detection.choice import open_detector
 from ..progress import Progress
 from .job import Job, Renderer
 

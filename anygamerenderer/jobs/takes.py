@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..entities.detections import Finder
-from ..entities.detector_choice import DEFAULT_DETECTOR, open_detector
-from ..entities.proxy_tracks import track_proxies
-from ..entities.scorecard import Scorecard
-from ..entities.scoring import as_recorded, check_scorable, score_render
-from ..entities.table import HEADINGS, columns, percent, shares
+from ..entities.detection.choice import DEFAULT_DETECTOR, open_detector
+from ..entities.detection.detections import BoxSource
+from ..entities.proxies.tracking import track_proxies
+from ..entities.scoring.scorecard import Scorecard
+from ..entities.scoring.scorer import as_recorded, check_scorable, score_render
+from ..entities.scoring.table import HEADINGS, columns, percent, shares
 from ..errors import AGRError, InputError, RenderError
 from ..files import appear_whole, check_output, write_text
 from ..progress import Progress
@@ -47,7 +47,7 @@ def render_takes(
     seed: int,
     count: int,
     progress: Progress,
-    detector: str | Finder = DEFAULT_DETECTOR,
+    detector: str | BoxSource = DEFAULT_DETECTOR,
     inputs: Iterable[Path] = (),
 ) -> list[ScoredTake]:
     """Render `count` seeds from `seed` on, beside `output`, which becomes a copy of the best. Gives them best first.

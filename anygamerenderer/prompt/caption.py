@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ..errors import InputError
+from ..parsing import check_size, read_text
 from .spec import Spec, parse_spec
 from .styles import Style, find_style, kind_of, load_styles
-from .text import check_size, read_text
 
 _FORMAT = json.loads(Path(__file__).with_name("caption_format.json").read_bytes())
 _HEADINGS = [line for line in _FORMAT["lines"] if re.fullmatch(r"\w+:", line)]

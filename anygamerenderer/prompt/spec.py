@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import ErrorDetails
 
 from ..errors import InputError
-from .text import parse_json
+from ..parsing import parse_json
 
 SPEC_VERSION = 1
 MAX_SUBJECTS = 64

@@ -11,8 +11,8 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from ..errors import InputError
+from ..parsing import parse_json, read_text
 from .spec import Kind, Phrase, Subject, describe_fault, known_version
-from .text import parse_json, read_text
 
 STYLES_VERSION = 1
 BUILT_IN = Path(__file__).with_name("styles.json")

@@ -6,14 +6,14 @@ from pathlib import Path
 import torch
 
 from ..geometry import AUDIO_LATENTS_PER_SECOND, CHUNK_FRAMES, SAMPLE_RATE
-from ..progress import Progress
+from ..progress import PhaseLabel, Progress
 from ..video.blockout import Blockout
 from ..video.canvas import Size
 from ..video.sound import Samples, Sound
 from ..video.write import VideoWriter, write_video
 from .draft import resized
 from .engine import BAD_VAE, Decoder
-from .phases import Phase, label
+from .phases import Phase
 from .recipe import Latents, check_finite, to_bytes
 from .settings import Audio, source_sound
 from .windows import OVERLAP_AUDIO_LATENTS, Window
@@ -53,9 +53,9 @@ def _add_window(
     progress: Progress,
 ) -> None:
     tiles = window.geometry.frames // CHUNK_FRAMES * window.geometry.vae_tiles
-    with Phase(progress, label("Decoding", window.number, windows), tiles) as phase:
+    with Phase(progress, PhaseLabel("Decoding", window.number, windows), tiles) as phase:
         frames = decoder.decode_video(latent, phase)[window.shown.start : window.shown.stop]
-    with Phase(progress, label("Writing the video", window.number, windows), len(window.shown)) as phase:
+    with Phase(progress, PhaseLabel("Writing the video", window.number, windows), len(window.shown)) as phase:
         for frame in phase.counting(frames):
             check_finite(frame, "the decoded picture", BAD_VAE)
             writer.add_frame(resized(to_bytes(frame), size))

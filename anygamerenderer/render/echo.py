@@ -21,7 +21,7 @@ from ..geometry import (
     Geometry,
     latent_spans,
 )
-from .engine import PROMPTS_KEPT, REFERENCES_KEPT, Conditioning, Memo, Prompt
+from .engine import PROMPTS_KEPT, REFERENCES_KEPT, Conditioning, EncodingCache, Prompt
 from .phases import Phase
 from .recipe import Latents, Posterior, Predict, Sigmas
 
@@ -37,8 +37,8 @@ class EchoEngine:
     scratch: Path | None = None
 
     def __init__(self) -> None:
-        self.references: Memo[Tensor] = Memo(REFERENCES_KEPT)
-        self.prompts: Memo[Prompt] = Memo(PROMPTS_KEPT)
+        self.references: EncodingCache[Tensor] = EncodingCache(REFERENCES_KEPT)
+        self.prompts: EncodingCache[Prompt] = EncodingCache(PROMPTS_KEPT)
 
     def identity(self) -> object:
         return self.name

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..geometry import CHUNK_FRAMES, Geometry
-from ..progress import Progress
+from ..progress import PhaseLabel, Progress
 from ..prompt.caption import check_caption
 from ..video.blockout import Blockout
 from ..video.canvas import Frame
 from . import recipe
 from .engine import BAD_VAE, Conditioning, Encoder, Prompt
-from .phases import Phase, label
+from .phases import Phase
 from .proxy_rows import Cells, proxy_cells, proxy_rows
 from .settings import single_pass
 from .windows import Window
@@ -84,7 +84,7 @@ def encode_group(
     def reference(window: Window) -> Tensor:
         geometry = window.geometry
         tiles = math.ceil(geometry.frames / CHUNK_FRAMES) * geometry.vae_tiles
-        with Phase(progress, label("Encoding the blockout", window.number, windows), tiles) as phase:
+        with Phase(progress, PhaseLabel("Encoding the blockout", window.number, windows), tiles) as phase:
             frames = clip.frames(window)
             pictures[window] = recipe.prompt_pictures(frames, geometry)
             latent = recipe.reference_latent(encoder.encode_video(frames, phase))
@@ -92,7 +92,7 @@ def encode_group(
         return latent
 
     def prompt(window: Window) -> Prompt:
-        with Phase(progress, label("Encoding the caption", window.number, windows)) as phase:
+        with Phase(progress, PhaseLabel("Encoding the caption", window.number, windows)) as phase:
             if window not in pictures:
                 pictures[window] = recipe.prompt_pictures(clip.frames(window), window.geometry)
             encoded = encoder.encode_prompt(pictures.pop(window), caption, phase)

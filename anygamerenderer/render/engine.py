@@ -55,7 +55,7 @@ class LoraUse:
     strength: float
 
 
-class Memo(Generic[T]):
+class EncodingCache(Generic[T]):
     """The last few results of one encoder."""
 
     def __init__(self, size: int) -> None:
@@ -72,9 +72,9 @@ class Memo(Generic[T]):
 
 
 class Encoder(Protocol):
-    references: Memo[Tensor]
+    references: EncodingCache[Tensor]
     """Lives as long as the video VAE's weights do."""
-    prompts: Memo[Prompt]
+    prompts: EncodingCache[Prompt]
     """Lives as long as the text encoder's weights do."""
 
     def count_tokens(self, caption: str) -> int:

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..attention.room import host_used
-from ..progress import Progress
-from .phases import unlabelled
+from ..attention.memory import host_used
+from ..progress import PhaseLabel, Progress
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Meter(Progress):
         return Usage({phase: round(seconds, 3) for phase, seconds in self._seconds.items()}, gpu, self._peak)
 
     def update(self, phase: str, done: int, total: int) -> None:
-        self._tick(unlabelled(phase))
+        self._tick(PhaseLabel.of(phase).name)
         self._progress.update(phase, done, total)
 
     def time_left(self, seconds: float | None) -> None:

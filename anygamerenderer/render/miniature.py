@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from .lora import ALPHA, DOWN, UP, Layers, lora_key
+from ..weights.lora import ALPHA, DOWN, UP, LayerShapes, lora_key
 
 BLOCKS, WIDTH, HEADS, HEAD_DIM, MLP_WIDTH, TEXT_WIDTH, TIME_WIDTH, ROPE_FREQUENCIES = 2, 48, 2, 32, 64, 32, 16, 4
 LORA_RANK = 4
@@ -22,7 +22,7 @@ def seeded(name: str, shape: Iterable[int]) -> Tensor:
     return 0.1 * noise + (1 if name.endswith("weight") else 0)  # a vector called weight is a norm's gain
 
 
-def miniature_lora(layers: Layers) -> dict[str, Tensor]:
+def miniature_lora(layers: LayerShapes) -> dict[str, Tensor]:
     """In the real key format. Alpha differs from the rank, so that ignoring it shows."""
     lora = {}
     for layer, (outputs, inputs) in layers.items():

@@ -61,11 +61,3 @@ def main_stack(model: nn.Module) -> nn.ModuleList:
     """A transformer's blocks: the list of layers that holds the most weights."""
     stacks: Iterable[nn.ModuleList] = (module for module in model.modules() if isinstance(module, nn.ModuleList))
     return max(stacks, key=lambda stack: sum(parameter.numel() for parameter in stack.parameters()))
-
-
-def label(name: str, window: int, windows: int) -> str:
-    return name if windows == 1 else f"{name} (window {window} of {windows})"
-
-
-def unlabelled(phase: str) -> str:
-    return phase.partition(" (window ")[0]

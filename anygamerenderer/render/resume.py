@@ -30,7 +30,7 @@ def digest(*parts: object) -> str:
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedWindow:
     latents: Latents
     key: str
     """Of everything that decides this window, the latents of the one before it included."""
@@ -78,15 +78,15 @@ class ResumeFolder:
                 "free. Make room, and run the same request again."
             )
 
-    def any_window(self) -> Saved | None:
+    def any_window(self) -> SavedWindow | None:
         """Each records the run's window length and kernel."""
         return self._first_whole(sorted(self.path.glob(_WINDOW_FILES)))
 
-    def load(self, number: int, key: str) -> Saved | None:
+    def load(self, number: int, key: str) -> SavedWindow | None:
         path = self._file(number, key)
         return self._first_whole([path] if path.exists() else [])
 
-    def save(self, number: int, saved: Saved) -> None:
+    def save(self, number: int, saved: SavedWindow) -> None:
         header = {
             "version": str(RESUME_VERSION),
             "key": saved.key,
@@ -100,7 +100,7 @@ class ResumeFolder:
     def _file(self, number: int, key: str) -> Path:
         return self.path / f"window-{number:04}-{key}.safetensors"
 
-    def _first_whole(self, paths: Iterable[Path]) -> Saved | None:
+    def _first_whole(self, paths: Iterable[Path]) -> SavedWindow | None:
         for path in paths:
             try:
                 return _read(path)
@@ -111,13 +111,13 @@ class ResumeFolder:
         return None
 
 
-def _read(path: Path) -> Saved:
+def _read(path: Path) -> SavedWindow:
     with safe_open(str(path), framework="pt") as file:
         header = file.metadata()
         if header["version"] != str(RESUME_VERSION):
             raise ValueError(f"its format is version {header['version']}")
         latents = Latents(*(file.get_tensor(name).clone() for name in Latents._fields))
-    saved = Saved(latents, header["key"], int(header["window"]), header["kernel"])
+    saved = SavedWindow(latents, header["key"], int(header["window"]), header["kernel"])
     if saved.checksum != header["checksum"]:
         raise ValueError("its checksum is wrong")
     if not path.stem.endswith(saved.key):

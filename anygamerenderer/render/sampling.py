@@ -50,7 +50,7 @@ def sample(
         return engine.sample(noised, noise, levels, seed, loop)
 
 
-class Pace:
+class TimeEstimator:
     """The sampling time that is left, from the steps measured so far."""
 
     def __init__(self, steps: int, clock: Callable[[], float] = time.monotonic) -> None:

@@ -14,9 +14,6 @@ from .windows import WINDOW_LENGTHS, Window, plan_windows
 Speed = Literal["exact", "fast", "draft"]
 Audio = Literal["generated", "source", "none"]
 
-MINIATURE = "miniature"
-HUB_MODEL = "MiniMaxAI/MiniMax-H3"
-
 MAX_SEED = 2**64 - 1
 MAX_STEPS = 1000
 

@@ -5,14 +5,13 @@ from dataclasses import replace
 from ..attention.record import PassRecord
 from ..errors import InputError, RenderError
 from ..geometry import FPS, MAX_FRAMES, Geometry
-from ..progress import Progress
+from ..progress import PhaseLabel, Progress
 from .encoding import CheckedBlockout, encode_group
 from .engine import GROUP, Conditioning, Engine
-from .phases import label
 from .recipe import Latents
 from .report import Report
-from .resume import ResumeFolder, Saved, digest
-from .sampling import Pace, sample
+from .resume import ResumeFolder, SavedWindow, digest
+from .sampling import TimeEstimator, sample
 from .settings import Settings
 from .windows import DEFAULT_WINDOW, Window, plan_windows
 
@@ -28,7 +27,7 @@ class Take:
         progress: Progress,
     ) -> None:
         self._engine, self._clip, self._caption, self._settings = engine, clip, caption, settings
-        self._folder, self._progress, self._pace = folder, progress, Pace(settings.steps_run)
+        self._folder, self._progress, self._pace = folder, progress, TimeEstimator(settings.steps_run)
         self._keys: dict[Window, str] = {}
         self._records: dict[int, PassRecord] = {}
         earlier = folder.any_window()
@@ -49,7 +48,7 @@ class Take:
     def sample_all(self) -> Report:
         windows, blockout = self.windows, self._clip.blockout
         self._progress.note(_describe(windows))
-        previous: Saved | None = None
+        previous: SavedWindow | None = None
         encoded: dict[Window, Conditioning] = {}
         resumed = 0
         for index, window in enumerate(windows):
@@ -90,7 +89,9 @@ class Take:
         encoded = encode_group(self._engine, self._clip, group, len(self.windows), self._caption, self._progress)
         return dict(zip(group, encoded, strict=True))
 
-    def _sample(self, window: Window, conditioning: Conditioning, seed: int, key: str, previous: Saved | None) -> Saved:
+    def _sample(
+        self, window: Window, conditioning: Conditioning, seed: int, key: str, previous: SavedWindow | None
+    ) -> SavedWindow:
         later = [other.geometry for other in self.windows[window.number :]]
         latents = sample(
             self._engine,
@@ -99,13 +100,13 @@ class Take:
             replace(self._settings, seed=seed),
             self._progress,
             previous.latents if previous else None,
-            label("Sampling", window.number, len(self.windows)),
+            PhaseLabel("Sampling", window.number, len(self.windows)),
             lambda step: self._progress.time_left(self._pace.after_step(step, window.geometry, later)),
             self._records.setdefault(window.number, PassRecord()),
         )
         self._progress.time_left(None)
         self._kernel = self._kernel or self._engine.kernel
-        self._folder.save(window.number, saved := Saved(latents, key, self._length, self._kernel))
+        self._folder.save(window.number, saved := SavedWindow(latents, key, self._length, self._kernel))
         self._keep_kernel()
         return saved
 

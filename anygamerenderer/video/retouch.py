@@ -15,7 +15,7 @@ from .canvas import Frame, Size
 from .file import VideoFile
 from .source import Source
 from .timeline import exact
-from .write import Track, write_video
+from .write import CopiedSound, write_video
 
 _COPIED = ("aac", "mp3", "mp3float")  # what every player takes in an MP4; any other sound is encoded again
 _WEEK = Fraction(7 * 86_400)
@@ -62,7 +62,7 @@ def retouch(
             raise InputError(f"{source.name}: no frame could be decoded from {start:g} s on. Export it again.")
 
 
-def _own_track(source: Source, stack: ExitStack) -> Track | None:
+def _own_track(source: Source, stack: ExitStack) -> CopiedSound | None:
     if not isinstance(source, VideoFile):
         return None
     container = stack.enter_context(source.opened())
@@ -77,4 +77,4 @@ def _own_track(source: Source, stack: ExitStack) -> Track | None:
                 packet.pts = packet.dts = packet.pts - round(source.origin / packet.time_base)
                 yield packet
 
-    return Track(stream, packets())
+    return CopiedSound(stream, packets())

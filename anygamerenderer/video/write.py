@@ -23,7 +23,7 @@ _TICKS = 10_000  # a second, at least
 _BT709 = 1  # its number in FFmpeg's lists of matrices, primaries and transfers alike
 
 
-class Track(NamedTuple):
+class CopiedSound(NamedTuple):
     """Sound that is copied as it is, with no second compression."""
 
     stream: av.AudioStream
@@ -37,7 +37,7 @@ class VideoWriter:
         size: Size,
         sound: Sound | None,
         rate: Fraction | None = None,
-        track: Track | None = None,
+        track: CopiedSound | None = None,
         x264: Mapping[str, str] = X264_OPTIONS,
     ) -> None:
         self._container, self._sound, self._track, self._samples = container, sound, track, 0
@@ -112,7 +112,7 @@ def write_video(
     sound: Sound | None = None,
     metadata: Mapping[str, str] | None = None,
     rate: Fraction | None = None,
-    track: Track | None = None,
+    track: CopiedSound | None = None,
     x264: Mapping[str, str] = X264_OPTIONS,
 ) -> Iterator[VideoWriter]:
     """The file appears at `path` only once it is whole. `sound` is cut or padded to the frames that are added.

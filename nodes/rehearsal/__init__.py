@@ -71,11 +71,11 @@ class AGRRehearsalResult(io.ComfyNode):
         return io.NodeOutput(json.dumps(result))
 
 
-class Rehearsal(AnyGameRenderer):
+class RehearsalExtension(AnyGameRenderer):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [*await super().get_node_list(), AGRRehearsalWeights, AGRRehearsalProbe, AGRRehearsalResult]
 
 
-async def comfy_entrypoint() -> Rehearsal:
+async def comfy_entrypoint() -> RehearsalExtension:
     _CARD.start()
-    return Rehearsal()
+    return RehearsalExtension()

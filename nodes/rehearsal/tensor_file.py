@@ -8,7 +8,7 @@ import comfy.model_management
 import torch
 from torch import Tensor
 
-from ...anygamerenderer.render.header import LENGTH_BYTES
+from ...anygamerenderer.weights.headers import LENGTH_BYTES
 
 NamedTensors = Iterator[tuple[str, Tensor]]
 

@@ -21,7 +21,7 @@ from torch import Tensor
 
 from ...anygamerenderer.progress import Progress
 from ...anygamerenderer.render import miniature as tiny
-from ...anygamerenderer.render.lora import ALPHA, DOWN, PUBLISHED_RANK, UP, Layers, lora_key
+from ...anygamerenderer.weights.lora import ALPHA, DOWN, PUBLISHED_RANK, UP, LayerShapes, lora_key
 from ..lora import adapted_layers
 from .shrink import shrink_fixed_networks
 from .tensor_file import NamedTensors, write_tensors
@@ -112,7 +112,7 @@ class _RandomWeights:
             else:
                 yield name, self._draw(name, outline.shape, outline.dtype)
 
-    def lora(self, layers: Layers, rank: int) -> NamedTensors:
+    def lora(self, layers: LayerShapes, rank: int) -> NamedTensors:
         for layer, (outputs, inputs) in layers.items():
             yield lora_key(layer) + DOWN, self._draw(DOWN, (rank, inputs), torch.float32)
             yield lora_key(layer) + UP, _LORA_NORM * self._draw(UP, (outputs, rank), torch.float32)

@@ -8,16 +8,16 @@ import pytest
 import torch
 from sparse_cases import dense, layout_of, relative
 
-from anygamerenderer.attention import bench_layers, passes, reuse
-from anygamerenderer.attention.bench_layers import RandomLayers
+from anygamerenderer.attention import passes, reuse
 from anygamerenderer.attention.block import run_block
-from anygamerenderer.attention.dispatch import Dispatcher, KernelPool
-from anygamerenderer.attention.layout import Layout
+from anygamerenderer.attention.kernels.dispatch import Dispatcher, KernelPool
+from anygamerenderer.attention.layout import RowLayout
+from anygamerenderer.attention.memory import FreeMemory, KeptRows, Storage, find_place
 from anygamerenderer.attention.passes import Pass, is_sparse
 from anygamerenderer.attention.record import Tier
-from anygamerenderer.attention.room import Room
-from anygamerenderer.attention.store import KeptRows, Place, find_place
 from anygamerenderer.attention.tuning import Tuning
+from anygamerenderer.bench import step as bench_layers
+from anygamerenderer.bench.step import RandomLayers
 from anygamerenderer.progress import Progress
 
 CPU, BLOCKS = torch.device("cpu"), 3
@@ -31,7 +31,7 @@ DENSE = {"density": 1}
 def layers(monkeypatch):
     monkeypatch.setattr(bench_layers, "width_for", lambda heads: 64)
     monkeypatch.setattr(passes, "tile_size", lambda grid: 16)
-    monkeypatch.setattr(passes, "free_room", lambda device: Room(0, 2**40))
+    monkeypatch.setattr(passes, "free_memory", lambda device: FreeMemory(0, 2**40))
     return RandomLayers(2, LAYOUT.rows, CPU, torch.float32)
 
 
@@ -115,10 +115,10 @@ def test_reuse_stops_for_good_once_the_reference_drifts(layers, progress):
 def test_reuse_shrinks_to_int8_and_then_gives_way_as_memory_gets_short(layers, monkeypatch):
     whole, exact = run(layers, DENSE)[0], run(layers, None)[0]
     size = BLOCKS * layers.rows[REFERENCE].nbytes
-    monkeypatch.setattr(Pass, "_room", lambda self: Room(0, size))
+    monkeypatch.setattr(Pass, "_room", lambda self: FreeMemory(0, size))
     rounded, record = run(layers, DENSE)
     assert record["reuse_kept"] == "in host memory as int8" and 0 < relative(rounded, whole) < 1e-3
-    monkeypatch.setattr(Pass, "_room", lambda self: Room(0, size // 4))
+    monkeypatch.setattr(Pass, "_room", lambda self: FreeMemory(0, size // 4))
     result, record = run(layers, DENSE)
     assert torch.equal(result, exact) and "no room" in record["reuse_stopped"] and not record["steps_reused"]
 
@@ -183,15 +183,15 @@ def test_the_real_reference_goes_to_the_gpu_then_the_host_then_int8():
             return self.nbytes // 2
 
     rooms = [(21, 0), (19, 36), (12, 30), (5, 21), (5, 19), (5, 15)]
-    places = [find_place(OnGpu(), 50, Room(gpu * 10**9, host * 10**9)) for gpu, host in rooms]
-    pinned = [Place(False, False), Place(True, True), Place(False, True)]
-    assert places == [Place(True, False), *pinned, Place(False, True, pageable=True), None]
+    places = [find_place(OnGpu(), 50, FreeMemory(gpu * 10**9, host * 10**9)) for gpu, host in rooms]
+    pinned = [Storage(False, False), Storage(True, True), Storage(False, True)]
+    assert places == [Storage(True, False), *pinned, Storage(False, True, pageable=True), None]
 
 
 def test_int8_keeps_small_channels_beside_a_huge_one():
     rows = torch.randn(5000, 256, generator=torch.Generator().manual_seed(0)).bfloat16()
     rows[:, 7] *= 1000
-    kept, back = KeptRows(rows, Place(on_gpu=False, int8=True)), torch.empty_like(rows)
+    kept, back = KeptRows(rows, Storage(on_gpu=False, int8=True)), torch.empty_like(rows)
     kept.save(rows)
     kept.restore(back)
     assert relative(back[:, 32:], rows[:, 32:]) < 0.01 and relative(back, rows) < 0.01
@@ -225,7 +225,7 @@ def test_what_outlives_a_step_is_made_in_the_hosts_context_and_freed_by_a_cancel
 
 
 def test_an_unknown_layout_or_a_small_clip_falls_back_to_dense_and_says_so(layers, progress, monkeypatch):
-    unknown = Layout(LAYOUT.rows, LAYOUT.results, "it has two references")
+    unknown = RowLayout(LAYOUT.rows, LAYOUT.results, "it has two references")
     result, record = run(layers, {}, layout=unknown, progress=progress)
     assert torch.equal(result, run(layers, None)[0]) and record["dense_because"] in progress.warnings[0]
     monkeypatch.setattr(passes, "tile_size", lambda grid: 128)
@@ -243,7 +243,7 @@ def test_a_quicker_int8_kernel_runs_in_fast_alone_and_only_if_it_is_close(layers
         pool = KernelPool({"sdpa": slow}, {"int8": lambda q, k, v: dense(q, k, v) * (1 + error)})
         dispatcher = Dispatcher(choice, pool=pool)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("anygamerenderer.attention.trial.time.perf_counter", lambda: slow.time)
+            patch.setattr("anygamerenderer.attention.kernels.trial.time.perf_counter", lambda: slow.time)
             return run(layers, tuning, steps=1, dispatcher=dispatcher)[1]["kernels"], dispatcher.kernel
 
     slow.time = 0

@@ -9,9 +9,9 @@ import pytest
 from comfy_server import find_comfyui
 from command import agr
 
-from anygamerenderer.bench import rehearsal
-from anygamerenderer.bench.rehearsal import whole_model, whole_schedule
-from anygamerenderer.bench.rehearsal_graphs import Rehearsal
+from anygamerenderer.bench.rehearsal import run as rehearsal
+from anygamerenderer.bench.rehearsal.graphs import Rehearsal
+from anygamerenderer.bench.rehearsal.run import whole_model, whole_schedule
 from anygamerenderer.cli.bench_render import as_table
 from anygamerenderer.errors import RenderError
 

@@ -15,10 +15,10 @@ from PIL import Image
 from scored_clips import CAST, KNIGHT, SPEC, VISITOR, WOLF, blockout_frames, boxes_of, render_frames, save, write_json
 from typer.testing import CliRunner
 
+from anygamerenderer.bench import suite
 from anygamerenderer.cli.app import app
-from anygamerenderer.entities.truth import read_truth
+from anygamerenderer.entities.scoring.truth import read_truth
 from anygamerenderer.errors import InputError
-from anygamerenderer.jobs import suite
 from anygamerenderer.jobs.joblist import read_jobs
 from anygamerenderer.prompt.caption import load_caption
 from anygamerenderer.video.canvas import Size

@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from anygamerenderer.attention.bench import bench_attention, model_inputs
-from anygamerenderer.attention.dispatch import Dispatcher, KernelPool
-from anygamerenderer.attention.kernels import KERNELS
-from anygamerenderer.attention.trial import Reference, run_trial
+from anygamerenderer.attention.kernels.dense import KERNELS
+from anygamerenderer.attention.kernels.dispatch import Dispatcher, KernelPool
+from anygamerenderer.attention.kernels.trial import Float32Baseline, run_trial
+from anygamerenderer.bench.attention import bench_attention, model_inputs
 from anygamerenderer.geometry import HEADS, Geometry
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -27,7 +27,7 @@ def assert_exact(out, q, k, v, rows=slice(None)):
 
 
 def available(name, qkv):
-    trial = run_trial(name, KERNELS[name], qkv, Reference(*qkv), runs=0)
+    trial = run_trial(name, KERNELS[name], qkv, Float32Baseline(*qkv), runs=0)
     if trial.problem and not trial.wrong:
         pytest.skip(str(trial))
     return KERNELS[name]

@@ -4,14 +4,14 @@ import pytest
 import torch
 from sparse_cases import Watched, backend_errors, dense, planted, relative
 
-from anygamerenderer.attention.backends import BACKENDS, SparsePool
-from anygamerenderer.attention.bench import model_inputs
-from anygamerenderer.attention.bench_common import real_layout
-from anygamerenderer.attention.bench_step import bench_step
-from anygamerenderer.attention.dispatch import Dispatcher
-from anygamerenderer.attention.kernels import LOSSY_KERNELS
-from anygamerenderer.attention.store import KeptRows, Place
-from anygamerenderer.attention.trial import Reference, run_trial
+from anygamerenderer.attention.kernels.dense import LOSSY_KERNELS
+from anygamerenderer.attention.kernels.dispatch import Dispatcher
+from anygamerenderer.attention.kernels.trial import Float32Baseline, run_trial
+from anygamerenderer.attention.memory import KeptRows, Storage
+from anygamerenderer.attention.sparse.backends import BACKENDS, SparsePool
+from anygamerenderer.bench.attention import model_inputs
+from anygamerenderer.bench.attention_cases import real_layout
+from anygamerenderer.bench.step import bench_step
 from anygamerenderer.geometry import Geometry
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -54,14 +54,14 @@ def test_the_guard_keeps_a_structured_head_sparse_and_sends_a_noisy_one_dense():
 def test_comfy_kitchens_int8_passes_its_check_where_it_is_installed():
     pytest.importorskip("comfy_kitchen")
     qkv = model_inputs(20_000, 4, DEVICE, torch.bfloat16)
-    assert run_trial("int8", LOSSY_KERNELS["int8"], qkv, Reference(*qkv), runs=0).problem is None
+    assert run_trial("int8", LOSSY_KERNELS["int8"], qkv, Float32Baseline(*qkv), runs=0).problem is None
 
 
 @pytest.mark.parametrize(("on_gpu", "pageable"), [(False, False), (False, True), (True, False)])
 @pytest.mark.parametrize("int8", [False, True])
 def test_kept_rows_come_back_although_their_source_is_overwritten_at_once(on_gpu, pageable, int8):
     rows = torch.randn(9000, 5376, device=DEVICE, dtype=torch.bfloat16)
-    kept, before = KeptRows(rows, Place(on_gpu, int8, pageable)), rows.clone()
+    kept, before = KeptRows(rows, Storage(on_gpu, int8, pageable)), rows.clone()
     kept.save(rows)
     kept.restore(rows.zero_())
     assert relative(rows, before) <= (0.01 if int8 else 0)

@@ -12,12 +12,12 @@ from detectors import write_tiny_detector
 
 from anygamerenderer import examples
 from anygamerenderer.cli.bench_batch import medians
-from anygamerenderer.entities import inspection
+from anygamerenderer.entities.inspection import inspector as inspection
 from anygamerenderer.files import appear_whole, clear_abandoned
-from anygamerenderer.jobs.batch import Batch, Outcome
+from anygamerenderer.jobs.batch import Batch, JobResult
 from anygamerenderer.jobs.job import WorkerLostError
 from anygamerenderer.jobs.joblist import read_jobs
-from anygamerenderer.jobs.planning import Choices
+from anygamerenderer.jobs.planning import JobOptions
 from anygamerenderer.render.headless import memory
 from anygamerenderer.render.headless.keeping import to_host
 from anygamerenderer.render.headless.open import open_engine
@@ -125,7 +125,7 @@ def test_a_network_with_streamed_blocks_can_be_parked_and_placed_again(miniature
     network = Weights(str(miniature_folder), cpu).load("transformer_ref")
     before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
     for _ in range(2):
-        assert memory.place(network, cpu, memory.Need.of(network, torch.float32, 0, streams=True), 0) == 2
+        assert memory.place(network, cpu, memory.MemoryNeed.of(network, torch.float32, 0, streams=True), 0) == 2
         assert any(parameter.is_meta for parameter in network.parameters())
         to_host(network)
         assert all(torch.equal(tensor, before[name]) for name, tensor in network.state_dict().items())
@@ -163,7 +163,7 @@ def test_takes_and_a_jobs_own_style_and_speed_reach_the_render(tmp_path, options
 
 def test_the_benchmark_leaves_out_the_jobs_that_load_the_weights():
     times = [(30, 20), (30, 20), (4, 3), (5, 4.5), (9, 6)]
-    outcomes = [Outcome("", None, "done", whole, None, inside) for whole, inside in times]
+    outcomes = [JobResult("", None, "done", whole, None, inside) for whole, inside in times]
     assert medians(outcomes) == {"job_seconds": 5, "overhead_seconds": 1}
 
 
@@ -172,7 +172,7 @@ def test_a_lost_worker_takes_no_more_jobs_and_hands_its_own_back_once(tmp_path, 
         def render(self, job, progress):
             raise WorkerLostError("gone")
 
-    batch = Batch(read_jobs(write_jobs(tmp_path / "jobs.jsonl", {}, {})), Choices(), progress)
+    batch = Batch(read_jobs(write_jobs(tmp_path / "jobs.jsonl", {}, {})), JobOptions(), progress)
     for statuses, waiting in ((["not run", "not run"], 2), (["failed", "not run"], 1)):
         batch.work(Lost(), progress)
         assert ([outcome.status for outcome in batch.outcomes], len(batch.waiting)) == (statuses, waiting)

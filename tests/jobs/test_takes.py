@@ -5,7 +5,7 @@ import pytest
 from detectors import DarkThings
 from scored_clips import CAST, KNIGHT, SIZE, SPEC, VISITOR, WOLF, blockout_frames, render_frames, save
 
-from anygamerenderer.entities.phrases import subjects_of
+from anygamerenderer.entities.detection.phrases import subjects_of
 from anygamerenderer.errors import InputError, RenderError
 from anygamerenderer.jobs.takes import render_takes
 from anygamerenderer.prompt.caption import build_caption

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anygamerenderer.errors import InputError
+from anygamerenderer.parsing import read_text
 from anygamerenderer.prompt.caption import build_caption
 from anygamerenderer.prompt.spec import parse_spec
-from anygamerenderer.prompt.text import read_text
 
 SUBJECT = {"color": "yellow-green", "desc": "a fox 狐"}
 SPEC = {"shape": "cylinder", "setting": "a moor", "subjects": [SUBJECT]}

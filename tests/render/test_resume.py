@@ -16,7 +16,7 @@ from anygamerenderer.errors import InputError, RenderError
 from anygamerenderer.render.engine import UnidentifiedError
 from anygamerenderer.render.pipeline import render
 from anygamerenderer.render.recipe import Latents
-from anygamerenderer.render.resume import ResumeFolder, Saved
+from anygamerenderer.render.resume import ResumeFolder, SavedWindow
 from anygamerenderer.render.settings import Settings
 from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size
@@ -225,5 +225,5 @@ def test_format_version_1_still_opens(tmp_path, progress):
     folder = ResumeFolder(tmp_path, "run", progress)
     save_file(latents._asdict(), folder.path / "window-0001-k.safetensors", header)
     saved = folder.load(1, "k")
-    assert isinstance(saved, Saved) and (saved.window, saved.kernel) == (124, "cudnn")
+    assert isinstance(saved, SavedWindow) and (saved.window, saved.kernel) == (124, "cudnn")
     torch.testing.assert_close(saved.latents, latents)

@@ -13,7 +13,7 @@ from anygamerenderer.geometry import Geometry
 from anygamerenderer.progress import describe_time_left
 from anygamerenderer.render import recipe
 from anygamerenderer.render.pipeline import render
-from anygamerenderer.render.sampling import Pace
+from anygamerenderer.render.sampling import TimeEstimator
 from anygamerenderer.render.settings import Settings, parse_redo
 from anygamerenderer.render.windows import WINDOW_LENGTHS, plan_windows
 from anygamerenderer.video.blockout import open_source, plan_blockout
@@ -113,7 +113,7 @@ def test_a_recording_that_changes_during_the_render_is_noticed(run, tmp_path):
 
 
 def test_the_time_left_comes_from_measured_steps_and_leaves_out_the_models_loading():
-    pace, full = Pace(20, iter([500, 510, 520]).__next__), Geometry(124)
+    pace, full = TimeEstimator(20, iter([500, 510, 520]).__next__), Geometry(124)
     assert pace.after_step(1, full, [full]) is None
     assert pace.after_step(2, full, [full]) == pytest.approx(10 * 38)
     assert 10 * 17 < pace.after_step(3, full, [Geometry(39)]) < 10 * (17 + 20 / 3)

@@ -2,13 +2,13 @@
 
 import torch
 
-from anygamerenderer.attention.kernels import KERNELS
-from anygamerenderer.attention.layout import Layout
-from anygamerenderer.attention.plan import Plan, pack
+from anygamerenderer.attention.kernels.dense import KERNELS
+from anygamerenderer.attention.layout import RowLayout
 from anygamerenderer.attention.record import StepRecord
-from anygamerenderer.attention.sparse import Kernels, SparseAttention
-from anygamerenderer.attention.sparse_gather import gather_attention
-from anygamerenderer.attention.tiles import Tiling
+from anygamerenderer.attention.sparse.gather import gather_attention
+from anygamerenderer.attention.sparse.guarded import KernelSet, SparseAttention
+from anygamerenderer.attention.sparse.plan import TilePlan, pack
+from anygamerenderer.attention.sparse.tiles import Tiling
 from anygamerenderer.attention.tuning import Tuning
 
 dense = KERNELS["sdpa"]
@@ -53,14 +53,14 @@ def backend_errors(backend, dtype, device="cpu", size=128, dim=128):
     whole = dense(q.double(), k.double(), v.double())[0][:, rows[0]]
     masked = masked_attention(q[0], k[0], v[0], *tiles, some)[:, rows[0]]
     errors = [
-        relative(backend(*packed, Plan(keep.to(device), lengths[1].to(device), size))[0].cpu(), expected)
+        relative(backend(*packed, TilePlan(keep.to(device), lengths[1].to(device), size))[0].cpu(), expected)
         for keep, expected in ((torch.ones_like(some), whole), (some, masked))
     ]
     return *errors, relative(masked, whole)
 
 
 def layout_of(grid, guide_frames=0, proxies=None, caption=20, vision=150, audio=30):
-    return Layout.packed(torch.tensor([1] * 5 + [0] * vision + [1] * caption), grid, audio, guide_frames, proxies)
+    return RowLayout.packed(torch.tensor([1] * 5 + [0] * vision + [1] * caption), grid, audio, guide_frames, proxies)
 
 
 def planted(grid=(16, 12, 24), dim=64, seed=0):
@@ -102,7 +102,7 @@ class Watched:
             self.plans.append(plan)
             return backend(q, k, v, plan)
 
-        kernels = Kernels(dense, dense, watched)
+        kernels = KernelSet(dense, dense, watched)
         self.attention = SparseAttention(self.tiling, [self.asking], Tuning(**tuning), kernels, torch.device(device))
 
     def __call__(self, q, k, v, block=0):

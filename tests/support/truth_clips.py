@@ -3,8 +3,8 @@
 import numpy as np
 from clips import write_clip
 
-from anygamerenderer.gameplay.renderer import draw
-from anygamerenderer.gameplay.scene import Camera, Solid
+from anygamerenderer.gameplay.renderer.drawing import draw
+from anygamerenderer.gameplay.renderer.solids import Camera, Solid
 from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size
 from anygamerenderer.video.proxy_map import COLOURS

@@ -10,12 +10,11 @@ from ray.exceptions import RayError
 
 from ...errors import RenderError
 from ...progress import Progress
-from ...render.catalogue import NO_LORA
-from ...render.settings import HUB_MODEL, MINIATURE
+from ...weights.catalogue import HUB_MODEL, MINIATURE, NO_LORA
 from ..batch import Batch
-from ..job import Setup
+from ..job import RendererSetup
 from .remote import RemoteRenderer
-from .sizing import GIB, Crew, host_bytes, plan_crew
+from .sizing import GIB, WorkerPlan, host_bytes, plan_workers
 
 
 class _Labelled(Progress):
@@ -36,7 +35,7 @@ class _Labelled(Progress):
         self._progress.warn(f"{self._label}: {message}")
 
 
-def run_on_ray(batch: Batch, setup: Setup, progress: Progress, most: int | None = None) -> None:
+def run_on_ray(batch: Batch, setup: RendererSetup, progress: Progress, most: int | None = None) -> None:
     """In a `ray_session`. It raises only if no worker can start."""
     setup = replace(setup, model=_absolute(setup.model), lora=_absolute(setup.lora))
     setup = replace(setup, resume_dir=setup.resume_dir and setup.resume_dir.absolute())
@@ -62,7 +61,7 @@ def _absolute(name: str | None) -> str | None:
     return str(Path(name).absolute()) if name and name not in (MINIATURE, NO_LORA) and Path(name).exists() else name
 
 
-def _plan(setup: Setup, most: int | None, jobs: int, progress: Progress) -> Crew:
+def _plan(setup: RendererSetup, most: int | None, jobs: int, progress: Progress) -> WorkerPlan:
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     progress.update("Waiting for Ray", 0, 1)
     try:  # where a worker would run, since the weights need not be anywhere else
@@ -73,7 +72,7 @@ def _plan(setup: Setup, most: int | None, jobs: int, progress: Progress) -> Crew
             f"Ray could not run our code ({str(error).strip().splitlines()[-1]}). "
             "Install this release, with its ray extra, on every machine."
         ) from error
-    crew = plan_crew(nodes, need, most, jobs)
+    crew = plan_workers(nodes, need, most, jobs)
     kind = "a GPU" if crew.options["num_gpus"] else "a CPU core"
     progress.note(f"Workers: {crew.workers}, each with {kind} and at least {need / GIB:.0f} GiB of host memory.")
     if crew.short_of_memory:

@@ -14,9 +14,9 @@ from ...errors import AGRError
 from ...files import write_bytes
 from ...progress import Progress
 from ..batch import Batch
-from ..job import Job, Setup, WorkerLostError
+from ..job import Job, RendererSetup, WorkerLostError
 from ..portable import portable
-from .sizing import Crew
+from .sizing import WorkerPlan
 from .worker import CrashError, Worker
 
 RETRIES = 2
@@ -29,7 +29,7 @@ class _Stopped(BaseException):
 
 
 class RemoteRenderer:
-    def __init__(self, setup: Setup, crew: Crew, stop: threading.Event) -> None:
+    def __init__(self, setup: RendererSetup, crew: WorkerPlan, stop: threading.Event) -> None:
         remote = ray.remote(max_restarts=-1, max_task_retries=RETRIES, max_concurrency=2, **crew.options)
         self._actor, self._stop = remote(Worker).remote(setup, crew.keep_share, __version__), stop
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ...errors import MemoryShortError
-from ...render.headless.layout import NETWORKS, model_folder
-from ...render.settings import MINIATURE
+from ...weights.catalogue import MINIATURE
+from ...weights.hub_layout import NETWORKS, model_folder
 
 GIB = 2**30
 _H3_LARGEST = 62 * GIB
@@ -22,7 +22,7 @@ def host_bytes(model: str) -> int:
 
 
 @dataclass(frozen=True)
-class Crew:
+class WorkerPlan:
     workers: int
     options: dict[str, float]
     """Each actor's resources."""
@@ -32,7 +32,7 @@ class Crew:
     """GPUs that get no worker, for lack of host memory."""
 
 
-def plan_crew(nodes: Sequence[Mapping[str, float]], need: int, most: int | None, jobs: int) -> Crew:
+def plan_workers(nodes: Sequence[Mapping[str, float]], need: int, most: int | None, jobs: int) -> WorkerPlan:
     """`nodes` are the machines' resources. A cluster with no GPU gets a worker a core, and two unless `most` says."""
     unit = "GPU" if any(node.get("GPU") for node in nodes) else "CPU"
     if unit == "CPU" and need > _NEEDS_A_GPU:
@@ -56,4 +56,4 @@ def plan_crew(nodes: Sequence[Mapping[str, float]], need: int, most: int | None,
         "memory": need,
     }
     idle = min(wanted, sum(int(node[unit]) for node in nodes)) - workers
-    return Crew(workers, options, 1 / min(workers, max(count for _, count in room)), idle)
+    return WorkerPlan(workers, options, 1 / min(workers, max(count for _, count in room)), idle)

@@ -13,7 +13,7 @@ import ray
 from ... import __version__
 from ...errors import AGRError, RenderError
 from ...progress import Progress
-from ..job import Job, Setup
+from ..job import Job, RendererSetup
 from ..local import LocalRenderer
 
 Message = tuple[bool, str]
@@ -42,7 +42,7 @@ class _Mailbox(Progress):
 class Worker:
     """Our errors are returned, not raised, so that they arrive as they are."""
 
-    def __init__(self, setup: Setup, keep_share: float, version: str) -> None:
+    def __init__(self, setup: RendererSetup, keep_share: float, version: str) -> None:
         self._setup, self._keep_share, self._version = setup, keep_share, version
         self._mailbox = _Mailbox()
         self._renderer: LocalRenderer | None = None

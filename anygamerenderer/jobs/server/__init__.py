@@ -2,8 +2,8 @@
 
 from ...render.settings import Settings
 from ...video.canvas import Size
-from ..job import Framing, Setup
-from ..planning import Choices
+from ..job import Framing, RendererSetup
+from ..planning import JobOptions
 from .renderer import render_on_server
 
-__all__ = ["Choices", "Framing", "Settings", "Setup", "Size", "render_on_server"]
+__all__ = ["Framing", "JobOptions", "RendererSetup", "Settings", "Size", "render_on_server"]

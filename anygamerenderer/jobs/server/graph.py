@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ...attention.tuning import AUTO, Tuning
-from ...render.catalogue import AUDIO_VAE, LORA, MODEL, TEXT_ENCODER, VIDEO_VAE, Part
-from ..job import Job, Setup
+from ...weights.catalogue import AUDIO_VAE, LORA, MODEL, TEXT_ENCODER, VIDEO_VAE, ModelPart
+from ..job import Job, RendererSetup
 
 Graph = dict[str, dict[str, Any]]
 
@@ -35,7 +35,7 @@ def plain_name(name: str) -> str:
     return re.sub(r"[^\w.-]", "_", name)[-60:]
 
 
-def build_graph(job: Job, upload: str, weights: Mapping[Part, str], setup: Setup) -> Graph:
+def build_graph(job: Job, upload: str, weights: Mapping[ModelPart, str], setup: RendererSetup) -> Graph:
     """The caption is given as text, so that it is the one that any other renderer would get."""
     graph, settings = shipped_workflow(), job.settings
     sampler_id = node_of(graph, "AGRSampler")

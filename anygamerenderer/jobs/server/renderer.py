@@ -9,14 +9,14 @@ import requests
 from ...errors import InputError, RenderError
 from ...files import appear_whole, file_digest
 from ...progress import Progress
-from ..job import Job, Setup
-from ..planning import Choices, plan_job
+from ..job import Job, RendererSetup
+from ..planning import JobOptions, plan_job
 from ..portable import portable
 from ..running import check_detector, run_job
 from .connection import TIMEOUTS, Connection
 from .graph import REPORT, Graph, build_graph, node_of, plain_name
 from .submission import Submission
-from .survey import Survey
+from .survey import ServerInventory
 
 _FORM_BYTES = 4096  # what an upload adds to its file
 _SLOW_LINK = 50_000  # bytes a second
@@ -25,9 +25,9 @@ _SLOW_LINK = 50_000  # bytes a second
 class ServerRenderer:
     """Making one checks that the server has the pack and all of the weights."""
 
-    def __init__(self, url: str, setup: Setup, progress: Progress) -> None:
+    def __init__(self, url: str, setup: RendererSetup, progress: Progress) -> None:
         self._server, self._setup = Connection(url), setup
-        self._survey = Survey.of(self._server)
+        self._survey = ServerInventory.of(self._server)
         if not self._survey.has_pack:
             raise RenderError(
                 f"{self._server.name}: lacks the AnyGameRenderer nodes. Clone the pack into its custom_nodes folder "
@@ -87,13 +87,13 @@ def render_on_server(
     clip: str | PathLike[str],
     spec_or_caption: str | PathLike[str],
     out: str | PathLike[str],
-    choices: Choices | None = None,
-    setup: Setup | None = None,
+    choices: JobOptions | None = None,
+    setup: RendererSetup | None = None,
     progress: Progress | None = None,
 ) -> Path:
     """`agr render --server` as a call. It raises `InputError` for bad input and `RenderError` for work that failed."""
     progress = progress or Progress()
-    job = plan_job(Path(clip), Path(spec_or_caption), Path(out), choices or Choices(), progress)
+    job = plan_job(Path(clip), Path(spec_or_caption), Path(out), choices or JobOptions(), progress)
     check_detector(job, progress)
-    run_job(job, ServerRenderer(url, setup or Setup(), progress), progress)
+    run_job(job, ServerRenderer(url, setup or RendererSetup(), progress), progress)
     return job.out

@@ -4,15 +4,26 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...errors import InputError, RenderError
-from ...render.catalogue import FULL, FULL_GPU_BYTES, LORA, MODEL, NO_LORA, PARTS, SMALL, TEXT_ENCODER, Part, file_name
-from ..job import Setup
+from ...weights.catalogue import (
+    FULL,
+    FULL_GPU_BYTES,
+    LORA,
+    MODEL,
+    NO_LORA,
+    PARTS,
+    SMALL,
+    TEXT_ENCODER,
+    ModelPart,
+    file_name,
+)
+from ..job import RendererSetup
 from .connection import Connection
 
 _NODES = ("AGRSampler", "AGRAttention")
 
 
 @dataclass(frozen=True)
-class Survey:
+class ServerInventory:
     system: dict[str, Any]
     devices: list[dict[str, Any]]
     """The one that ComfyUI uses is first."""
@@ -23,7 +34,7 @@ class Survey:
     upload_limit: int
 
     @classmethod
-    def of(cls, server: Connection) -> "Survey":
+    def of(cls, server: Connection) -> "ServerInventory":
         try:
             stats = server.json("/system_stats")
             system, devices = stats["system"], stats["devices"]
@@ -51,13 +62,13 @@ class Survey:
         """The one that suits its GPU."""
         return FULL if self.has_gpu and self.devices[0]["vram_total"] >= FULL_GPU_BYTES else SMALL
 
-    def candidates(self, part: Part) -> list[str]:
+    def candidates(self, part: ModelPart) -> list[str]:
         """The best first: the preset's file, the other published one, then any variant."""
         order = [part.file(self.preset), part.full, part.small]
         found = [path for path in self.files[part.folder] if part.matches(path)]
         return sorted(found, key=lambda path: ([*order, file_name(path)].index(file_name(path)), path))
 
-    def choose(self, setup: Setup, server: str) -> dict[Part, str]:
+    def choose(self, setup: RendererSetup, server: str) -> dict[ModelPart, str]:
         """A file for each part, or one error that names all that is lacking."""
         named = {MODEL: setup.model, TEXT_ENCODER: setup.text_encoder, LORA: setup.lora}
         chosen, lacking = {}, []

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
-from ...attention.block import QKV, Layers, inputs_of_attention
-from ...attention.kernels import Kernel
+from ...attention.block import QKV, BlockLayers, inputs_of_attention
+from ...attention.kernels.dense import Kernel
 
 
 class _Routed(TorchFunctionMode):
@@ -64,7 +64,7 @@ class DiffusersLayers:
 
 
 @contextmanager
-def replaced_blocks(transformer: Any, run: Callable[[int, Layers, Tensor], None]) -> Iterator[None]:
+def replaced_blocks(transformer: Any, run: Callable[[int, BlockLayers, Tensor], None]) -> Iterator[None]:
     """A streamed block already has a `forward` of its own, which is put back."""
 
     def forward(index: int, block: Any, x: Tensor, *conditions: Any) -> Tensor:

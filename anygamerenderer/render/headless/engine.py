@@ -10,16 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...attention.backends import check_backend
-from ...attention.dispatch import Dispatcher
-from ...attention.kernels import AUTO
+from ...attention.kernels.dense import AUTO
+from ...attention.kernels.dispatch import Dispatcher
 from ...attention.passes import Pass
+from ...attention.sparse.backends import check_backend
 from ...errors import MemoryShortError
 from ...files import file_digest
 from ...geometry import FPS, MIN_FRAMES, PIXELS_PER_ROW, PROMPT_STRIDE, Geometry
 from ...progress import Progress
-from ..engine import PROMPTS_KEPT, REFERENCES_KEPT, Conditioning, LoraUse, Memo, Prompt
-from ..lora import check_lora_file, load_lora
+from ...weights.lora import check_lora_file, load_lora
+from ..engine import PROMPTS_KEPT, REFERENCES_KEPT, Conditioning, EncodingCache, LoraUse, Prompt
 from ..phases import Phase
 from ..recipe import Latents, Posterior, Predict, Sigmas
 from ..windows import OVERLAP_LATENTS
@@ -49,8 +49,8 @@ class HeadlessEngine:
         lora_strength: float = 1,
     ) -> None:
         """`model` is a folder or a hub id. Its weights are not downloaded until `prepare`, after every check."""
-        self.references: Memo[Tensor] = Memo(REFERENCES_KEPT)
-        self.prompts: Memo[Prompt] = Memo(PROMPTS_KEPT)
+        self.references: EncodingCache[Tensor] = EncodingCache(REFERENCES_KEPT)
+        self.prompts: EncodingCache[Prompt] = EncodingCache(PROMPTS_KEPT)
         self._progress, self._asked_kernel = progress, kernel
         self._device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._loaded: dict[str, Any] = {}
@@ -100,7 +100,7 @@ class HeadlessEngine:
             self.needs = needs
         self._fetch()
 
-    def _needs(self, geometry: Geometry) -> dict[str, memory.Need]:
+    def _needs(self, geometry: Geometry) -> dict[str, memory.MemoryNeed]:
         config, dtype = {part: outline.config for part, outline in self._outlines.items()}, self._weights.dtype
         rows = geometry.rows() + geometry.video_rows * OVERLAP_LATENTS // geometry.latent_frames  # with a guide
         working = {
@@ -109,7 +109,7 @@ class HeadlessEngine:
             VIDEO_VAE: memory.vae_working(config[VIDEO_VAE], geometry.frames * geometry.width * geometry.height),
         }
         return {
-            part: memory.Need.of(outline, dtype(part), working.get(part, 0), streams=part not in _VAES)
+            part: memory.MemoryNeed.of(outline, dtype(part), working.get(part, 0), streams=part not in _VAES)
             for part, outline in self._outlines.items()
         }
 

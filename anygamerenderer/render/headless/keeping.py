@@ -6,9 +6,9 @@ from typing import Any
 from accelerate.hooks import remove_hook_from_module
 from torch import nn
 
+from ...weights.hub_layout import AUDIO_VAE, VIDEO_VAE
 from . import memory
 from .engine import HeadlessEngine
-from .layout import AUDIO_VAE, VIDEO_VAE
 
 
 class KeepingEngine(HeadlessEngine):

@@ -9,7 +9,7 @@ import torch
 from accelerate import cpu_offload
 from torch import nn
 
-from ...attention.room import host_free as host_free
+from ...attention.memory import host_free as host_free
 from ...errors import MemoryShortError
 from ...geometry import chunked_activations
 from ..phases import main_stack
@@ -22,7 +22,7 @@ _SLACK = 1.15
 
 
 @dataclass(frozen=True)
-class Need:
+class MemoryNeed:
     """Bytes that one network needs while it runs. Only one is loaded at a time."""
 
     weights: int
@@ -31,7 +31,7 @@ class Need:
     working: int
 
     @classmethod
-    def of(cls, model: nn.Module, dtype: torch.dtype, working: int, streams: bool) -> "Need":
+    def of(cls, model: nn.Module, dtype: torch.dtype, working: int, streams: bool) -> "MemoryNeed":
         blocks = [_count(block) for block in main_stack(model)] if streams else [0]
         return cls(_count(model) * dtype.itemsize, (sum(blocks) - max(blocks)) * dtype.itemsize, int(working * _SLACK))
 
@@ -54,7 +54,7 @@ def vae_working(config: Any, pixels: int) -> int:
     return 4 * (3 * 3 * pixels + 8 * config.block_out_channels[0] * 17 * 256 * 256)
 
 
-def check_fit(needs: Mapping[str, Need], gpu_free: int | None, host_free: int) -> None:
+def check_fit(needs: Mapping[str, MemoryNeed], gpu_free: int | None, host_free: int) -> None:
     """`gpu_free` is None where there is no CUDA GPU."""
     if gpu_free is None and max(need.weights for need in needs.values()) > CPU_LIMIT:
         raise MemoryShortError(
@@ -83,7 +83,7 @@ def gpu_free(device: torch.device) -> int | None:
     return torch.cuda.mem_get_info(device)[0]
 
 
-def place(model: nn.Module, device: torch.device, need: Need, free: int | None) -> int:
+def place(model: nn.Module, device: torch.device, need: MemoryNeed, free: int | None) -> int:
     """Move `model` to `device`, but for the blocks that do not fit in `free`. Returns how many those are.
 
     They stay on the host, and each layer's weights are copied in for its call and then dropped.

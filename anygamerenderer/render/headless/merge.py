@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..lora import ALPHA, DOWN, UP, Layers, layer_names, lora_key
+from ...weights.lora import ALPHA, DOWN, UP, LayerShapes, layer_names, lora_key
 
 
 def _parts(transformer: Any, layer: str) -> list[nn.Linear]:
@@ -21,7 +21,7 @@ def _parts(transformer: Any, layer: str) -> list[nn.Linear]:
     }[kind]
 
 
-def adapted_layers(transformer: Any) -> Layers:
+def adapted_layers(transformer: Any) -> LayerShapes:
     parts = {layer: _parts(transformer, layer) for layer in layer_names(len(transformer.transformer_blocks))}
     return {layer: (sum(p.out_features for p in linears), linears[0].in_features) for layer, linears in parts.items()}
 

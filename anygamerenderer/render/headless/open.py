@@ -11,12 +11,11 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-from ...attention.kernels import AUTO
+from ...attention.kernels.dense import AUTO
 from ...files import file_digest
 from ...progress import Progress
-from ..catalogue import NO_LORA
+from ...weights.catalogue import MINIATURE, NO_LORA
 from ..miniature import miniature_lora
-from ..settings import MINIATURE
 from .engine import HeadlessEngine
 from .keeping import KeepingEngine
 from .merge import adapted_layers

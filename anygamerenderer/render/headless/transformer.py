@@ -11,8 +11,8 @@ from diffusers.modular_pipelines.minimax_h3.before_denoise import (
 )
 from einops import rearrange
 
-from ...attention.kernels import Kernel
-from ...attention.layout import Layout
+from ...attention.kernels.dense import Kernel
+from ...attention.layout import RowLayout
 from ..engine import Conditioning
 from ..recipe import REFERENCE_CLEAN, Latents, Sigmas
 from .blocks import RoutedProcessor
@@ -27,11 +27,11 @@ def route_attention(transformer: Any, kernel: Kernel) -> None:
         block.attn.set_processor(RoutedProcessor(kernel))
 
 
-def packed_layout(conditioning: Conditioning, x: Latents) -> Layout:
+def packed_layout(conditioning: Conditioning, x: Latents) -> RowLayout:
     _, _, frames, height, width = x.video.shape
     guide_frames = 0 if conditioning.guide is None else conditioning.guide.shape[2]
     grid, audio_rows = (frames, height // _PATCH[1], width // _PATCH[2]), x.audio[0, 0].numel()
-    return Layout.packed(conditioning.prompt.tags, grid, audio_rows, guide_frames, conditioning.proxies)
+    return RowLayout.packed(conditioning.prompt.tags, grid, audio_rows, guide_frames, conditioning.proxies)
 
 
 class Predictor:

@@ -15,10 +15,10 @@ from torch import nn
 from transformers import Qwen3VLConfig, Qwen3VLModel, Qwen3VLProcessor
 
 from ...errors import InputError, is_out_of_memory
-from ..catalogue import LORA_FILE, LORA_REPOSITORY
-from ..header import is_refused_by_system, unreadable
-from .hub import explaining_hub
-from .layout import AUDIO_VAE, NETWORKS, PROCESSOR, TEXT_ENCODER, TRANSFORMER, VIDEO_VAE, model_folder
+from ...weights.catalogue import LORA_FILE, LORA_REPOSITORY
+from ...weights.headers import is_refused_by_system, unreadable
+from ...weights.hub import explaining_hub
+from ...weights.hub_layout import AUDIO_VAE, NETWORKS, PROCESSOR, TEXT_ENCODER, TRANSFORMER, VIDEO_VAE, model_folder
 
 TEXT_LAYERS = 50
 

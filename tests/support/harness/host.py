@@ -101,12 +101,14 @@ class Host:
         return self.module("anygamerenderer.render.phases").Phase(self.progress(), "test")
 
     def engine(self, model, progress=None):
-        return self.module("nodes.engine").ComfyEngine(model, self.clip(), *self.vaes(), progress or self.progress())
+        return self.module("nodes.engine.engine").ComfyEngine(
+            model, self.clip(), *self.vaes(), progress or self.progress()
+        )
 
     def _sampling_engine(self, model, progress):
         """Sampling uses neither the text encoder nor the VAEs, which take longer to load than it takes to run."""
         _LOADED[:] = _LOADED or [self.clip(), *self.vaes()]
-        return self.module("nodes.engine").ComfyEngine(model, *_LOADED, progress or self.progress())
+        return self.module("nodes.engine.engine").ComfyEngine(model, *_LOADED, progress or self.progress())
 
     def conditioning(self, width=96, height=64):
         """Made up, for 39 frames, with a vision block among its text rows and a proxy that moves."""

@@ -1,0 +1,90 @@
+"""The dispatcher: every attention call of the sampler goes to the fastest kernel that has proved correct."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...errors import InputError
+from ...geometry import HEAD_DIM
+from ...progress import Progress
+from .dense import AUTO, KERNELS, LOSSY_KERNELS
+from .pool import KernelPool as KernelPool
+from .pool import KernelResult
+
+POOL = KernelPool(KERNELS, LOSSY_KERNELS)
+"""One a process."""
+
+
+def within_32_bit_offsets(x: Any) -> Any:
+    """A compact copy of a view whose values lie further apart than a signed 32-bit offset reaches.
+
+    ComfyUI's own blocks pass q and k as views into one projection, which is that long from about 100,000 rows on.
+    On such views the trial ended in an illegal memory access, after which CUDA is unusable for the whole process.
+    """
+    if not isinstance(x, Tensor):
+        return x
+    last_offset = sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True))
+    return x.contiguous() if last_offset >= 2**31 else x
+
+
+class Dispatcher:
+    """A kernel that stands for the best of the pool's, or for the one that the user named."""
+
+    def __init__(self, choice: str = AUTO, progress: Progress | None = None, pool: KernelPool = POOL) -> None:
+        if choice != AUTO and choice not in pool.kernels:
+            raise InputError(f'{pool.what} "{choice}" is not known. Use {", ".join([AUTO, *pool.kernels])}.')
+        self.choice, self._progress, self._pool = choice, progress or Progress(), pool
+        self._named = choice != AUTO
+        self.kernel: str | None = None
+        """The last one that ran, of those that are not lossy."""
+        self.last: str | None = None
+        """The one that ran last."""
+        self.calls = 0
+        self._announced: set[str] = set()
+
+    def check_available(self, device: torch.device, dtype: torch.dtype) -> None:
+        """Try a named kernel on a small problem, so that its refusal need not wait for the model to load."""
+        if self.choice != AUTO:
+            qkv = torch.randn(3, 1, 2, 256, HEAD_DIM, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+            self._pool.choose(self.choice, *qkv)
+
+    def keep(self, name: str, device: torch.device, dtype: torch.dtype) -> None:
+        if name != self.choice:
+            Dispatcher(name, pool=self._pool).check_available(device, dtype)
+            self.choice = name
+
+    def __call__(self, *inputs: Any) -> Tensor:
+        inputs = tuple(map(within_32_bit_offsets, inputs))
+        return self._noted(self._pool.run(self.choice, inputs), inputs[1])
+
+    def quickest(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        """A lossy kernel may take the call, where it passes its check and beats the one that ran before."""
+        if self._named or self.kernel is None:
+            return self(q, k, v)
+        return self._noted(self._pool.run(AUTO, (q, k, v), among=[self.kernel, *self._pool.lossy]), k)
+
+    def _noted(self, outcome: KernelResult, k: Tensor) -> Tensor:
+        if outcome.name is not None:
+            self.calls += 1
+            self.last = outcome.name
+            if outcome.name not in self._pool.lossy:
+                self.kernel = outcome.name
+            self._announce(outcome, k)
+        return outcome.out
+
+    def _announce(self, outcome: KernelResult, k: Tensor) -> None:
+        for trial in outcome.trials:
+            if trial.wrong and self._is_news(f"not {trial.name}"):
+                self._progress.warn(f"The {self._pool.what} {trial}, and is not used.")
+        if self._is_news(str(outcome.name)):
+            timings = ", ".join(str(trial) for trial in outcome.trials if trial.seconds is not None)
+            self._progress.note(
+                f"{self._pool.what.removesuffix(' kernel').capitalize()}: {outcome.name} on {k.device}, "
+                f"checked at {k.shape[2]:,} rows" + (timings and f" ({timings})")
+            )
+
+    def _is_news(self, what: str) -> bool:
+        news = what not in self._announced
+        self._announced.add(what)
+        return news

@@ -1,0 +1,131 @@
+"""Choosing among kernels by trial: the fastest of those that prove correct on the job's own tensors."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor
+
+from ...errors import InputError, RenderError
+from .dense import AUTO, SDPA
+from .trial import Float32Baseline, Trial, best_time, run_trial
+
+TIMED_RUNS = 2
+
+
+class KernelRefusedError(InputError):
+    """A kernel that was asked for by name failed its trial."""
+
+    def __init__(self, message: str, trial: Trial) -> None:
+        super().__init__(message)
+        self.trial = trial
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker on a cluster sends its errors back."""
+        return type(self), (str(self), self.trial)
+
+
+@dataclass(frozen=True)
+class KernelResult:
+    name: str | None
+    """None where the inputs hold a NaN, on which no kernel can be judged."""
+    trials: list[Trial]
+    out: Tensor
+
+
+class KernelPool:
+    """Kernels, and what their trials showed. It keeps no tensors.
+
+    They are timed once for each size class. The one that is to run is checked again at every new shape, because
+    some return noise only past a certain length or stride.
+    """
+
+    what = "attention kernel"
+    last_resort = SDPA
+
+    def __init__(
+        self, kernels: Mapping[str, Callable[..., Tensor]], lossy: Mapping[str, Callable[..., Tensor]] | None = None
+    ) -> None:
+        self.kernels, self.lossy = kernels, lossy or {}
+        self._timings: dict[Hashable, list[Trial]] = {}
+        self._checks: dict[Hashable, dict[str, Trial]] = {}
+
+    def _candidates(self, q: Tensor) -> list[str]:
+        """Plain SDPA only picks among the other kernels, so it is left for other devices."""
+        return [name for name in self.kernels if name != SDPA]
+
+    def _shape(self, *inputs: Any) -> Hashable:
+        return tuple((x.shape, x.stride()) for x in inputs)
+
+    def _reference(self, *inputs: Any) -> Float32Baseline:
+        return Float32Baseline(*inputs)
+
+    def choose(self, choice: str, *inputs: Any) -> tuple[str | None, list[Trial]]:
+        """The kernel to use, and the trials behind that."""
+        outcome = self.run(choice, inputs)
+        return outcome.name, outcome.trials
+
+    def run(self, choice: str, inputs: tuple[Any, ...], among: Sequence[str] = ()) -> KernelResult:
+        """Run the kernel called `choice`, or else the best of those `among`, which by default are all the exact ones.
+
+        A size class goes by the keys alone, so that calls with fewer queries or heads stay on the same kernel.
+        """
+        q, k = inputs[:2]
+        kind = (q.device, q.dtype, q.shape[3])
+        bench = _Bench(self, inputs, self._checks.setdefault((kind, self._shape(*inputs)), {}))
+        try:
+            if choice != AUTO:
+                if bench.check(choice).problem:
+                    refusal = f"The {self.what} {bench.check(choice)}. Choose another, or {AUTO}."
+                    raise KernelRefusedError(refusal, bench.check(choice))
+                return KernelResult(choice, [bench.check(choice)], bench.result(choice))
+            size_class = (kind, k.shape[2].bit_length(), *among)
+            if size_class not in self._timings:
+                self._timings[size_class] = bench.race(among or self._candidates(q))
+            trials = {timing.name: timing for timing in self._timings[size_class]}
+            passed = sorted((t for t in trials.values() if not t.problem), key=lambda t: t.seconds or 0)
+            for name in [*(t.name for t in passed), self.last_resort]:
+                if not bench.check(name).problem:
+                    return KernelResult(name, list(trials.values()), bench.result(name))
+                trials[name] = bench.check(name)
+        except FloatingPointError:  # the sampler reports the step at which the NaN appeared
+            return KernelResult(None, [], q.new_full(q.shape, float("nan")))
+        raise RenderError(
+            f"No {self.what} is correct at {k.shape[2]:,} rows: {'; '.join(map(str, trials.values()))}. "
+            "Render a shorter or smaller clip, or update torch and the GPU driver."
+        )
+
+
+class _Bench:
+    """The trials of one call. The last output is kept, so that a check costs no second run."""
+
+    def __init__(self, pool: KernelPool, inputs: tuple[Any, ...], checks: dict[str, Trial]) -> None:
+        self._pool, self._inputs, self._checks = pool, inputs, checks
+        self._kernels = {**pool.kernels, **pool.lossy}
+        self._reference: Float32Baseline | None = None
+        self._last: dict[str, Tensor] = {}
+
+    def result(self, name: str) -> Tensor:
+        if name not in self._last:
+            self._last.clear()
+            self._last[name] = self._kernels[name](*self._inputs)
+        return self._last[name]
+
+    def check(self, name: str) -> Trial:
+        if name not in self._checks:
+            self._reference = self._reference or self._pool._reference(*self._inputs)
+            if not self._reference.is_finite():
+                raise FloatingPointError
+            self._checks[name] = run_trial(name, lambda *_: self.result(name), self._inputs, self._reference, runs=0)
+        return self._checks[name]
+
+    def race(self, names: Sequence[str]) -> list[Trial]:
+        """A kernel with no rival is not timed."""
+        trials = [self.check(name) for name in names]
+        if sum(not trial.problem for trial in trials) < 2:
+            return trials
+        self._last.clear()
+        return [
+            t if t.problem else replace(t, seconds=best_time(self._kernels[t.name], self._inputs, TIMED_RUNS))
+            for t in trials
+        ]

@@ -1,0 +1,136 @@
+"""How much memory is free.
+
+Keeping the reference's rows from one step to the next, wherever there is room.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class FreeMemory(NamedTuple):
+    gpu: int
+    host: int
+
+
+def host_used() -> int:
+    import psutil  # ComfyUI and the headless engine have it; the benchmarks must not need it
+
+    return psutil.Process().memory_info().rss
+
+
+def host_free(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """A rented GPU usually comes in a container, whose limit is far below the host's memory."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    for limit in (cgroup / "memory.max", cgroup / "memory" / "memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):  # absent, or "max"
+            free = min(free, int(limit.read_text()) - host_used())
+    return free
+
+
+def free_memory(device: torch.device) -> FreeMemory:
+    """Other devices than CUDA's are taken to share the host's memory."""
+    if device.type != "cuda":
+        return FreeMemory(0, host_free())
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return FreeMemory(torch.cuda.mem_get_info(device)[0] + cached, host_free())
+
+
+HOST_SHARE = 0.75
+"""Of the free host memory, the most that is taken: pinned memory cannot be swapped out."""
+_GROUP = 32
+"""Values that share a scale in int8. Few, because some channels are far larger than the rest."""
+_QUANTISED_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Storage:
+    on_gpu: bool
+    int8: bool
+    pageable: bool = False
+    """Host memory that is not pinned. Copies from it are slower, and the GPU waits for them."""
+
+    def __str__(self) -> str:
+        host = "in pageable host memory" if self.pageable else "in host memory"
+        return ("on the GPU" if self.on_gpu else host) + " as int8" * self.int8
+
+
+_BEST_FIRST = (
+    Storage(on_gpu=True, int8=False),
+    Storage(on_gpu=False, int8=False),
+    Storage(on_gpu=True, int8=True),
+    Storage(on_gpu=False, int8=True),
+    Storage(on_gpu=False, int8=False, pageable=True),
+    Storage(on_gpu=False, int8=True, pageable=True),
+)
+
+
+def find_places(rows: Tensor, blocks: int, room: FreeMemory) -> list[Storage]:
+    """Every place with room for `blocks` copies of `rows`, the best first.
+
+    The system may still refuse one: Windows pins only about half of its memory, and ComfyUI takes most of that.
+    """
+
+    def has_room(place: Storage) -> bool:
+        scale_bytes = 4 * rows.numel() // math.gcd(rows.shape[1], _GROUP)
+        parts = [rows.numel(), scale_bytes] if place.int8 else [rows.nbytes]
+        if place.on_gpu:
+            return rows.is_cuda and blocks * sum(parts) <= room.gpu
+        if rows.is_cuda and not place.pageable:
+            parts = [2 ** math.ceil(math.log2(part)) for part in parts]  # as torch rounds pinned memory
+        return blocks * sum(parts) <= HOST_SHARE * room.host
+
+    return list(filter(has_room, _BEST_FIRST))
+
+
+def find_place(rows: Tensor, blocks: int, room: FreeMemory) -> Storage | None:
+    """The best of `find_places`."""
+    return next(iter(find_places(rows, blocks, room)), None)
+
+
+class KeptRows:
+    """Copies are queued on the current stream, and the host never reads them, so none needs waiting for."""
+
+    def __init__(self, like: Tensor, place: Storage) -> None:
+        def empty(*shape: int, dtype: torch.dtype) -> Tensor:
+            device = like.device if place.on_gpu else "cpu"
+            return torch.empty(shape, dtype=dtype, device=device, pin_memory=self._queued and not place.on_gpu)
+
+        self._queued = like.is_cuda and not place.pageable
+        self._values = empty(*like.shape, dtype=torch.int8 if place.int8 else like.dtype)
+        groups = like.shape[1] // math.gcd(like.shape[1], _GROUP)
+        self._scales = empty(len(like), groups, 1, dtype=torch.float32) if place.int8 else None
+
+    def save(self, rows: Tensor) -> None:
+        if self._scales is None:
+            self._values.copy_(rows, non_blocking=self._queued)
+            return
+        for part, values, scales in self._parts(rows, self._scales):
+            scale = part.abs().amax(-1, keepdim=True).float().clamp_min(1e-20) / 127
+            scales.copy_(scale, non_blocking=self._queued)
+            values.copy_((part / scale).round_().to(torch.int8), non_blocking=self._queued)
+
+    def restore(self, rows: Tensor) -> None:
+        if self._scales is None:
+            rows.copy_(self._values, non_blocking=self._queued)
+            return
+        for part, *kept in self._parts(rows, self._scales):
+            part.copy_(torch.mul(*(x.to(rows.device, non_blocking=self._queued) for x in kept)))
+
+    def _parts(self, rows: Tensor, scales: Tensor) -> "zip[tuple[Tensor, ...]]":
+        grouped = (x.unflatten(1, (scales.shape[1], -1)) for x in (rows, self._values))
+        return zip(*(x.split(_QUANTISED_ROWS) for x in (*grouped, scales)), strict=True)
+
+
+def release_pinned_memory() -> None:
+    """torch would keep it for the life of the process. Older releases have no way to give it back."""
+    if torch.cuda.is_initialized() and (release := getattr(torch._C, "_host_emptyCache", None)):
+        torch.cuda.synchronize()
+        release()

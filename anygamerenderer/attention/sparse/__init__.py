@@ -1,0 +1,1 @@
+"""Guarded sparse attention: tiles, the plan of which to keep, the guard, and the back ends."""

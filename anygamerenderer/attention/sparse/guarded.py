@@ -1,0 +1,176 @@
+"""The guard: a few query rows are also computed densely, and show how far each head's sparse result is off.
+
+Guarded sparse attention for one pass. Each head of each block is only as sparse as its own error allows.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..kernels.dense import Kernel
+from ..kernels.trial import plain_attention
+from ..layout import RowRanges
+from ..record import StepRecord
+from ..tuning import Tuning
+from .plan import Backend, TilePlan, choose_tiles, pack
+from .tiles import QueryTiles, Tiling
+
+SHARE = 0.005
+FEWEST_ROWS = 64
+_STRIDE = 7919
+"""How far the sample moves from one call to the next."""
+
+
+class GuardSample:
+    """Proxy rows first, up to half of the sample, and the rest spread over all other rows.
+
+    The two are judged apart, so that an error on a small entity cannot hide in the scenery's average.
+    """
+
+    def __init__(self, queries: QueryTiles, turn: int) -> None:
+        count = max(FEWEST_ROWS, math.ceil(SHARE * len(queries.slots)))
+        proxy = _spread(queries.proxy, count // 2, turn)
+        self.places = torch.cat([proxy, _spread(queries.plain, count - len(proxy), turn)])
+        self.slots = queries.slots[self.places]
+        self._on_proxy = torch.arange(len(self.places), device=proxy.device) < len(proxy)
+
+    def errors(self, got: Tensor, truth: Tensor, rows: slice = slice(None)) -> list[float]:
+        """Each head's relative L2 error: the worse of the two groups'. `got` is [heads, `rows` of the sample, dim]."""
+        truth = truth[:, rows].float()
+        groups = torch.stack([self._on_proxy[rows], ~self._on_proxy[rows]], dim=1).float()
+        wrong, whole = (got.float() - truth).square().sum(-1) @ groups, truth.square().sum(-1) @ groups
+        return (wrong / whole.clamp_min(1e-30)).sqrt().amax(1).tolist()
+
+
+def _spread(places: Tensor, count: int, turn: int) -> Tensor:
+    if count >= len(places):
+        return places
+    return places[(torch.arange(count, device=places.device) * len(places) // count + turn * _STRIDE) % len(places)]
+
+
+DENSEST = 0.6
+"""Above this density, sparse attention saves too little to be worth its error."""
+HEADS_AT_ONCE = 14
+"""Packing copies q, k and v, so it takes a quarter of the model's heads at a time."""
+_FORECAST = slice(None, None, 4)
+
+
+def ladder(density: float) -> list[float]:
+    """The densities that a head climbs through before it goes dense."""
+    return [density, *ladder(2 * density)] if 2 * density <= DENSEST else [density]
+
+
+@dataclass(frozen=True)
+class KernelSet:
+    exact: Kernel
+    """For the guard's rows, the caption and the sound."""
+    dense: Kernel
+    """For a head that has gone dense."""
+    sparse: Backend
+
+
+class SparseAttention:
+    def __init__(
+        self, tiling: Tiling, askers: Sequence[RowRanges], tuning: Tuning, kernels: KernelSet, device: torch.device
+    ) -> None:
+        """`askers` is every set of rows that will ask queries. All that lasts on `device` is made here."""
+        densities = ladder(tuning.density)
+        self.queries = {asking: QueryTiles(tiling, asking, densities, device) for asking in askers}
+        self.rows, self.lengths, self.size = tiling.rows.flatten().to(device), tiling.lengths.to(device), tiling.size
+        self.kernels, self.budget, self.top = kernels, tuning.error_budget, len(densities)
+        self.rungs: dict[int, list[int]] = {}
+        """For each block, each head's place on the ladder. `top` is dense. A head never climbs down."""
+        self._turn = 0
+
+    def __call__(self, block: int, asking: RowRanges, record: StepRecord, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        queries, known = self.queries[asking], block in self.rungs
+        rungs = self.rungs.setdefault(block, [0] * q.shape[1])
+        self._turn += 1
+        out = None
+        if heads := [head for head, rung in enumerate(rungs) if rung < self.top]:
+            out = _Call(self, queries, GuardSample(queries, self._turn), rungs, record, (q, k, v)).run(heads, not known)
+        dense = [head for head, rung in enumerate(rungs) if rung == self.top]
+        record.pairs += len(rungs) * queries.pairs
+        record.exact_pairs += len(dense) * queries.pairs
+        if out is None or len(dense) == len(rungs):
+            del out
+            return self.kernels.dense(q, k, v)
+        for head in dense:  # one at a time, which copies nothing and is always the same shape
+            out[:, head : head + 1] = self.kernels.dense(*(x[:, head : head + 1] for x in (q, k, v)))
+        return out
+
+
+class _Call:
+    def __init__(
+        self,
+        attention: SparseAttention,
+        queries: QueryTiles,
+        sample: GuardSample,
+        rungs: list[int],
+        record: StepRecord,
+        qkv: tuple[Tensor, Tensor, Tensor],
+    ) -> None:
+        self._attention, self._queries, self._sample = attention, queries, sample
+        self._rungs, self._record, self._qkv = rungs, record, qkv
+        q, k, v = qkv
+        dense = attention.kernels.exact(q[:, :, torch.cat([sample.places, queries.exact])], k, v)
+        self._truth, self._exact = dense[0, :, : len(sample.places)], dense[:, :, len(sample.places) :]
+        self._out = q.new_empty(q.shape)
+
+    def run(self, heads: list[int], forecast: bool) -> Tensor:
+        """The result in those of `heads` that stay sparse."""
+        for start in range(0, len(heads), HEADS_AT_ONCE):
+            left = self._attempt(heads[start : start + HEADS_AT_ONCE], forecast)
+            while left := [head for head in left if self._rungs[head] < self._attention.top]:
+                left = self._attempt(left, forecast=True)
+        return self._out.index_copy_(2, self._queries.exact, self._exact)
+
+    def _attempt(self, heads: list[int], forecast: bool) -> list[int]:
+        """Returns the heads that are not done."""
+        attention, queries = self._attention, self._queries
+        q, query_means = pack(self._qkv[0], heads, queries.places, queries.lengths, tail=False)
+        (k, key_means), (v, _) = (pack(x, heads, attention.rows, attention.lengths, tail=True) for x in self._qkv[1:])
+        scores = query_means @ key_means.mT / q.shape[3] ** 0.5 + attention.lengths.log()
+
+        def plan_at(rungs: list[int]) -> TilePlan:
+            keep = choose_tiles(scores, queries.forced, attention.lengths, queries.budgets[rungs])
+            return TilePlan(keep, attention.lengths, attention.size)
+
+        if forecast:
+            self._forecast(heads, (q, k, v), plan_at)
+        if not (staying := [index for index, head in enumerate(heads) if self._rungs[head] < attention.top]):
+            return []
+        if len(staying) < len(heads):
+            heads, scores = [heads[index] for index in staying], scores[staying]
+            q, k, v = q[:, staying], k[:, staying], v[:, staying]
+        plan = plan_at([self._rungs[head] for head in heads])
+        got = attention.kernels.sparse(q, k, v, plan)[0]
+        errors = self._sample.errors(got[:, self._sample.slots], self._truth[heads])
+        pairs = ((plan.keep * attention.lengths).sum(-1) * queries.lengths).sum(-1).tolist()
+        left = []
+        for index, head in enumerate(heads):
+            if self._record.judge(errors[index], attention.budget):
+                torch.index_select(got[index], 0, queries.slots, out=self._out[0, head])
+                self._record.exact_pairs += pairs[index] + queries.exact_pairs
+            else:
+                self._rungs[head] += 1
+                left.append(head)
+        return left
+
+    def _forecast(
+        self, heads: list[int], qkv: tuple[Tensor, Tensor, Tensor], plan_at: Callable[[list[int]], TilePlan]
+    ) -> None:
+        """Skip the rungs that would be rejected, found on a few rows in plain torch for a hundredth of a run."""
+        (q, k, v), slots, budget = (x[0] for x in qkv), self._sample.slots[_FORECAST], self._attention.budget
+        for rung in range(self._attention.top):
+            if here := [index for index, head in enumerate(heads) if self._rungs[head] == rung]:
+                plan = plan_at([rung] * len(heads))
+                got = torch.stack([plain_attention(q[i, slots], k[i], v[i], plan.bias(i, slots)) for i in here])
+                errors = self._sample.errors(got, self._truth[[heads[i] for i in here]], _FORECAST)
+                for index, error in zip(here, errors, strict=True):
+                    if not error <= budget:
+                        self._record.judge(error, budget)
+                        self._rungs[heads[index]] += 1

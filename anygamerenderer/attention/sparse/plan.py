@@ -1,0 +1,88 @@
+"""What every sparse back end is given: rows packed by tile, and the key tiles that each query tile keeps.
+
+q is [1, heads, query tiles × size, dim]. k and v have their key tiles likewise, and then the *tail*: each tile's mean,
+padded to whole tiles. A dropped tile counts through its mean, as if all of its rows were that one.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ..kernels.trial import Float32Baseline
+
+
+@dataclass(frozen=True, eq=False)
+class TilePlan:
+    keep: Tensor
+    """bool [heads, query tiles, key tiles]"""
+    lengths: Tensor
+    """[key tiles]: the rows of each that are real."""
+    size: int
+
+    @property
+    def tiles(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def tail_tiles(self) -> int:
+        return math.ceil(self.tiles / self.size)
+
+    def lists(self) -> tuple[Tensor, Tensor]:
+        """Each query tile's key tiles with the kept ones first, and how many those are."""
+        return (~self.keep).to(torch.uint8).argsort(dim=-1, stable=True), self.keep.sum(-1)
+
+    def key_bias(self) -> Tensor:
+        """[key tiles, size], to add to the scores: 0, or -inf for a row that only fills its tile."""
+        return _live(self.lengths, self.size).float().log()
+
+    def tail_bias(self) -> Tensor:
+        """[heads, query tiles, tail rows]: the log of the number of rows that each mean stands for."""
+        return pad((~self.keep * self.lengths).float(), (0, -self.tiles % self.size)).log()
+
+    def bias(self, head: int, slots: Tensor) -> Tensor:
+        """[slots, keys]: the plan written out in full, for a few queries."""
+        one = TilePlan(self.keep[head, slots // self.size], self.lengths, self.size)
+        return torch.cat([(one.keep.float().log()[..., None] + self.key_bias()).flatten(1), one.tail_bias()], dim=1)
+
+
+Backend = Callable[[Tensor, Tensor, Tensor, TilePlan], Tensor]
+"""Its result is laid out as q is."""
+
+
+class PlannedBaseline(Float32Baseline):
+    def __init__(self, q: Tensor, k: Tensor, v: Tensor, plan: TilePlan) -> None:
+        self._plan = plan
+        super().__init__(q, k, v)
+
+    def _bias(self, head: int) -> Tensor:
+        return self._plan.bias(head, self.rows)
+
+
+def _live(lengths: Tensor, size: int) -> Tensor:
+    return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+def pack(x: Tensor, heads: Sequence[int], rows: Tensor, lengths: Tensor, tail: bool) -> tuple[Tensor, Tensor]:
+    """`rows` of `x` in those heads, and each tile's mean as [heads, tiles, dim]."""
+    tiles, size = len(lengths), len(rows) // len(lengths)
+    packed = x.new_empty(1, len(heads), len(rows) + tail * (tiles + -tiles % size), x.shape[3])
+    means = x.new_empty(len(heads), tiles, 1, x.shape[3])
+    weights = (_live(lengths, size) / size).to(x.dtype)[:, None]  # a power of two, so exact in any float type
+    for index, head in enumerate(heads):
+        own = torch.index_select(x[0, head], 0, rows, out=packed[0, index, : len(rows)])
+        torch.bmm(weights, own.view(tiles, size, -1), out=means[index])
+    means = means[:, :, 0].float() * (size / lengths)[:, None]
+    if tail:
+        packed[0, :, len(rows) :] = pad(means, (0, 0, 0, -tiles % size))
+    return packed, means
+
+
+def choose_tiles(scores: Tensor, forced: Tensor, lengths: Tensor, budgets: Tensor) -> Tensor:
+    """The forced tiles, then the best-scoring others while their rows fit in `budgets` [heads, query tiles]."""
+    order = scores.nan_to_num().masked_fill(forced, math.inf).argsort(dim=-1, descending=True, stable=True)
+    fits = lengths[order].cumsum(-1) <= budgets[..., None]
+    return torch.zeros_like(fits).scatter_(-1, order, fits)

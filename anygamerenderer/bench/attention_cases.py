@@ -1,0 +1,144 @@
+"""What the attention and step benchmarks share. Like them, it needs torch alone."""
+
+import argparse
+import json
+import platform
+import statistics
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import scaled_dot_product_attention
+
+from ..attention.kernels.dense import Kernel
+from ..attention.kernels.dispatch import Dispatcher
+from ..attention.kernels.trial import timed
+from ..attention.layout import AlignedVideos, RowLayout, RowRanges
+from ..attention.record import StepRecord
+from ..attention.sparse.guarded import KernelSet, SparseAttention
+from ..attention.sparse.plan import Backend
+from ..attention.sparse.tiles import Tiling, tile_size
+from ..attention.tuning import Tuning
+from ..errors import AGRError, InputError
+from ..geometry import HEADS, MAX_FRAMES, TRAINED_FRAMES, TYPICAL_CAPTION_TOKENS, Geometry
+from ..progress import Progress
+
+ACCEPT_ALL, REJECT_ALL = 10.0, 0.0
+"""Error budgets. Random inputs say nothing about real sparsity, so the guard's verdict is fixed; its work is timed."""
+
+_COMFYUI_ORDER = [
+    SDPBackend.FLASH_ATTENTION,
+    SDPBackend.CUDNN_ATTENTION,
+    SDPBackend.EFFICIENT_ATTENTION,
+    SDPBackend.MATH,
+]
+
+
+def comfyui_default(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """SDPA in the order of preference that ComfyUI 0.33.0 sets."""
+    with sdpa_kernel(_COMFYUI_ORDER, set_priority=True):
+        return scaled_dot_product_attention(q, k, v)
+
+
+@dataclass(frozen=True)
+class BenchSetup:
+    device: torch.device
+    dtype: torch.dtype
+    heads: int
+    runs: int
+    geometry: Geometry
+
+    @classmethod
+    def of(cls, heads: int | None, frames: int, runs: int | None) -> "BenchSetup":
+        cuda = torch.cuda.is_available()
+        device, dtype = (torch.device("cuda"), torch.bfloat16) if cuda else (torch.device("cpu"), torch.float32)
+        heads = (HEADS if cuda else 1) if heads is None else heads
+        runs = (7 if cuda else 1) if runs is None else runs
+        if not (1 <= heads <= HEADS and 1 <= frames <= MAX_FRAMES and runs >= 1):
+            raise InputError(f"Give 1 to {HEADS} heads, 1 to {MAX_FRAMES} frames, and at least 1 run.")
+        return cls(device, dtype, heads, runs, Geometry.covering(frames))
+
+    def as_json(self) -> dict[str, Any]:
+        cpu = f"cpu ({platform.machine()}, {torch.get_num_threads()} threads)"
+        return {
+            "version": 1,
+            "device": torch.cuda.get_device_name() if self.device.type == "cuda" else cpu,
+            "torch": torch.__version__,
+            "dtype": str(self.dtype).removeprefix("torch."),
+            "tokens": self.geometry.rows(),
+            "heads": self.heads,
+        }
+
+    def medians(self, cases: Mapping[str, Callable[[], object]], progress: Progress) -> dict[str, float]:
+        """Of `runs` rounds, in each of which every case takes a turn. On a GPU a round that builds plans goes first."""
+        untimed = self.device.type == "cuda"
+        times: dict[str, list[float]] = {name: [] for name in cases}
+        turns = [*cases] * (untimed + self.runs)
+        for turn, name in enumerate(turns):
+            progress.update("Timing", turn, len(turns))
+            times[name].append(timed(cases[name], self.device))
+        progress.update("Timing", len(turns), len(turns))
+        return {name: statistics.median(seconds[untimed:]) for name, seconds in times.items()}
+
+
+def real_layout(geometry: Geometry) -> RowLayout:
+    """With a typical caption, and three proxies that cross the picture."""
+    pairs = (geometry.prompt_pictures + 1) // 2
+    block = (geometry.text_rows(0) - 5) // pairs
+    tags = torch.ones(geometry.text_rows(TYPICAL_CAPTION_TOKENS))
+    tags[5 : 5 + pairs * block].view(pairs, block)[:, 6:] = 0
+    frames, height, width = geometry.grid
+    proxies = torch.zeros(geometry.grid, dtype=torch.long)
+    for frame in range(frames):
+        for colour in range(3):
+            top, left = height * (colour + 1) // 5, (frame * (colour + 1) // 2 + 9 * colour) % width
+            proxies[frame, top : top + 3, left : left + 2] |= 1 << colour
+    return RowLayout.packed(tags, geometry.grid, geometry.audio_rows, proxies=proxies)
+
+
+class FastCase:
+    """The fast tier's attention in one block: the plan, the guard's rows and the kernel."""
+
+    def __init__(
+        self,
+        layout: RowLayout,
+        asking: RowRanges,
+        tuning: Tuning,
+        dense: Dispatcher,
+        sparse: Backend,
+        device: torch.device,
+    ) -> None:
+        assert isinstance(layout.videos, AlignedVideos)
+        tiling = Tiling(layout.rows, layout.videos, tile_size(layout.videos.grid))
+        self._attention = SparseAttention(tiling, [asking], tuning, KernelSet(dense, dense.quickest, sparse), device)
+        self._asking, self._rejecting = asking, tuning.error_budget == REJECT_ALL
+        self.record = StepRecord()
+
+    def __call__(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        if self._rejecting:  # or the guard would remember, and cost nothing
+            self._attention.rungs.clear()
+        return self._attention(0, self._asking, self.record, q, k, v)
+
+
+def density_of(kernel: Kernel) -> float:
+    return round(kernel.record.density, 4) if isinstance(kernel, FastCase) else 1.0
+
+
+def command_line(parser: argparse.ArgumentParser, bench: Callable[..., Any], table: Callable[[Any], str]) -> None:
+    parser.add_argument("--heads", type=int)
+    parser.add_argument("--frames", type=int, default=TRAINED_FRAMES)
+    parser.add_argument("--runs", type=int)
+    parser.add_argument("--density", type=float, default=Tuning.density)
+    parser.add_argument("--json", action="store_true")
+    options = vars(parser.parse_args())
+    as_json = options.pop("json")
+    try:
+        result = bench(**options)
+    except AGRError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_code)
+    print(json.dumps(result, indent=2) if as_json else table(result))

@@ -1,0 +1,142 @@
+"""The rehearsal's request, and its graphs: the shipped workflows, on its own files and with a probe on the model."""
+
+import json
+from dataclasses import dataclass
+from typing import Literal
+
+from ...errors import InputError
+from ...geometry import BLOCKS, DRAFT_STEPS
+from ...jobs.server.graph import REPORT, Graph, leading_to, node_of, shipped_workflow
+from ...video.canvas import Size
+from ...weights.catalogue import AUDIO_VAE, FULL, LORA, MODEL, SMALL, TEXT_ENCODER, VIDEO_VAE
+
+ModelFormat = Literal["int8", "bf16"]
+EncoderFormat = Literal["nvfp4", "bf16"]
+
+RESULT = "result"
+"""The id of the node that brings a graph's measurements into the history."""
+STOCK, NO_LORA = "stock", "no LoRA"
+STEPS = {"exact": 2, "fast": 6, "draft": DRAFT_STEPS, STOCK: 2, NO_LORA: 1}
+"""Each run, in order, with enough steps to get past what is paid only once: loading, trials and dense steps."""
+_ACCEPT_ALL = {"error_budget": 10, "drift_limit": 10}
+"""Random weights say nothing about real sparsity, so the guards do their work and their verdict is fixed."""
+
+# The published files' bytes, rounded up.
+_BLOCK_BYTES = {"int8": 0.39e9, "bf16": 1.30e9}
+_LORA_BLOCK_BYTES = 0.048e9
+_ENCODER_BYTES = {"nvfp4": 16.6e9, "bf16": 51.6e9}
+_OTHER_BYTES = 8.2e9
+"""The transformer's ends, the two VAEs, and the videos."""
+_MINIATURE_BYTES = 0.2e9
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    blocks: int = BLOCKS
+    weights: ModelFormat = "int8"
+    text_encoder: EncoderFormat = "nvfp4"
+    vram: float | None = None
+    """The GiB of the card to imitate."""
+    size: Size | None = None
+    """None is the trained size."""
+    duration: float = 0
+    """0 is the whole of the example, which has the trained length."""
+    miniature: bool = False
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.blocks <= BLOCKS:
+            raise InputError(f"--blocks is {self.blocks}. Give 1 to {BLOCKS}.")
+        if self.vram is not None and not 1 <= self.vram <= 10_000:
+            raise InputError(f"--vram is {self.vram:g}. Give a card's memory in GB, such as 24.")
+        if not 0 <= self.duration <= 60:
+            raise InputError(f"--duration is {self.duration:g}. Give the seconds to take of the 5 s example.")
+
+    @property
+    def disk_bytes(self) -> int:
+        if self.miniature:
+            return int(_MINIATURE_BYTES)
+        blocks = self.blocks * (_BLOCK_BYTES[self.weights] + _LORA_BLOCK_BYTES)
+        return int(blocks + _ENCODER_BYTES[self.text_encoder] + _OTHER_BYTES)
+
+    def files(self) -> dict[str, tuple[str, str]]:
+        """Each part's folder and name. No real file has that name, wherever else ComfyUI looks for models."""
+        parts = {
+            "model": (MODEL, SMALL if self.weights == "int8" else FULL),
+            "text_encoder": (TEXT_ENCODER, SMALL if self.text_encoder == "nvfp4" else FULL),
+            "video_vae": (VIDEO_VAE, FULL),
+            "audio_vae": (AUDIO_VAE, FULL),
+            "lora": (LORA, FULL),
+        }
+        return {key: (part.folder, f"random_{part.file(preset)}") for key, (part, preset) in parts.items()}
+
+
+def weights_graph(rehearsal: Rehearsal) -> Graph:
+    request = {
+        "files": {part: "/".join(place) for part, place in rehearsal.files().items()},
+        "blocks": rehearsal.blocks,
+        "weights": rehearsal.weights,
+        "text_encoder": rehearsal.text_encoder,
+        "miniature": rehearsal.miniature,
+    }
+    return {
+        "weights": {"class_type": "AGRRehearsalWeights", "inputs": {"request": json.dumps(request)}},
+        RESULT: _shown(["weights", 0]),
+    }
+
+
+def run_graph(rehearsal: Rehearsal, run: str) -> Graph:
+    return _stock_sampler_graph(rehearsal, run) if run in (STOCK, NO_LORA) else _our_sampler_graph(rehearsal, run)
+
+
+def _our_sampler_graph(rehearsal: Rehearsal, speed: str) -> Graph:
+    graph = _on_random_weights(shipped_workflow(), rehearsal, "AGRSampler")
+    sampler_id, save_id = node_of(graph, "AGRSampler"), node_of(graph, "SaveVideo")
+    sampler = graph[sampler_id]["inputs"]
+    sampler.update(speed=speed, steps=STEPS[speed], resume=False)
+    if speed == "fast":
+        inputs = {"model": sampler["model"], "speed": speed, "kernel": "auto", **_ACCEPT_ALL}
+        graph["attention"] = {"class_type": "AGRAttention", "inputs": inputs}
+        sampler["model"] = ["attention", 0]
+    measured = _measured(graph, speed, sampler_id, sampler_id)
+    return {**measured, **leading_to(graph, save_id), REPORT: _shown([sampler_id, 1])}
+
+
+def _stock_sampler_graph(rehearsal: Rehearsal, run: str) -> Graph:
+    """`stock` has ComfyUI's own sampler, blocks and attention. `no LoRA` only gives a scale to their distance from
+    ours, so it runs on our blocks, which are quicker."""
+    graph = _on_random_weights(shipped_workflow("stock_sampler"), rehearsal, "AGRDecode")
+    graph[node_of(graph, "AGRConditioning")]["inputs"]["steps"] = STEPS[run]
+    guider_id = node_of(graph, "BasicGuider")
+    attention = graph[node_of(graph, "AGRAttention")]["inputs"]
+    if run == STOCK:
+        graph[guider_id]["inputs"]["model"] = attention["model"]
+    else:
+        attention["model"] = [node_of(graph, "UNETLoader"), 0]
+    return _measured(graph, run, guider_id, node_of(graph, "SamplerCustomAdvanced"))
+
+
+def _on_random_weights(graph: Graph, rehearsal: Rehearsal, decoder: str) -> Graph:
+    """`decoder` is the class of the node that takes both VAEs."""
+    names = {part: name for part, (_, name) in rehearsal.files().items()}
+    graph[node_of(graph, "UNETLoader")]["inputs"]["unet_name"] = names["model"]
+    graph[node_of(graph, "CLIPLoader")]["inputs"]["clip_name"] = names["text_encoder"]
+    graph[node_of(graph, "AGRApplyLoRA")]["inputs"]["lora_name"] = names["lora"]
+    for socket in ("video_vae", "audio_vae"):
+        loader_id, _ = graph[node_of(graph, decoder)]["inputs"][socket]
+        graph[loader_id]["inputs"]["vae_name"] = names[socket]
+    blockout = graph[node_of(graph, "AGRLoadBlockout")]["inputs"]
+    blockout.update(size=str(rehearsal.size or "auto"), duration=rehearsal.duration)
+    return graph
+
+
+def _measured(graph: Graph, run: str, model_user_id: str, sampler_id: str) -> Graph:
+    """The nodes that lead to the sampler, with a probe before the one that takes the model, and its result."""
+    user = graph[model_user_id]["inputs"]
+    graph["probe"] = {"class_type": "AGRRehearsalProbe", "inputs": {"model": user["model"], "run": run}}
+    user["model"] = ["probe", 0]
+    graph["measured"] = {"class_type": "AGRRehearsalResult", "inputs": {"after": [sampler_id, 0], "run": run}}
+    return {**leading_to(graph, "measured"), RESULT: _shown(["measured", 0])}
+
+
+def _shown(link: list[object]) -> dict[str, object]:
+    return {"class_type": "PreviewAny", "inputs": {"source": link}}

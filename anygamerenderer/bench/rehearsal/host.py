@@ -1,0 +1,162 @@
+"""The user's own ComfyUI, started on loopback with folders of its own, so that nothing of theirs is read or changed."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from ...errors import InputError, RenderError
+from ...jobs.server.connection import Connection, UnreachableError
+from ...weights.comfy_folder import OLDEST, ComfyFolder, is_too_old
+from . import ballast
+
+GIB = 2**30
+_PACK_NAME = "anygamerenderer_rehearsal"
+_LIBRARY = Path(__file__).parents[2]
+_RUN_SCRIPT = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+"""Unlike `python SCRIPT`, it keeps the script's folder off the path, where our modules could hide others."""
+_START_SECONDS = 600
+_LOG_LINES = 15
+
+
+@dataclass(frozen=True)
+class Card:
+    total_bytes: int
+    withheld_bytes: int
+    """What ComfyUI cannot have, where a smaller card is imitated."""
+
+
+@dataclass(frozen=True)
+class Host:
+    root: Path
+    python: str
+    pack: Path
+    """The copy of this pack whose nodes it is to run."""
+
+    @classmethod
+    def at(cls, folder: Path) -> "Host":
+        comfy = ComfyFolder.at(folder)
+        if not comfy.version or not (comfy.root / "main.py").is_file():
+            raise InputError(f"{folder}: is not a ComfyUI. Give the folder that has its main.py.")
+        if is_too_old(comfy.version):
+            raise InputError(f"{folder}: is ComfyUI {comfy.version}. Update it to {'.'.join(map(str, OLDEST))}.")
+        packs = [pack for pack in (_LIBRARY.parent, *comfy.packs()) if (pack / "nodes" / "rehearsal").is_dir()]
+        if not packs:
+            raise InputError(f"{comfy.root}: lacks this release of the pack. Clone it into custom_nodes, or update it.")
+        return cls(comfy.root, _interpreter(comfy.root), packs[0])
+
+    @contextmanager
+    def card(self, vram: float | None) -> Iterator[Card | None]:
+        """Its GPU, if it has one. Inside, at most `vram` GiB of that is free."""
+        command = [self.python, "-c", _RUN_SCRIPT, ballast.__file__, *([str(int(vram * GIB))] if vram else [])]
+        with _running(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+            assert process.stdout
+            said = []
+            for line in process.stdout:
+                if line.startswith((b"{", b"null")):
+                    facts = json.loads(line)
+                    yield facts and Card(**facts)
+                    return
+                said.append(line.decode(errors="replace").strip())
+        raise InputError(
+            f"{self.python}: could not look at the GPU with torch ({said[-1] if said else 'it said nothing'}). "
+            "Set COMFYUI_PYTHON to the Python that runs ComfyUI."
+        )
+
+    @contextmanager
+    def serving(self, base: Path, on_cpu: bool) -> Iterator[Connection]:
+        """`base` is an empty folder, for its models, inputs and outputs."""
+        self._copy_pack(base / "custom_nodes" / _PACK_NAME)
+        for name in ("input", "page"):
+            (base / name).mkdir()
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        command = [
+            *(self.python, "main.py", "--listen", "127.0.0.1", "--port", str(port)),
+            *("--base-directory", str(base), "--front-end-root", str(base / "page")),
+            *("--database-url", "sqlite:///:memory:", "--disable-api-nodes", "--disable-auto-launch"),
+            *("--disable-all-custom-nodes", "--whitelist-custom-nodes", _PACK_NAME),
+            *(["--cpu"] if on_cpu else []),
+        ]
+        log = base / "comfyui.log"
+        environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+        with (
+            log.open("wb") as output,
+            _running(command, cwd=self.root, env=environment, stdout=output, stderr=output) as process,
+        ):
+            server = _OwnServer(f"127.0.0.1:{port}", process, log)
+            server.wait_until_ready()
+            yield server
+
+    def _copy_pack(self, target: Path) -> None:
+        """A copy, because a link needs a privilege on Windows."""
+        for part in ("nodes", "anygamerenderer"):
+            shutil.copytree(self.pack / part, target / part, ignore=shutil.ignore_patterns("__pycache__"))
+        (target / "__init__.py").write_text("from .nodes.rehearsal import comfy_entrypoint\n")
+
+
+def _interpreter(root: Path) -> str:
+    """Its virtual environment's, or the portable build's, or else ours."""
+    environments = [folder / name for folder in (root, root.parent) for name in (".venv", "venv")]
+    candidates = [
+        *(environment / program for environment in environments for program in ("bin/python", "Scripts/python.exe")),
+        root.parent / "python_embeded" / "python.exe",
+    ]
+    return os.environ.get("COMFYUI_PYTHON") or next((str(it) for it in candidates if it.is_file()), sys.executable)
+
+
+@contextmanager
+def _running(command: list[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    try:
+        process = subprocess.Popen(command, **options)
+    except OSError as error:
+        raise InputError(
+            f"{command[0]}: cannot be run ({error.strerror}). Set COMFYUI_PYTHON to the Python that runs ComfyUI."
+        ) from error
+    with process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+class _OwnServer(Connection):
+    """A server whose end we can see, so that it is never waited for in vain."""
+
+    def __init__(self, url: str, process: "subprocess.Popen[bytes]", log: Path) -> None:
+        super().__init__(url)
+        self._process = process
+        self._log = log
+
+    def request(self, path: str, allow: tuple[int, ...] = (), **options: Any) -> requests.Response:
+        if (status := self._process.poll()) is not None:
+            raise self._failure(f"stopped with status {status}")
+        return super().request(path, allow, **options)
+
+    def wait_until_ready(self) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                loaded = self.json("/object_info/AGRRehearsalProbe")
+            except UnreachableError:
+                time.sleep(0.2)
+                continue
+            if not loaded:
+                raise self._failure("did not load the pack")
+            return
+        raise self._failure(f"did not start within {_START_SECONDS} s")
+
+    def _failure(self, what: str) -> RenderError:
+        lines = self._log.read_text(encoding="utf-8", errors="replace").splitlines()
+        return RenderError("\n".join([f"ComfyUI {what}. Its log ends:", *lines[-_LOG_LINES:]]))

@@ -1,0 +1,183 @@
+"""`agr bench render`: a render at full size on random weights, in the user's own ComfyUI. No torch."""
+
+import json
+import shutil
+import statistics
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from itertools import cycle, islice
+from pathlib import Path
+from tempfile import gettempdir, mkdtemp
+from typing import Any
+
+from ...errors import InputError, RenderError
+from ...geometry import BLOCKS, DRAFT_STEPS, TRAINED_STEPS
+from ...jobs.server.connection import Connection
+from ...jobs.server.graph import REPORT, Graph
+from ...jobs.server.submission import Submission
+from ...progress import Progress
+from ...weights.headers import describe_size
+from .graphs import NO_LORA, RESULT, STEPS, STOCK, Rehearsal, run_graph, weights_graph
+from .host import GIB, Card, Host
+
+REHEARSAL_VERSION = 1
+SAMPLING = "Sampling"
+_PREFIX = "agr-rehearsal-"
+_EDGE_BLOCKS = 2
+"""At each end of the model. They differ from the rest: they stay dense, and the last computes fewer rows."""
+_PASS_KEYS = ("kernels", "density", "dense_because", "steps_reused", "reuse_kept", "reuse_stopped", "streamed_blocks")
+
+Result = dict[str, Any]
+
+
+def rehearse(comfyui: Path, rehearsal: Rehearsal, progress: Progress, scratch: Path | None = None) -> Result:
+    """The weights are written under `scratch`, by default the system's temporary folder, and removed at the end."""
+    host = Host.at(comfyui)
+    scratch = (scratch or Path(gettempdir())).absolute()
+    _check_room(scratch, rehearsal)
+    progress.update("Starting ComfyUI", 0, 1)
+    with host.card(rehearsal.vram) as card:
+        _check_card(card, rehearsal, host)
+        with _removed_afterwards(scratch, progress) as base, host.serving(base, on_cpu=card is None) as server:
+            machine = server.json("/system_stats")
+            written = _submit(server, weights_graph(rehearsal), progress)[RESULT]
+            measured, failures = _run_all(server, rehearsal, progress)
+    exact = measured["exact"][REPORT]
+    distances = {run: outputs[RESULT]["distances"].get("exact") for run, outputs in measured.items()}
+    return {
+        "version": REHEARSAL_VERSION,
+        **_describe_machine(machine),
+        **asdict(rehearsal),
+        "size": f"{exact['width']}x{exact['height']}",
+        "frames": exact["frames"],
+        "written_bytes": written,
+        "lora": exact["lora"],
+        "runs": {run: _summarise(run, measured, card) for run in measured if run != NO_LORA},
+        "failures": failures,
+        "first_prediction": {"from_stock": distances.get(STOCK), "without_lora": distances.get(NO_LORA)},
+    }
+
+
+def _run_all(server: Connection, rehearsal: Rehearsal, progress: Progress) -> tuple[dict[str, Result], dict[str, str]]:
+    """What each run measured, or why it failed. That the stock graph does not fit on a card is a finding too."""
+    measured: dict[str, Result] = {}
+    failures = {}
+    for run in STEPS:
+        progress.note(f"Rehearsing: {run}")
+        try:
+            measured[run] = _submit(server, run_graph(rehearsal, run), _Quiet(progress, run))
+        except RenderError as error:
+            if not measured:  # every figure builds on the first run's
+                raise
+            failures[run] = str(error)
+    return measured, failures
+
+
+@contextmanager
+def _removed_afterwards(scratch: Path, progress: Progress) -> Iterator[Path]:
+    """Windows may hold a stopped server's files for a moment. That must not cost the result, nor go unsaid."""
+    folder = Path(mkdtemp(prefix=_PREFIX, dir=scratch))
+    try:
+        yield folder
+    finally:
+        for pause in (0, 1, 5):
+            if folder.exists():
+                time.sleep(pause)
+                shutil.rmtree(folder, ignore_errors=True)
+        if folder.exists():
+            progress.warn(f"{folder}: could not be removed. It holds only random weights: delete it.")
+
+
+def _check_room(scratch: Path, rehearsal: Rehearsal) -> None:
+    try:
+        free = shutil.disk_usage(scratch).free
+        Path(mkdtemp(prefix=_PREFIX, dir=scratch)).rmdir()
+    except OSError as error:
+        raise InputError(f"{scratch}: cannot be written to ({error.strerror}). Give a folder as --scratch.") from error
+    if free < rehearsal.disk_bytes:
+        raise InputError(
+            f"{scratch}: the random weights need {describe_size(rehearsal.disk_bytes)} of disk space, and "
+            f"{describe_size(free)} is free. Make room, give another folder as --scratch, or use fewer --blocks."
+        )
+
+
+def _check_card(card: Card | None, rehearsal: Rehearsal, host: Host) -> None:
+    if card is None and rehearsal.vram:
+        raise InputError(f"--vram holds back a GPU's memory, and {host.python} sees no CUDA GPU. Leave it out.")
+    if card is None and not (rehearsal.miniature or rehearsal.size):
+        raise InputError(
+            f"{host.python}: sees no CUDA GPU, and a CPU would take days at full size. Set COMFYUI_PYTHON to the "
+            "Python that runs ComfyUI, or try the command with --miniature."
+        )
+    if card and rehearsal.vram and rehearsal.vram > round(card.total_bytes / GIB) + 1:
+        raise InputError(f"--vram is {rehearsal.vram:g}, and this card has {card.total_bytes / GIB:.0f} GB. Give less.")
+
+
+class _Quiet(Progress):
+    """Passes on one run's progress and warnings. Its notes would only repeat the result."""
+
+    def __init__(self, progress: Progress, run: str) -> None:
+        self._progress = progress
+        self._run = run
+
+    def update(self, phase: str, done: int, total: int) -> None:
+        self._progress.update(phase, done, total)
+
+    def note(self, message: str) -> None:
+        pass
+
+    def warn(self, message: str) -> None:
+        if self._run != NO_LORA:  # which would be told that it has none
+            self._progress.warn(message)
+
+
+def _submit(server: Connection, graph: Graph, progress: Progress) -> Result:
+    outputs = Submission(server, graph, progress).run()
+    return {key: json.loads(outputs[key]["text"][0]) for key in (RESULT, REPORT) if key in graph}
+
+
+def _describe_machine(stats: Mapping[str, Any]) -> Result:
+    system, device = stats["system"], stats["devices"][0]
+    return {
+        "device": device["name"].partition(" : ")[0].removeprefix(f"{device['type']}:{device['index']} "),
+        "torch": system["pytorch_version"],
+        "comfyui": system["comfyui_version"],
+        "ram_bytes": system["ram_total"],
+    }
+
+
+def _summarise(run: str, measured: Mapping[str, Result], card: Card | None) -> Result:
+    probe, report = measured[run][RESULT], measured[run].get(REPORT, {})
+    first = measured["exact"]
+    # Only the first run loads the model, and encodes at the full size. A render in any other tier would do both too.
+    loading = first[REPORT]["seconds"][SAMPLING] - sum(step["seconds"] for step in first[RESULT]["steps"])
+    phases = {**first[REPORT]["seconds"], **report.get("seconds", {})}
+    steps = whole_schedule([whole_model(step) for step in probe["steps"]], run)
+    phases[SAMPLING] = max(0, loading) + sum(steps)
+    record = report["passes"][0] if report else {}
+    peak = probe["peak_card_bytes"]
+    return {
+        "seconds": report.get("seconds"),
+        "step_seconds": [round(step["seconds"], 4) for step in probe["steps"]],
+        "peak_card_bytes": peak - card.withheld_bytes if card and peak else None,
+        "peak_gpu_bytes": report.get("peak_gpu_bytes"),
+        "peak_host_bytes": report.get("peak_host_bytes"),
+        **{key: record.get(key) for key in _PASS_KEYS},
+        "estimate": {"sampling_seconds": round(phases[SAMPLING], 2), "clip_seconds": round(sum(phases.values()), 2)},
+    }
+
+
+def whole_model(step: Mapping[str, Any]) -> float:
+    """A step's seconds with all 50 blocks: each missing one takes as long as the median of those in the middle."""
+    blocks = step["blocks"]
+    edge = min(_EDGE_BLOCKS, (len(blocks) - 1) // 2)
+    return step["seconds"] + (BLOCKS - len(blocks)) * statistics.median(blocks[edge : len(blocks) - edge])
+
+
+def whole_schedule(steps: Sequence[float], run: str) -> list[float]:
+    """The steps that were run, and then the last over again. In `fast` the last two, because reuse alternates."""
+    total = DRAFT_STEPS if run == "draft" else TRAINED_STEPS
+    repeated = steps[-2:] if run == "fast" else steps[-1:]
+    return [*steps, *islice(cycle(repeated), total - len(steps))]

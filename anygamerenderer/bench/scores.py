@@ -1,0 +1,118 @@
+"""Scoring every render of a job list, or of two that render the same cases."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..entities.detection.detections import BoxSource, read_detections
+from ..entities.detection.phrases import load_subjects, subjects_of
+from ..entities.scoring.scorecard import Scorecard
+from ..entities.scoring.scorer import as_recorded, check_lengths, plan_for_score, score_render
+from ..entities.scoring.truth import read_truth, truth_path
+from ..errors import InputError
+from ..files import file_digest
+from ..geometry import FPS
+from ..jobs.joblist import ListedJob, read_jobs, refuse
+from ..progress import Progress
+from ..prompt.spec import Subject
+from ..video.blockout import Blockout, open_source
+from ..video.canvas import Fit
+
+
+@dataclass(frozen=True)
+class BlockoutOptions:
+    """How each blockout was prepared for its render."""
+
+    start: float = 0
+    duration: float = 0
+    fit: Fit = "stretch"
+    fps: float = FPS
+
+
+@dataclass(frozen=True)
+class RenderToScore:
+    """A render that is ready to score. Jobs of one run that share a name are takes of one case."""
+
+    run: str
+    job: ListedJob
+    blockout: Blockout
+    render: Blockout
+    subjects: list[Subject]
+    truth: Path | None
+    boxes: Path | None
+
+    def score(self, detector: Callable[[], BoxSource], progress: Progress) -> Scorecard:
+        finder = read_detections(self.boxes) if self.boxes else detector()
+        proxies = read_truth(self.truth).tracks(self.blockout) if self.truth else None
+        return score_render(self.blockout, self.render, self.subjects, finder, progress, proxies)
+
+
+def plan_benchmark(
+    lists: Sequence[Path], span: BlockoutOptions, progress: Progress, given_boxes: bool = False, partial: bool = False
+) -> list[RenderToScore]:
+    """Checks every job, and names all faults at once. With `partial`, cases that a run lacks are left out of all."""
+    runs = {name: read_jobs(path, progress.warn) for name, path in zip(_run_names(lists), lists, strict=True)}
+    lacking: dict[str, list[str]] = defaultdict(list)
+    cases = dict.fromkeys(job.name for jobs in runs.values() for job in jobs)
+    for path, jobs in zip(lists, runs.values(), strict=True):
+        named = {job.name for job in jobs}
+        for case in (case for case in cases if case not in named):
+            lacking[case].append(f'{path}: has no job named "{case}". Add it, or leave such cases out with --partial.')
+        for job in (job for job in jobs if not job.out.exists()):
+            lacking[job.name].append(
+                f"{job.where}: {job.out} is not rendered. Run agr batch, or leave such cases out with --partial."
+            )
+    if not partial or len(lacking) == len(cases):
+        refuse([fault for faults in lacking.values() for fault in faults])
+    if lacking:
+        progress.warn(f"{len(lacking)} of {len(cases)} cases are not rendered, and are left out: {', '.join(lacking)}.")
+
+    chosen = [(run, job) for run, jobs in runs.items() for job in jobs if job.name not in lacking]
+    entries, faults = [], []
+    for done, (run, job) in enumerate(chosen, 1):
+        try:
+            entries.append(_entry(run, job, span, given_boxes, progress))
+        except InputError as error:
+            faults.append(f"{job.where}: {error}")
+        progress.update("Checking the jobs", done, len(chosen))
+    refuse(faults)
+    return entries
+
+
+def _run_names(lists: Sequence[Path]) -> list[str]:
+    if not 1 <= len(lists) <= 2:
+        raise InputError(f"{len(lists)} job lists are given. Give one, or two to compare.")
+    for names in ([path.stem for path in lists], [str(path) for path in lists]):
+        if len(set(names)) == len(names):
+            return names
+    raise InputError(f"{lists[0]}: is given twice. Give each run a job list of its own, with its own outputs.")
+
+
+def _entry(run: str, job: ListedJob, span: BlockoutOptions, given_boxes: bool, progress: Progress) -> RenderToScore:
+    render = as_recorded(open_source(job.out))
+    blockout = plan_for_score(open_source(job.primitive, span.fps), render, span.start, span.duration, span.fit)
+    blockout = blockout.part(0, job.frames or blockout.frame_count)
+    check_lengths(blockout, render)
+    boxes = job.out.with_suffix(".detections.json") if given_boxes else None
+    if boxes:
+        read_detections(boxes).detect(render, (), Progress())
+    truth = _truth_of(job.primitive) if not span.start and span.fit == "stretch" else None
+    return RenderToScore(run, job, blockout, render, _subjects(job, progress), truth, boxes)
+
+
+def _truth_of(blockout: Path) -> Path | None:
+    if not (blockout.is_file() and (path := truth_path(blockout)).is_file()):
+        return None
+    if read_truth(path).blockout_sha256 != file_digest(blockout):
+        raise InputError(f"{path}: is the truth of another clip than {blockout}. Draw it again, or delete it.")
+    return path
+
+
+def _subjects(job: ListedJob, progress: Progress) -> list[Subject]:
+    if isinstance(job.spec, dict):
+        return subjects_of(json.dumps(job.spec), "spec", progress.warn)
+    if path := job.spec or job.caption_file:
+        return load_subjects(path, progress.warn)
+    return subjects_of(job.caption or "", "caption")

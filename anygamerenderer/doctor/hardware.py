@@ -1,0 +1,110 @@
+"""The doctor's look at this Python, the memory, the GPUs and the kernels."""
+
+import platform
+import shutil
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+from typing import TYPE_CHECKING
+
+import psutil
+
+from .. import __version__
+from ..errors import InputError
+from ..progress import Progress
+from .diagnosis import Diagnosis
+
+if TYPE_CHECKING:
+    import torch
+
+GIB = 2**30
+# What the smallest preset is meant for, less what a system keeps for itself. They are estimates.
+_LEAST_HOST, _LEAST_GPU = 60 * GIB, 22 * GIB
+_PACKAGES = ("torch", "av", "diffusers", "transformers", "huggingface_hub", "triton", "comfy-kitchen", "ray")
+_ROWS = 1024
+_WRONG = "It will not be used. Update torch, the kernel's package and the driver."
+
+
+def system() -> Iterator[Diagnosis]:
+    yield Diagnosis("System", "AnyGameRenderer", __version__)
+    yield Diagnosis("System", "Python", f"{platform.python_version()} at {sys.executable}, on {platform.platform()}")
+    yield Diagnosis("System", "Packages", ", ".join(f"{name} {_version(name)}" for name in _PACKAGES))
+    memory = psutil.virtual_memory()
+    yield host_memory("System", memory.total, memory.available)
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "absent"
+
+
+def host_memory(section: str, total: int, free: int) -> Diagnosis:
+    remedy = "The 24gb preset is meant for 64 GB. Add memory or swap, or render elsewhere with --server."
+    return Diagnosis(section, "Memory", _memory(total, free), remedy if total < _LEAST_HOST else None)
+
+
+def gpu_memory(section: str, name: str, total: int, free: int) -> Diagnosis:
+    remedy = "The 24gb preset is meant for 24 GB. Try window 73 and a smaller size."
+    return Diagnosis(section, name, _memory(total, free), remedy if total < _LEAST_GPU else None)
+
+
+def _memory(total: int, free: int) -> str:
+    return f"{total / GIB:.0f} GiB, {free / GIB:.0f} GiB free"
+
+
+def gpus(progress: Progress) -> Iterator[Diagnosis]:
+    """And the kernels, on the first of them."""
+    progress.update("Trying the kernels", 0, 1)
+    try:
+        import torch
+    except (ImportError, OSError) as error:
+        remedy = "To render here, install the headless extra. To check ComfyUI's GPU, add --server URL."
+        yield Diagnosis("GPU", "torch", f"cannot be imported ({error}), so no GPU or kernel was tried", remedy)
+        return
+    if not torch.cuda.is_available():
+        if not torch.version.cuda:
+            remedy = "This torch has no CUDA. On a machine with an NVIDIA GPU, install a CUDA build from pytorch.org."
+        elif shutil.which("nvidia-smi"):
+            remedy = f"Update the driver to one for CUDA {torch.version.cuda}, and check CUDA_VISIBLE_DEVICES."
+        else:
+            remedy = "The real weights need an NVIDIA GPU and its driver. Or render elsewhere, with --server URL."
+        yield Diagnosis("GPU", "CUDA", "torch finds no GPU", remedy)
+        yield from kernels(torch.device("cpu"), torch.float32)
+        return
+    try:
+        for index in range(torch.cuda.device_count()):
+            free, total = torch.cuda.mem_get_info(index)
+            capability = ".".join(map(str, torch.cuda.get_device_capability(index)))
+            name = f"{torch.cuda.get_device_name(index)} (capability {capability}, CUDA {torch.version.cuda})"
+            yield gpu_memory("GPU", name, total, free)
+        yield from kernels(torch.device("cuda", 0), torch.bfloat16)
+    except RuntimeError as error:
+        remedy = "Close what else uses the GPU. If that does not help, update the driver and torch."
+        yield Diagnosis("GPU", "CUDA", f"failed ({str(error).strip().splitlines()[0]})", remedy)
+
+
+def kernels(device: "torch.device", dtype: "torch.dtype") -> Iterator[Diagnosis]:
+    import torch
+
+    from ..attention.kernels.dense import KERNELS
+    from ..attention.kernels.trial import Float32Baseline, run_trial
+    from ..attention.sparse.backends import BACKENDS, check_backend
+    from ..geometry import HEAD_DIM
+
+    section = f"Attention kernels on the {device.type}, against float32 (a render checks again, at its own size)"
+    q, k, v = torch.randn(3, 1, 2, _ROWS, HEAD_DIM, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+    reference = Float32Baseline(q, k, v)
+    for name, kernel in KERNELS.items():
+        trial = run_trial(name, kernel, (q, k, v), reference, 0)
+        yield Diagnosis(section, name, trial.problem or "passed", _WRONG if trial.wrong else None)
+    for name in BACKENDS:
+        problem = "is not tried off CUDA" if name == "flex" and device.type != "cuda" else None
+        try:
+            if not problem:
+                check_backend(name, device, dtype)
+        except InputError as error:
+            problem = str(error).partition(f" {name} ")[2].rpartition(". Choose")[0]
+        wrong = problem and problem.startswith("gave wrong")
+        yield Diagnosis(section, f"{name} (sparse)", problem or "passed", _WRONG if wrong else None)

@@ -1,0 +1,1 @@
+"""Finding the subjects in a render, with a detector or from given boxes."""

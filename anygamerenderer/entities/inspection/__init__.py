@@ -1,0 +1,1 @@
+"""The inspector: what a blockout holds, a draft spec, and checking a spec against it."""

@@ -1,0 +1,115 @@
+"""How many proxies of each colour every frame has. Blobs are followed from frame to frame, so that a speck of
+compression noise is not counted, and a far proxy whose hue wavers keeps one name."""
+
+import cmath
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from ...video.proxy_map import COLOURS, hue_difference, nearest_colour
+from ..proxies.blobs import Blob
+
+_MOST = 300  # blobs followed at once: the largest
+_LASTING = 3  # frames
+_PLAIN_AREA, _PLAIN_CHROMA = 16, 150  # a blob like this is no noise, however briefly it shows
+_SMALL = 150  # pixels, below which compression can shift a hue to the next name's
+
+
+@dataclass
+class _Trail:
+    blob: Blob
+    first: int
+    hue: complex = 0j
+    """The sum of its hues, as vectors that are the longer the better it was seen."""
+    plain: bool = False
+    weapon: int = 0
+    """The frames in which it lay like a first-person weapon."""
+    doubted: list[int] = field(default_factory=list)
+    """The frames in which it may be a part of another."""
+    cut: int = 0
+
+
+class ProxyCounter:
+    """Each array has a column for each of COLOURS."""
+
+    def __init__(self, frames: int, width: int, height: int) -> None:
+        self.counts = np.zeros((frames, len(COLOURS)), np.int16)
+        self.doubtful = np.zeros_like(self.counts)
+        """How many of `counts` may be parts of others."""
+        self.weapons = np.zeros_like(self.counts)
+        """First-person weapons, which `counts` leaves out."""
+        self.cut = np.zeros(len(COLOURS), int)
+        """How often a proxy was seen to be cut in pieces."""
+        self.hues = np.zeros(len(COLOURS), complex)
+        self._width, self._height, self._frame = width, height, 0
+        self._trails: list[_Trail] = []
+
+    def add(self, blobs: list[Blob]) -> None:
+        blobs = sorted(blobs, key=lambda blob: -blob.area)[:_MOST]
+        continued = self._match(blobs)
+        for index in set(range(len(self._trails))) - set(continued.values()):
+            self._count(self._trails[index])
+        self._trails = [
+            self._trails[continued[index]] if index in continued else _Trail(blob, self._frame)
+            for index, blob in enumerate(blobs)
+        ]
+        clusters = set()
+        for trail, blob in zip(self._trails, blobs, strict=True):
+            trail.blob = blob
+            trail.hue += cmath.rect(blob.area * blob.chroma, math.radians(blob.hue))
+            trail.plain |= blob.area >= _PLAIN_AREA and blob.chroma >= _PLAIN_CHROMA
+            trail.cut += blob.pieces > 1
+            if self.is_held(blob):
+                trail.weapon += 1
+                continue
+            if blob.cluster in clusters:
+                trail.doubted.append(self._frame)
+            clusters.add(blob.cluster)
+        self._frame += 1
+        if self._frame == len(self.counts):
+            for trail in self._trails:
+                self._count(trail)
+
+    def is_held(self, blob: Blob) -> bool:
+        """A first-person weapon is large, and reaches in from the bottom right."""
+        left, top, right, bottom = blob.box
+        return (
+            (bottom >= self._height - 1 or (right >= self._width - 1 and bottom > 0.8 * self._height))
+            and left + right > 1.12 * self._width
+            and top > 0.2 * self._height
+            and blob.area > 0.008 * self._width * self._height
+        )
+
+    def _match(self, blobs: list[Blob]) -> dict[int, int]:
+        """Each blob's trail, by index, where it has one."""
+        if not blobs or not self._trails:
+            return {}
+        new, old = (
+            np.array([(*blob.box, blob.hue, blob.area) for blob in group])
+            for group in (blobs, [trail.blob for trail in self._trails])
+        )
+        new, old = new[:, None], old[None]
+        gap = (np.maximum(new[..., :2], old[..., :2]) - np.minimum(new[..., 2:4], old[..., 2:4])).max(-1)
+        turn = np.abs(hue_difference(new[..., 4], old[..., 4]))
+        possible = (gap < self._width / 50) & (turn < np.where(np.maximum(new[..., 5], old[..., 5]) < _SMALL, 30, 14))
+        cost = np.abs(new[..., :4] - old[..., :4]).sum(-1) + turn
+        rows, columns = linear_sum_assignment(np.where(possible, cost, 8 * (self._width + self._height)))
+        return {
+            row: column for row, column in zip(rows.tolist(), columns.tolist(), strict=True) if possible[row, column]
+        }
+
+    def _count(self, trail: _Trail) -> None:
+        length = self._frame - trail.first
+        if not trail.plain and length < min(_LASTING, len(self.counts)):
+            return
+        colour = int(nearest_colour(np.array(math.degrees(cmath.phase(trail.hue)))))
+        self.hues[colour] += trail.hue
+        # It is there from the moment at which it is raised: a passer-by only ends up in that corner.
+        if trail.weapon >= 0.8 * length and length >= min(48, 0.3 * len(self.counts)):
+            self.weapons[trail.first : self._frame, colour] += 1
+            return
+        self.counts[trail.first : self._frame, colour] += 1
+        self.doubtful[trail.doubted, colour] += 1
+        self.cut[colour] += trail.cut

@@ -1,0 +1,84 @@
+"""The likely shape of a clip's proxies, from their outlines."""
+
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...prompt.spec import Shape
+from ...video.canvas import Frame
+from ..proxies.blobs import Proxies
+
+_MIN_SIDE = 14  # pixels
+_BLUR = 4  # pixels to each side of an outline over which compression may spread it
+_EXAMINED = 3  # blobs of a frame: the largest
+_CORNERS = np.linspace(-0.7, 0.7, 29)[:, None]
+_ARCS = np.array(np.meshgrid([-0.1, -0.05, 0, 0.05, 0.1], [0.9, 1, 1.15, 2])).reshape(2, -1, 1)  # centres and radii
+
+
+def shape_votes(frame: Frame, proxies: Proxies) -> Counter[Shape]:
+    """A larger proxy has more say. One that the picture's edge cuts has none."""
+    votes: Counter[Shape] = Counter()
+    width, height = proxies.size
+    whole = [
+        (blob.area, index)
+        for index, blob in enumerate(proxies.blobs)
+        for left, top, right, bottom in [blob.box]
+        if min(right - left, bottom - top) >= _MIN_SIDE and min(left, top, width - right, height - bottom) >= _BLUR
+    ]
+    for _, index in sorted(whole, reverse=True)[:_EXAMINED]:
+        mask, (left, top, right, bottom) = proxies.mask(index), proxies.blobs[index].box
+        if shape := _shape_of(frame[top - _BLUR : bottom + _BLUR, left:right], mask, proxies.blobs[index].pieces > 1):
+            votes[shape] += min(mask.shape)
+    return votes
+
+
+def _shape_of(pixels: Frame, mask: NDArray[np.bool_], cut: bool) -> Shape | None:
+    """`pixels` reach further up and down than `mask`, by _BLUR."""
+    height, width = mask.shape
+    if mask.sum() < 0.75 * min(_spanned(mask), _spanned(mask.T)):
+        return "wire"
+    if cut or mask.sum() < 0.6 * height * width:
+        return None
+    if _is_ellipse(mask):
+        return "sphere"
+    # A box's top and bottom are one or two straight edges. A cylinder's are arcs.
+    (corner, arc) = np.sum([_end_errors(pixels[::way], mask[::way]) for way in (1, -1)], axis=0)
+    if abs(corner - arc) < 0.2 * max(corner, arc) + 0.004:
+        return None
+    return "box" if corner < arc else "cylinder"
+
+
+def _spanned(mask: NDArray[np.bool_]) -> int:
+    """Its area with the gaps in each row filled."""
+    return int((mask.shape[1] - mask.argmax(1) - mask[:, ::-1].argmax(1))[mask.any(1)].sum())
+
+
+def _is_ellipse(mask: NDArray[np.bool_]) -> bool:
+    """Does the ellipse with the same centre and spread hold nearly all of it?"""
+    step = max(1, min(mask.shape) // 48)
+    points = np.array(np.nonzero(mask[::step, ::step]), float)
+    points -= points.mean(1, keepdims=True)
+    radii = (points * np.linalg.solve(np.cov(points) + np.eye(2) / 12, points)).sum(0)
+    return bool((radii > 4).mean() < 0.017)
+
+
+def _end_errors(pixels: Frame, mask: NDArray[np.bool_]) -> tuple[float, float]:
+    """The mean square distance of the top outline from the best pair of lines, and from the best arc."""
+    columns = np.flatnonzero(mask[: max(2, min(mask.shape) // 3)].any(0))
+    left, span = columns[0], columns[-1] + 1 - columns[0]
+    columns = columns[(trim := max(2, span // 10)) : -trim]
+    if len(columns) < 8:
+        return 0, 0
+    # The mask has the steps of subsampled colour. How much of each pixel is covered places the outline far better.
+    rough = mask[:, columns].argmax(0)
+    across = pixels[rough + np.arange(2 * _BLUR)[:, None], columns].astype(float)
+    contrast = across[-1] - across[0]
+    covered = ((across - across[0]) * contrast).sum((0, 2)) / (contrast * contrast).sum(1).clip(1)
+    x, y = 2 * (columns + 0.5 - left) / span - 1, rough - covered
+    arcs = -np.sqrt((1 - ((x - _ARCS[0]) / _ARCS[1]) ** 2).clip(0))
+    bends = np.concatenate([np.abs(x - _CORNERS), arcs])
+    line = np.linalg.qr(np.stack([np.ones_like(x), x], axis=1))[0]
+    bends, rest = bends - bends @ line @ line.T, y - y @ line @ line.T
+    errors = (rest @ rest - (bends @ rest).clip(0) ** 2 / (bends * bends).sum(1).clip(1e-9)) / len(x)
+    return errors[: len(_CORNERS)].min(), errors[len(_CORNERS) :].min()

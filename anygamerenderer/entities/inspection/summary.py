@@ -1,0 +1,53 @@
+"""An inspection as JSON and as text."""
+
+from typing import Any
+
+from ...geometry import FPS
+from .inspector import ColourUse, Inspection
+
+SUMMARY_VERSION = 1
+
+
+def as_json(inspection: Inspection, problems: list[str]) -> dict[str, Any]:
+    return {
+        "version": SUMMARY_VERSION,
+        "frames": inspection.frame_count,
+        "width": inspection.size.width,
+        "height": inspection.size.height,
+        "colors": [
+            {
+                "color": use.color,
+                "many": use.many,
+                "most": use.most,
+                "first_person_weapon": use.weapon,
+                "hue": round(use.hue) % 360,
+                "spans": use.spans,
+                "counts": use.counts.tolist(),
+            }
+            for use in inspection.colours
+        ],
+        "shape": inspection.shape,
+        "background": [{"color": colour, "place": place} for colour, place in inspection.backdrop.parts],
+        "is_blockout": inspection.is_blockout,
+        "spec": inspection.draft(),
+        "problems": problems,
+    }
+
+
+def headline(inspection: Inspection) -> str:
+    shape = f"likely shape: {inspection.shape}" if inspection.shape else "no proxy shows its shape"
+    seconds = inspection.frame_count / FPS
+    return f"{inspection.size}, {inspection.frame_count} frames ({seconds:.2f} s); {shape}"
+
+
+def as_text(inspection: Inspection) -> str:
+    lines = [f"{use.color}: {use}; {_when(use, inspection.frame_count)}" for use in inspection.colours]
+    return "\n".join([headline(inspection), *(lines or ["No proxies were found."])])
+
+
+def _when(use: ColourUse, frames: int) -> str:
+    spans = use.spans
+    if spans == [(0, frames - 1)]:
+        return "throughout"
+    listed = ", ".join(f"{first}-{last}" if last > first else str(first) for first, last in spans[:4])
+    return f"frames {listed}" + (f" and {len(spans) - 4} more stretches" if len(spans) > 4 else "")

@@ -1,0 +1,1 @@
+"""Scoring a render against its blockout's proxies, and showing the scores."""

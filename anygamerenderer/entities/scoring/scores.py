@@ -1,0 +1,169 @@
+"""Pairing proxies with detections, frame by frame.
+
+The seven scores. Each is a share of cases: proxy-frames, tracks, or changes in a count.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..boxes import as_boxes, best_pairs, ious
+from ..tracks import Track, by_frame
+
+MATCH_IOU, POSITION_IOU = 0.1, 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class MatchedTrack:
+    """A track, and for each of its frames the track of the other side that it matches."""
+
+    track: Track
+    partners: NDArray[np.intp]
+    """-1 for none."""
+    ious: NDArray[np.float64]
+
+    @property
+    def matched(self) -> NDArray[np.bool_]:
+        return self.partners >= 0
+
+
+def match(
+    proxies: Sequence[Track], detected: Sequence[Track], frame_count: int
+) -> tuple[list[MatchedTrack], list[MatchedTrack]]:
+    """Boxes are paired one to one for the greatest total IoU, whatever their labels."""
+    left, right = (
+        [MatchedTrack(track, np.full(len(track.frames), -1), np.zeros(len(track.frames))) for track in tracks]
+        for tracks in (proxies, detected)
+    )
+    for here, there in zip(by_frame(proxies, frame_count), by_frame(detected, frame_count), strict=True):
+        overlap = ious(
+            as_boxes([proxies[index].boxes[place] for index, place in here]),
+            as_boxes([detected[index].boxes[place] for index, place in there]),
+        ).round(9)  # so that scaling a box cannot move it across a threshold
+        for row, column in zip(*best_pairs(overlap), strict=True):
+            if (iou := overlap[row, column]) >= MATCH_IOU:
+                (proxy, proxy_place), (seen, seen_place) = here[row], there[column]
+                left[proxy].partners[proxy_place], left[proxy].ious[proxy_place] = seen, iou
+                right[seen].partners[seen_place], right[seen].ious[seen_place] = proxy, iou
+    return left, right
+
+
+SCORES = {
+    "temporal_match": "proxy-frames with a match",
+    "position_match": "proxy-frames matched closely",
+    "unrendered": "proxy-frames left as they were",
+    "hallucinated": "detected tracks with no proxy",
+    "on_time": "entrances on time",
+    "never_appears": "proxies never matched",
+    "missed_count_changes": "changes in a count not followed",
+}
+HIGHER_IS_BETTER = ("temporal_match", "position_match", "on_time")
+GRACE = 4
+"""Frames by which an entrance or an exit may be off."""
+
+
+@dataclass(frozen=True)
+class Tally:
+    count: int = 0
+    cases: int = 0
+    wrong: frozenset[int] = field(default_factory=frozenset)
+    """The frames at which to look."""
+
+    @property
+    def share(self) -> float | None:
+        return self.count / self.cases if self.cases else None
+
+
+Scores = Mapping[str, Tally]
+
+
+def summed(parts: Iterable[Scores]) -> Scores:
+    """All seven, whichever of them the parts have."""
+    tallies: dict[str, list[Tally]] = {name: [] for name in SCORES}
+    for part in parts:
+        for name, tally in part.items():
+            tallies[name].append(tally)
+    return {
+        name: Tally(
+            sum(tally.count for tally in some),
+            sum(tally.cases for tally in some),
+            frozenset().union(*(tally.wrong for tally in some)),
+        )
+        for name, some in tallies.items()
+    }
+
+
+def overall(scores: Scores) -> float:
+    """The mean of the scores that have cases, each turned so that 1 is best.
+
+    A render in which nothing was detected invented nothing, so all takes of one blockout have the same terms.
+    """
+    shares = {name: tally.share for name, tally in scores.items()} | {"hallucinated": scores["hallucinated"].share or 0}
+    terms = [share if name in HIGHER_IS_BETTER else 1 - share for name, share in shares.items() if share is not None]
+    return sum(terms) / len(terms)
+
+
+def spans(frames: Iterable[int]) -> list[tuple[int, int]]:
+    """Runs of frames, each as its first and its last."""
+    runs: list[tuple[int, int]] = []
+    for frame in sorted(frames):
+        if runs and runs[-1][1] == frame - 1:
+            runs[-1] = runs[-1][0], frame
+        else:
+            runs.append((frame, frame))
+    return runs
+
+
+def score_proxy(
+    proxy: MatchedTrack, unrendered: NDArray[np.bool_], detected: Sequence[MatchedTrack], frame_count: int
+) -> Scores:
+    """`unrendered` has an entry for each of the proxy's frames."""
+    frames, matched, first = proxy.track.frames, proxy.matched, int(proxy.track.frames[0])
+    running = matched[1:] & matched[:-1] & (np.diff(frames) == 1)
+    close = proxy.ious >= POSITION_IOU
+    scores = {
+        "temporal_match": Tally(int(matched.sum()), len(frames), _set(frames[~matched])),
+        "position_match": Tally(int(close.sum()), len(frames), _set(frames[~close])),
+        "unrendered": Tally(int(unrendered.sum()), len(frames), _set(frames[unrendered])),
+        "never_appears": Tally(0, 1) if running.any() else Tally(1, 1, _set(frames)),
+        "missed_count_changes": score_count_changes([proxy], frame_count),
+    }
+    if first > 0:
+        # Its detected track is the first that it matches in two frames running: a brush with a passer-by is not it.
+        partners = proxy.partners[1:][running & (proxy.partners[1:] == proxy.partners[:-1])]
+        punctual = len(partners) and abs(detected[partners[0]].track.frames[0] - first) <= GRACE
+        scores["on_time"] = Tally(1, 1) if punctual else Tally(0, 1, frozenset([first]))
+    return scores
+
+
+def score_detected(seen: MatchedTrack) -> Scores:
+    unmatched = seen.track.frames[~seen.matched]
+    invented = 2 * len(unmatched) > len(seen.track.frames)
+    return {"hallucinated": Tally(1, 1, _set(unmatched)) if invented else Tally(0, 1)}
+
+
+def score_count_changes(proxies: Sequence[MatchedTrack], frame_count: int) -> Tally:
+    """For the proxies of one colour.
+
+    The matched count follows a rise if as many of those that came are matched within the grace, and a fall if as many
+    of those that went were. So another entity's flicker neither hides a miss nor makes one.
+    """
+    came: dict[int, list[bool]] = defaultdict(list)
+    went: dict[int, list[bool]] = defaultdict(list)
+    for proxy in proxies:
+        matched = _set(proxy.track.frames[proxy.matched])
+        for first, last in spans(proxy.track.frames.tolist()):
+            if first > 0:
+                came[first].append(not matched.isdisjoint(range(first, first + GRACE + 1)))
+            if last + 1 < frame_count:
+                went[last + 1].append(not matched.isdisjoint(range(last - GRACE, last + 1)))
+    changes = {frame: change for frame in {*came, *went} if (change := len(came[frame]) - len(went[frame]))}
+    missed = [frame for frame, change in changes.items() if sum((came if change > 0 else went)[frame]) < abs(change)]
+    return Tally(len(missed), len(changes), frozenset(missed))
+
+
+def _set(frames: NDArray[np.intp]) -> frozenset[int]:
+    return frozenset(frames.tolist())

@@ -1,0 +1,82 @@
+"""A picture of how each entity fared in each frame."""
+
+import io
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from .overlay import INVENTED, MATCHED, MISSED
+from .scorecard import Scorecard, ScoredEntity
+from .scores import POSITION_IOU, SCORES
+from .table import percent, worst_first
+
+LOOSE, UNRENDERED = (70, 130, 220), (190, 110, 235)
+_PAPER, _ABSENT, _INK, _FAINT = (28, 30, 34), (44, 47, 53), (235, 235, 235), (160, 165, 172)
+# From best to worst. Where a pixel covers several frames, the worst shows.
+_STATES = {"matched": MATCHED, "out of place": LOOSE, "invented": INVENTED, "missed": MISSED, "unrendered": UNRENDERED}
+_MARGIN, _NAMES, _BARS, _ROW, _HEAD = 24, 190, 992, 22, 150
+MOST_ROWS = 60
+
+
+def draw_timeline(card: Scorecard) -> Image.Image:
+    """A row for each proxy and each invented track; of more than fit, the worst."""
+    ranked = worst_first(card)
+    chosen = set(ranked[:MOST_ROWS])
+    order = [group.colour for group in card.groups]
+    proxies = sorted(card.proxies, key=lambda proxy: order.index(proxy.colour))
+    rows = [entity for entity in (*proxies, *card.detected) if entity in chosen]
+    left, bottom = _MARGIN + _NAMES, _HEAD + _ROW * max(1, len(rows))
+    picture = Image.new("RGB", (left + _BARS + _MARGIN, bottom + 64), _PAPER)
+    draw = ImageDraw.Draw(picture)
+    small, large = ImageFont.load_default(14), ImageFont.load_default(26)
+
+    x = float(_MARGIN)
+    for name, share in [("overall", card.overall), *((name, card.scores[name].share) for name in SCORES)]:
+        draw.text((x, 20), percent(share), _INK, large)
+        draw.text((x, 54), name, _FAINT, small)
+        x += _NAMES if name == "overall" else _BARS / len(SCORES)
+    draw.text((_MARGIN, 88), f"Alignment: {card.alignment}.", _FAINT, small)
+
+    steps = (step * 10**power for power in range(6) for step in (1, 2, 5))
+    step = next(step for step in steps if card.frame_count / step <= 14)
+    draw.text((_MARGIN, _HEAD - 26), "frame", _FAINT, small)
+    for frame in range(0, card.frame_count, step):
+        x = left + frame * _BARS / card.frame_count
+        draw.line((x, _HEAD - 24, x, bottom - 4), _ABSENT)
+        draw.text((x + 4, _HEAD - 26), str(frame), _FAINT, small)
+    for number, entity in enumerate(rows):
+        top, label = _HEAD + number * _ROW, entity.paired.track.label
+        name = " ".join((f"{entity.name}: {label}" if entity.invented and label else entity.name).split())
+        while draw.textlength(name, small) > _NAMES - 8:
+            name = name[:-4] + "..."
+        draw.text((_MARGIN, top), name, _INK, small)
+        picture.paste(Image.fromarray(_bar(entity, card.frame_count)[None].repeat(_ROW - 5, 0)), (left, top))
+    if not rows:
+        draw.text((left + 4, _HEAD), "No proxies, and nothing invented.", _FAINT, small)
+
+    x = left
+    for name, colour in _STATES.items():
+        draw.rectangle((x, bottom + 22, x + 14, bottom + 36), colour)
+        draw.text((x + 21, bottom + 20), name, _INK, small)
+        x += draw.textlength(name, small) + 46
+    if len(ranked) > len(rows):
+        draw.text((_MARGIN, bottom + 20), f"The worst {len(rows)} of {len(ranked)}", _FAINT, small)
+    return picture
+
+
+def timeline_png(card: Scorecard) -> bytes:
+    draw_timeline(card).save(data := io.BytesIO(), "PNG")
+    return data.getvalue()
+
+
+def _bar(entity: ScoredEntity, frame_count: int) -> NDArray[np.uint8]:
+    code = {name: number for number, name in enumerate(_STATES, 1)}
+    paired, states = entity.paired, np.zeros(frame_count, int)
+    states[paired.track.frames] = np.select(
+        [entity.unrendered, ~paired.matched, paired.ious < POSITION_IOU],
+        [code["unrendered"], code["invented" if entity.invented else "missed"], code["out of place"]],
+        code["matched"],
+    )
+    shown = np.maximum.reduceat(states, np.arange(_BARS) * frame_count // _BARS)
+    return np.array([_ABSENT, *_STATES.values()], np.uint8)[shown]

@@ -1,0 +1,1 @@
+"""Keys and mouse: the sequence of actions, its three text formats, and its overlay on a clip."""

@@ -1,0 +1,114 @@
+"""GF-Minecraft's metadata, which is also the form in which a simulation is saved."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from .sequence import GAMEFACTORY_DEGREES, GAMEFACTORY_RATE, Action, Actions, Conditions, check_length
+
+METADATA_VERSION = 1
+"""Of the keys that we add: `version`, `fps` and `scs_held`."""
+
+MetadataEntry = dict[str, Any]
+
+_CODES = {
+    "ws": ("none", "forward", "back"),
+    "ad": ("none", "left", "right"),
+    "scs": ("none", "jump", "sneak", "sprint"),
+}
+
+
+def entries(metadata: Any, name: str) -> list[MetadataEntry]:
+    """In frame order, whatever their order in the file."""
+    found = metadata.get("actions") if isinstance(metadata, dict) else None
+    if not isinstance(found, dict) or not found:
+        raise InputError(f'{name}: is not GF-Minecraft metadata, which has "actions": {{"0": {{...}}, "1": ...}}.')
+    check_length(len(found), name)
+    for frame in range(len(found)):
+        if not isinstance(found.get(str(frame)), dict):
+            fault = "must be an object in braces" if str(frame) in found else 'is missing. Number them from "0" on'
+            raise InputError(f"{name}: frame {frame} {fault}.")
+    return [found[str(frame)] for frame in range(len(found))]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= 1e9
+
+
+def _fault(entry: MetadataEntry, field: str, place: str, remedy: str) -> InputError:
+    found = json.dumps(entry[field], ensure_ascii=False)[:60] if field in entry else "missing"
+    return InputError(f"{place}: {field} is {found}. Give {remedy}.")
+
+
+def code(entry: MetadataEntry, field: str, place: str) -> str:
+    """The key that `ws`, `ad` or `scs` stands for."""
+    value, meanings = entry.get(field), _CODES[field.removesuffix("_held")]
+    if not _is_number(value) or value not in range(len(meanings)):
+        raise _fault(entry, field, place, ", ".join(f"{index} for {word}" for index, word in enumerate(meanings)))
+    return meanings[int(entry[field])]
+
+
+def number(entry: MetadataEntry, field: str, place: str) -> float:
+    if not _is_number(entry.get(field)):
+        raise _fault(entry, field, place, "a number")
+    return entry[field]
+
+
+def position(entry: MetadataEntry, place: str) -> list[float]:
+    value = entry.get("pos")
+    if not (isinstance(value, list) and len(value) == 3 and all(map(_is_number, value))):
+        raise _fault(entry, "pos", place, "three numbers: x, y and z")
+    return value
+
+
+def from_metadata(metadata: Any, name: str) -> Actions:
+    found = entries(metadata, name)
+    if metadata.get("version", METADATA_VERSION) != METADATA_VERSION and "fps" in metadata:
+        raise _fault(metadata, "version", name, f"version {METADATA_VERSION}, or update AnyGameRenderer")
+    table = np.zeros((len(found), len(Action._fields)))
+    poses = np.zeros((len(found), 5)) if any("pos" in entry for entry in found) else None
+    for frame, entry in enumerate(found):
+        place = f"{name}: frame {frame}"
+        if frame:  # entry 0 is no action
+            table[frame] = _action(entry, place)
+        if poses is not None:
+            poses[frame] = *position(entry, place), *(poses[frame - 1, 3:] + table[frame, -2:] if frame else (0, 0))
+            for column, field in ((3, "pitch"), (4, "yaw")):
+                if field in entry:
+                    poses[frame, column] = number(entry, field, place)
+    told = (metadata.get(key) for key in ("biome", "initial_weather", "start_time"))
+    conditions = Conditions(*(text.strip() if isinstance(text, str) else "" for text in told))
+    actions = Actions(table, GAMEFACTORY_RATE, name, poses=poses, conditions=conditions)
+    return actions.at_rate(number(metadata, "fps", name)) if "fps" in metadata else actions
+
+
+def _action(entry: MetadataEntry, place: str) -> Action:
+    keys = {code(entry, field, place) for field in (*_CODES, *(entry.keys() & {"scs_held"}))}
+    if entry.get("collision"):
+        keys.add("collision")
+    pitch, yaw = (number(entry, field, place) * GAMEFACTORY_DEGREES for field in ("pitch_delta", "yaw_delta"))
+    return Action._make([*(key in keys for key in Action._fields[:-2]), pitch, yaw])
+
+
+def to_metadata(actions: Actions) -> dict[str, Any]:
+    """Opposite keys cancel. `scs` has room for one key, so one that is held through a jump goes in `scs_held`."""
+    found = {}
+    for frame, action in enumerate(actions):
+        held = 2 if action.sneak else 3 if action.sprint else 0
+        entry: MetadataEntry = {
+            "ws": (action.forward - action.back) % 3,
+            "ad": (action.left - action.right) % 3,
+            "scs": 1 if action.jump else held,
+            **({"scs_held": held} if action.jump and held else {}),
+            "pitch_delta": action.pitch / GAMEFACTORY_DEGREES,
+            "yaw_delta": action.yaw / GAMEFACTORY_DEGREES,
+            "collision": int(action.collision),
+        }
+        if actions.poses is not None:
+            *entry["pos"], entry["pitch"], entry["yaw"] = actions.poses[frame].tolist()
+        found[str(frame)] = entry
+    told = actions.conditions
+    world = {"biome": told.biome, "initial_weather": told.weather, "start_time": told.time}
+    return {"version": METADATA_VERSION, "fps": float(actions.rate), **world, "actions": found}

@@ -1,0 +1,96 @@
+"""Actions as a person types them: `forward 2s; turn right 90 1s; jump`."""
+
+import difflib
+import math
+import re
+import unicodedata
+from fractions import Fraction
+
+import numpy as np
+
+from ...errors import InputError
+from ...geometry import FPS
+from .sequence import KEYS, Action, Actions, check_length
+
+_KEY_WORDS = {
+    word: key
+    for key, words in {
+        "forward": "forward forwards w",
+        "back": "back backward backwards s",
+        "left": "left a",
+        "right": "right d",
+        "sneak": "sneak crouch shift",
+        "sprint": "sprint run ctrl",
+        "jump": "jump space",
+    }.items()
+    for word in words.split()
+}
+_OTHER_WORDS = ("walk", "move", "go", "strafe", "wait", "idle", "stop", "and", "while", "for", "in", "over", "then")
+_DIRECTIONS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
+
+_NUMBER = r"(?<![\w.-])(\d+(?:\.\d*)?|\.\d+)"
+_UNITS = {"ms|milliseconds?": 1e-3, "s|secs?|seconds?": 1, "mins?|minutes?": 60, "f|frames?": 1 / FPS}
+_DURATION = re.compile(rf"{_NUMBER}\s*({'|'.join(_UNITS)})\b")
+_TURN = re.compile(rf"\b(?:turn|look)\s+({'|'.join(_DIRECTIONS)})\s+(?:by\s+)?{_NUMBER}\s*(?:°|deg(?:rees?)?\b|(?!\S))")
+
+
+def parse_script(text: str, name: str = "script") -> Actions:
+    """Commands run one after another, and the words of one command run together."""
+    rows, counts = [Action()], [1]  # frame 0 shows the start, so the whole of a first turn or jump is seen
+    seconds, frames = 0.0, 1
+    for number, line in enumerate(unicodedata.normalize("NFKC", text).splitlines(), 1):
+        line = re.sub(r"(?<=\d),(?=\d\d?(?!\d))", ".", re.split(r"#|//|^\s*```", line)[0])  # a decimal comma
+        for command in filter(None, map(str.strip, re.split(r";|,(?!\d)", line))):
+            place = f'{name}: line {number}, "{command[:60]}"'
+            action, duration = _command(command.lower().rstrip("."), place)
+            seconds += duration
+            check_length(seconds * FPS, place)
+            count = max(1, round(seconds * FPS) - frames)
+            action = action._replace(pitch=action.pitch / count, yaw=action.yaw / count)
+            rows += [action, action._replace(jump=False)]
+            counts += [1, count - 1]
+            frames += count
+    if len(rows) == 1:
+        raise InputError(f"{name}: has no actions. Write, for example: forward 2s; turn right 90 1s; jump")
+    return Actions(np.repeat(np.array(rows, float), counts, 0), Fraction(FPS), name, timed=True)
+
+
+def _command(command: str, place: str) -> tuple[Action, float]:
+    """The action, with its whole turn, and its seconds."""
+    durations = [
+        float(amount) * next(scale for units, scale in _UNITS.items() if re.fullmatch(units, unit))
+        for amount, unit in _DURATION.findall(command)
+    ]
+    if len(durations) > 1:
+        raise InputError(f"{place}: has two durations. Put ; between commands.")
+    if durations and not durations[0]:
+        raise InputError(f"{place}: takes no time. Give a duration such as 0.5s.")
+    command = re.sub(r"[+&]", " ", _DURATION.sub(" ", command))
+    turns = [np.multiply(_DIRECTIONS[way], min(float(angle), 1e9)) for way, angle in _TURN.findall(command)]
+    pitch, yaw = sum(turns, np.zeros(2)).tolist()
+    if math.hypot(pitch, yaw) > 1e6:
+        raise InputError(f"{place}: turns too far. Give an angle in degrees, such as 90.")
+    words = _TURN.sub(" ", command).split()
+    for word in words:
+        if word not in _KEY_WORDS and word not in _OTHER_WORDS:
+            raise InputError(f"{place}: {_advice(word)}")
+    if not words and not turns:
+        raise InputError(f"{place}: does not say what to do. Write forward or wait before the duration.")
+    keys = {_KEY_WORDS[word] for word in words if word in _KEY_WORDS}
+    if not keys & {"forward", "back", "left", "right"}:
+        if "strafe" in words:
+            raise InputError(f"{place}: does not say which way. Write strafe left or strafe right.")
+        if "sprint" in keys or {"walk", "move", "go"} & set(words):
+            keys.add("forward")
+    return Action._make([*(key in keys for key in KEYS), pitch, yaw]), durations[0] if durations else 1
+
+
+def _advice(word: str) -> str:
+    if word in ("turn", "look", "up", "down"):
+        return "a turn needs a direction and an angle, such as turn right 90 or look up 20."
+    if re.match(r"[-.]?\d", word):
+        return f'"{word}" is no duration. Give one above zero, with its unit: 2s, 500ms or 12f.'
+    words = [*dict.fromkeys(_KEY_WORDS.values()), "turn", "look", "wait"]
+    nearest = difflib.get_close_matches(word[:100], words, n=1, cutoff=0.5)
+    hint = f'Did you mean "{nearest[0]}"?' if nearest else f"Use: {', '.join(words)}."
+    return f'"{word[:60]}" is not known. {hint}'

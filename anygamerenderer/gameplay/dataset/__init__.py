@@ -1,0 +1,1 @@
+"""GameFactory's GF-Minecraft dataset: its clips, its annotations and its detection rules."""

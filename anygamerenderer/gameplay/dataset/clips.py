@@ -1,0 +1,97 @@
+"""A GF-Minecraft folder: `annotation.csv`, `metadata/NAME.json` and `video/NAME.mp4`."""
+
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ...errors import InputError
+from ...video.canvas import Frame
+from ...video.file import VideoFile
+from ..actions.reading import load_actions
+from ..actions.sequence import Actions
+from .annotation import Annotation, read_annotations
+
+
+@dataclass(frozen=True)
+class ClipFrames:
+    """Decoded each time that they are iterated, at the video's own size."""
+
+    video: VideoFile
+    first: int
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Frame]:
+        rate, given = self.video.rate, 0
+        with closing(self.video.pictures(max(Fraction(0), (self.first - 1) / rate))) as pictures:
+            for time, picture in pictures:
+                if round(time * rate) >= self.first:
+                    yield picture(self.video.size)
+                    if (given := given + 1) == self.count:
+                        return
+        raise InputError(f"{self.video.name}: has no frame {self.first + given}. It may be truncated: copy it again.")
+
+
+class DatasetClip(NamedTuple):
+    frames: ClipFrames
+    actions: Actions
+    """Entry n belongs to frame n."""
+    prompt: str
+
+
+def iterate_clips(folder: Path, on_error: Callable[[InputError], None] | None = None) -> Iterator[DatasetClip]:
+    """A clip for each row of `annotation.csv`. With `on_error`, a bad one is passed to it, and the rest go on."""
+
+    @lru_cache(maxsize=1)
+    def recording(name: str) -> tuple[VideoFile, Actions]:
+        return VideoFile(folder / "video" / f"{name}.mp4"), load_actions(folder / "metadata" / f"{name}.json")
+
+    for row in read_annotations(folder / "annotation.csv"):
+        try:
+            video, whole = recording(row.video)
+            actions = _row_of(whole, row)
+        except InputError as error:
+            if on_error is None:
+                raise
+            on_error(error)
+        else:
+            yield DatasetClip(ClipFrames(video, row.start, len(actions)), actions, row.prompt)
+
+
+def annotation_beside(metadata: Path) -> Path | None:
+    """The `annotation.csv` of the dataset that this file is in."""
+    folder = metadata.absolute().parent
+    path = folder.parent / "annotation.csv"
+    return path if folder.name in ("metadata", "metadata-detection") and path.is_file() else None
+
+
+def load_clip(path: Path, fps: float | None = None, clip: int = 0) -> Actions:
+    """Any file of actions, with its prompt if it is in a dataset."""
+    return annotated(load_actions(path, fps), path.stem, annotation_beside(path), clip)
+
+
+def annotated(actions: Actions, video: str, table: Path | None, clip: int) -> Actions:
+    """`clip` counts the video's rows in the `table` from 1. 0 is the whole video, with its first clip's prompt."""
+    rows = [row for row in read_annotations(table) if row.video == unicodedata.normalize("NFC", video)] if table else []
+    if not 0 <= clip <= len(rows):
+        where = f"{table.name} lists {len(rows)} for it" if table else "it is not in a dataset with an annotation.csv"
+        raise InputError(f"{actions.name}: has no clip {clip}, as {where}.")
+    if clip:
+        return _row_of(actions, rows[clip - 1])
+    return _row_of(actions, min(rows)._replace(start=0, end=len(actions) - 1)) if rows else actions
+
+
+def _row_of(actions: Actions, row: Annotation) -> Actions:
+    if row.start >= len(actions) or row.end > len(actions):
+        raise InputError(
+            f"{actions.name}: has frames 0 to {len(actions) - 1}, but annotation.csv asks for {row.start} to {row.end}."
+        )
+    part = actions.part(row.start, row.end + 1 - row.start)
+    return replace(part, conditions=replace(actions.conditions, prompt=row.prompt))

@@ -1,0 +1,90 @@
+"""GameFactory's detection of collisions and of jumps that did nothing, from metadata alone."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...errors import AGRError, InputError
+from ...files import check_output, write_text
+from ...progress import Progress
+from ..actions.metadata import code, entries, position
+from ..actions.reading import read_file, read_json
+
+
+@dataclass(frozen=True)
+class DetectionRules:
+    threshold: float = 0.01
+    """A frame that moves no farther than this along x and along z is a collision."""
+    height_threshold: float = 0.01
+    """A jump must rise by more than this."""
+    strict: bool = False
+    """Standing with no key down is no collision, and a fresh press in mid-air is no jump."""
+
+    def __post_init__(self) -> None:
+        for name, value in (("threshold", self.threshold), ("height threshold", self.height_threshold)):
+            if not 0 <= value < 1e9:
+                raise InputError(f"the {name} is {value}. Give a distance, 0 or more.")
+
+
+@dataclass
+class DetectionSummary:
+    folder: Path
+    files: int = 0
+    frames: int = 0
+    collisions: int = 0
+    invalid_jumps: int = 0
+    failed: list[Path] = field(default_factory=list)
+
+
+def detect(metadata: Any, rules: DetectionRules | None = None, name: str = "metadata") -> dict[str, Any]:
+    """A copy, with `collision`, `jump_invalid` and `delta_pos` in each entry."""
+    found, rules = entries(metadata, name), rules or DetectionRules()
+    marked = {"0": {**found[0], "collision": 0, "jump_invalid": 0, "delta_pos": [0.0, 0.0, 0.0]}}
+    before, rose, was_jumping = position(found[0], f"{name}: frame 0"), 0.0, False
+    for frame, entry in enumerate(found[1:], 1):
+        place = f"{name}: frame {frame}"
+        now, pressed = position(entry, place), code(entry, "scs", place) == "jump"
+        dx, dy, dz = delta = [new - old for new, old in zip(now, before, strict=True)]
+        still = abs(dx) <= rules.threshold and abs(dz) <= rules.threshold
+        jumping = pressed and dy > rules.height_threshold
+        valid = jumping and not was_jumping
+        if rules.strict:
+            still = still and {code(entry, "ws", place), code(entry, "ad", place)} != {"none"}
+            valid = valid and dy > rose + 1e-9  # in the air, nothing speeds a rise
+        marked[str(frame)] = {
+            **entry,
+            "collision": int(still),
+            "jump_invalid": int(pressed and not valid),
+            "delta_pos": delta,
+        }
+        before, rose, was_jumping = now, dy, jumping
+    return {**metadata, "actions": marked}
+
+
+def detect_folder(
+    dataset: Path, rules: DetectionRules, progress: Progress, output: Path | None = None
+) -> DetectionSummary:
+    """From `dataset`/metadata to `dataset`/metadata-detection, a file at a time. A bad one is reported and passed."""
+    source = dataset / "metadata"
+    if not source.is_dir() and dataset.resolve().name == "metadata":
+        source, dataset = dataset, dataset.resolve().parent
+    paths = sorted(path for path in source.glob("[!.]*") if path.suffix.lower() == ".json")
+    if not paths:
+        raise InputError(f"{dataset}: has no metadata/NAME.json. Give the folder that holds metadata/.")
+    summary = DetectionSummary(output or dataset / "metadata-detection")
+    check_output(summary.folder / paths[0].name, paths[:1])
+    for done, path in enumerate(paths, 1):
+        try:
+            result = detect(read_json(read_file(path), str(path)), rules, str(path))
+            write_text(summary.folder / path.name, json.dumps(result, indent=4))
+        except AGRError as error:
+            progress.warn(str(error))
+            summary.failed.append(path)
+        else:
+            summary.files += 1
+            summary.frames += len(result["actions"])
+            summary.collisions += sum(entry["collision"] for entry in result["actions"].values())
+            summary.invalid_jumps += sum(entry["jump_invalid"] for entry in result["actions"].values())
+        progress.update("Detecting", done, len(paths))
+    return summary

@@ -1,0 +1,58 @@
+"""From the spans that are seen to pixels, and to whose each pixel is."""
+
+import torch
+from torch import Tensor
+
+from ...video.proxy_map import COLOURS
+from .look import hazed
+from .screen import COLUMNS, ROWS
+from .solids import proxy_rgb
+from .spans import BACKDROP, Crossings, ScanlineSpans
+
+_ONE = 2**16  # sums are of whole numbers, so that their order, which a GPU does not keep, changes nothing
+_PALETTE = [(0, 0, 0), *([round(255 * part) for part in proxy_rgb(name)] for name in COLOURS)]  # type: ignore[arg-type]
+
+
+def paint(seen: ScanlineSpans, colour: Tensor, backdrop: Tensor, top: int, fog: float) -> Tensor:
+    """[rows, width, 3] bytes, from pixel row `top`. `colour` is each span's, 0 for grey.
+
+    Each span is a step up from the one before it, so a running sum along the row fills it in.
+    """
+    height, width = backdrop.shape
+    behind, length = seen.solid == BACKDROP, seen.stop - seen.start - 1
+    first, last = (
+        255 * _ONE * hazed(seen.shade + seen.shading * along, _depth(seen.nearness + seen.nearing * along), fog)
+        for along in (0, length)
+    )
+    grey, wide = (colour == 0) & ~behind, length > 2 * COLUMNS
+    slope = ((last - first) * COLUMNS / length.clamp_min(1)).round().long() * (grey & wide)
+    level = ((first + last) / 2).long() * grey - slope * (seen.start + seen.stop - COLUMNS) // (2 * COLUMNS)
+    # Red, green, blue and the backdrop's share each sum to under 2¹⁵, so they travel in one number.
+    packed = [red | green << 16 | blue << 32 for red, green, blue in _PALETTE]
+    flat = torch.tensor(packed, device=colour.device).index_select(0, colour) + (behind.long() << 48)
+
+    pixel, late = seen.start // COLUMNS, seen.start % COLUMNS
+    place = (seen.row // ROWS - top) * (width + 1) + pixel
+    continues = seen.start > 0
+
+    def summed(value: Tensor) -> Tensor:
+        step = value - value.roll(1) * continues
+        steps = value.new_zeros(height * (width + 1))
+        steps.scatter_add_(0, place, step * (COLUMNS - late)).scatter_add_(0, place + 1, step * late)
+        return steps.view(height, width + 1).cumsum_(1)
+
+    greys = summed(level).addcmul_(summed(slope), torch.arange(width + 1, device=colour.device))[:, :width]
+    *proxies, share = summed(flat).view(torch.int16).view(height, width + 1, 4)[:, :width].unbind(2)
+    light = greys.float().div_(_ONE).addcmul_(backdrop, share.float(), value=255).add_(ROWS * COLUMNS / 2)
+    return torch.stack([(light + part).div_(ROWS * COLUMNS).clamp_(0, 255).byte() for part in proxies], 2)
+
+
+def _depth(nearness: Tensor) -> Tensor:
+    return 1 / nearness.clamp_min(1e-6)
+
+
+def at_centres(spans: ScanlineSpans | Crossings, owner: Tensor) -> Tensor:
+    """The pixels whose centres are in a span that has an owner, as `truth.OwnerRuns`."""
+    kept = ((owner >= 0) & (spans.row % ROWS == ROWS // 2)).nonzero()[:, 0]
+    first, stop = ((end[kept] + COLUMNS // 2) // COLUMNS for end in (spans.start, spans.stop))
+    return torch.stack([owner[kept], spans.row[kept] // ROWS, first, stop], 1)[first < stop]

@@ -1,0 +1,67 @@
+"""Where each solid really is in a frame. A pixel belongs to whatever is nearest at its centre."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...video.canvas import Frame
+
+OwnerRuns = NDArray[np.int64]
+"""[n, 4]: owner, row, first pixel, and the pixel after the last."""
+
+
+class Box(NamedTuple):
+    """In pixels, from the top left."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+class Sighting(NamedTuple):
+    pixels: int
+    """How many are visible: at least one."""
+    box: Box
+    """Around the visible pixels."""
+    whole_box: Box
+    """Around what would be visible if nothing stood in front of it."""
+
+
+@dataclass(frozen=True)
+class Drawing:
+    pixels: Frame
+    visible: OwnerRuns
+    covered: OwnerRuns
+    """Also what is hidden."""
+
+    @cached_property
+    def owners(self) -> NDArray[np.int32]:
+        """[height, width]: the number of the proxy that each pixel shows, or −1."""
+        height, width = self.pixels.shape[:2]
+        owner, row, first, stop = self.visible.T
+        steps = np.zeros((height, width + 1), np.int32)
+        steps[row, first] = owner + 1
+        steps[row, stop] -= owner + 1
+        return steps.cumsum(1, dtype=np.int32)[:, :width] - 1
+
+    @cached_property
+    def sightings(self) -> dict[int, Sighting]:
+        """By number. A proxy with no visible pixel has none."""
+        owner, _, first, stop = self.visible.T
+        pixels, whole = np.bincount(owner, stop - first), _boxes(self.covered)
+        return {key: Sighting(int(pixels[key]), box, whole[key]) for key, box in _boxes(self.visible).items()}
+
+
+def _boxes(runs: OwnerRuns) -> dict[int, Box]:
+    runs = runs[runs[:, 0].argsort()]
+    owners, starts = np.unique(runs[:, 0], return_index=True)
+    (top, left), (bottom, right) = (
+        np.minimum.reduceat(runs[:, 1:3], starts).T,
+        np.maximum.reduceat(runs[:, 1::2], starts).T,
+    )
+    boxes = np.stack([left, top, right - left, bottom + 1 - top], 1)
+    return {owner: Box(*box) for owner, box in zip(owners.tolist(), boxes.tolist(), strict=True)}

@@ -1,0 +1,1 @@
+"""Scenes, and the player who moves through them."""

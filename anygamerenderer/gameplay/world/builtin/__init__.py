@@ -1,0 +1,38 @@
+"""The built-in scenes. A seed changes the layout, and the way straight ahead of the player is always open."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Callable
+
+from ....errors import InputError
+from ..scene import Scene
+from .biomes import desert, forest, plains
+from .builder import SceneBuilder
+from .built import arena, race_track, street
+
+_BUILDERS: dict[str, Callable[[SceneBuilder], Scene]] = {
+    "plains": plains,
+    "forest": forest,
+    "desert": desert,
+    "street": street,
+    "arena": arena,
+    "race-track": race_track,
+}
+NAMES = tuple(_BUILDERS)
+
+
+def builtin_name(text: str) -> str | None:
+    """The one that is meant by "Race track", say."""
+    letters = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).lower())
+    return next((name for name in NAMES if letters == name.replace("-", "")), None)
+
+
+def builtin_scene(name: str, seed: int = 0) -> Scene:
+    known = builtin_name(name)
+    if known is None:
+        nearest = difflib.get_close_matches(name[:100], NAMES, n=1, cutoff=0)[0]
+        raise InputError(
+            f'scene "{name}" is not known. Did you mean "{nearest}"? Use a scene file, or one of: {", ".join(NAMES)}.'
+        )
+    return _BUILDERS[known](SceneBuilder(seed))

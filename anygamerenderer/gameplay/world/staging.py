@@ -1,0 +1,126 @@
+"""Where an entity or a scene's camera is at a time.
+
+A scene made ready: what stands where, at any time and around any place.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..renderer.solids import Camera, Doubles, Point, Solid, SolidTable, axes
+from .scene import CameraRig, Entity, Scene
+
+_GLANCE = 0.1  # seconds before and after, over which a heading is taken, so that a corner is a quick turn
+
+
+class Motion:
+    """Before its first row and after its last, a path holds still, unless it loops."""
+
+    def __init__(self, mover: Entity | CameraRig) -> None:
+        rows = np.array(mover.path or [(0, *mover.at)], float)
+        self._times, self._values, self._loop = rows[:, 0], rows[:, 1:], mover.loop and len(rows) > 1
+        self._curve: Callable[[Any], Doubles] | None = None
+        self._yaw = mover.yaw
+        if mover.smooth and len(rows) > 2:
+            from scipy.interpolate import CubicSpline, PchipInterpolator
+
+            closed = self._loop and np.array_equal(self._values[0], self._values[-1])
+            times, values = self._times, self._values  # PCHIP never overshoots, so it keeps out of the ground
+            self._curve = CubicSpline(times, values, bc_type="periodic") if closed else PchipInterpolator(times, values)
+        steps = np.diff(self._values[:, :3:2], axis=0)
+        moving = np.flatnonzero(steps.any(1))
+        self._departures, self._headings = self._times[moving], np.degrees(np.arctan2(*steps[moving].T))
+
+    def at(self, time: float) -> list[float]:
+        """x, y, z, and whatever else the path's rows have."""
+        return self._rows(time).tolist()
+
+    def places(self, times: Doubles) -> Doubles:
+        return self._rows(times)[:, :3]
+
+    def pose(self, time: float) -> tuple[float, float, float, float]:
+        """x, y, z and yaw."""
+        x, y, z, *angles = self.at(time)
+        return x, y, z, angles[0] if angles else self._heading(time) if self._yaw is None else self._yaw
+
+    def _rows(self, time: Any) -> Doubles:
+        time = self._within(time)
+        if self._curve:
+            return self._curve(time)
+        return np.array([np.interp(time, self._times, column) for column in self._values.T]).T
+
+    def _within(self, time: Any) -> Any:
+        first, last = self._times[0], self._times[-1]
+        return first + (time - first) % (last - first) if self._loop else np.minimum(np.maximum(time, first), last)
+
+    def _heading(self, time: float) -> float:
+        if not len(self._headings):
+            return 0
+        time = self._within(time)
+        earlier, later = time - _GLANCE, time + _GLANCE
+        if not np.array_equal(self._values[0], self._values[-1]):  # or the leap back to the start would spin it
+            earlier, later = max(earlier, self._times[0]), min(later, self._times[-1] - 1e-9)
+        before, after = self.at(earlier), self.at(later)
+        across, along = after[0] - before[0], after[2] - before[2]
+        if math.hypot(across, along) > 1e-6:
+            return math.degrees(math.atan2(across, along))
+        return float(self._headings[max(0, int(np.searchsorted(self._departures, time, "right")) - 1)])
+
+
+_FOG = 0.4  # of `repeat`: nearer than the place, at any edge of the picture, where one copy gives way to the next
+
+
+class StagedScene:
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.fog = _FOG * scene.repeat if scene.repeat else math.inf
+        self._blocks = SolidTable.of(
+            Solid(block.shape, block.at, block.size, block.yaw) for block in scene.blocks
+        ).tinted()
+        self._motions = [Motion(entity) for entity in scene.entities]
+        self._rig = Motion(scene.camera) if scene.camera else None
+
+    def blocks(self, place: Point, reach: float = math.inf) -> SolidTable:
+        """Those that come within `reach` of `place`, seen from above."""
+        blocks = replace(self._blocks, centre=self._blocks.centre + self.shift(self._blocks.centre, place))
+        return blocks[blocks.clearance(place) < reach]
+
+    def proxies(self, time: float) -> dict[int, Solid]:
+        """The entities that are alive, by their index in the scene's list, where their paths have them."""
+        alive = {}
+        for index, (entity, motion) in enumerate(zip(self.scene.entities, self._motions, strict=True)):
+            if entity.appear <= time + 1e-6 < (math.inf if entity.vanish is None else entity.vanish):
+                x, y, z, yaw = motion.pose(time)
+                alive[index] = Solid(entity.shape or self.scene.shape, (x, y, z), entity.size, yaw, entity.color)
+        return alive
+
+    def entities(self, time: float, camera: Camera) -> SolidTable:
+        """The proxies as this camera finds them, each owning its index."""
+        alive = self.proxies(time)
+        table, owners = SolidTable.of(alive.values()), list(alive)
+        held, view = np.array([self.scene.entities[i].held for i in owners], bool), axes(camera.yaw, camera.pitch)
+        centre, turn = table.centre + self.shift(table.centre, camera.position), table.turn
+        centre[held], turn[held] = camera.position + table.centre[held] @ view.T, view @ turn[held]
+        return replace(table, centre=centre, turn=turn, owner=np.array(owners, np.int64))
+
+    def camera(self, time: float) -> Camera:
+        """The scene's own."""
+        rig = self.scene.camera
+        if rig is None or self._rig is None:
+            raise ValueError("the scene has no camera")
+        x, y, z, *angles = self._rig.at(time)
+        yaw, pitch = angles or (rig.yaw, rig.pitch)
+        if rig.follow:
+            leader = next(i for i, entity in enumerate(self.scene.entities) if entity.name == rig.follow)
+            *place, heading = self._motions[leader].pose(time)
+            turn = heading if rig.chase else 0
+            (x, y, z), yaw = (place + axes(turn) @ (x, y, z)).tolist(), yaw + turn
+        return Camera((x, y, z), yaw, pitch, rig.fov)
+
+    def shift(self, centres: Doubles, place: Point) -> Doubles:
+        """From each centre to its copy that is nearest to `place`."""
+        period = self.scene.repeat
+        return np.round((place - centres) / period) * [period, 0, period] if period else np.zeros_like(centres)

@@ -1,1 +1,0 @@
-"""Getting a machine ready: fetching the weights, and finding what is wrong with it."""

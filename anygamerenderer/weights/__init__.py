@@ -1,0 +1,1 @@
+"""The published weights: their catalogue, their folders, their headers, and downloading them."""

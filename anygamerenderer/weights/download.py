@@ -1,0 +1,105 @@
+"""Which files a preset needs, where they go, and whether they fit."""
+
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from huggingface_hub import HfApi
+
+from ..errors import InputError, RenderError
+from ..files import check_output
+from .catalogue import HUB_MODEL, LORA_FILE, LORA_REPOSITORY, PARTS
+from .comfy_folder import ComfyFolder
+from .headers import damage_of, describe_size, unreadable
+from .hub import explaining_hub
+from .hub_layout import CONFIGS, NETWORKS, PROCESSOR
+from .transfer import HubFile
+
+_SPARE = 2**28
+
+
+@dataclass(frozen=True)
+class DownloadItem:
+    file: HubFile
+    present: Path | None
+    """A whole copy, which is left as it is."""
+
+    @property
+    def missing_bytes(self) -> int:
+        return 0 if self.present else self.file.size - self.file.received
+
+    @property
+    def state(self) -> str:
+        if self.present:
+            kept = "present" if self.present.stat().st_size == self.file.size else "kept, though the hub's differs"
+            return kept if self.present == self.file.target else f"{kept}, as {self.present}"
+        if self.file.received:
+            return f"resumes after {describe_size(self.file.received)}"
+        return "replaces a broken file" if self.file.target.exists() else "new"
+
+
+def comfy_items(preset: str, comfy: ComfyFolder) -> list[DownloadItem]:
+    items = []
+    for part in PARTS:
+        name = part.file(preset)
+        file = _hub_file(part.repository, part.hub_path(preset), comfy.models / part.folder / name)
+        copies = [file.target] if file.target.exists() else [path for path in comfy.files(part) if path.name == name]
+        items.append(_item(file, copies))
+    return items
+
+
+def headless_items(folder: Path) -> list[DownloadItem]:
+    """Only what Ref2VA needs. The configurations come last, so that they mark a whole download."""
+    paths = [PurePosixPath(name) for name in _listing(HUB_MODEL)[1]]
+    names = [str(path) for path in paths if str(path.parent) in (*NETWORKS, PROCESSOR) and "\\" not in path.name]
+    files = [
+        _hub_file(LORA_REPOSITORY, LORA_FILE, folder / LORA_FILE),
+        *(_hub_file(HUB_MODEL, name, folder / name) for name in [*sorted(set(names) - set(CONFIGS)), *CONFIGS]),
+    ]
+    return [_item(file, [file.target]) for file in files]
+
+
+def _item(file: HubFile, copies: Sequence[Path]) -> DownloadItem:
+    def is_whole(path: Path) -> bool:
+        try:
+            return not damage_of(path) if path.suffix == ".safetensors" else path.stat().st_size == file.size
+        except OSError as error:
+            raise unreadable(path, error) from error
+
+    present = next((path for path in copies if path.is_file() and is_whole(path)), None)
+    if not present:
+        check_output(file.target)
+    return DownloadItem(file, present)
+
+
+@cache
+def _listing(repository: str) -> tuple[str, dict[str, Any]]:
+    with explaining_hub(repository, ""):
+        info = HfApi().model_info(repository, files_metadata=True, timeout=30)
+    return info.sha or "main", {file.rfilename: file for file in info.siblings or []}
+
+
+def _hub_file(repository: str, name: str, target: Path) -> HubFile:
+    commit, files = _listing(repository)
+    if name not in files or files[name].size is None:
+        raise RenderError(f"{repository}: does not list {name}. If you use a mirror, check HF_ENDPOINT.")
+    return HubFile(repository, commit, name, files[name].size, files[name].lfs and files[name].lfs.sha256, target)
+
+
+def check_room(items: Sequence[DownloadItem]) -> None:
+    """On each disk: one of ComfyUI's folders may be a link to another."""
+    needed, places = Counter[int](), {}
+    for item in items:
+        folder = next(parent for parent in item.file.target.absolute().parents if parent.exists())
+        places[disk := folder.stat().st_dev] = folder
+        needed[disk] += item.missing_bytes
+    for disk, size in needed.items():
+        if size and (free := shutil.disk_usage(places[disk]).free) < size + _SPARE:
+            raise InputError(
+                f"{places[disk]}: the download needs {describe_size(size + _SPARE)}, and {describe_size(free)} is "
+                "free. Make room, or choose another place with --to."
+            )

@@ -1,0 +1,105 @@
+"""The LoRA file, and the proof that all of it fits the model.
+
+Loaders skip keys that they do not know and shapes that do not fit, and then render without the LoRA.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from ..errors import InputError
+from .catalogue import LORA_FILE as LORA_FILE
+from .catalogue import LORA_REPOSITORY as LORA_REPOSITORY
+from .headers import BrokenFileError, read_header, unreadable
+
+KINDS = ("attn.qkv_proj", "attn.out_proj", "mlp.fc1", "mlp.fc2")
+"""The adapted layers of each block, by their names in the original checkpoint."""
+DOWN, UP, ALPHA = ".lora_down.weight", ".lora_up.weight", ".alpha"
+PUBLISHED_RANK = 128
+
+_FLOAT_TYPES = {"F64": torch.float64, "F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
+_SAME_WITHIN = 0.01
+"""The relative difference between two copies of one LoRA, of which one may have been saved as bf16."""
+
+LayerShapes = Mapping[str, tuple[int, int]]
+"""Each adapted layer, such as `blocks.0.mlp.fc1`, with its output and input width."""
+
+
+def layer_names(blocks: int) -> list[str]:
+    return [f"blocks.{block}.{kind}" for block in range(blocks) for kind in KINDS]
+
+
+def lora_key(layer: str) -> str:
+    return "lora_unet_" + layer.replace(".", "_")
+
+
+def check_lora(shapes: Mapping[str, Sequence[int]], layers: LayerShapes, name: str) -> None:
+    """Every tensor must belong to a layer and fit it, and every layer must have its three tensors."""
+    expected = {lora_key(layer) + part for layer in layers for part in (DOWN, UP, ALPHA)}
+    misfits = []
+    for layer, (outputs, inputs) in layers.items():
+        key = lora_key(layer)
+        rank = next(iter(shapes.get(key + DOWN, ())), 0)
+        needs = {key + DOWN: [max(rank, 1), inputs], key + UP: [outputs, rank]} if key + DOWN in shapes else {}
+        misfits += [f"{k} is {list(shapes[k])}, not {s}" for k, s in needs.items() if list(shapes.get(k, s)) != s]
+        if list(shapes.get(key + ALPHA, ())) not in ([], [1]):
+            misfits.append(f"{key + ALPHA} is {list(shapes[key + ALPHA])}, not one number")
+    faults = {
+        "missing": sorted(expected - shapes.keys()),
+        "for no layer of this model": sorted(shapes.keys() - expected),
+        "of the wrong shape": misfits,
+    }
+    found = [f"{len(keys)} {fault} (first: {keys[0]})" for fault, keys in faults.items() if keys]
+    if found:
+        raise InputError(
+            f"{name}: does not fully apply to this model. Its tensors: {'; '.join(found)}. "
+            f"Use {LORA_FILE} from {LORA_REPOSITORY} with a MiniMax-H3 Ref2VA model."
+        )
+
+
+def check_lora_file(path: Path, layers: LayerShapes) -> None:
+    """From the header alone."""
+    with _explaining(path):
+        header = read_header(path)
+    check_lora({key: entry.shape for key, entry in header.items()}, layers, str(path))
+
+
+def load_lora(path: Path, layers: LayerShapes) -> dict[str, Tensor]:
+    check_lora_file(path, layers)
+    with _explaining(path), safe_open(str(path), framework="pt") as file:
+        tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    for key, tensor in tensors.items():
+        if not tensor.float().isfinite().all():
+            raise InputError(f"{path}: {key} holds NaN or infinity, so the file is damaged. Download it again.")
+    return tensors
+
+
+def holds_tensors(path: Path, tensors: Mapping[str, Tensor]) -> bool:
+    """Whether the file has these tensors, up to rounding. Only they are read."""
+    with _explaining(path), path.open("rb") as file:
+        header = read_header(path)
+        for key, tensor in tensors.items():
+            entry = header.get(key)
+            if entry is None or entry.shape != tensor.shape or entry.dtype not in _FLOAT_TYPES:
+                return False
+            file.seek(entry.start)
+            stored = torch.frombuffer(bytearray(file.read(entry.size)), dtype=_FLOAT_TYPES[entry.dtype]).float()
+            if not (stored - tensor.flatten().float().cpu()).norm() <= _SAME_WITHIN * stored.norm():
+                return False
+    return True
+
+
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. The LoRA is {LORA_FILE}, from {LORA_REPOSITORY}.")
+    try:
+        yield
+    except (BrokenFileError, SafetensorError) as error:
+        raise InputError(f"{path}: is not a whole safetensors file ({error}). Download it again.") from error
+    except OSError as error:
+        raise unreadable(path, error) from error

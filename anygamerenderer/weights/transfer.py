@@ -1,0 +1,117 @@
+"""Fetching one file from the hub, so that a stopped run loses nothing.
+
+huggingface_hub supplies the address, the login, the session and the errors. Its own download discards a partial file
+when it stops, and these files are up to 66 GB, so the bytes are asked for here, by range.
+"""
+
+import os
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from filelock import FileLock, Timeout
+from huggingface_hub import get_session, hf_hub_url, hf_raise_for_status
+from huggingface_hub.utils import build_hf_headers
+
+from ..errors import RenderError
+from ..files import file_digest
+from ..progress import Progress
+from .hub import explaining_hub, status_of
+
+_RANGE = 2**32  # the hub's network does not send over 50 GB in one answer
+_PAUSES = (0, 1, 2, 4, 8, 15)
+_TIMEOUT = 30.0
+_AGAIN = "What has arrived is kept: run the same command again."
+
+
+@dataclass(frozen=True)
+class HubFile:
+    repository: str
+    commit: str
+    name: str
+    size: int
+    sha256: str | None
+    """The hub gives none for small files."""
+    target: Path
+
+    @property
+    def partial(self) -> Path:
+        """Named after the content, so that two releases of one file are never joined."""
+        return self.target.with_name(f".{self.target.name}.{(self.sha256 or self.commit)[:12]}.partial")
+
+    @property
+    def received(self) -> int:
+        return min(self.size, self.partial.stat().st_size) if self.partial.is_file() else 0
+
+    def check_access(self) -> None:
+        """So that a refusal of the last file does not come after hours."""
+        with explaining_hub(self.repository, ""):
+            hf_raise_for_status(
+                get_session().head(self._url, headers=build_hf_headers(), timeout=_TIMEOUT, follow_redirects=False)
+            )
+
+    @property
+    def _url(self) -> str:
+        return hf_hub_url(self.repository, self.name, revision=self.commit)
+
+    def fetch(self, progress: Progress) -> None:
+        lock = self.target.with_name(f".{self.target.name}.lock")
+        try:
+            self.target.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(lock, timeout=0), ExitStack() as leaving:
+                if os.name != "nt":  # there, filelock removes it
+                    leaving.callback(lock.unlink, missing_ok=True)
+                self._receive(progress)
+                self._verify(progress)
+                self.partial.replace(self.target)
+                for older in self.target.parent.glob(f".{self.target.name}.*.partial"):
+                    older.unlink()
+        except Timeout as error:
+            raise RenderError(f"{self.target}: another `agr download` is fetching it. Let that one end.") from error
+        except OSError as error:
+            raise RenderError(f"{self.target}: could not be written ({error.strerror}). {_AGAIN}") from error
+
+    def _receive(self, progress: Progress) -> None:
+        with self.partial.open("ab") as file, explaining_hub(self.repository, _AGAIN):
+            furthest, pauses = file.tell(), list(_PAUSES)
+            while file.tell() < self.size:
+                try:
+                    self._receive_range(file, progress)
+                except Exception as error:  # the HTTP library differs between huggingface_hub's releases
+                    if file.tell() > furthest:
+                        furthest, pauses = file.tell(), list(_PAUSES)
+                    status = status_of(error)
+                    passing = status >= 500 or status in (408, 429) if status else not getattr(error, "errno", None)
+                    if not (passing and pauses):
+                        raise
+                    progress.warn(f"{self.target.name}: the transfer broke off. Going on from byte {file.tell():,}.")
+                    time.sleep(pauses.pop(0))
+            file.flush()
+            os.fsync(file.fileno())
+
+    def _receive_range(self, file: BinaryIO, progress: Progress) -> None:
+        first = file.tell()
+        last = min(first + _RANGE, self.size) - 1
+        headers = {**build_hf_headers(), "Range": f"bytes={first}-{last}", "Accept-Encoding": "identity"}
+        with get_session().stream("GET", self._url, headers=headers, timeout=_TIMEOUT) as response:
+            hf_raise_for_status(response)
+            if response.status_code != 206:  # a mirror that knows no ranges sends it all
+                file.seek(0)
+                file.truncate()
+            for block in response.iter_bytes():
+                file.write(block)
+                progress.update(f"{self.target.name} (MB)", file.tell() // 10**6, max(1, self.size // 10**6))
+        if file.tell() <= last:
+            raise ConnectionError(f"only {file.tell():,} of {self.size:,} bytes came")
+
+    def _verify(self, progress: Progress) -> None:
+        if self.sha256:
+            progress.update(f"Checking {self.target.name}", 0, 1)
+        if self.partial.stat().st_size != self.size or (self.sha256 and file_digest(self.partial) != self.sha256):
+            self.partial.unlink()
+            raise RenderError(
+                f"{self.target.name}: arrived damaged (its size or SHA-256 is not the hub's), and was discarded. "
+                "Run the same command again."
+            )

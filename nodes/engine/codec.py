@@ -1,0 +1,83 @@
+"""The ComfyUI engine's encoders and decoders, over the CLIP and VAEs from ComfyUI's own loaders."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import comfy.model_management
+import torch
+from torch import Tensor
+
+from ...anygamerenderer.errors import RenderError
+from ...anygamerenderer.render.engine import PROMPTS_KEPT, REFERENCES_KEPT, EncodingCache, Prompt
+from ...anygamerenderer.render.phases import Phase
+from ...anygamerenderer.render.recipe import Posterior
+from .models import check_clip, check_vaes, check_video_vae
+
+# ComfyUI runs a node again when any input changes, so encodings are kept beside the model that made them.
+_MEMOS: WeakKeyDictionary[Any, EncodingCache[Any]] = WeakKeyDictionary()
+
+_JOIN = 5  # the index of the token after "<Video 1>:"
+_SPACE, _ANGLE, _SPACE_ANGLE = 220, 27, 366
+
+
+def as_one_string(tokens: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """ComfyUI tokenises the label and the first timestamp apart, giving " ", "<". The LoRA was trained on " <"."""
+    joint = [token for token, *_ in tokens[_JOIN : _JOIN + 2]]
+    if joint == [_SPACE, _ANGLE]:
+        return [*tokens[:_JOIN], (_SPACE_ANGLE, *tokens[_JOIN][1:]), *tokens[_JOIN + 2 :]]
+    if joint[:1] != [_SPACE_ANGLE]:
+        raise RenderError(
+            "This ComfyUI presents a video to the text encoder in an unknown way. Update AnyGameRenderer."
+        )
+    return tokens
+
+
+class ComfyEncoder:
+    def __init__(self, clip: Any, video_vae: Any) -> None:
+        check_clip(clip)
+        check_video_vae(video_vae)
+        self._clip, self._video_vae = clip, video_vae
+        self.references: EncodingCache[Tensor] = _MEMOS.setdefault(video_vae, EncodingCache(REFERENCES_KEPT))
+        self.prompts: EncodingCache[Prompt] = _MEMOS.setdefault(clip, EncodingCache(PROMPTS_KEPT))
+
+    def count_tokens(self, caption: str) -> int:
+        return sum(len(tokens) for batches in self._clip.tokenize(caption).values() for tokens in batches)
+
+    def encode_video(self, frames: Tensor, phase: Phase) -> Posterior:
+        """`VAE.encode` returns only the mean, so this loads the network as it does and asks for both moments."""
+        vae, network = self._video_vae, self._video_vae.first_stage_model
+        pixels = torch.empty(frames.shape, dtype=vae.vae_dtype)
+        for index, frame in enumerate(frames):
+            pixels[index] = frame / 127.5 - 1
+        pixels = pixels.movedim(3, 0)[None]
+        with comfy.model_management.cuda_device_context(vae.device), phase.counting_tiles(network.quant_conv):
+            comfy.model_management.load_models_gpu(
+                [vae.patcher],
+                memory_required=vae.memory_used_encode(pixels.shape, vae.vae_dtype),
+                force_full_load=vae.disable_offload,
+            )
+            return Posterior(
+                network.encode_temporal(pixels, vae.device).cpu(), network.latents_mean, network.latents_std
+            )
+
+    def encode_prompt(self, pictures: Tensor, caption: str, phase: Phase) -> Prompt:
+        tokenised = self._clip.tokenize(caption, minimax_ref_items=[{"type": "video", "data": pictures / 255}])
+        ((encoder, (tokens,)),) = tokenised.items()
+        tokens = as_one_string(tokens)
+        with phase.counting_layers(self._clip.cond_stage_model):
+            encoded = self._clip.encode_from_tokens({encoder: [tokens]}, return_dict=True)
+        return Prompt(encoded["cond"].cpu(), encoded["minimax_token_tags"])
+
+
+class ComfyDecoder:
+    def __init__(self, video_vae: Any, audio_vae: Any) -> None:
+        check_vaes(video_vae, audio_vae)
+        self._video_vae, self._audio_vae = video_vae, audio_vae
+
+    def decode_video(self, latent: Tensor, phase: Phase) -> Tensor:
+        with phase.counting_tiles(self._video_vae.first_stage_model.post_quant_conv):
+            return self._video_vae.decode(latent)[0]
+
+    def decode_audio(self, latent: Tensor) -> Tensor:
+        """Not through the VAE Decode Audio node, which changes the loudness."""
+        return self._audio_vae.decode(latent)[0].T

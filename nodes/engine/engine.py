@@ -1,0 +1,207 @@
+"""The ComfyUI engine. The library's loop runs inside ComfyUI's sampler, so offloading, quantised weights and other
+packs' patches keep working."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import comfy.model_management
+import comfy.nested_tensor
+import comfy.samplers
+import comfy.utils
+import torch
+from comfy.ldm.minimax.model import patchify_video, unpatchify_video
+from torch import Tensor
+
+from ...anygamerenderer.attention.kernels.dense import AUTO
+from ...anygamerenderer.attention.sparse.backends import check_backend
+from ...anygamerenderer.errors import InputError, MemoryShortError
+from ...anygamerenderer.geometry import Geometry, block_activations, chunked_activations
+from ...anygamerenderer.progress import Progress
+from ...anygamerenderer.render.engine import Conditioning, LoraUse, explaining_memory
+from ...anygamerenderer.render.recipe import REFERENCE_CLEAN, Latents, Predict, Sigmas
+from ..videos import temp_folder
+from .applied_loras import our_loras
+from .blocks import ATTENTION_SLOT
+from .codec import ComfyDecoder, ComfyEncoder
+from .identity import identify, may_have_merged_again
+from .layout import PROXIES
+from .models import check_model, compute_dtype
+from .patches import TIER, RoutedAttention, patch_model
+from .preflight import changed_shifts
+from .side_branch import as_merged, side_branches
+
+_OTHER_PATCH = "another node's attention patch"
+_MERGED_ONCE = "each patch merged once"
+_RESERVE = 4 * 2**30  # for the desktop, and for the weights of the blocks in use
+MEMORY_ADVICE = (
+    "You can also use the int8 model and the nvfp4 text encoder "
+    "(the 24 to 32 GB workflow), or start ComfyUI with --reserve-vram 4."
+)
+
+
+@contextmanager
+def recovering_memory() -> Iterator[None]:
+    """ComfyUI unloads its models after torch's own error, but would not know ours."""
+    try:
+        with explaining_memory(MEMORY_ADVICE):
+            yield
+    except MemoryShortError:
+        comfy.model_management.unload_all_models()
+        raise
+
+
+def as_conditioning(conditioning: Conditioning) -> list[list[Any]]:
+    _, _, frames, height, width = conditioning.reference.shape
+    reference = {
+        "kind": "video",
+        "latent": conditioning.reference,
+        "latent_t": frames,
+        "latent_h": height,
+        "latent_w": width,
+        "ref_audio_t": 0,
+        "audio_latent": None,
+        PROXIES: conditioning.proxies,
+    }
+    extras = {"minimax_token_tags": conditioning.prompt.tags, "minimax_refs": [reference]}
+    if conditioning.guide is not None:
+        extras["minimax_keyframes"] = [{"resolved_frame_index": 0, "latent": conditioning.guide}]
+    return [[conditioning.prompt.states, extras]]
+
+
+def empty_latent(geometry: Geometry) -> Any:
+    return comfy.nested_tensor.NestedTensor([torch.zeros(geometry.video_shape), torch.zeros(geometry.audio_shape)])
+
+
+def as_sigmas(levels: list[Sigmas]) -> Tensor:
+    """The model derives the audio's from the video's."""
+    return torch.tensor([level.video for level in levels], dtype=torch.float32)
+
+
+def _before_comfy_noise(noised: Tensor, seed: int) -> Tensor:
+    """The latent that ComfyUI turns into `noised`. It adds the reference's noise itself, drawn in another order."""
+    _, channels, frames, height, width = noised.shape
+    rows = torch.randn(patchify_video(noised).shape, generator=torch.Generator("cpu").manual_seed(seed))
+    noise = unpatchify_video(rows, frames, height // 2, width // 2, channels)
+    return (noised - (1 - REFERENCE_CLEAN) * noise) / REFERENCE_CLEAN
+
+
+class ComfyEngine(ComfyEncoder, ComfyDecoder):
+    name = "comfyui"
+    memory_advice = MEMORY_ADVICE
+
+    def __init__(self, model: Any, clip: Any, video_vae: Any, audio_vae: Any, progress: Progress) -> None:
+        check_model(model)
+        ComfyDecoder.__init__(self, video_vae, audio_vae)
+        ComfyEncoder.__init__(self, clip, video_vae)
+        if change := changed_shifts(model):
+            raise InputError(change)
+        chosen = RoutedAttention.of(model)
+        self._asked_kernel = chosen.dispatcher.choice if chosen else AUTO
+        self._progress = progress
+        self.scratch: Path | None = temp_folder()
+        self._use(model)
+
+    def _use(self, model: Any) -> None:
+        self._given_model = model
+        self._model, self._attention = patch_model(model, self._asked_kernel, self._progress)
+        # For samplers with one schedule, ComfyUI carries the audio rescaled. Our loop has two, so that is switched off.
+        sampling = copy.copy(model.get_model_object("model_sampling"))
+        sampling.audio_shift = None
+        self._model.add_object_patch("model_sampling", sampling)
+
+    @property
+    def loras(self) -> list[LoraUse]:
+        return [LoraUse(lora.mode, lora.strength) for lora in our_loras(self._given_model)]
+
+    @property
+    def kernel(self) -> str:
+        return self._attention.kernel or _OTHER_PATCH
+
+    def keep_kernel(self, name: str) -> None:
+        if name != _OTHER_PATCH:
+            self._attention.keep(name, self._model.load_device, compute_dtype(self._model))
+
+    def check_backend(self, name: str) -> None:
+        check_backend(name, self._model.load_device, compute_dtype(self._model))
+
+    def identity(self) -> object:
+        return self._identity_of(self._given_model)
+
+    def _identity_of(self, model: Any) -> tuple[object, ...]:
+        patchers = {"model": model, "text encoder": self._clip.patcher, "VAE": self._video_vae.patcher}
+        parts = [identify(name, patcher) for name, patcher in patchers.items()]
+        identity = self.name, parts, self._clip.layer_idx, str(self._video_vae.vae_dtype), self._asked_kernel
+        return (*identity, _MERGED_ONCE) if may_have_merged_again(model) else identity
+
+    def find_earlier_take(self, is_begun: Callable[[object], bool]) -> object | None:
+        model = self._given_model
+        branches = side_branches(model)
+        if branches and all(branch.may_merge for branch in branches):
+            model = as_merged(model)
+        elif not may_have_merged_again(model):
+            return None
+        identity = self._identity_of(model)
+        if model is not self._given_model and is_begun(identity):
+            self._progress.note(
+                "This take was begun with the LoRA merged, so it is finished merged. "
+                "For a new take with the side branch, set mode to branch on Apply LoRA (AGR)."
+            )
+            self._use(model)
+            return identity
+        if identity[-1] == _MERGED_ONCE and is_begun(identity[:-1]):
+            self._progress.warn(
+                "An earlier release saved windows of this take. On a GPU that streams float weights, it could add "
+                "the LoRA several times over, so they are rendered again. Their files are left as they are."
+            )
+        return None
+
+    def fits(self, geometry: Geometry) -> bool:
+        """By the device's whole memory, because ComfyUI moves weights out of the activations' way."""
+        network = self._model.model.diffusion_model
+        rows, width, options = geometry.rows(), network.hidden_size, self._model.model_options["transformer_options"]
+        values = chunked_activations(rows, width) + rows * width  # and the rows' first embedding
+        if options[ATTENTION_SLOT].other or options.get("patches_replace", {}).get("dit"):
+            values = block_activations(rows, width, network.blocks[0].mlp.fc2.in_features)
+        needed = values * compute_dtype(self._model).itemsize + _RESERVE
+        needed += sum(map(comfy.model_management.module_size, side_branches(self._model)))
+        return bool(needed <= comfy.model_management.get_total_memory(self._model.load_device))
+
+    def prepare(self, geometry: Geometry) -> None:
+        """ComfyUI loads and offloads the models as they are called."""
+
+    def sample(
+        self,
+        conditioning: Conditioning,
+        noise: Latents,
+        levels: list[Sigmas],
+        seed: int,
+        loop: Callable[[Predict, Latents], Latents],
+    ) -> Latents:
+        shapes = [stream.shape for stream in noise]
+
+        def run(denoise: Any, start: Tensor, _: Tensor, extra_args: dict[str, Any], **__: Any) -> Tensor:
+            def predict(x: Latents, sigmas: Sigmas) -> Latents:
+                packed = comfy.utils.pack_latents(x)[0]
+                denoised = denoise(packed, packed.new_full([1], sigmas.video), **extra_args)
+                return Latents(*comfy.utils.unpack_latents((denoised - packed) / sigmas.video, shapes))
+
+            return comfy.utils.pack_latents(loop(predict, Latents(*comfy.utils.unpack_latents(start, shapes))))[0]
+
+        guider = comfy.samplers.CFGGuider(self._model)
+        options = {**self._model.model_options["transformer_options"], TIER: conditioning.tier}
+        guider.model_options = {**self._model.model_options, "transformer_options": options}
+        guide = None if conditioning.guide is None else _before_comfy_noise(conditioning.guide, seed)
+        given = replace(conditioning, reference=_before_comfy_noise(conditioning.reference, seed), guide=guide)
+        guider.inner_set_conds({"positive": as_conditioning(given)})
+        result = guider.sample(
+            comfy.nested_tensor.NestedTensor(noise),
+            comfy.nested_tensor.NestedTensor([torch.zeros_like(stream) for stream in noise]),
+            comfy.samplers.KSAMPLER(run),
+            as_sigmas(levels),
+            seed=seed,
+        )
+        return Latents(*(stream.cpu() for stream in result.unbind()))

@@ -1,0 +1,106 @@
+"""One run of any sampler on a model that we have patched. ComfyUI caches the model, so nothing is kept on it."""
+
+from collections.abc import Hashable
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import comfy.model_prefetch
+from torch import Tensor
+
+from ...anygamerenderer.attention.kernels.dispatch import Dispatcher
+from ...anygamerenderer.attention.passes import Pass
+from ...anygamerenderer.attention.record import PassRecord, StepRecord, Tier
+from ...anygamerenderer.errors import is_out_of_memory
+from ...anygamerenderer.progress import Progress
+from .blocks import ComfyLayers, is_stock, matches_host
+from .layout import is_current, read_layout
+from .streaming import is_known_streaming, is_streamed, streaming_state
+
+
+class _HostDiffersError(Exception):
+    """Why our block function cannot stand in for this ComfyUI's."""
+
+
+class SamplerRun:
+    def __init__(self, dispatcher: Dispatcher, tier: Tier, progress: Progress, shares_attention: bool) -> None:
+        """`shares_attention`: another node has an attention patch on the model."""
+        self._dispatcher, self._tier, self._progress = dispatcher, tier, progress
+        self._shares_attention = shares_attention
+        self._passes: dict[Any, Pass] = {}
+        """One for each conditioning, by its layout: a guider may evaluate two at every step."""
+        self._compared: set[Hashable] = set()
+        """The states of streaming in which our block has been compared with ComfyUI's."""
+        self._host_differs: str | None = None
+        self.records: list[PassRecord] = []
+
+    def evaluate(self, executor: Any, x: Any, time: Tensor, text: Tensor, options: dict[str, Any], **more: Any) -> Any:
+        payload, blocks = more.get("minimax_payload") or {}, executor.class_obj.blocks
+        patches = options.get("patches_replace", {})
+        reason = self._host_differs or self._obstacle(is_current(payload, text, *x), blocks, patches)
+        if not reason:
+            current = self._pass_for(payload, x[0], len(blocks))
+            ours = {("double_block", i): partial(self._block, current, i, block) for i, block in enumerate(blocks)}
+            patched = {**options, "patches_replace": {**patches, "dit": ours}}
+            try:
+                return current.step(partial(_forward, executor, x, time, text, patched, **more))
+            except _HostDiffersError as difference:
+                # The whole step runs again, on weights that are fetched afresh: the comparison may have spoilt them.
+                reason = self._host_differs = str(difference)
+                current.abandon_step()
+                self.close()
+        self._stand_aside(reason)
+        self._tier.record.steps.append(StepRecord())
+        return executor(x, time, text, options, **more)
+
+    def _obstacle(self, has_layout: bool, blocks: Any, patches: dict[str, Any]) -> str | None:
+        if self._shares_attention or patches.get("dit") or not all(map(is_stock, blocks)):
+            return "another node patches the model's blocks or their attention"
+        return None if has_layout else "the latent is not the one that ComfyUI laid the rows out for"
+
+    def _stand_aside(self, reason: str) -> None:
+        """ComfyUI's own blocks run instead, with their attention on our dense kernel."""
+        record = self._tier.record
+        if record.dense_because != reason:
+            record.dense_because = reason
+            if self._tier.tuning:
+                self._progress.warn(f"fast runs as exact, with dense attention, because {reason}.")
+            self._progress.note(f"Blocks are not run in chunks, and need twice the memory, because {reason}.")
+
+    def _pass_for(self, payload: dict[str, Any], video: Tensor, blocks: int) -> Pass:
+        if payload["layout"] not in self._passes:
+            tier = Tier(self._tier.tuning) if self._passes else self._tier
+            self.records.append(tier.record)
+            # Newer versions record the allocations of a step, and would reuse those that we keep.
+            lasting = getattr(comfy.model_prefetch, "pause_malloc_graph", nullcontext)
+            self._passes[payload["layout"]] = Pass(
+                read_layout(payload, video), blocks, self._dispatcher, tier, self._progress, video.device, lasting
+            )
+        return self._passes[payload["layout"]]
+
+    def _block(self, current: Pass, index: int, block: Any, args: dict[str, Any], extra: dict[str, Any]) -> Any:
+        x = args["img"]
+        if not is_known_streaming(block, x.device):
+            raise _HostDiffersError("ComfyUI streams these weights in a way that is not known")
+        if (state := streaming_state(block, x.device)) not in self._compared:
+            if not matches_host(block, args, extra["original_block"]):
+                raise _HostDiffersError("this version of ComfyUI computes a block differently")
+            self._compared.add(state)
+        noted = current.step_record
+        noted.streamed_blocks = (noted.streamed_blocks or 0) + is_streamed(block, x.device)
+        current.block(index, ComfyLayers(block, args), x)
+        return {"img": x}
+
+    def close(self) -> None:
+        while self._passes:
+            self._passes.popitem()[1].close()
+
+
+def _forward(executor: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return executor(*args, **kwargs)
+    except Exception as error:
+        # The step may be run again, and ComfyUI only tidies up after a node.
+        if is_out_of_memory(error) or isinstance(error, _HostDiffersError):
+            comfy.model_prefetch.cleanup_prefetch_queues()
+        raise

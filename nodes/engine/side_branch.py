@@ -1,0 +1,175 @@
+"""A LoRA beside its layers, y = Wx + B(Ax), for weights that a merge would round again.
+
+Rounding a merged weight to int8 adds noise of about 1% of its norm, which can be more than the LoRA itself. A branch
+is one of the MODEL's additional models, so ComfyUI loads it, counts its memory and unloads it. It is hooked to the
+layers only while the model is evaluated, which leaves nothing on a network that other MODELs share.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import comfy.model_patcher
+import torch
+from comfy.patcher_extension import WrappersMP
+from torch import Tensor, nn
+from torch.nn.functional import linear, silu
+
+from ...anygamerenderer.errors import RenderError
+from ...anygamerenderer.weights.lora import lora_key
+from .models import compute_dtype
+
+_KEY = "anygamerenderer_side_branch"
+_ACTIVATED_ROWS = 8192
+"""At once, so that the activation that int8 layers never write out costs little memory here."""
+
+
+def weight_key(layer: str) -> str:
+    """ComfyUI's name for the weight of a layer such as `blocks.0.mlp.fc1`."""
+    return f"diffusion_model.{layer}.weight"
+
+
+class _Factors(nn.Module):
+    """One layer's A and B. They are plain parameters, which ComfyUI loads whole: weights that it streamed would go
+    through the buffers that hold the block's own."""
+
+    def __init__(self, adapter: Any, strength: float, dtype: torch.dtype) -> None:
+        super().__init__()
+        up, down, alpha, *_ = adapter.weights
+        self.down = nn.Parameter(down.to(dtype), requires_grad=False)
+        self.up = nn.Parameter(up.to(dtype), requires_grad=False)
+        self.scale = strength * alpha / len(down)
+
+    def reduce(self, x: Tensor) -> Tensor:
+        return linear(x.reshape(-1, x.shape[-1]), self.down.to(x))
+
+    def add_to(self, output: Tensor, reduced: Tensor) -> None:
+        output.view(-1, output.shape[-1]).addmm_(reduced.to(output), self.up.to(output).T, alpha=self.scale)
+
+
+class SideBranch(nn.Module):
+    def __init__(
+        self,
+        adapters: Mapping[str, Any],
+        strength: float,
+        dtype: torch.dtype,
+        positions: Mapping[str, int],
+        may_merge: bool,
+    ) -> None:
+        """`adapters` are ComfyUI's, by layer. `positions` says how many patches each layer had before this LoRA, and
+        `may_merge` that the user did not ask for a branch."""
+        super().__init__()
+        self.adapters = adapters
+        self.strength = strength
+        self.positions = positions
+        self.may_merge = may_merge
+        factors = {lora_key(layer): _Factors(adapter, strength, dtype) for layer, adapter in adapters.items()}
+        self.factors = nn.ModuleDict(factors)
+
+
+def add_side_branch(model: Any, adapters: Mapping[str, Any], strength: float, may_merge: bool) -> Any:
+    positions = {layer: len(model.patches.get(weight_key(layer), ())) for layer in adapters}
+    settings = adapters, strength, compute_dtype(model), positions, may_merge
+    branch = _branch_patcher(settings, model.load_device, model.offload_device)
+    patched = model.clone()
+    patched.set_additional_models(_KEY, [*patched.get_additional_models_with_key(_KEY), branch])
+    patched.remove_wrappers_with_key(WrappersMP.APPLY_MODEL, _KEY)
+    patched.add_wrapper_with_key(WrappersMP.APPLY_MODEL, _KEY, with_side_branches)
+    return patched
+
+
+def _branch_patcher(settings: tuple[Any, ...], load_device: torch.device, offload_device: torch.device) -> Any:
+    patcher = comfy.model_patcher.CoreModelPatcher(SideBranch(*settings), load_device, offload_device)
+    # ComfyUI calls this to copy a MODEL to another GPU.
+    patcher.cached_patcher_init = _branch_patcher, (settings, load_device, offload_device)
+    return patcher
+
+
+def side_branches(model: Any) -> list[SideBranch]:
+    return [patcher.model for patcher in model.get_additional_models_with_key(_KEY)]
+
+
+def as_merged(model: Any) -> Any:
+    """The model that the same nodes would have made by merging."""
+    merged = model.clone()
+    merged.remove_additional_models(_KEY)
+    merged.remove_wrappers_with_key(WrappersMP.APPLY_MODEL, _KEY)
+    for branch in reversed(side_branches(model)):
+        merged.add_patches({weight_key(layer): it for layer, it in branch.adapters.items()}, branch.strength)
+        for layer, position in branch.positions.items():
+            patches = merged.patches[weight_key(layer)]
+            patches.insert(position, patches.pop())
+    return merged
+
+
+def with_side_branches(executor: Any, *args: Any, **kwargs: Any) -> Any:
+    """ComfyUI's wrapper around each evaluation of a model that has branches."""
+    model = executor.class_obj
+    with hooked(model.diffusion_model, side_branches(model.current_patcher)):
+        return executor(*args, **kwargs)
+
+
+@contextmanager
+def hooked(network: Any, branches: Sequence[SideBranch]) -> Iterator[None]:
+    """Inside, the network's layers include the branches. Our hooks go first, so that any others see that too."""
+    by_layer: dict[str, list[Any]] = {}
+    for branch in branches:
+        for layer in branch.adapters:
+            by_layer.setdefault(layer, []).append(branch.factors[lora_key(layer)])
+    with ExitStack() as hooks:
+        fused = []
+        for layer, factors in by_layer.items():
+            if layer.endswith(".fc2"):
+                fused.append(_FusedProjection(factors))
+                fused[-1].hook(network.get_submodule(layer.removesuffix(".fc2")), hooks)
+        for layer, factors in by_layer.items():  # later, so that fc1's own branch runs before fc2's reads it
+            hook = partial(_after_layer, factors)
+            hooks.enter_context(network.get_submodule(layer).register_forward_hook(hook, prepend=True))
+        yield
+        for projection in fused:
+            projection.check_reached()
+
+
+def _after_layer(factors: Sequence[_Factors], _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+    for pair in factors:
+        pair.add_to(output, pair.reduce(inputs[0]))
+
+
+class _FusedProjection:
+    """The branches of an fc2 that is not called. An int8 MLP fuses the activation into that layer's product, so their
+    input is made from fc1's output, and their result is added to the whole MLP's."""
+
+    def __init__(self, factors: Sequence[_Factors]) -> None:
+        self._factors = factors
+        self._pending: list[list[Tensor]] = []
+        """For each run of rows that fc1 has given and fc2 has not taken, Ax of each branch."""
+        self._reached = False
+
+    def hook(self, mlp: Any, hooks: ExitStack) -> None:
+        hooks.enter_context(mlp.register_forward_pre_hook(self._settle))
+        hooks.enter_context(mlp.fc1.register_forward_hook(self._after_fc1, prepend=True))
+        hooks.enter_context(mlp.fc2.register_forward_hook(self._settle))  # where it is called, it has its own branch
+        hooks.enter_context(mlp.register_forward_hook(self._after_mlp, prepend=True))
+
+    def _settle(self, *_: object) -> None:
+        self._pending.clear()
+        self._reached = True
+
+    def _after_fc1(self, _: nn.Module, __: object, output: Tensor) -> None:
+        for rows in output.view(-1, output.shape[-1]).split(_ACTIVATED_ROWS):
+            gate, value = rows.chunk(2, dim=-1)
+            activated = silu(gate).mul_(value)
+            self._pending.append([pair.reduce(activated) for pair in self._factors])
+
+    def _after_mlp(self, _: nn.Module, __: object, output: Tensor) -> None:
+        for pair, runs in zip(self._factors, zip(*self._pending, strict=True), strict=False):
+            pair.add_to(output, torch.cat(runs))
+        self._pending.clear()
+
+    def check_reached(self) -> None:
+        if self._pending and not self._reached:
+            raise RenderError(
+                "Another node runs the model's MLPs in its own way, which the LoRA's side branch cannot follow. "
+                "Set mode to merged on Apply LoRA (AGR)."
+            )

@@ -1,0 +1,149 @@
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch.nn.functional import scaled_dot_product_attention as correct
+
+from anygamerenderer.attention.kernels import trial
+from anygamerenderer.attention.kernels.dense import KERNELS, UnavailableError, call_flash_package
+from anygamerenderer.attention.kernels.dispatch import Dispatcher, KernelPool
+from anygamerenderer.bench.attention import model_inputs
+from anygamerenderer.errors import InputError, RenderError
+
+
+def inputs(rows=300, dtype=torch.float32):
+    return model_inputs(rows, 3, torch.device("cpu"), dtype)
+
+
+@pytest.fixture
+def costing(monkeypatch):
+    """Makes kernels that take a stated time on the trial's clock, and count their calls."""
+    clock = [0.0]
+    monkeypatch.setattr(trial, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+
+    def costing(seconds, function=correct):
+        def kernel(q, k, v):
+            clock[0] += seconds
+            kernel.calls += 1
+            return function(q, k, v)
+
+        kernel.calls = 0
+        return kernel
+
+    return costing
+
+
+def spoiled(where, value):
+    def kernel(q, k, v):
+        out = correct(q, k, v)
+        out[where] = value
+        return out
+
+    return kernel
+
+
+def crashing(q, k, v):
+    raise RuntimeError("no kernel image")
+
+
+WRONG = {
+    "noise": lambda q, k, v: torch.randn_like(q),
+    "wrong scale": lambda q, k, v: correct(q, k, v, scale=0.08),
+    "causal": lambda q, k, v: correct(q, k, v, is_causal=True),
+    "drops the ragged keys": lambda q, k, v: correct(q, k[:, :, :256], v[:, :, :256]),
+    "wrong layout": lambda q, k, v: correct(q, k, v).transpose(1, 2),
+    "last row of the last head": spoiled((0, -1, -1), 0),
+    "a NaN in a row that is not sampled": spoiled((0, 1, 1, 0), torch.nan),
+}
+
+
+def test_the_fastest_correct_kernel_runs_and_is_reported(costing, progress):
+    pool = KernelPool({"slow": costing(3), "broken": crashing, "quick": costing(1), "sdpa": costing(0)})
+    dispatcher = Dispatcher(progress=progress, pool=pool)
+    assert torch.equal(dispatcher(*inputs()), correct(*inputs()))
+    assert dispatcher.kernel == "quick"
+    assert progress.notes == ["Attention: quick on cpu, checked at 300 rows (slow 3000.0 ms, quick 1000.0 ms)"]
+
+
+@pytest.mark.parametrize("fault", WRONG)
+def test_a_kernel_that_gives_wrong_numbers_is_rejected_however_fast(costing, progress, fault):
+    pool = KernelPool({"wrong": costing(1, WRONG[fault]), "right": costing(9), "sdpa": correct})
+    dispatcher = Dispatcher(progress=progress, pool=pool)
+    assert torch.equal(dispatcher(*inputs()), correct(*inputs()))
+    assert dispatcher.kernel == "right"
+    assert "wrong gave wrong numbers" in progress.warnings[0]
+    with pytest.raises(InputError, match="wrong gave wrong numbers"):
+        Dispatcher("wrong", pool=pool)(*inputs())
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("sharpness", [0.01, 1, 30])
+def test_rounding_alone_stays_well_inside_the_tolerance(dtype, sharpness):
+    q, k, v = inputs(2000, dtype)
+    q = q * sharpness
+    assert trial.Float32Baseline(q, k, v).error(correct(q, k, v)) < trial.TOLERANCE / 3
+
+
+def test_timing_happens_once_but_each_new_length_is_checked(costing, progress):
+    short_only = costing(1, lambda q, k, v: correct(q, k, v) if q.shape[2] < 400 else torch.randn_like(q))
+    pool = KernelPool({"short only": short_only, "steady": costing(2), "sdpa": correct})
+    Dispatcher(pool=pool)(*inputs(300))
+    before = short_only.calls, pool.kernels["steady"].calls
+    dispatcher = Dispatcher(progress=progress, pool=pool)
+    dispatcher(*inputs(300))
+    assert (short_only.calls, pool.kernels["steady"].calls) == (before[0] + 1, before[1])
+    assert torch.equal(dispatcher(*inputs(500)), correct(*inputs(500)))
+    assert (dispatcher.kernel, len(progress.warnings)) == ("steady", 1)
+    assert pool.kernels["steady"].calls == before[1] + 1  # the checked call is the call itself
+
+
+def test_with_no_correct_kernel_nothing_is_rendered():
+    with pytest.raises(RenderError, match=r"No attention kernel is correct at 300 rows.*no kernel image"):
+        Dispatcher(pool=KernelPool({"broken": crashing, "sdpa": WRONG["noise"]}))(*inputs())
+
+
+def test_a_kernel_is_not_blamed_for_a_nan_in_its_input_or_for_a_full_gpu():
+    failures = [torch.OutOfMemoryError("CUDA out of memory")]
+
+    def hungry(q, k, v):
+        if failures:
+            raise failures.pop()
+        return correct(q, k, v)
+
+    dispatcher = Dispatcher(pool=KernelPool({"hungry": hungry, "sdpa": correct}))
+    q, k, v = inputs()
+    assert dispatcher(q, k, v * torch.nan).isnan().all()
+    with pytest.raises(torch.OutOfMemoryError):
+        dispatcher(q, k, v)
+    dispatcher(q, k, v)
+    assert dispatcher.kernel == "hungry"
+
+
+def test_other_devices_get_sdpa_and_naming_a_cuda_kernel_there_is_an_error():
+    (dispatcher := Dispatcher())(*inputs())
+    assert dispatcher.kernel == "sdpa"
+    for name in KERNELS.keys() - {"sdpa"}:
+        with pytest.raises(InputError, match=f"{name} needs a CUDA GPU"):
+            Dispatcher(name)(*inputs())
+    with pytest.raises(InputError, match="not known"):
+        Dispatcher("turbo")
+
+
+@pytest.mark.parametrize("wrap", [lambda out: out, lambda out: (out, None)], ids=["tensor", "with lse"])
+def test_flash_attentions_layout_is_adapted(monkeypatch, wrap):
+    def flash_attn_func(q, k, v):
+        weights = torch.einsum("bqhd,bkhd->bhqk", q, k).div(128**0.5).softmax(-1)
+        return wrap(torch.einsum("bhqk,bkhd->bqhd", weights, v))
+
+    with pytest.raises(UnavailableError, match="not installed"):
+        call_flash_package("some_flash_package", *inputs())
+    monkeypatch.setitem(sys.modules, "some_flash_package", SimpleNamespace(flash_attn_func=flash_attn_func))
+    torch.testing.assert_close(call_flash_package("some_flash_package", *inputs()), correct(*inputs()))
+
+
+@pytest.mark.parametrize(("rows", "copied"), [(82_007, False), (234_000, True)])
+def test_views_past_32_bit_offsets_reach_the_kernels_as_compact_copies(rows, copied):
+    q, k, v = (part.transpose(1, 2) for part in torch.empty(1, rows, 3, 56, 128, device="meta").unbind(2))
+    pool = SimpleNamespace(run=lambda choice, given: SimpleNamespace(name=None, out=given))
+    assert [part.is_contiguous() for part in Dispatcher(pool=pool)(q, k, v)] == [copied] * 3

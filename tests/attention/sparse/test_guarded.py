@@ -1,0 +1,124 @@
+import copy
+
+import pytest
+import torch
+from sparse_cases import Watched, dense, layout_of, masked_attention, planted, relative
+
+from anygamerenderer.attention.sparse import guarded as sparse
+from anygamerenderer.attention.sparse.gather import gather_attention
+from anygamerenderer.attention.sparse.guarded import ladder
+from anygamerenderer.attention.tuning import Tuning
+from anygamerenderer.errors import InputError
+
+
+def noise(layout, heads=2, dim=32):
+    return torch.randn(3, 1, heads, layout.rows, dim, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize("asked", ["everything", "no reference", "results"])
+def test_the_whole_path_equals_the_masked_reference_and_counts_its_density(asked, monkeypatch):
+    monkeypatch.setattr(sparse, "HEADS_AT_ONCE", 2)
+    layout = layout_of((7, 5, 11), guide_frames=2, vision=40, caption=4, audio=6)
+    asking = {
+        "everything": layout.everything,
+        "no reference": layout.without(layout.videos.reference_rows),
+        "results": (layout.results,),
+    }[asked]
+    rows, (q, k, v) = [row for span in asking for row in span], noise(layout, heads=3)
+    attention = Watched(layout, asking, size=16, density=0.4, error_budget=9)
+    out, tiling = attention(q[:, :, rows], k, v), attention.tiling
+    tiles = tiling.tile_of[rows]
+    keep = torch.ones(3, *tiling.forced.shape, dtype=torch.bool)
+    keep[:, tiles[tiles < tiling.routed].unique()] = torch.cat([plan.keep for plan in attention.plans])
+    assert relative(out[0], masked_attention(q[0][:, rows], k[0], v[0], tiles, tiling.tile_of, keep)) < 1e-5
+    assert keep[:, tiling.forced].all()
+    assert attention.record.density == pytest.approx(float(keep[:, tiles][:, :, tiling.tile_of].double().mean()))
+    assert 0.38 < attention.record.density <= 0.4
+    exact = tiles >= tiling.routed
+    torch.testing.assert_close(out[:, :, exact], dense(q, k, v)[:, :, rows][:, :, exact])
+
+
+def test_the_tiles_that_are_not_forced_are_the_best_scoring():
+    layout = layout_of((8, 8, 16))
+    q, k, v = noise(layout, heads=1)
+    attention = Watched(layout, size=16, error_budget=9)
+    far = int((~attention.tiling.forced[0]).nonzero()[-1])
+    q[:, :, attention.tiling.tile_of == 0] += 1
+    for sign in (1, -1):
+        attention(q, k + sign * (attention.tiling.tile_of == far)[:, None], v)
+        assert attention.plans[-1].keep[0, 0, far] == (sign == 1)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_on_planted_entities_the_error_is_under_half_of_plain_top_k_at_equal_density(seed):
+    layout, qkv, on_entity = planted(seed=seed)
+    ours = Watched(layout, size=64, error_budget=9)
+    tiling = copy.copy(ours.tiling)  # the same tiles, scores, tail and exact caption: only nothing else is forced
+    tiling.forced = (torch.arange(len(tiling.lengths)) >= tiling.routed).expand_as(tiling.forced)
+    top_k, truth = Watched(layout, tiling=tiling, error_budget=9), dense(*qkv)[:, :, on_entity]
+    errors = [relative(attention(*qkv)[:, :, on_entity], truth) for attention in (ours, top_k)]
+    print(f"entity rows: {errors[0]:.3f} against {errors[1]:.3f}, at {ours.record.density:.3f}")
+    assert errors[0] < errors[1] / 2
+    assert ours.record.density == pytest.approx(top_k.record.density, abs=0.003) and ours.record.density <= 0.2
+
+
+def test_on_noise_the_guard_goes_dense_without_running_a_sparse_kernel():
+    layout = layout_of((8, 12, 16))
+    qkv, attention = noise(layout), Watched(layout, size=64)
+    assert relative(Watched(layout, size=64, error_budget=9)(*qkv), dense(*qkv)) > 0.5
+    assert torch.equal(attention(*qkv), dense(*qkv))
+    assert (attention.record.density, attention.record.rejections, attention.plans) == (1, 4, [])
+    assert attention.record.rejected_error > 0.5 and attention.record.error is None
+    attention(*qkv)
+    assert attention.record.rejections == 0
+
+
+def test_each_head_gets_its_own_density_and_a_later_failure_is_redone_and_remembered():
+    layout, good, _ = planted()
+    bad, attention = noise(layout, heads=1, dim=64), Watched(layout, size=64, error_budget=0.3)
+
+    def run(*heads, block=0):
+        qkv = [torch.cat(parts, dim=1) for parts in zip(*heads, strict=True)]
+        out, truth = attention(*qkv, block=block), dense(*qkv)
+        assert all(relative(out[:, head], truth[:, head]) <= 0.3 for head in range(len(heads)))
+        return attention.attention.rungs[block]
+
+    assert run(good, bad, good) == [0, 2, 0] and 0 < attention.record.error <= 0.3
+    assert run(bad, good, good) == [2, 2, 0] and attention.record.rejections == 2
+    assert attention.record.density == pytest.approx(2.2 / 3, abs=0.005)
+    assert run(good, good, good) == [2, 2, 0] and run(good, good, good, block=1) == [0, 0, 0]
+
+
+def test_a_head_climbs_only_as_far_as_it_must():
+    layout, qkv, _ = planted()
+    errors = []
+    for density in (0.15, 0.3):
+        (attention := Watched(layout, size=64, density=density, error_budget=9))(*qkv)
+        errors.append(attention.record.error)
+    assert errors[1] < errors[0] / 1.5
+    (attention := Watched(layout, size=64, density=0.15, error_budget=sum(errors) / 2))(*qkv)
+    assert attention.record.density == pytest.approx(0.3, abs=0.005)
+    assert (ladder(0.2), ladder(0.1), ladder(0.8)) == ([0.2, 0.4], [0.1, 0.2, 0.4], [0.8])
+
+
+def test_the_guard_sees_a_fault_that_touches_only_the_entities():
+    layout, qkv, on_entity = planted()
+    attention = Watched(layout, size=64, error_budget=0.3)
+    attention(*qkv)
+    slots = attention.attention.queries[layout.everything].slots[on_entity]
+    assert attention.record.rejections == 0 and on_entity.float().mean() < 0.03
+
+    def faulty(q, k, v, plan):
+        out = gather_attention(q, k, v, plan)
+        out[:, :, slots] *= 0.6
+        return out
+
+    assert torch.equal(Watched(layout, size=64, error_budget=0.3, backend=faulty)(*qkv), dense(*qkv))
+
+
+@pytest.mark.parametrize(
+    "setting", [{"density": 0}, {"density": float("nan")}, {"error_budget": -1}, {"drift_limit": 11}, {"backend": "x"}]
+)
+def test_a_bad_setting_is_named(setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        Tuning(**setting)
