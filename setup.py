@@ -6,5 +6,8 @@ from setuptools import find_packages, setup
 # where our nodes/ would shadow ComfyUI's nodes.py.
 setup(
     packages=[*find_packages(include=["anygamerenderer*"]), "anygamerenderer.workflows"],
-    package_dir={"anygamerenderer": "anygamerenderer", "anygamerenderer.workflows": "workflows/api"},
+    package_dir={
+        "anygamerenderer": "anygamerenderer",
+        "anygamerenderer.workflows": "workflows/api",
+    },
 )

@@ -33,7 +33,15 @@ class OutputInUseError(RenderError):
 
 def is_out_of_memory(error: BaseException) -> bool:
     """torch says it differently on CUDA, on Apple's GPUs, in cuBLAS and cuDNN, and in each system's CPU allocator."""
-    phrases = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed", "allocation_failed")
+    phrases = (
+        "out of memory",
+        "can't allocate memory",
+        "not enough memory",
+        "alloc_failed",
+        "allocation_failed",
+    )
     if isinstance(error, RuntimeError) and not isinstance(error, AGRError):
-        return type(error).__name__ == "OutOfMemoryError" or any(phrase in str(error).lower() for phrase in phrases)
+        return type(error).__name__ == "OutOfMemoryError" or any(
+            phrase in str(error).lower() for phrase in phrases
+        )
     return isinstance(error, MemoryError)

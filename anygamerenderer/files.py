@@ -22,12 +22,16 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     check_not_an_input(path, inputs)
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"{path}: {folder} is not a folder that you can write to. Choose another place.")
+        raise InputError(
+            f"{path}: {folder} is not a folder that you can write to. Choose another place."
+        )
 
 
 def check_not_an_input(path: Path, inputs: Iterable[Path]) -> None:
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path}: the output is also an input, which would be lost. Choose another name.")
+        raise InputError(
+            f"{path}: the output is also an input, which would be lost. Choose another name."
+        )
 
 
 @contextmanager
@@ -41,7 +45,9 @@ def appear_whole(path: Path) -> Iterator[Path]:
                 with suppress(OSError):  # a disk that has no locks
                     _lock(claim)
                 yield scratch
-                with scratch.open("r+b") as file:  # or a power cut could leave the name on an empty file
+                with scratch.open(
+                    "r+b"
+                ) as file:  # or a power cut could leave the name on an empty file
                     os.fsync(file.fileno())
                 _give_name(scratch, path)
         finally:

@@ -7,16 +7,25 @@ FPS = 24
 SAMPLE_RATE = 32_000
 AUDIO_LATENTS_PER_SECOND = 40
 
-CHUNK_FRAMES, CHUNK_LATENTS = 17, 5
+CHUNK_FRAMES = 17
+CHUNK_LATENTS = 5
 PIXELS_PER_LATENT = 16
 PIXELS_PER_ROW = 32
-VIDEO_CHANNELS, AUDIO_CHANNELS = 24, 32
-BLOCKS, WIDTH, MLP_WIDTH, HEADS, HEAD_DIM = 50, 5376, 14336, 56, 128
+VIDEO_CHANNELS = 24
+AUDIO_CHANNELS = 32
+BLOCKS = 50
+WIDTH = 5376
+MLP_WIDTH = 14336
+HEADS = 56
+HEAD_DIM = 128
 CHUNK_ROWS = 21_000
 """The most rows that go through a block's projections or MLP at once: four chunks at the trained size."""
 
-TRAINED_WIDTH, TRAINED_HEIGHT, TRAINED_FRAMES = 1344, 768, 124
-TRAINED_STEPS, DRAFT_STEPS = 20, 8
+TRAINED_WIDTH = 1344
+TRAINED_HEIGHT = 768
+TRAINED_FRAMES = 124
+TRAINED_STEPS = 20
+DRAFT_STEPS = 8
 MIN_FRAMES = 22
 """The text encoder needs a pair of pictures, and the video decoder a whole chunk."""
 MAX_FRAMES = 362
@@ -36,7 +45,9 @@ class Geometry:
     height: int = TRAINED_HEIGHT
 
     @classmethod
-    def covering(cls, frames: int, width: int = TRAINED_WIDTH, height: int = TRAINED_HEIGHT) -> "Geometry":
+    def covering(
+        cls, frames: int, width: int = TRAINED_WIDTH, height: int = TRAINED_HEIGHT
+    ) -> "Geometry":
         """The shortest pass, of 17n+5 frames, that holds `frames`."""
         return cls(max(MIN_FRAMES, frames + (5 - frames) % CHUNK_FRAMES), width, height)
 
@@ -46,7 +57,13 @@ class Geometry:
 
     @property
     def video_shape(self) -> tuple[int, ...]:
-        return 1, VIDEO_CHANNELS, self.latent_frames, self.height // PIXELS_PER_LATENT, self.width // PIXELS_PER_LATENT
+        return (
+            1,
+            VIDEO_CHANNELS,
+            self.latent_frames,
+            self.height // PIXELS_PER_LATENT,
+            self.width // PIXELS_PER_LATENT,
+        )
 
     @property
     def audio_shape(self) -> tuple[int, ...]:
@@ -84,7 +101,9 @@ class Geometry:
         if 2 * round(self.prompt_pictures / 2) * area <= PROMPT_MAX_PIXELS:
             return self.width, self.height
         shrink = math.sqrt(self.prompt_pictures * area / PROMPT_MAX_PIXELS)
-        width, height = (max(1, int(side / shrink / PIXELS_PER_ROW)) for side in (self.width, self.height))
+        width, height = (
+            max(1, int(side / shrink / PIXELS_PER_ROW)) for side in (self.width, self.height)
+        )
         return width * PIXELS_PER_ROW, height * PIXELS_PER_ROW
 
     def text_rows(self, caption_tokens: int = TYPICAL_CAPTION_TOKENS) -> int:
@@ -92,7 +111,12 @@ class Geometry:
         width, height = self.prompt_size
         pairs = math.ceil(self.prompt_pictures / 2)
         second_digits = max(0, pairs - 10)  # from "10.2 seconds" on
-        return 5 + pairs * (6 + 2 + width * height // PIXELS_PER_ROW**2) + second_digits + caption_tokens
+        return (
+            5
+            + pairs * (6 + 2 + width * height // PIXELS_PER_ROW**2)
+            + second_digits
+            + caption_tokens
+        )
 
     def rows(self, caption_tokens: int = TYPICAL_CAPTION_TOKENS) -> int:
         """Text, reference, audio and target."""

@@ -17,7 +17,9 @@ _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|[\[\]{}]|,(?=\s*[\]}])', re.DOTALL)
 
 def check_size(size: int, name: str) -> None:
     if size > MAX_BYTES:
-        raise InputError(f"{name}: larger than the limit of 1 MB for a spec or caption. Is it the right file?")
+        raise InputError(
+            f"{name}: larger than the limit of 1 MB for a spec or caption. Is it the right file?"
+        )
 
 
 def read_text(path: Path) -> str:
@@ -31,7 +33,9 @@ def read_text(path: Path) -> str:
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: byte {error.start} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+        raise InputError(
+            f"{path}: byte {error.start} is not UTF-8 or UTF-16 text. Save it as UTF-8."
+        ) from error
     return re.sub(r"\r\n?", "\n", text)
 
 
@@ -45,14 +49,18 @@ def parse_json(text: str, name: str) -> Any:
         token = match[0]
         depth += (token in "[{") - (token in "]}")
         if depth > MAX_DEPTH:
-            raise InputError(f"{name}: nested more than {MAX_DEPTH} deep. A spec needs three levels.")
+            raise InputError(
+                f"{name}: nested more than {MAX_DEPTH} deep. A spec needs three levels."
+            )
         return " " if token == "," else token
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
             if key in found and found[key] != value:
-                raise InputError(f'{name}: "{key}" is given twice, with different values. Keep one.')
+                raise InputError(
+                    f'{name}: "{key}" is given twice, with different values. Keep one.'
+                )
             found[key] = value
         return found
 
@@ -60,7 +68,9 @@ def parse_json(text: str, name: str) -> Any:
     if not text.strip():
         raise InputError(f"{name}: is empty. `agr caption --template` prints a spec to start from.")
     try:
-        return json.loads(_TOKEN.sub(forgive, text), object_pairs_hook=without_repeats, parse_int=_integer)
+        return json.loads(
+            _TOKEN.sub(forgive, text), object_pairs_hook=without_repeats, parse_int=_integer
+        )
     except json.JSONDecodeError as error:
         raise InputError(
             f"{name}: broken JSON at line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}. "

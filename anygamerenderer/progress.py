@@ -21,7 +21,9 @@ class PhaseLabel(str):
     windows: int
 
     def __new__(cls, name: str, window: int = 1, windows: int = 1) -> "PhaseLabel":
-        label = super().__new__(cls, name if windows == 1 else f"{name} (window {window} of {windows})")
+        label = super().__new__(
+            cls, name if windows == 1 else f"{name} (window {window} of {windows})"
+        )
         label.name = name
         label.window = window
         label.windows = windows

@@ -31,7 +31,9 @@ SUBJECTS = [
     Subject(color="blue", desc="a white sheep standing in the grass", many=True),
     Subject(color="yellow", desc="a black lamb held in his arms"),
 ]
-RED, BLUE, YELLOW = (235, 28, 28), (28, 76, 235), (235, 214, 28)
+RED = (235, 28, 28)
+BLUE = (28, 76, 235)
+YELLOW = (235, 214, 28)
 # From far to near: left, top, right and bottom in the first frame, and in the last.
 PROXIES = [
     (BLUE, (152, 400, 248, 474), (152, 408, 250, 484)),
@@ -71,7 +73,9 @@ def main(clip: Path, detector: str = DEFAULT_DETECTOR, keep: Path | None = None)
         mirrored = saved((frame[:, ::-1] for frame in real.frames()), folder / "mirrored.mp4")
         for name, render in (("clip", real), ("mirrored", mirrored), ("blockout", blockout)):
             card = score_render(blockout, render, SUBJECTS, open_detector(detector), progress)
-            rows.append([name, percent(card.overall), *shares(card.scores), str(card.alignment.offset)])
+            rows.append(
+                [name, percent(card.overall), *shares(card.scores), str(card.alignment.offset)]
+            )
             if keep:
                 write_overlay(card, render, keep / f"{name}_overlay.mp4", progress)
     emit(columns(rows, "<" + ">" * 9))

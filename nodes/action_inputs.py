@@ -18,7 +18,14 @@ def _files(text: str) -> list[Path]:
     path = resolve(text.strip())
     if annotation_beside(path):
         with suppress(InputError):  # it lies outside ComfyUI's folders
-            return [path, resolve(re.sub(r"[^/\\]+[/\\][^/\\]+\.\w+(?=( \[\w+\])?$)", "annotation.csv", text.strip()))]
+            return [
+                path,
+                resolve(
+                    re.sub(
+                        r"[^/\\]+[/\\][^/\\]+\.\w+(?=( \[\w+\])?$)", "annotation.csv", text.strip()
+                    )
+                ),
+            ]
     return [path]
 
 
@@ -27,7 +34,10 @@ def read_actions(text: str, fps: float = 0, clip: int = 0) -> Actions:
         return annotated(parse_actions(text, "actions", fps or None), "", None, clip)
     path, *table = _files(text)
     return annotated(
-        parse_actions(read_file(path), text.strip(), fps or None), path.stem, next(iter(table), None), clip
+        parse_actions(read_file(path), text.strip(), fps or None),
+        path.stem,
+        next(iter(table), None),
+        clip,
     )
 
 

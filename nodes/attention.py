@@ -16,17 +16,26 @@ from .progress import NodeProgress
 
 def _share(name: str, least: float, most: float, tooltip: str) -> io.Input:
     default = getattr(Tuning, name)
-    return io.Float.Input(name, default=default, min=least, max=most, step=0.01, optional=True, tooltip=tooltip)
+    return io.Float.Input(
+        name, default=default, min=least, max=most, step=0.01, optional=True, tooltip=tooltip
+    )
 
 
 def _has_later_lora(graph: dict[str, Any], node_id: str) -> bool:
     """Whether the graph has a node for a LoRA that the model has not been through on its way to this one."""
-    earlier, waiting = set(), [node_id]
+    earlier = set()
+    waiting = [node_id]
     while waiting:
         if (key := waiting.pop()) not in earlier and key in graph:
             earlier.add(key)
-            waiting += [str(link[0]) for link in graph[key]["inputs"].values() if isinstance(link, list) and link]
-    return any("lora" in node["class_type"].lower() for key, node in graph.items() if key not in earlier)
+            waiting += [
+                str(link[0])
+                for link in graph[key]["inputs"].values()
+                if isinstance(link, list) and link
+            ]
+    return any(
+        "lora" in node["class_type"].lower() for key, node in graph.items() if key not in earlier
+    )
 
 
 class AGRAttention(io.ComfyNode):
@@ -46,9 +55,17 @@ class AGRAttention(io.ComfyNode):
                     default=AUTO,
                     tooltip="auto checks and times every kernel, and keeps the fastest. A named one must be available.",
                 ),
-                _share("density", 0.01, 1, "fast: the share of all query-key pairs that is computed exactly."),
                 _share(
-                    "error_budget", 0, 10, "fast: a head with a larger relative error is made denser. Uncalibrated."
+                    "density",
+                    0.01,
+                    1,
+                    "fast: the share of all query-key pairs that is computed exactly.",
+                ),
+                _share(
+                    "error_budget",
+                    0,
+                    10,
+                    "fast: a head with a larger relative error is made denser. Uncalibrated.",
                 ),
                 io.Boolean.Input(
                     "reuse",
@@ -56,7 +73,12 @@ class AGRAttention(io.ComfyNode):
                     optional=True,
                     tooltip="fast: compute the reference only at every second step, where there is memory to keep it.",
                 ),
-                _share("drift_limit", 0, 10, "fast: reuse stops once the reference changes by more. Uncalibrated."),
+                _share(
+                    "drift_limit",
+                    0,
+                    10,
+                    "fast: reuse stops once the reference changes by more. Uncalibrated.",
+                ),
                 io.Combo.Input(
                     "backend",
                     options=[AUTO, *BACKEND_NAMES],
@@ -74,7 +96,9 @@ class AGRAttention(io.ComfyNode):
         check_model(model)
         tuning = Tuning(**finer)
         with NodeProgress(cls.hidden.unique_id) as progress:
-            warnings = model_warnings(model, _has_later_lora(cls.hidden.prompt or {}, cls.hidden.unique_id))
+            warnings = model_warnings(
+                model, _has_later_lora(cls.hidden.prompt or {}, cls.hidden.unique_id)
+            )
             schedule = changed_shifts(model)
             progress.replace_warnings([*warnings, *([schedule] if schedule else [])])
             patched, _ = patch_model(model, kernel, progress, speed, tuning)

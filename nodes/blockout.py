@@ -19,9 +19,16 @@ _DAY = 86_400.0
 
 def _span_and_size() -> list[io.Input]:
     return [
-        io.Float.Input("start", default=0.0, min=0.0, max=_DAY, step=0.01, tooltip="Seconds to skip."),
         io.Float.Input(
-            "duration", default=0.0, min=0.0, max=_DAY, step=0.01, tooltip="Seconds to take; 0 runs to the end."
+            "start", default=0.0, min=0.0, max=_DAY, step=0.01, tooltip="Seconds to skip."
+        ),
+        io.Float.Input(
+            "duration",
+            default=0.0,
+            min=0.0,
+            max=_DAY,
+            step=0.01,
+            tooltip="Seconds to take; 0 runs to the end.",
         ),
         io.String.Input(
             "size",
@@ -78,7 +85,12 @@ class AGRLoadBlockout(io.ComfyNode):
 
     @classmethod
     def validate_inputs(
-        cls, file: str | None, size: str | None, start: float | None, duration: float | None, fps: float | None = FPS
+        cls,
+        file: str | None,
+        size: str | None,
+        start: float | None,
+        duration: float | None,
+        fps: float | None = FPS,
     ) -> bool | str:
         """On queueing, before any model loads. A linked input is None until it has run."""
         try:
@@ -93,10 +105,14 @@ class AGRLoadBlockout(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, file: str | None = None, **_: Any) -> Any:
-        return float("nan") if file is None else stamp(file)  # a linked name is not known yet, so it may have changed
+        return (
+            float("nan") if file is None else stamp(file)
+        )  # a linked name is not known yet, so it may have changed
 
     @classmethod
-    def execute(cls, file: str, start: float, duration: float, size: str, fit: Fit, fps: float = FPS) -> io.NodeOutput:
+    def execute(
+        cls, file: str, start: float, duration: float, size: str, fit: Fit, fps: float = FPS
+    ) -> io.NodeOutput:
         blockout = plan_blockout(open_recording(file, fps), start, duration, parse_size(size), fit)
         return _output(blockout, cls.hidden.unique_id)
 
@@ -112,7 +128,9 @@ class AGRPrepareBlockout(io.ComfyNode):
             inputs=[
                 *_span_and_size(),
                 io.Video.Input("video", optional=True, tooltip="Connect this or images."),
-                io.Image.Input("images", optional=True, tooltip="Frames in order. Connect this or video."),
+                io.Image.Input(
+                    "images", optional=True, tooltip="Frames in order. Connect this or video."
+                ),
             ],
             outputs=[io.Video.Output(display_name="blockout", tooltip="What the model will see.")],
             hidden=[io.Hidden.unique_id],
@@ -134,5 +152,7 @@ class AGRPrepareBlockout(io.ComfyNode):
         if images is None:
             blockout = plan_video(video, start, duration, parse_size(size), fit)
         else:
-            blockout = plan_blockout(image_source(images, fps), start, duration, parse_size(size), fit)
+            blockout = plan_blockout(
+                image_source(images, fps), start, duration, parse_size(size), fit
+            )
         return _output(blockout, cls.hidden.unique_id)

@@ -36,14 +36,23 @@ class AGRCaption(io.ComfyNode):
                     default="",
                     tooltip="A preset's name, such as ink-wash, or a phrase. Empty keeps the spec's style.",
                 ),
-                io.Video.Input("blockout", optional=True, tooltip="Connect it to have the spec checked against it."),
+                io.Video.Input(
+                    "blockout",
+                    optional=True,
+                    tooltip="Connect it to have the spec checked against it.",
+                ),
                 io.Boolean.Input(
-                    "strict", default=False, optional=True, tooltip="Stop at a mistake in the spec, instead of warning."
+                    "strict",
+                    default=False,
+                    optional=True,
+                    tooltip="Stop at a mistake in the spec, instead of warning.",
                 ),
             ],
             outputs=[
                 io.String.Output(display_name="caption", tooltip="The six-section caption."),
-                io.String.Output(display_name="spec", tooltip="The spec as it was given, for Score (AGR)."),
+                io.String.Output(
+                    display_name="spec", tooltip="The spec as it was given, for Score (AGR)."
+                ),
             ],
             hidden=[io.Hidden.unique_id],
         )
@@ -65,7 +74,9 @@ class AGRCaption(io.ComfyNode):
         return [(file.st_size, file.st_mtime_ns) for file in files]
 
     @classmethod
-    def execute(cls, spec: str, style: str, blockout: Any = None, strict: bool = False) -> io.NodeOutput:
+    def execute(
+        cls, spec: str, style: str, blockout: Any = None, strict: bool = False
+    ) -> io.NodeOutput:
         with NodeProgress(cls.hidden.unique_id) as progress:
             parsed = parse_spec(spec, warn=progress.warn)
             styles = load_styles(style_file()) if style.strip() or parsed.style else {}
@@ -74,5 +85,7 @@ class AGRCaption(io.ComfyNode):
             if inspection:
                 progress.note("Checked against the blockout.")
         return io.NodeOutput(
-            caption, spec, ui={**progress.ui, "agr_clip": [] if blockout is None else [token_of(blockout)]}
+            caption,
+            spec,
+            ui={**progress.ui, "agr_clip": [] if blockout is None else [token_of(blockout)]},
         )

@@ -37,8 +37,12 @@ class AGRCompare(io.ComfyNode):
             category=CATEGORY,
             description="Plays two clips in step, with a wipe or side by side, and measures how alike they are.",
             inputs=[
-                io.Video.Input("first", tooltip="Shown on the left: the blockout, or a take. It sets the size."),
-                io.Video.Input("second", tooltip="Shown on the right: the render, or another take."),
+                io.Video.Input(
+                    "first", tooltip="Shown on the left: the blockout, or a take. It sets the size."
+                ),
+                io.Video.Input(
+                    "second", tooltip="Shown on the right: the render, or another take."
+                ),
                 io.Video.Input(
                     "blockout",
                     optional=True,
@@ -46,12 +50,27 @@ class AGRCompare(io.ComfyNode):
                 ),
             ],
             outputs=[
-                io.Video.Output(display_name="side_by_side", tooltip="Both clips in one, with the second's sound."),
-                io.Float.Output(display_name="psnr", tooltip="Decibels, over all pixels. Identical clips get 100."),
+                io.Video.Output(
+                    display_name="side_by_side",
+                    tooltip="Both clips in one, with the second's sound.",
+                ),
+                io.Float.Output(
+                    display_name="psnr",
+                    tooltip="Decibels, over all pixels. Identical clips get 100.",
+                ),
                 io.Float.Output(display_name="ssim", tooltip="Up to 1, over all pixels."),
-                io.Float.Output(display_name="proxy_psnr", tooltip="On the proxies alone. NaN where there are none."),
-                io.Float.Output(display_name="proxy_ssim", tooltip="On the proxies alone. NaN where there are none."),
-                io.String.Output(display_name="report", tooltip="JSON: the size, the frames and the four figures."),
+                io.Float.Output(
+                    display_name="proxy_psnr",
+                    tooltip="On the proxies alone. NaN where there are none.",
+                ),
+                io.Float.Output(
+                    display_name="proxy_ssim",
+                    tooltip="On the proxies alone. NaN where there are none.",
+                ),
+                io.String.Output(
+                    display_name="report",
+                    tooltip="JSON: the size, the frames and the four figures.",
+                ),
             ],
             hidden=[io.Hidden.unique_id],
             is_output_node=True,
@@ -59,10 +78,14 @@ class AGRCompare(io.ComfyNode):
 
     @classmethod
     def execute(cls, first: Any, second: Any, blockout: Any = None) -> io.NodeOutput:
-        guide = blockout or next((video for video in (first, second) if isinstance(video, BlockoutVideo)), None)
+        guide = blockout or next(
+            (video for video in (first, second) if isinstance(video, BlockoutVideo)), None
+        )
         path = temp_video("compare")
         with NodeProgress(cls.hidden.unique_id) as progress:
-            result = compare(_as_it_is(first), _as_it_is(second), guide and _as_it_is(guide), path, progress)
+            result = compare(
+                _as_it_is(first), _as_it_is(second), guide and _as_it_is(guide), path, progress
+            )
             progress.note(str(result))
         figures = result.psnr, result.ssim, result.proxy_psnr, result.proxy_ssim
         file = {"filename": path.name, "subfolder": path.parent.name, "type": "temp"}

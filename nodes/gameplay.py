@@ -26,11 +26,15 @@ _FORMS = "GameFactory's action list, GF-Minecraft metadata, or the name of such 
 
 
 def _rate(tooltip: str) -> io.Input:
-    return io.Float.Input("fps", default=0.0, min=0.0, max=1000.0, step=0.001, optional=True, tooltip=tooltip)
+    return io.Float.Input(
+        "fps", default=0.0, min=0.0, max=1000.0, step=0.001, optional=True, tooltip=tooltip
+    )
 
 
 def _seconds(name: str, tooltip: str) -> io.Input:
-    return io.Float.Input(name, default=0.0, min=0.0, max=_DAY, step=0.01, optional=True, tooltip=tooltip)
+    return io.Float.Input(
+        name, default=0.0, min=0.0, max=_DAY, step=0.01, optional=True, tooltip=tooltip
+    )
 
 
 class AGRActionsToBlockout(io.ComfyNode):
@@ -55,19 +59,30 @@ class AGRActionsToBlockout(io.ComfyNode):
                     tooltip="A built-in scene. auto follows the metadata's biome, and is otherwise plains.",
                 ),
                 io.Combo.Input(
-                    "view", options=list(get_args(Person)), default="first", tooltip="First or third person."
+                    "view",
+                    options=list(get_args(Person)),
+                    default="first",
+                    tooltip="First or third person.",
                 ),
                 io.Int.Input(
-                    "layout", default=0, min=0, max=2**31 - 1, tooltip="The seed that lays out a built-in scene."
+                    "layout",
+                    default=0,
+                    min=0,
+                    max=2**31 - 1,
+                    tooltip="The seed that lays out a built-in scene.",
                 ),
-                io.String.Input("size", default=str(TRAINED), tooltip="Width x height, in multiples of 32."),
+                io.String.Input(
+                    "size", default=str(TRAINED), tooltip="Width x height, in multiples of 32."
+                ),
                 io.Boolean.Input(
                     "replay",
                     default=False,
                     optional=True,
                     tooltip="Follow the metadata's recorded path instead of its keys. The scene makes way for it.",
                 ),
-                _rate("The rate of a list or of metadata. 0 is GameFactory's 16, unless the metadata gives its own."),
+                _rate(
+                    "The rate of a list or of metadata. 0 is GameFactory's 16, unless the metadata gives its own."
+                ),
                 io.Int.Input(
                     "clip",
                     default=0,
@@ -89,9 +104,13 @@ class AGRActionsToBlockout(io.ComfyNode):
             ],
             outputs=[
                 io.Video.Output(display_name="blockout", tooltip="For the Sampler, at 24 fps."),
-                io.String.Output(display_name="spec", tooltip="For Caption: the setting, and the subjects in view."),
                 io.String.Output(
-                    display_name="actions", tooltip="For Action Overlay: an entry a frame, with the collisions."
+                    display_name="spec",
+                    tooltip="For Caption: the setting, and the subjects in view.",
+                ),
+                io.String.Output(
+                    display_name="actions",
+                    tooltip="For Action Overlay: an entry a frame, with the collisions.",
                 ),
             ],
             hidden=[io.Hidden.unique_id],
@@ -99,7 +118,9 @@ class AGRActionsToBlockout(io.ComfyNode):
         )
 
     @classmethod
-    def validate_inputs(cls, actions: str | None, size: str | None, custom_scene: str | None = "") -> bool | str:
+    def validate_inputs(
+        cls, actions: str | None, size: str | None, custom_scene: str | None = ""
+    ) -> bool | str:
         """On queueing, before any model loads. A linked input is None until it has run."""
         try:
             parse_size(size or "")
@@ -111,7 +132,9 @@ class AGRActionsToBlockout(io.ComfyNode):
         return True
 
     @classmethod
-    def fingerprint_inputs(cls, actions: str | None = None, custom_scene: str | None = None, **_: Any) -> Any:
+    def fingerprint_inputs(
+        cls, actions: str | None = None, custom_scene: str | None = None, **_: Any
+    ) -> Any:
         return stamps(actions, custom_scene)
 
     @classmethod
@@ -129,7 +152,8 @@ class AGRActionsToBlockout(io.ComfyNode):
         duration: float = 0,
         custom_scene: str = "",
     ) -> io.NodeOutput:
-        canvas, path = parse_size(size) or TRAINED, temp_video("blockout")
+        canvas = parse_size(size) or TRAINED
+        path = temp_video("blockout")
         with NodeProgress(cls.hidden.unique_id) as progress:
             own = read_scene(custom_scene, progress.warn)
             if own and not actions.strip():
@@ -137,8 +161,15 @@ class AGRActionsToBlockout(io.ComfyNode):
                 keys = Actions.idle(len(film))
             else:
                 keys = span(read_actions(actions, fps, clip), start, duration)
-                played = play(keys, own or choose_scene(scene, layout, keys.conditions), view, replay, progress)
-                film, keys = Film(played.stage, played.views, canvas), played.actions
+                played = play(
+                    keys,
+                    own or choose_scene(scene, layout, keys.conditions),
+                    view,
+                    replay,
+                    progress,
+                )
+                film = Film(played.stage, played.views, canvas)
+                keys = played.actions
             film.use_device(comfy.model_management.get_torch_device(), progress)
             spec = film.save(path, progress)
             blockout = plan_blockout(VideoFile(path, "blockout"), size=canvas)
@@ -146,8 +177,12 @@ class AGRActionsToBlockout(io.ComfyNode):
             for warning in blockout.warnings:
                 progress.warn(warning)
         video = BlockoutVideo(blockout, progress, path)
-        preview = ui.PreviewVideo([ui.SavedResult(path.name, path.parent.name, io.FolderType.temp)]).as_dict()
-        return io.NodeOutput(video, spec_text(spec), action_list_text(keys), ui={**progress.ui, **preview})
+        preview = ui.PreviewVideo(
+            [ui.SavedResult(path.name, path.parent.name, io.FolderType.temp)]
+        ).as_dict()
+        return io.NodeOutput(
+            video, spec_text(spec), action_list_text(keys), ui={**progress.ui, **preview}
+        )
 
 
 class AGRActionOverlay(io.ComfyNode):
@@ -160,10 +195,20 @@ class AGRActionOverlay(io.ComfyNode):
             description="Draws the keys, the pointer and collisions on any video, keeping its rate and its sound.",
             inputs=[
                 io.Video.Input("video", tooltip="A render, a blockout or any other video."),
-                io.String.Input("actions", multiline=True, tooltip=f"From Actions to Blockout. Or a script, {_FORMS}."),
-                _rate("The rate of a list or of metadata, to match them by time. With 0, entry n is frame n."),
+                io.String.Input(
+                    "actions",
+                    multiline=True,
+                    tooltip=f"From Actions to Blockout. Or a script, {_FORMS}.",
+                ),
+                _rate(
+                    "The rate of a list or of metadata, to match them by time. With 0, entry n is frame n."
+                ),
             ],
-            outputs=[io.Video.Output(display_name="video", tooltip="The same video, with the keys on it.")],
+            outputs=[
+                io.Video.Output(
+                    display_name="video", tooltip="The same video, with the keys on it."
+                )
+            ],
             hidden=[io.Hidden.unique_id],
         )
 
@@ -182,7 +227,8 @@ class AGRActionOverlay(io.ComfyNode):
 
     @classmethod
     def execute(cls, video: Any, actions: str, fps: float = 0) -> io.NodeOutput:
-        (source, start, duration), path = open_video(video), temp_video("overlay")
+        (source, start, duration) = open_video(video)
+        path = temp_video("overlay")
         with NodeProgress(cls.hidden.unique_id) as progress:
             write_overlay(source, read_actions(actions, fps), path, progress, start, duration)
             progress.note(f"{source.size} at {float(source.rate):.5g} fps")

@@ -10,7 +10,9 @@ CATEGORY = "AnyGameRenderer"
 
 
 def clip() -> io.Input:
-    return io.Clip.Input("clip", tooltip="MiniMax-H3's Qwen3-VL text encoder, from Load CLIP with the type minimax.")
+    return io.Clip.Input(
+        "clip", tooltip="MiniMax-H3's Qwen3-VL text encoder, from Load CLIP with the type minimax."
+    )
 
 
 def video_vae() -> io.Input:
@@ -23,7 +25,8 @@ def audio_vae() -> io.Input:
 
 def blockout() -> io.Input:
     return io.Video.Input(
-        "blockout", tooltip="From Load Blockout or Prepare Blockout. Any other video is prepared with their defaults."
+        "blockout",
+        tooltip="From Load Blockout or Prepare Blockout. Any other video is prepared with their defaults.",
     )
 
 
@@ -33,7 +36,11 @@ def caption() -> io.Input:
 
 def steps() -> io.Input:
     return io.Int.Input(
-        "steps", default=Settings.steps, min=1, max=MAX_STEPS, tooltip="Evaluations of the model. The recipe uses 20."
+        "steps",
+        default=Settings.steps,
+        min=1,
+        max=MAX_STEPS,
+        tooltip="Evaluations of the model. The recipe uses 20.",
     )
 
 

@@ -30,7 +30,10 @@ class AGRInspect(io.ComfyNode):
             inputs=[
                 inputs.blockout(),
                 io.Combo.Input(
-                    "mask_color", options=["all", *COLOURS], optional=True, tooltip="Whose pixels the masks show."
+                    "mask_color",
+                    options=["all", *COLOURS],
+                    optional=True,
+                    tooltip="Whose pixels the masks show.",
                 ),
                 io.Int.Input(
                     "mask_frames",
@@ -42,31 +45,45 @@ class AGRInspect(io.ComfyNode):
                 ),
             ],
             outputs=[
-                io.Image.Output(display_name="sheet", tooltip="Labelled frames, and a timeline for each colour."),
+                io.Image.Output(
+                    display_name="sheet", tooltip="Labelled frames, and a timeline for each colour."
+                ),
                 io.Mask.Output(display_name="masks", tooltip="For each frame, 1 on the proxies."),
-                io.String.Output(display_name="spec", tooltip="A draft, whose phrases are left to fill."),
-                io.String.Output(display_name="report", tooltip="JSON: the colours, their counts and the shape."),
+                io.String.Output(
+                    display_name="spec", tooltip="A draft, whose phrases are left to fill."
+                ),
+                io.String.Output(
+                    display_name="report", tooltip="JSON: the colours, their counts and the shape."
+                ),
             ],
             hidden=[io.Hidden.unique_id],
             is_output_node=True,
         )
 
     @classmethod
-    def execute(cls, blockout: Any, mask_color: str = "all", mask_frames: int = TRAINED_FRAMES) -> io.NodeOutput:
+    def execute(
+        cls, blockout: Any, mask_color: str = "all", mask_frames: int = TRAINED_FRAMES
+    ) -> io.NodeOutput:
         with NodeProgress(cls.hidden.unique_id) as progress:
             clip = as_blockout(blockout, progress)
-            masks = np.zeros((min(mask_frames, clip.frame_count), clip.size.height, clip.size.width), np.float32)
+            masks = np.zeros(
+                (min(mask_frames, clip.frame_count), clip.size.height, clip.size.width), np.float32
+            )
             unfilled = iter(masks)
 
             def add_mask(proxies: Proxies) -> None:
                 if (mask := next(unfilled, None)) is not None:
-                    wanted = np.array([False, *(mask_color in ("all", blob.color) for blob in proxies.blobs)])
+                    wanted = np.array(
+                        [False, *(mask_color in ("all", blob.color) for blob in proxies.blobs)]
+                    )
                     mask[wanted[proxies.ids]] = 1
 
             inspection = inspect_blockout(clip, progress, add_mask)
             progress.note(summary.as_text(inspection))
             if len(masks) < clip.frame_count:
-                progress.note(f"The masks are of the first {len(masks)} frames. Raise mask_frames for more.")
+                progress.note(
+                    f"The masks are of the first {len(masks)} frames. Raise mask_frames for more."
+                )
             for notice in inspection.notices:
                 progress.warn(notice)
         keep(token_of(blockout), inspection)
@@ -76,5 +93,9 @@ class AGRInspect(io.ComfyNode):
             torch.from_numpy(masks),
             json.dumps(inspection.draft(), indent=2),
             json.dumps(summary.as_json(inspection, inspection.notices)),
-            ui={**ui.PreviewImage(sheet).as_dict(), **progress.ui, "agr_clip": [token_of(blockout)]},
+            ui={
+                **ui.PreviewImage(sheet).as_dict(),
+                **progress.ui,
+                "agr_clip": [token_of(blockout)],
+            },
         )

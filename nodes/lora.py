@@ -35,13 +35,17 @@ def _uses_branch(model: Any, mode: str) -> bool:
 def apply_lora(model: Any, path: Path, strength: float, mode: str = AUTO) -> Any:
     """A clone of `model` with the LoRA: by default merged into float weights, and beside quantised ones."""
     layers = adapted_layers(model.model.diffusion_model)
-    adapters = comfy.lora.load_lora(load_lora(path, layers), {lora_key(layer): layer for layer in layers})
+    adapters = comfy.lora.load_lora(
+        load_lora(path, layers), {lora_key(layer): layer for layer in layers}
+    )
     if _uses_branch(model, mode):
         patched = add_side_branch(model, adapters, strength, may_merge=mode == AUTO)
         applied = [weight_key(layer) for layer in adapters]
     else:
         patched = model.clone()
-        applied = patched.add_patches({weight_key(layer): it for layer, it in adapters.items()}, strength)
+        applied = patched.add_patches(
+            {weight_key(layer): it for layer, it in adapters.items()}, strength
+        )
     if skipped := sorted(set(map(weight_key, layers)) - set(applied)):
         raise InputError(
             f"{path.name}: ComfyUI did not apply it to {len(skipped)} of {len(layers)} layers (first: {skipped[0]}). "
@@ -59,7 +63,10 @@ class AGRApplyLoRA(io.ComfyNode):
             category=CATEGORY,
             description="Stage 1. Applies the AnyGameRenderer LoRA to MiniMax-H3, after checking that all of it fits.",
             inputs=[
-                io.Model.Input("model", tooltip="MiniMax-H3 Ref2VA (bf16, pruned or int8), from Load Diffusion Model."),
+                io.Model.Input(
+                    "model",
+                    tooltip="MiniMax-H3 Ref2VA (bf16, pruned or int8), from Load Diffusion Model.",
+                ),
                 io.Combo.Input(
                     "lora_name",
                     options=folder_paths.get_filename_list("loras"),
@@ -87,11 +94,17 @@ class AGRApplyLoRA(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, model: Any, lora_name: str, strength: float, mode: str = AUTO) -> io.NodeOutput:
+    def execute(
+        cls, model: Any, lora_name: str, strength: float, mode: str = AUTO
+    ) -> io.NodeOutput:
         check_model(model)
         with NodeProgress(cls.hidden.unique_id) as progress:
             warn_if_fl2va(model, progress)
-            patched = apply_lora(model, Path(folder_paths.get_full_path_or_raise("loras", lora_name)), strength, mode)
+            patched = apply_lora(
+                model, Path(folder_paths.get_full_path_or_raise("loras", lora_name)), strength, mode
+            )
             how = "as a side branch" if _uses_branch(model, mode) else "by merging"
-            progress.note(f"Applied to all {len(adapted_layers(model.model.diffusion_model))} layers, {how}.")
+            progress.note(
+                f"Applied to all {len(adapted_layers(model.model.diffusion_model))} layers, {how}."
+            )
         return io.NodeOutput(patched, ui=progress.ui)

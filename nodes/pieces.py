@@ -43,7 +43,9 @@ class AGRConditioning(io.ComfyNode):
             ],
             outputs=[
                 io.Conditioning.Output(display_name="positive", tooltip="For Basic Guider."),
-                io.Latent.Output(display_name="latent", tooltip="Empty video and audio, of the blockout's size."),
+                io.Latent.Output(
+                    display_name="latent", tooltip="Empty video and audio, of the blockout's size."
+                ),
                 io.Sigmas.Output(display_name="sigmas", tooltip="The trained schedule."),
             ],
             hidden=[io.Hidden.unique_id],
@@ -56,8 +58,11 @@ class AGRConditioning(io.ComfyNode):
         with NodeProgress(cls.hidden.unique_id) as progress, recovering_memory():
             prepared = as_blockout(blockout, progress)
             if draft:
-                prepared, steps = shrunk(prepared), min(steps, DRAFT_STEPS)
-            conditioning = as_conditioning(condition(ComfyEncoder(clip, video_vae), prepared, caption, progress))
+                prepared = shrunk(prepared)
+                steps = min(steps, DRAFT_STEPS)
+            conditioning = as_conditioning(
+                condition(ComfyEncoder(clip, video_vae), prepared, caption, progress)
+            )
         latent = {"samples": empty_latent(single_pass(prepared).geometry)}
         return io.NodeOutput(conditioning, latent, as_sigmas(schedule(steps)), ui=progress.ui)
 
@@ -71,40 +76,71 @@ class AGRDecode(io.ComfyNode):
             category=inputs.CATEGORY,
             description="Turns a sampled latent into a video with the blockout's length, true colours and sound.",
             inputs=[
-                io.Latent.Input("latent", lazy=True, tooltip="The sampler's result for the latent from Conditioning."),
+                io.Latent.Input(
+                    "latent",
+                    lazy=True,
+                    tooltip="The sampler's result for the latent from Conditioning.",
+                ),
                 inputs.video_vae(),
                 inputs.audio_vae(),
                 inputs.blockout(),
                 inputs.audio(),
             ],
-            outputs=[io.Video.Output(display_name="video", tooltip="As many frames as the blockout, with sound.")],
+            outputs=[
+                io.Video.Output(
+                    display_name="video", tooltip="As many frames as the blockout, with sound."
+                )
+            ],
             hidden=[io.Hidden.unique_id],
         )
 
     @classmethod
-    def check_lazy_status(cls, video_vae: Any, audio_vae: Any, latent: Any = None, **_: Any) -> list[str]:
+    def check_lazy_status(
+        cls, video_vae: Any, audio_vae: Any, latent: Any = None, **_: Any
+    ) -> list[str]:
         """The latent is asked for only once the VAEs are known to be right, so a wrong one costs no sampling."""
         check_vaes(video_vae, audio_vae)
         return ["latent"] if latent is None else []
 
     @classmethod
     def execute(
-        cls, latent: dict[str, Any], video_vae: Any, audio_vae: Any, blockout: Any, audio: Audio = "generated"
+        cls,
+        latent: dict[str, Any],
+        video_vae: Any,
+        audio_vae: Any,
+        blockout: Any,
+        audio: Audio = "generated",
     ) -> io.NodeOutput:
         path = temp_video("render")
         with NodeProgress(cls.hidden.unique_id) as progress, recovering_memory():
             prepared = as_blockout(blockout, progress)
-            streams, draft = latent["samples"].unbind(), single_pass(shrunk(prepared))
-            window = draft if streams[0].shape == draft.geometry.video_shape else single_pass(prepared)
+            streams = latent["samples"].unbind()
+            draft = single_pass(shrunk(prepared))
+            window = (
+                draft if streams[0].shape == draft.geometry.video_shape else single_pass(prepared)
+            )
             latents = _checked(streams, window.geometry)
-            decode(ComfyDecoder(video_vae, audio_vae), prepared, [window], lambda _: latents, path, progress, audio)
+            decode(
+                ComfyDecoder(video_vae, audio_vae),
+                prepared,
+                [window],
+                lambda _: latents,
+                path,
+                progress,
+                audio,
+            )
         return io.NodeOutput(InputImpl.VideoFromFile(str(path)), ui=progress.ui)
 
 
 def _checked(streams: list[Tensor], geometry: Geometry) -> Latents:
-    shapes, expected = [tuple(stream.shape) for stream in streams], [geometry.video_shape, geometry.audio_shape]
+    shapes = [tuple(stream.shape) for stream in streams]
+    expected = [geometry.video_shape, geometry.audio_shape]
     if shapes != expected:
-        raise InputError(f"latent: is {shapes}, and this blockout's is {expected}. Connect the one Conditioning got.")
+        raise InputError(
+            f"latent: is {shapes}, and this blockout's is {expected}. Connect the one Conditioning got."
+        )
     for stream in streams:
-        check_finite(stream, "the sampler's latent", "Run the transformer in bf16: float16 overflows.")
+        check_finite(
+            stream, "the sampler's latent", "Run the transformer in bf16: float16 overflows."
+        )
     return Latents(*streams)

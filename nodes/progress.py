@@ -21,7 +21,8 @@ class NodeProgress(Progress):
 
     def __init__(self, node_id: str | None, model: Any = None) -> None:
         """Previews need the `model`."""
-        self._node_id, self._model = node_id, model
+        self._node_id = node_id
+        self._model = model
         self._phase = self._time_left = self._result = ""
         self._bar: Any = None
         self._previewer: Any = None
@@ -43,7 +44,8 @@ class NodeProgress(Progress):
     def update(self, phase: str, done: int, total: int) -> None:
         comfy.model_management.throw_exception_if_processing_interrupted()
         if phase != self._phase:
-            self._phase, self._bar = phase, comfy.utils.ProgressBar(total, self._node_id)
+            self._phase = phase
+            self._bar = comfy.utils.ProgressBar(total, self._node_id)
             self._show()
         self._bar.update_absolute(done, total)
 
@@ -59,7 +61,9 @@ class NodeProgress(Progress):
             chosen = latent_preview.get_previewer(self._model.load_device, colours)
             factors = colours.latent_rgb_factors, colours.latent_rgb_factors_bias
             self._previewer = chosen or latent_preview.Latent2RGBPreviewer(*factors)
-        picture = self._previewer.decode_latent_to_preview_image("JPEG", latent[:, :, latent.shape[2] // 2 :])
+        picture = self._previewer.decode_latent_to_preview_image(
+            "JPEG", latent[:, :, latent.shape[2] // 2 :]
+        )
         self._bar.update_absolute(self._bar.current, preview=picture)
 
     def note(self, message: str) -> None:
@@ -87,9 +91,13 @@ class NodeProgress(Progress):
             self._show()
 
     def _show(self) -> None:
-        text = "\n".join(filter(None, [self._phase and f"{self._phase}…", self._time_left, *self.messages]))
+        text = "\n".join(
+            filter(None, [self._phase and f"{self._phase}…", self._time_left, *self.messages])
+        )
         server = getattr(PromptServer, "instance", None)
         if server and self._node_id is not None and (text or self._node_id in _SHOWING):
             (_SHOWING.add if text else _SHOWING.discard)(self._node_id)
             # The page reads it as HTML, and messages quote the user's own text. It ignores an empty one.
-            server.send_progress_text(html.escape(text, quote=False) or " ", self._node_id, server.client_id)
+            server.send_progress_text(
+                html.escape(text, quote=False) or " ", self._node_id, server.client_id
+            )

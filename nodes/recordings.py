@@ -14,7 +14,19 @@ from ..anygamerenderer.video.file import VideoFile
 from ..anygamerenderer.video.folder import numbered_pictures, open_folder, picture_runs
 from ..anygamerenderer.video.source import Source
 
-_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".m2ts", ".flv", ".wmv", ".gif")
+_SUFFIXES = (
+    ".mp4",
+    ".m4v",
+    ".mov",
+    ".mkv",
+    ".webm",
+    ".avi",
+    ".ts",
+    ".m2ts",
+    ".flv",
+    ".wmv",
+    ".gif",
+)
 _OWN_FOLDERS = ("clipspace", "pasted", "3d")  # the page's
 
 
@@ -30,7 +42,8 @@ def offer_example() -> None:
 
 def recordings() -> list[str]:
     """The videos, then the folders that hold numbered pictures."""
-    videos, folders = [], []
+    videos = []
+    folders = []
     for path in sorted(Path(folder_paths.get_input_directory()).glob("*")):
         with suppress(InputError, OSError):  # one that cannot be read must not hide the rest
             if path.is_dir() and path.name not in _OWN_FOLDERS and picture_runs(path):
@@ -41,8 +54,12 @@ def recordings() -> list[str]:
 
 
 def resolve(file: str) -> Path:
-    if not file.strip() or not folder_paths.exists_annotated_filepath(file):  # nor does a path that leads outside
-        raise InputError(f"{file}: is not in ComfyUI's input folder. Upload it, or choose another file.")
+    if not file.strip() or not folder_paths.exists_annotated_filepath(
+        file
+    ):  # nor does a path that leads outside
+        raise InputError(
+            f"{file}: is not in ComfyUI's input folder. Upload it, or choose another file."
+        )
     return Path(folder_paths.get_annotated_filepath(file))
 
 
@@ -50,15 +67,23 @@ def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     pictures = numbered_pictures(path)
-    if link := next((picture for picture in pictures if not picture.resolve().is_relative_to(path.resolve())), None):
-        raise InputError(f"{path.name}/{link.name}: is a link that leaves its folder. Copy the picture there.")
+    if link := next(
+        (picture for picture in pictures if not picture.resolve().is_relative_to(path.resolve())),
+        None,
+    ):
+        raise InputError(
+            f"{path.name}/{link.name}: is a link that leaves its folder. Copy the picture there."
+        )
     return pictures
 
 
 def stamp(file: str) -> int:
     """Changes when the recording does."""
     return hash(
-        tuple((path.name, (status := path.stat()).st_size, status.st_mtime_ns) for path in _files(resolve(file)))
+        tuple(
+            (path.name, (status := path.stat()).st_size, status.st_mtime_ns)
+            for path in _files(resolve(file))
+        )
     )
 
 

@@ -9,7 +9,14 @@ from comfy_api.latest import InputImpl, io
 
 from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.render.pipeline import render
-from ..anygamerenderer.render.settings import MAX_SEED, Audio, Settings, Speed, parse_redo, parse_window
+from ..anygamerenderer.render.settings import (
+    MAX_SEED,
+    Audio,
+    Settings,
+    Speed,
+    parse_redo,
+    parse_window,
+)
 from ..anygamerenderer.render.windows import WINDOW_LENGTHS
 from . import inputs
 from .engine.engine import ComfyEngine, recovering_memory
@@ -28,7 +35,9 @@ class AGRSampler(io.ComfyNode):
             category=inputs.CATEGORY,
             description="Stage 4. Renders the blockout as the caption describes it, frame for frame, with sound.",
             inputs=[
-                io.Model.Input("model", tooltip="MiniMax-H3 Ref2VA with the LoRA, from Apply LoRA."),
+                io.Model.Input(
+                    "model", tooltip="MiniMax-H3 Ref2VA with the LoRA, from Apply LoRA."
+                ),
                 inputs.clip(),
                 inputs.video_vae(),
                 inputs.audio_vae(),
@@ -72,8 +81,14 @@ class AGRSampler(io.ComfyNode):
                 ),
             ],
             outputs=[
-                io.Video.Output(display_name="video", tooltip="As many frames as the blockout, at 24 fps, with sound."),
-                io.String.Output(display_name="report", tooltip="JSON: settings, kernels, densities, times, memory."),
+                io.Video.Output(
+                    display_name="video",
+                    tooltip="As many frames as the blockout, at 24 fps, with sound.",
+                ),
+                io.String.Output(
+                    display_name="report",
+                    tooltip="JSON: settings, kernels, densities, times, memory.",
+                ),
             ],
             hidden=[io.Hidden.unique_id],
         )
@@ -106,15 +121,25 @@ class AGRSampler(io.ComfyNode):
     ) -> io.NodeOutput:
         patch = RoutedAttention.of(model)
         tuning = patch.tuning if patch else Settings.tuning
-        settings = Settings(seed, steps, speed, parse_window(window), guide, audio, parse_redo(redo), tuning)
-        kept = Path(folder_paths.get_system_user_directory("anygamerenderer"), "resume") if resume else None
+        settings = Settings(
+            seed, steps, speed, parse_window(window), guide, audio, parse_redo(redo), tuning
+        )
+        kept = (
+            Path(folder_paths.get_system_user_directory("anygamerenderer"), "resume")
+            if resume
+            else None
+        )
         path = temp_video("render")
         with NodeProgress(cls.hidden.unique_id, model) as progress, recovering_memory():
             engine = ComfyEngine(model, clip, video_vae, audio_vae, progress)
             for warning in model_warnings(model):
                 progress.warn(warning)
             if patch and patch.speed not in ("exact", speed):
-                progress.warn(f"Attention (AGR) asks for {patch.speed}, but this node's own speed decides: {speed}.")
+                progress.warn(
+                    f"Attention (AGR) asks for {patch.speed}, but this node's own speed decides: {speed}."
+                )
             prepared = as_blockout(blockout, progress)
-            report = render(engine, prepared, caption, path, settings, progress, kept, not args.disable_metadata)
+            report = render(
+                engine, prepared, caption, path, settings, progress, kept, not args.disable_metadata
+            )
         return io.NodeOutput(InputImpl.VideoFromFile(str(path)), report.to_json(), ui=progress.ui)

@@ -10,8 +10,17 @@ import numpy as np
 import torch
 from comfy_api.latest import InputImpl, io, ui
 
-from ..anygamerenderer.entities.detection.choice import DEFAULT_DETECTOR, download_detector, is_hub_id
-from ..anygamerenderer.entities.detection.detections import BoxSource, GivenBoxes, as_bounding_boxes, parse_detections
+from ..anygamerenderer.entities.detection.choice import (
+    DEFAULT_DETECTOR,
+    download_detector,
+    is_hub_id,
+)
+from ..anygamerenderer.entities.detection.detections import (
+    BoxSource,
+    GivenBoxes,
+    as_bounding_boxes,
+    parse_detections,
+)
 from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.progress import Progress
 from ..anygamerenderer.video.blockout import Blockout
@@ -95,12 +104,26 @@ class AGRScore(io.ComfyNode):
                 ),
             ],
             outputs=[
-                io.Video.Output(display_name="overlay", tooltip="Green is matched, red missed and yellow invented."),
-                io.Image.Output(display_name="timeline", tooltip="How each entity fared in each frame."),
-                io.String.Output(display_name="table", tooltip="The scores, and where each entity went wrong."),
-                io.String.Output(display_name="json", tooltip="Every score: overall, by subject and by entity."),
-                io.Float.Output(display_name="overall", tooltip="The scores' mean, from 0 to 1. Higher is better."),
-                io.BoundingBox.Output(display_name="boxes", tooltip="What was detected in each frame."),
+                io.Video.Output(
+                    display_name="overlay",
+                    tooltip="Green is matched, red missed and yellow invented.",
+                ),
+                io.Image.Output(
+                    display_name="timeline", tooltip="How each entity fared in each frame."
+                ),
+                io.String.Output(
+                    display_name="table", tooltip="The scores, and where each entity went wrong."
+                ),
+                io.String.Output(
+                    display_name="json", tooltip="Every score: overall, by subject and by entity."
+                ),
+                io.Float.Output(
+                    display_name="overall",
+                    tooltip="The scores' mean, from 0 to 1. Higher is better.",
+                ),
+                io.BoundingBox.Output(
+                    display_name="boxes", tooltip="What was detected in each frame."
+                ),
             ],
             hidden=[io.Hidden.unique_id],
             is_output_node=True,
@@ -118,17 +141,28 @@ class AGRScore(io.ComfyNode):
 
     @classmethod
     def execute(
-        cls, blockout: Any, render: Any, spec: str, detector: str, threshold: float, boxes: Any = None
+        cls,
+        blockout: Any,
+        render: Any,
+        spec: str,
+        detector: str,
+        threshold: float,
+        boxes: Any = None,
     ) -> io.NodeOutput:
         from ..anygamerenderer.entities.detection.phrases import subjects_of
         from ..anygamerenderer.entities.scoring.overlay import write_overlay
-        from ..anygamerenderer.entities.scoring.scorer import check_lengths, score_render, tracking_size
+        from ..anygamerenderer.entities.scoring.scorer import (
+            check_lengths,
+            score_render,
+            tracking_size,
+        )
         from ..anygamerenderer.entities.scoring.table import as_table, percent
         from ..anygamerenderer.entities.scoring.timeline import draw_timeline
 
         with NodeProgress(cls.hidden.unique_id) as progress:
             subjects = subjects_of(spec, warn=progress.warn)
-            before, after = _in_own_pixels(blockout), _in_own_pixels(render)
+            before = _in_own_pixels(blockout)
+            after = _in_own_pixels(render)
             if not isinstance(blockout, BlockoutVideo):
                 before = replace(before, size=tracking_size(before.source))
             check_lengths(before, after)

@@ -31,7 +31,9 @@ class BlockoutVideo(InputImpl.VideoFromFile):
         super().__init__(str(path))
         self.blockout = blockout
 
-    def as_trimmed(self, start_time: float = 0, duration: float = 0, strict_duration: bool = True) -> Any:
+    def as_trimmed(
+        self, start_time: float = 0, duration: float = 0, strict_duration: bool = True
+    ) -> Any:
         """A part keeps the size that was chosen for the whole."""
         trimmed = super().as_trimmed(start_time, duration, strict_duration)
         if trimmed is None:
@@ -40,7 +42,10 @@ class BlockoutVideo(InputImpl.VideoFromFile):
         first = round(start * FPS)
         if first >= self.blockout.frame_count:
             return None
-        return BlockoutVideo(self.blockout.part(first, round(duration * FPS) or self.blockout.frame_count), Progress())
+        return BlockoutVideo(
+            self.blockout.part(first, round(duration * FPS) or self.blockout.frame_count),
+            Progress(),
+        )
 
 
 def temp_folder() -> Path:
@@ -78,7 +83,11 @@ def _streamed_source(video: Any) -> Source | None:
     In newer versions of ComfyUI, the stock Crop Video node leaves the file whole and keeps a private rectangle.
     """
     file = video.get_stream_source()
-    source = VideoFile(Path(file), Path(file).name) if isinstance(file, str) else VideoFile(file.getvalue(), "video")
+    source = (
+        VideoFile(Path(file), Path(file).name)
+        if isinstance(file, str)
+        else VideoFile(file.getvalue(), "video")
+    )
     crop = getattr(video, "_VideoFromFile__crop", None)
     size = tuple(video.get_dimensions())
     if crop is None:
@@ -93,7 +102,9 @@ def plan_video(
     source, offset, span = open_video(video)
     if span:
         if start >= span:
-            raise InputError(f"start is {start:g} s, past the end of the trimmed video at {span:g} s. Start earlier.")
+            raise InputError(
+                f"start is {start:g} s, past the end of the trimmed video at {span:g} s. Start earlier."
+            )
         duration = min(duration or span, span - start)
     return plan_blockout(source, offset + start, duration, size, fit)
 

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-if "PYTEST_XDIST_WORKER" in os.environ:  # each has one core, which its servers and subprocesses share
+if (
+    "PYTEST_XDIST_WORKER" in os.environ
+):  # each has one core, which its servers and subprocesses share
     os.environ["OMP_NUM_THREADS"] = "1"
 
 if importlib.util.find_spec("hypothesis"):
@@ -33,7 +35,9 @@ def pytest_collection_finish():
 @pytest.fixture(scope="session")
 def reference_data():
     """Public captions and clips, which are not ours to ship."""
-    folder = Path(os.environ.get("AGR_REFERENCE_DATA") or Path(__file__).parents[2] / "shared" / "data")
+    folder = Path(
+        os.environ.get("AGR_REFERENCE_DATA") or Path(__file__).parents[2] / "shared" / "data"
+    )
     if not (folder / "captions").is_dir():
         pytest.skip(f"no reference data at {folder}: set AGR_REFERENCE_DATA")
     return folder

@@ -38,13 +38,21 @@ ONLY_IN = {
     "anygamerenderer/entities/detection": {"transformers", "torchvision", "huggingface_hub"},
     "anygamerenderer/jobs/cluster": {"ray"},
     "anygamerenderer/jobs/server": {"requests", "websockets"},
-    "anygamerenderer/render/headless": {"diffusers", "transformers", "tokenizers", "accelerate", "huggingface_hub"},
+    "anygamerenderer/render/headless": {
+        "diffusers",
+        "transformers",
+        "tokenizers",
+        "accelerate",
+        "huggingface_hub",
+    },
     "anygamerenderer/weights": {"huggingface_hub", "filelock", "yaml"},
 }
 
 
 def level(parts):
-    return max((index + 1 for index, names in enumerate(LEVELS) if names & set(parts[:2])), default=0)
+    return max(
+        (index + 1 for index, names in enumerate(LEVELS) if names & set(parts[:2])), default=0
+    )
 
 
 def imports(path):
@@ -69,4 +77,6 @@ def test_our_own_modules_are_imported_relatively_and_extras_only_where_they_belo
 def test_no_package_imports_from_one_above_it():
     for path in LIVING:
         own = level(path.relative_to(ROOT).parts)
-        assert not [parts for relative, parts in imports(path) if relative and level(parts) > own], path
+        assert not [
+            parts for relative, parts in imports(path) if relative and level(parts) > own
+        ], path

@@ -17,7 +17,9 @@ from .moved import MOVED
 
 _ROOT = __name__.removesuffix("anygamerenderer._compat")
 """Empty in the wheel. In ComfyUI, the name that it gave the pack, with a dot."""
-_RELEASED_MODULES = {old.partition(":")[0] for old in MOVED if _ROOT or not old.startswith("nodes.")}
+_RELEASED_MODULES = {
+    old.partition(":")[0] for old in MOVED if _ROOT or not old.startswith("nodes.")
+}
 
 
 def _resolve(place: str) -> Any:
@@ -41,7 +43,12 @@ def _forward_missing_names(module: ModuleType) -> None:
             return [*(it for it in own if not it.startswith("_")), *moved_names]
         # `from package import submodule` asks here first, and must not import the successor for that.
         is_submodule = PathFinder.find_spec(name, namespace.get("__path__", []))
-        if successor and not name.startswith("__") and not is_submodule and hasattr(_resolve(successor), name):
+        if (
+            successor
+            and not name.startswith("__")
+            and not is_submodule
+            and hasattr(_resolve(successor), name)
+        ):
             return getattr(_resolve(successor), name)
         raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
 
@@ -70,7 +77,11 @@ class _MovedModuleLoader(InspectLoader):
     def get_source(self, fullname: str) -> str:
         """What `python -m` runs."""
         successor = MOVED.get(fullname.removeprefix(_ROOT))
-        return f"import runpy; runpy.run_module({_ROOT + successor!r}, run_name='__main__')" if successor else ""
+        return (
+            f"import runpy; runpy.run_module({_ROOT + successor!r}, run_name='__main__')"
+            if successor
+            else ""
+        )
 
 
 class _ReleasedNameFinder(MetaPathFinder):
@@ -80,7 +91,9 @@ class _ReleasedNameFinder(MetaPathFinder):
         if not fullname.startswith(_ROOT) or fullname.removeprefix(_ROOT) not in _RELEASED_MODULES:
             return None
         spec = PathFinder.find_spec(fullname, path)
-        if spec is None or spec.origin is None:  # an updated clone may keep an old folder, for its __pycache__
+        if (
+            spec is None or spec.origin is None
+        ):  # an updated clone may keep an old folder, for its __pycache__
             return spec_from_loader(fullname, _MovedModuleLoader(), origin=__file__)
         if isinstance(spec.loader, SourceFileLoader):
             spec.loader = _LivingModuleLoader(fullname, spec.origin)

@@ -27,10 +27,13 @@ class BlockLayers(Protocol):
         """Add the projection of `attended` [rows, heads × dim], and then the MLP, to `x`."""
 
 
-def run_block(layers: BlockLayers, x: Tensor, asking: RowRanges, attend: Kernel, chunk: int | None = None) -> None:
+def run_block(
+    layers: BlockLayers, x: Tensor, asking: RowRanges, attend: Kernel, chunk: int | None = None
+) -> None:
     """Changes the rows of `x` that are `asking`. The others only give their keys and values."""
     chunk = chunk or (_CPU_CHUNK_ROWS if x.device.type == "cpu" else CHUNK_ROWS)
-    attended, done = attend(*_project(layers, x, asking, chunk))[0], 0
+    attended = attend(*_project(layers, x, asking, chunk))[0]
+    done = 0
     for rows in _chunks(asking, chunk):
         count = rows.stop - rows.start
         layers.finish(x[rows], attended[:, done : done + count].transpose(0, 1).flatten(1), rows)
@@ -42,7 +45,9 @@ def _chunks(spans: RowRanges, most: int) -> Iterator[slice]:
     for span in spans:
         parts = math.ceil(len(span) / most)
         for part in range(parts):
-            yield slice(span.start + len(span) * part // parts, span.start + len(span) * (part + 1) // parts)
+            yield slice(
+                span.start + len(span) * part // parts, span.start + len(span) * (part + 1) // parts
+            )
 
 
 def _project(layers: BlockLayers, x: Tensor, asking: RowRanges, chunk: int) -> QKV:
@@ -53,11 +58,14 @@ def _project(layers: BlockLayers, x: Tensor, asking: RowRanges, chunk: int) -> Q
     for rows in _chunks(everything, chunk):
         parts = layers.project(x[rows], rows)
         _, heads, _, dim = parts[0].shape
-        whole = whole or [parts[0].new_empty(1, heads, n, dim) for n in (sum(map(len, asking)), len(x), len(x))]
+        whole = whole or [
+            parts[0].new_empty(1, heads, n, dim) for n in (sum(map(len, asking)), len(x), len(x))
+        ]
         whole[1][:, :, rows], whole[2][:, :, rows] = parts[1:]
         done = 0
         for span in asking:
-            start, stop = max(span.start, rows.start), min(span.stop, rows.stop)
+            start = max(span.start, rows.start)
+            stop = min(span.stop, rows.stop)
             if start < stop:
                 into = slice(done + start - span.start, done + stop - span.start)
                 whole[0][:, :, into] = parts[0][:, :, start - rows.start : stop - rows.start]

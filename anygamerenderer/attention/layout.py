@@ -48,7 +48,12 @@ class RowLayout:
 
     @classmethod
     def packed(
-        cls, tags: Tensor, grid: Grid, audio_rows: int, guide_frames: int = 0, proxies: Tensor | None = None
+        cls,
+        tags: Tensor,
+        grid: Grid,
+        audio_rows: int,
+        guide_frames: int = 0,
+        proxies: Tensor | None = None,
     ) -> "RowLayout":
         """Text, reference, audio, target, and then any guide."""
         audio = len(tags) + math.prod(grid)

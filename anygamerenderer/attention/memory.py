@@ -84,7 +84,9 @@ def find_places(rows: Tensor, blocks: int, room: FreeMemory) -> list[Storage]:
         if place.on_gpu:
             return rows.is_cuda and blocks * sum(parts) <= room.gpu
         if rows.is_cuda and not place.pageable:
-            parts = [2 ** math.ceil(math.log2(part)) for part in parts]  # as torch rounds pinned memory
+            parts = [
+                2 ** math.ceil(math.log2(part)) for part in parts
+            ]  # as torch rounds pinned memory
         return blocks * sum(parts) <= HOST_SHARE * room.host
 
     return list(filter(has_room, _BEST_FIRST))
@@ -101,7 +103,9 @@ class KeptRows:
     def __init__(self, like: Tensor, place: Storage) -> None:
         def empty(*shape: int, dtype: torch.dtype) -> Tensor:
             device = like.device if place.on_gpu else "cpu"
-            return torch.empty(shape, dtype=dtype, device=device, pin_memory=self._queued and not place.on_gpu)
+            return torch.empty(
+                shape, dtype=dtype, device=device, pin_memory=self._queued and not place.on_gpu
+            )
 
         self._queued = like.is_cuda and not place.pageable
         self._values = empty(*like.shape, dtype=torch.int8 if place.int8 else like.dtype)

@@ -47,13 +47,18 @@ class Pass:
         device: torch.device,
         lasting: PersistentScope = nullcontext,
     ) -> None:
-        self._layout, self._blocks, self._dispatcher = layout, blocks, dispatcher
-        self._record, self._progress, self._device = tier.record, progress, device
+        self._layout = layout
+        self._blocks = blocks
+        self._dispatcher = dispatcher
+        self._record = tier.record
+        self._progress = progress
+        self._device = device
         self._dense = partial(self._noting, dispatcher, dispatcher)
         self._sparse: SparseAttention | None = None
         self._reuse: ReferenceReuse | None = None
         self._reference = range(0)
-        self._step, self._working = -1, 0
+        self._step = -1
+        self._working = 0
         if tier.tuning is None:
             return
         if isinstance(layout.videos, str):
@@ -61,15 +66,20 @@ class Pass:
             progress.warn(f"fast runs as exact, with dense attention, because {layout.videos}.")
             return
         self._reference = layout.videos.reference_rows
-        exact, self._dense = self._dense, partial(self._noting, dispatcher, dispatcher.quickest)
+        exact = self._dense
+        self._dense = partial(self._noting, dispatcher, dispatcher.quickest)
         backend = Dispatcher(tier.tuning.backend, progress, SPARSE_POOL)
         with lasting():
             kernels = KernelSet(exact, self._dense, partial(self._noting, backend, backend))
             self._sparse = self._plan(layout.videos, tier.tuning, kernels)
         if tier.tuning.reuse:
-            self._reuse = ReferenceReuse(blocks, tier.tuning.drift_limit, self._room, lasting, self._record, progress)
+            self._reuse = ReferenceReuse(
+                blocks, tier.tuning.drift_limit, self._room, lasting, self._record, progress
+            )
 
-    def _plan(self, videos: AlignedVideos, tuning: Tuning, kernels: KernelSet) -> SparseAttention | None:
+    def _plan(
+        self, videos: AlignedVideos, tuning: Tuning, kernels: KernelSet
+    ) -> SparseAttention | None:
         if tuning.density == 1:
             self._record.dense_because = "density is 1"
             return None
@@ -81,12 +91,18 @@ class Pass:
         forced = f"the tiles that are always kept make a density of {least:.2f}"
         if least > max(DENSEST, tuning.density):
             self._record.dense_because = forced
-            self._progress.note(f"Attention stays dense: {forced}, as they do in a small or crowded clip.")
+            self._progress.note(
+                f"Attention stays dense: {forced}, as they do in a small or crowded clip."
+            )
             return None
         if least > tuning.density:
-            self._progress.note(f"Sparse attention cannot reach {tuning.density:g} in this clip: {forced}.")
+            self._progress.note(
+                f"Sparse attention cannot reach {tuning.density:g} in this clip: {forced}."
+            )
         if videos.proxies is None:
-            self._progress.note("The proxies' tiles are not known, so not kept apart. Use Conditioning (AGR).")
+            self._progress.note(
+                "The proxies' tiles are not known, so not kept apart. Use Conditioning (AGR)."
+            )
         return sparse
 
     def _noting(self, dispatcher: Dispatcher, call: Callable[..., Tensor], *inputs: Any) -> Tensor:
@@ -95,13 +111,18 @@ class Pass:
         return out
 
     def _room(self) -> FreeMemory:
-        room, needed = free_memory(self._device), self._working + _SPARE_BYTES
-        return FreeMemory(room.gpu - needed, room.host - (_SPARE_BYTES if self._device.type == "cuda" else needed))
+        room = free_memory(self._device)
+        needed = self._working + _SPARE_BYTES
+        return FreeMemory(
+            room.gpu - needed, room.host - (_SPARE_BYTES if self._device.type == "cuda" else needed)
+        )
 
     def step(self, forward: Callable[[], T]) -> T:
         """If memory runs out while the reference is being kept, that is given up, and the step runs again in full."""
         self._step += 1
-        self._record.steps.append(StepRecord(reused=bool(self._reuse and self._reuse.ready(self._step))))
+        self._record.steps.append(
+            StepRecord(reused=bool(self._reuse and self._reuse.ready(self._step)))
+        )
         try:
             return forward()
         except Exception as error:
@@ -122,7 +143,8 @@ class Pass:
 
     def block(self, index: int, layers: BlockLayers, x: Tensor) -> None:
         """`x` is [rows, width], and is changed in place."""
-        noted, asking = self.step_record, self._layout.everything
+        noted = self.step_record
+        asking = self._layout.everything
         if self._reuse:
             reference = x[self._reference.start : self._reference.stop]
             self._working = chunked_activations(*x.shape) * x.element_size()
@@ -135,11 +157,14 @@ class Pass:
             asking = (self._layout.results,)
         run_block(layers, x, asking, partial(self._attend, index, asking, noted))
 
-    def _attend(self, index: int, asking: RowRanges, noted: StepRecord, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    def _attend(
+        self, index: int, asking: RowRanges, noted: StepRecord, q: Tensor, k: Tensor, v: Tensor
+    ) -> Tensor:
         if self._sparse and is_sparse(self._step, index, self._blocks):
             return self._sparse(index, asking, noted, q, k, v)
         pairs = q.shape[1] * q.shape[2] * k.shape[2]
-        noted.pairs, noted.exact_pairs = noted.pairs + pairs, noted.exact_pairs + pairs
+        noted.pairs = noted.pairs + pairs
+        noted.exact_pairs = noted.exact_pairs + pairs
         return self._dense(q, k, v)
 
     def close(self) -> None:

@@ -31,7 +31,9 @@ class StepRecord:
             self.error = max(error, self.error or 0)
             return True
         self.rejections += 1
-        self.rejected_error = max(self.rejected_error or 0, error)  # in this order, a NaN is left out
+        self.rejected_error = max(
+            self.rejected_error or 0, error
+        )  # in this order, a NaN is left out
         return False
 
 
@@ -47,7 +49,10 @@ class PassRecord:
 
     def as_json(self) -> dict[str, Any]:
         def by_step(name: str) -> list[float | None]:
-            return [None if (value := getattr(step, name)) is None else round(value, 4) for step in self.steps]
+            return [
+                None if (value := getattr(step, name)) is None else round(value, 4)
+                for step in self.steps
+            ]
 
         return {
             "kernels": sorted(self.kernels),

@@ -35,8 +35,12 @@ class ReferenceReuse:
         progress: Progress,
     ) -> None:
         """`room` is what is free beside a block's own work."""
-        self._blocks, self._limit, self._room, self._lasting = blocks, limit, room, lasting
-        self._record, self._progress = record, progress
+        self._blocks = blocks
+        self._limit = limit
+        self._room = room
+        self._lasting = lasting
+        self._record = record
+        self._progress = progress
         self._places: list[Storage] | None = None
         """The one in use, and then those to fall back to."""
         self._first_refused: Storage | None = None
@@ -54,7 +58,9 @@ class ReferenceReuse:
         """`rows` is the reference's input to that block, on a full step."""
         if self.active:
             self._measure(step, block, rows[::_DRIFT_STRIDE])
-        if self.active and step >= FULL_STEPS - 1:  # by now the host has loaded all the weights that it will
+        if (
+            self.active and step >= FULL_STEPS - 1
+        ):  # by now the host has loaded all the weights that it will
             self._keep(block, rows)
 
     def _measure(self, step: int, block: int, sample: Tensor) -> None:
@@ -62,30 +68,42 @@ class ReferenceReuse:
             with self._lasting():
                 self._samples[block] = sample.clone()
             return
-        now, noted = sample.float(), self._record.steps[-1]
+        now = sample.float()
+        noted = self._record.steps[-1]
         drift = float((now - self._samples[block]).norm() / now.norm().clamp_min(1e-20))
         noted.drift = max(noted.drift or 0, drift)
         self._samples[block].copy_(sample)
         if not drift <= self._limit:
-            self.stop(f"the reference drifted by {drift:.2f} at step {step + 1}, past the limit of {self._limit:g}")
+            self.stop(
+                f"the reference drifted by {drift:.2f} at step {step + 1}, past the limit of {self._limit:g}"
+            )
 
     def _keep(self, block: int, rows: Tensor) -> None:
         if self._places is None:
             self._places = find_places(rows, self._blocks, self._room())
         if not self._places:
-            return self.stop(f"there is no room for its {self._blocks * rows.nbytes / 1e9:.1f} GB, nor as int8")
+            return self.stop(
+                f"there is no room for its {self._blocks * rows.nbytes / 1e9:.1f} GB, nor as int8"
+            )
         while block not in self._kept:
             place = self._places[0]
             try:
                 with self._lasting():
                     self._kept[block] = KeptRows(rows, place)
-            except (RuntimeError, MemoryError):  # a refusal to pin memory has no type or wording of its own
+            except (
+                RuntimeError,
+                MemoryError,
+            ):  # a refusal to pin memory has no type or wording of its own
                 self._first_refused = self._first_refused or place
                 if len(self._places) == 1:
-                    return self.stop(f"memory ran short {self._first_refused}, and wherever else there was room")
+                    return self.stop(
+                        f"memory ran short {self._first_refused}, and wherever else there was room"
+                    )
                 self._release()  # the blocks before this one are kept again at the next step, which is then a full one
                 del self._places[0]
-                self._progress.note(f"Memory was refused {place}, so the reference is kept {self._places[0]}.")
+                self._progress.note(
+                    f"Memory was refused {place}, so the reference is kept {self._places[0]}."
+                )
         self._record.reuse_kept = str(self._places[0])
         self._kept[block].save(rows)
 

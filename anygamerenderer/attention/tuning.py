@@ -24,9 +24,15 @@ class Tuning:
 
     def __post_init__(self) -> None:
         if not 0 < self.density <= 1:
-            raise InputError(f"density is {self.density}. Give a share above 0 and up to 1, such as 0.2.")
+            raise InputError(
+                f"density is {self.density}. Give a share above 0 and up to 1, such as 0.2."
+            )
         for name, value in (("error_budget", self.error_budget), ("drift_limit", self.drift_limit)):
             if not 0 <= value <= 10:
-                raise InputError(f"{name} is {value}. Give a relative error from 0 to 10, such as 0.15.")
+                raise InputError(
+                    f"{name} is {value}. Give a relative error from 0 to 10, such as 0.15."
+                )
         if self.backend not in (AUTO, *BACKEND_NAMES):
-            raise InputError(f'backend "{self.backend}" is not known. Use {", ".join((AUTO, *BACKEND_NAMES))}.')
+            raise InputError(
+                f'backend "{self.backend}" is not known. Use {", ".join((AUTO, *BACKEND_NAMES))}.'
+            )

@@ -27,7 +27,8 @@ from ..errors import AGRError, InputError
 from ..geometry import HEADS, MAX_FRAMES, TRAINED_FRAMES, TYPICAL_CAPTION_TOKENS, Geometry
 from ..progress import Progress
 
-ACCEPT_ALL, REJECT_ALL = 10.0, 0.0
+ACCEPT_ALL = 10.0
+REJECT_ALL = 0.0
 """Error budgets. Random inputs say nothing about real sparsity, so the guard's verdict is fixed; its work is timed."""
 
 _COMFYUI_ORDER = [
@@ -55,11 +56,15 @@ class BenchSetup:
     @classmethod
     def of(cls, heads: int | None, frames: int, runs: int | None) -> "BenchSetup":
         cuda = torch.cuda.is_available()
-        device, dtype = (torch.device("cuda"), torch.bfloat16) if cuda else (torch.device("cpu"), torch.float32)
+        device, dtype = (
+            (torch.device("cuda"), torch.bfloat16) if cuda else (torch.device("cpu"), torch.float32)
+        )
         heads = (HEADS if cuda else 1) if heads is None else heads
         runs = (7 if cuda else 1) if runs is None else runs
         if not (1 <= heads <= HEADS and 1 <= frames <= MAX_FRAMES and runs >= 1):
-            raise InputError(f"Give 1 to {HEADS} heads, 1 to {MAX_FRAMES} frames, and at least 1 run.")
+            raise InputError(
+                f"Give 1 to {HEADS} heads, 1 to {MAX_FRAMES} frames, and at least 1 run."
+            )
         return cls(device, dtype, heads, runs, Geometry.covering(frames))
 
     def as_json(self) -> dict[str, Any]:
@@ -73,7 +78,9 @@ class BenchSetup:
             "heads": self.heads,
         }
 
-    def medians(self, cases: Mapping[str, Callable[[], object]], progress: Progress) -> dict[str, float]:
+    def medians(
+        self, cases: Mapping[str, Callable[[], object]], progress: Progress
+    ) -> dict[str, float]:
         """Of `runs` rounds, in each of which every case takes a turn. On a GPU a round that builds plans goes first."""
         untimed = self.device.type == "cuda"
         times: dict[str, list[float]] = {name: [] for name in cases}
@@ -95,7 +102,8 @@ def real_layout(geometry: Geometry) -> RowLayout:
     proxies = torch.zeros(geometry.grid, dtype=torch.long)
     for frame in range(frames):
         for colour in range(3):
-            top, left = height * (colour + 1) // 5, (frame * (colour + 1) // 2 + 9 * colour) % width
+            top = height * (colour + 1) // 5
+            left = (frame * (colour + 1) // 2 + 9 * colour) % width
             proxies[frame, top : top + 3, left : left + 2] |= 1 << colour
     return RowLayout.packed(tags, geometry.grid, geometry.audio_rows, proxies=proxies)
 
@@ -114,8 +122,11 @@ class FastCase:
     ) -> None:
         assert isinstance(layout.videos, AlignedVideos)
         tiling = Tiling(layout.rows, layout.videos, tile_size(layout.videos.grid))
-        self._attention = SparseAttention(tiling, [asking], tuning, KernelSet(dense, dense.quickest, sparse), device)
-        self._asking, self._rejecting = asking, tuning.error_budget == REJECT_ALL
+        self._attention = SparseAttention(
+            tiling, [asking], tuning, KernelSet(dense, dense.quickest, sparse), device
+        )
+        self._asking = asking
+        self._rejecting = tuning.error_budget == REJECT_ALL
         self.record = StepRecord()
 
     def __call__(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -128,7 +139,9 @@ def density_of(kernel: Kernel) -> float:
     return round(kernel.record.density, 4) if isinstance(kernel, FastCase) else 1.0
 
 
-def command_line(parser: argparse.ArgumentParser, bench: Callable[..., Any], table: Callable[[Any], str]) -> None:
+def command_line(
+    parser: argparse.ArgumentParser, bench: Callable[..., Any], table: Callable[[Any], str]
+) -> None:
     parser.add_argument("--heads", type=int)
     parser.add_argument("--frames", type=int, default=TRAINED_FRAMES)
     parser.add_argument("--runs", type=int)

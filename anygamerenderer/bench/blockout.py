@@ -19,7 +19,8 @@ from ..geometry import FPS
 from ..progress import Progress
 from ..video.canvas import Size
 
-ENTITIES, BLOCKS = 50, 200
+ENTITIES = 50
+BLOCKS = 200
 _COLOURS = ("red", "yellow", "green", "blue", "magenta")
 
 
@@ -27,11 +28,16 @@ def busy_scene(frames: int) -> Scene:
     """All of it lies ahead of a camera that moves in over the crowd, and a third of the blocks are curved."""
     layout = SceneBuilder(0)
     for index in range(ENTITIES):
-        layout.wander(_COLOURS[index % len(_COLOURS)], layout.between(-7, 7), layout.between(16, 50), 1.5)
+        layout.wander(
+            _COLOURS[index % len(_COLOURS)], layout.between(-7, 7), layout.between(16, 50), 1.5
+        )
     for index in range(BLOCKS):
-        z, shape = layout.between(18, 90), ("box", "box", "cylinder", "box", "box", "sphere")[index % 6]
+        z = layout.between(18, 90)
+        shape = ("box", "box", "cylinder", "box", "box", "sphere")[index % 6]
         at = math.copysign(layout.between(10, 4 + 0.55 * z), index % 4 - 1.5), 0, z
-        layout.block(shape, at, [layout.between(1.5, most) for most in (5, 10, 5)], layout.between(0, 90))
+        layout.block(
+            shape, at, [layout.between(1.5, most) for most in (5, 10, 5)], layout.between(0, 90)
+        )
     return layout.scene(
         setting="a crowded square",
         subjects=[subject(color, "a villager", "strolling") for color in _COLOURS],
@@ -49,17 +55,23 @@ def bench_blockout(frames: int, size: Size, device: str, progress: Progress) -> 
         film.save(Path(folder, "blockout.mp4"), progress)
         clip = time.perf_counter() - began
 
-    ours, plain, difference, samples = 0.0, 0.0, 0.0, sorted({0, frames // 2, frames - 1})
+    ours = 0.0
+    plain = 0.0
+    difference = 0.0
+    samples = sorted({0, frames // 2, frames - 1})
     for done, index in enumerate(samples, 1):
         solids = [
             *(Solid(b.shape, b.at, b.size, b.yaw) for b in scene.blocks),
             *film.stage.proxies(index / FPS).values(),
         ]
         began = time.perf_counter()
-        drawn = draw_table(SolidTable.of(solids), film.views[index].camera, size, film.device).pixels
+        drawn = draw_table(
+            SolidTable.of(solids), film.views[index].camera, size, film.device
+        ).pixels
         middle = time.perf_counter()
         cast = raycast.draw(solids, film.views[index].camera, size)
-        ours, plain = ours + middle - began, plain + time.perf_counter() - middle
+        ours = ours + middle - began
+        plain = plain + time.perf_counter() - middle
         difference += float(np.abs(drawn.astype(int) - cast).mean())
         progress.update("Casting rays", done, len(samples))
     return {
@@ -75,7 +87,8 @@ def bench_blockout(frames: int, size: Size, device: str, progress: Progress) -> 
 
 
 def as_table(result: dict[str, Any]) -> str:
-    ours, plain = result["frame_seconds"], result["raycast_frame_seconds"]
+    ours = result["frame_seconds"]
+    plain = result["raycast_frame_seconds"]
     return (
         f"{ENTITIES} entities and {BLOCKS} blocks at {result['size']}, on {result['device']} "
         f"({result['threads']} threads)\n"

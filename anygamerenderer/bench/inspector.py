@@ -24,7 +24,10 @@ def measure(clip: Path, runs: int, progress: Progress) -> dict[str, Any]:
             for frame in container.decode(video=0):
                 frame.to_ndarray(format="rgb24")
 
-    cases = {"decode": decode, "inspect": lambda: inspect_blockout(plan_blockout(VideoFile(clip)), Progress())}
+    cases = {
+        "decode": decode,
+        "inspect": lambda: inspect_blockout(plan_blockout(VideoFile(clip)), Progress()),
+    }
     times: dict[str, list[float]] = {name: [] for name in cases}
     for done in range(runs):
         progress.update("Measuring", done, runs)
@@ -55,7 +58,8 @@ def _peak(blockout: Blockout) -> int:
 
 
 def as_table(result: dict[str, Any]) -> str:
-    seconds, peak = result["seconds"], result["peak_bytes"]
+    seconds = result["seconds"]
+    peak = result["peak_bytes"]
     return (
         f"{result['device']}, {result['clip']}\n"
         f"decode to RGB {seconds['decode']:7.2f} s\n"

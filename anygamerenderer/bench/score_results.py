@@ -49,15 +49,23 @@ class ScoreResults:
         """`exact` is whether the proxies' tracks were the drawn truth."""
         self._takes[run][case].append(card.scores)
         tracks = "truth" if exact else "pixels"
-        self._renders.append({"run": run, "case": case, "render": render, "tracks": tracks, "score": card.as_dict()})
+        self._renders.append(
+            {"run": run, "case": case, "render": render, "tracks": tracks, "score": card.as_dict()}
+        )
 
     def cases(self) -> dict[str, dict[str, Shares]]:
         """By run and case. A case's takes are pooled, since they are not independent."""
 
         def shares(scores: Scores) -> Shares:
-            return {**{name: tally.share for name, tally in scores.items()}, "overall": overall(scores)}
+            return {
+                **{name: tally.share for name, tally in scores.items()},
+                "overall": overall(scores),
+            }
 
-        return {run: {case: shares(summed(each)) for case, each in own.items()} for run, own in self._takes.items()}
+        return {
+            run: {case: shares(summed(each)) for case, each in own.items()}
+            for run, own in self._takes.items()
+        }
 
     def alike(self) -> bool:
         """Whether there are two runs, and no score tells them apart."""
@@ -69,7 +77,9 @@ class ScoreResults:
         runs = self.cases()
         if len(runs) == 2:
             (one, first), (other, second) = runs.items()
-            runs[f"{one} minus {other}"] = {case: _difference(first[case], second[case]) for case in first}
+            runs[f"{one} minus {other}"] = {
+                case: _difference(first[case], second[case]) for case in first
+            }
         return {
             run: {name: estimate(cases[case][name] for case in sorted(cases)) for name in COLUMNS}
             for run, cases in runs.items()
@@ -77,23 +87,47 @@ class ScoreResults:
 
     def files(self) -> dict[str, str]:
         rows = self.rows()
-        heading = ["run", *(name + part for name in COLUMNS for part in ("", "_low", "_high", "_cases"))]
-        table = [[run, *(value for each in row.values() for value in each)] for run, row in rows.items()]
-        cases = [[run, case, *shares.values()] for run, own in self.cases().items() for case, shares in own.items()]
+        heading = [
+            "run",
+            *(name + part for name in COLUMNS for part in ("", "_low", "_high", "_cases")),
+        ]
+        table = [
+            [run, *(value for each in row.values() for value in each)] for run, row in rows.items()
+        ]
+        cases = [
+            [run, case, *shares.values()]
+            for run, own in self.cases().items()
+            for case, shares in own.items()
+        ]
         report = {
             "version": BENCHMARK_VERSION,
-            "runs": {run: {name: each._asdict() for name, each in row.items()} for run, row in rows.items()},
+            "runs": {
+                run: {name: each._asdict() for name, each in row.items()}
+                for run, row in rows.items()
+            },
             "renders": self._renders,
         }
-        texts = self._markdown(rows), _csv(heading, table), _csv(["run", "case", *COLUMNS], cases), json.dumps(report)
+        texts = (
+            self._markdown(rows),
+            _csv(heading, table),
+            _csv(["run", "case", *COLUMNS], cases),
+            json.dumps(report),
+        )
         return dict(zip(FILES, texts, strict=True))
 
     def _markdown(self, rows: dict[str, dict[str, Estimate]]) -> str:
         count = len(next(iter(self._takes.values())))
-        arrows = (f"`{name}` {'↑' if name in (*HIGHER_IS_BETTER, 'overall') else '↓'}" for name in COLUMNS)
+        arrows = (
+            f"`{name}` {'↑' if name in (*HIGHER_IS_BETTER, 'overall') else '↓'}" for name in COLUMNS
+        )
         lines = [["Run", *arrows], ["---"] * (len(COLUMNS) + 1)]
         for run, row in rows.items():
-            lines.append([_plain(run), *(_cell(each, count, run not in self._takes) for each in row.values())])
+            lines.append(
+                [
+                    _plain(run),
+                    *(_cell(each, count, run not in self._takes) for each in row.values()),
+                ]
+            )
         exact = sum(render["tracks"] == "truth" for render in self._renders)
         return "".join(f"| {' | '.join(line)} |\n" for line in lines) + (
             f"\nPercent: the mean over {count} case{'s' * (count != 1)} (n, where fewer have that score), with its 95% "
@@ -106,7 +140,10 @@ class ScoreResults:
 
 def _difference(first: Shares, second: Shares) -> Shares:
     pairs = {name: (first[name], second[name]) for name in COLUMNS}
-    return {name: None if one is None or other is None else one - other for name, (one, other) in pairs.items()}
+    return {
+        name: None if one is None or other is None else one - other
+        for name, (one, other) in pairs.items()
+    }
 
 
 def _cell(value: Estimate, cases: int, difference: bool) -> str:
@@ -126,5 +163,7 @@ def _plain(text: str) -> str:
 
 def _csv(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    writer.writerows([heading, *([round(v, 4) if isinstance(v, float) else v for v in row] for row in rows)])
+    writer.writerows(
+        [heading, *([round(v, 4) if isinstance(v, float) else v for v in row] for row in rows)]
+    )
     return text.getvalue()

@@ -50,16 +50,25 @@ class RenderToScore:
 
 
 def plan_benchmark(
-    lists: Sequence[Path], span: BlockoutOptions, progress: Progress, given_boxes: bool = False, partial: bool = False
+    lists: Sequence[Path],
+    span: BlockoutOptions,
+    progress: Progress,
+    given_boxes: bool = False,
+    partial: bool = False,
 ) -> list[RenderToScore]:
     """Checks every job, and names all faults at once. With `partial`, cases that a run lacks are left out of all."""
-    runs = {name: read_jobs(path, progress.warn) for name, path in zip(_run_names(lists), lists, strict=True)}
+    runs = {
+        name: read_jobs(path, progress.warn)
+        for name, path in zip(_run_names(lists), lists, strict=True)
+    }
     lacking: dict[str, list[str]] = defaultdict(list)
     cases = dict.fromkeys(job.name for jobs in runs.values() for job in jobs)
     for path, jobs in zip(lists, runs.values(), strict=True):
         named = {job.name for job in jobs}
         for case in (case for case in cases if case not in named):
-            lacking[case].append(f'{path}: has no job named "{case}". Add it, or leave such cases out with --partial.')
+            lacking[case].append(
+                f'{path}: has no job named "{case}". Add it, or leave such cases out with --partial.'
+            )
         for job in (job for job in jobs if not job.out.exists()):
             lacking[job.name].append(
                 f"{job.where}: {job.out} is not rendered. Run agr batch, or leave such cases out with --partial."
@@ -67,10 +76,13 @@ def plan_benchmark(
     if not partial or len(lacking) == len(cases):
         refuse([fault for faults in lacking.values() for fault in faults])
     if lacking:
-        progress.warn(f"{len(lacking)} of {len(cases)} cases are not rendered, and are left out: {', '.join(lacking)}.")
+        progress.warn(
+            f"{len(lacking)} of {len(cases)} cases are not rendered, and are left out: {', '.join(lacking)}."
+        )
 
     chosen = [(run, job) for run, jobs in runs.items() for job in jobs if job.name not in lacking]
-    entries, faults = [], []
+    entries = []
+    faults = []
     for done, (run, job) in enumerate(chosen, 1):
         try:
             entries.append(_entry(run, job, span, given_boxes, progress))
@@ -87,12 +99,18 @@ def _run_names(lists: Sequence[Path]) -> list[str]:
     for names in ([path.stem for path in lists], [str(path) for path in lists]):
         if len(set(names)) == len(names):
             return names
-    raise InputError(f"{lists[0]}: is given twice. Give each run a job list of its own, with its own outputs.")
+    raise InputError(
+        f"{lists[0]}: is given twice. Give each run a job list of its own, with its own outputs."
+    )
 
 
-def _entry(run: str, job: ListedJob, span: BlockoutOptions, given_boxes: bool, progress: Progress) -> RenderToScore:
+def _entry(
+    run: str, job: ListedJob, span: BlockoutOptions, given_boxes: bool, progress: Progress
+) -> RenderToScore:
     render = as_recorded(open_source(job.out))
-    blockout = plan_for_score(open_source(job.primitive, span.fps), render, span.start, span.duration, span.fit)
+    blockout = plan_for_score(
+        open_source(job.primitive, span.fps), render, span.start, span.duration, span.fit
+    )
     blockout = blockout.part(0, job.frames or blockout.frame_count)
     check_lengths(blockout, render)
     boxes = job.out.with_suffix(".detections.json") if given_boxes else None
@@ -106,7 +124,9 @@ def _truth_of(blockout: Path) -> Path | None:
     if not (blockout.is_file() and (path := truth_path(blockout)).is_file()):
         return None
     if read_truth(path).blockout_sha256 != file_digest(blockout):
-        raise InputError(f"{path}: is the truth of another clip than {blockout}. Draw it again, or delete it.")
+        raise InputError(
+            f"{path}: is the truth of another clip than {blockout}. Draw it again, or delete it."
+        )
     return path
 
 

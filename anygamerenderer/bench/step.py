@@ -54,7 +54,8 @@ _ROTATED = 96
 
 def width_for(heads: int) -> int:
     """The width at which attention is the same share of a block's work as in the real one, which has 56 heads."""
-    square, line = 3 * MLP_WIDTH / WIDTH, 4 * HEAD_DIM * heads
+    square = 3 * MLP_WIDTH / WIDTH
+    line = 4 * HEAD_DIM * heads
     weights = (4 * HEAD_DIM * HEADS + 3 * MLP_WIDTH) * WIDTH * heads / HEADS
     return 32 * round((math.sqrt(line**2 + 4 * square * weights) - line) / (2 * square) / 32)
 
@@ -64,12 +65,17 @@ class RandomLayers:
         generator = torch.Generator(device).manual_seed(0)
 
         def random(*shape: int) -> Tensor:
-            return torch.randn(shape, generator=generator, device=device, dtype=dtype).div_(shape[-1] ** 0.5)
+            return torch.randn(shape, generator=generator, device=device, dtype=dtype).div_(
+                shape[-1] ** 0.5
+            )
 
-        self.width, inner = width_for(heads), heads * HEAD_DIM
+        self.width = width_for(heads)
+        inner = heads * HEAD_DIM
         mlp_width = 32 * round(self.width * MLP_WIDTH / WIDTH / 32)
-        self._qkv, self._out = random(3 * inner, self.width), random(self.width, inner)
-        self._up, self._down = random(2 * mlp_width, self.width), random(self.width, mlp_width)
+        self._qkv = random(3 * inner, self.width)
+        self._out = random(self.width, inner)
+        self._up = random(2 * mlp_width, self.width)
+        self._down = random(self.width, mlp_width)
         self._shift, self._scale, self._gate = random(3, self.width)
         self._turns = random(rows, 1, 1, _ROTATED // 2) * 100
         self.rows = random(rows, self.width) * self.width**0.5
@@ -81,7 +87,9 @@ class RandomLayers:
 
     def project(self, x: Tensor, rows: slice) -> QKV:
         qkv = linear(self._modulated(x), self._qkv).view(len(x), 3, -1, HEAD_DIM)
-        qk, cos, sin = rms_norm(qkv[:, :2], (HEAD_DIM,)), self._turns[rows].cos(), self._turns[rows].sin()
+        qk = rms_norm(qkv[:, :2], (HEAD_DIM,))
+        cos = self._turns[rows].cos()
+        sin = self._turns[rows].sin()
         first, second = qk[..., :_ROTATED].chunk(2, dim=-1)
         turned = first * sin
         first.mul_(cos).addcmul_(second, sin, value=-1)
@@ -101,7 +109,8 @@ def schedules() -> dict[str, Counter[str]]:
     for step in range(TRAINED_STEPS):
         for block in range(BLOCKS):
             dense = "last" if block == BLOCKS - 1 else "dense"
-            sparse, reused = is_sparse(step, block, BLOCKS), is_reused(step)
+            sparse = is_sparse(step, block, BLOCKS)
+            reused = is_reused(step)
             counts["exact"][dense] += 1
             kind = "sparse" if sparse else dense
             counts["fast"]["reuse-" + kind if reused and kind != "last" else kind] += 1
@@ -120,13 +129,19 @@ def bench_step(
     progress: Progress | None = None,
     density: float = Tuning.density,
 ) -> dict[str, Any]:
-    progress, setup = progress or Progress(), BenchSetup.of(heads, frames, runs)
-    full, device = setup.geometry, setup.device
-    layout, small = real_layout(full), Geometry(full.frames, draft_side(full.width), draft_side(full.height))
+    progress = progress or Progress()
+    setup = BenchSetup.of(heads, frames, runs)
+    full = setup.geometry
+    device = setup.device
+    layout = real_layout(full)
+    small = Geometry(full.frames, draft_side(full.width), draft_side(full.height))
     assert isinstance(layout.videos, AlignedVideos)
-    layers, reference = RandomLayers(setup.heads, layout.rows, device, setup.dtype), layout.videos.reference_rows
-    dense, sparse = Dispatcher(progress=progress), Dispatcher(AUTO, progress, SPARSE_POOL)
-    everything, fewer = layout.everything, layout.without(reference)
+    layers = RandomLayers(setup.heads, layout.rows, device, setup.dtype)
+    reference = layout.videos.reference_rows
+    dense = Dispatcher(progress=progress)
+    sparse = Dispatcher(AUTO, progress, SPARSE_POOL)
+    everything = layout.everything
+    fewer = layout.without(reference)
 
     def fast(asking: RowRanges, budget: float = ACCEPT_ALL) -> tuple[RowRanges, Kernel]:
         return asking, FastCase(layout, asking, Tuning(density, budget), dense, sparse, device)
@@ -156,9 +171,13 @@ def bench_step(
     kept = KeptRows(rows, Storage(on_gpu=False, int8=False))  # the slower place, and the likelier
     cases: dict[str, Callable[[], object]] = {name: partial(block, name) for name in blocks}
     seconds = setup.medians(
-        {**cases, "save": partial(kept.save, rows), "restore": partial(kept.restore, rows)}, progress
+        {**cases, "save": partial(kept.save, rows), "restore": partial(kept.restore, rows)},
+        progress,
     )
-    totals = {tier: sum(seconds[kind] * n for kind, n in counts.items()) for tier, counts in schedules().items()}
+    totals = {
+        tier: sum(seconds[kind] * n for kind, n in counts.items())
+        for tier, counts in schedules().items()
+    }
     densities = {name: density_of(kernel) for name, (_, kernel) in blocks.items()}
     return {
         **setup.as_json(),
@@ -167,13 +186,21 @@ def bench_step(
         "kernel": dense.kernel,
         "backend": sparse.kernel,
         "rows": [
-            {"name": name, "density": densities.get(name), "seconds": own, "peak_bytes": peaks.get(name)}
+            {
+                "name": name,
+                "density": densities.get(name),
+                "seconds": own,
+                "peak_bytes": peaks.get(name),
+            }
             for name, own in seconds.items()
         ],
         "schedules": totals,
         "ratios": {
             "exact block against comfyui-default": seconds["comfyui-default"] / seconds["dense"],
-            **{f"{tier} against exact": totals["exact"] / totals[tier] for tier in ("fast", "draft", "worst")},
+            **{
+                f"{tier} against exact": totals["exact"] / totals[tier]
+                for tier in ("fast", "draft", "worst")
+            },
         },
     }
 
@@ -187,10 +214,15 @@ def as_table(result: dict[str, Any]) -> str:
     return "\n".join(
         [
             "{device}, torch {torch}, {dtype}, {tokens:,} rows, {heads} heads, width {width}; attention is "
-            "{attention_share:.0%} of a dense block's work; exact runs {kernel}, fast runs {backend}".format(**result),
+            "{attention_share:.0%} of a dense block's work; exact runs {kernel}, fast runs {backend}".format(
+                **result
+            ),
             f"{'block':18}{'density':>8}{'seconds':>10}",
             *map(line, result["rows"]),
-            *(f"{tier + ' schedule':26}{total:10.1f}" for tier, total in result["schedules"].items()),
+            *(
+                f"{tier + ' schedule':26}{total:10.1f}"
+                for tier, total in result["schedules"].items()
+            ),
             *(f"{name}: {ratio:.2f}x" for name, ratio in result["ratios"].items()),
         ]
     )

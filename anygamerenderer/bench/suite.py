@@ -21,7 +21,11 @@ if TYPE_CHECKING:
     from ..gameplay.renderer.truth import Drawing
 
 SCENES = Path(examples.__file__).with_name("suite")
-RUNS: dict[str, dict[str, str]] = {"exact": {"speed": "exact"}, "fast": {"speed": "fast"}, "base": {"speed": "exact"}}
+RUNS: dict[str, dict[str, str]] = {
+    "exact": {"speed": "exact"},
+    "fast": {"speed": "fast"},
+    "base": {"speed": "exact"},
+}
 """A job list each. base is to be rendered with no LoRA, which a job list cannot say."""
 
 
@@ -30,11 +34,15 @@ def suite_scenes(names: Sequence[str] = ()) -> dict[str, Scene]:
     paths = {path.stem: path for path in sorted(SCENES.glob("*.json"))}
     wanted = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in names]
     if unknown := [name for name in wanted if name not in paths]:
-        raise InputError(f'case "{unknown[0]}" is not in the suite. Use any of: {", ".join(paths)}.')
+        raise InputError(
+            f'case "{unknown[0]}" is not in the suite. Use any of: {", ".join(paths)}.'
+        )
     return {name: load_scene(paths[name]) for name in wanted or paths}
 
 
-def write_suite(folder: Path, scenes: dict[str, Scene], size: Size, progress: Progress) -> list[Path]:
+def write_suite(
+    folder: Path, scenes: dict[str, Scene], size: Size, progress: Progress
+) -> list[Path]:
     """Gives the job lists."""
     lists = [folder / f"{run}.jsonl" for run in RUNS]
     for path in lists:
@@ -44,7 +52,13 @@ def write_suite(folder: Path, scenes: dict[str, Scene], size: Size, progress: Pr
         draw_case(scene, folder / "cases" / f"{name}.mp4", size, progress)
     for path, (run, settings) in zip(lists, RUNS.items(), strict=True):
         jobs = [
-            {"name": n, "primitive": f"cases/{n}.mp4", "spec": f"cases/{n}.json", "out": f"{run}/{n}.mp4", **settings}
+            {
+                "name": n,
+                "primitive": f"cases/{n}.mp4",
+                "spec": f"cases/{n}.json",
+                "out": f"{run}/{n}.mp4",
+                **settings,
+            }
             for n in scenes
         ]
         write_text(path, "".join(json.dumps(job) + "\n" for job in jobs))
@@ -56,7 +70,8 @@ def draw_case(scene: Scene, path: Path, size: Size, progress: Progress) -> Truth
     from ..gameplay.film import Film
 
     film = Film.of(scene, size)
-    entities, frames = [TrueEntity(color=colour) for colour in film.colors], count()
+    entities = [TrueEntity(color=colour) for colour in film.colors]
+    frames = count()
 
     def record(drawing: "Drawing") -> None:
         frame = next(frames)
@@ -68,7 +83,9 @@ def draw_case(scene: Scene, path: Path, size: Size, progress: Progress) -> Truth
 
     spec = film.save(path, progress, record)
     seen = [entity for entity in entities if entity.sightings]
-    truth = Truth(blockout_sha256=file_digest(path), **size._asdict(), frames=len(film), entities=seen)
+    truth = Truth(
+        blockout_sha256=file_digest(path), **size._asdict(), frames=len(film), entities=seen
+    )
     write_text(path.with_suffix(".json"), spec.model_dump_json(indent=2, exclude_none=True) + "\n")
     write_text(truth_path(path), truth.model_dump_json() + "\n")
     return truth
@@ -76,7 +93,8 @@ def draw_case(scene: Scene, path: Path, size: Size, progress: Progress) -> Truth
 
 def touching(drawing: "Drawing", colours: Sequence[str]) -> set[int]:
     """The proxies that have a pixel next to one of another proxy of their colour, diagonals included."""
-    owners, found = drawing.owners, set()
+    owners = drawing.owners
+    found = set()
     for one, other in (
         (owners[:, 1:], owners[:, :-1]),
         (owners[1:], owners[:-1]),

@@ -38,11 +38,17 @@ def tracker_agreement(scene: Scene, size: Size, scratch: Path, progress: Progres
 
 def crowd(proxies: int, frames: int) -> Scene:
     """Of one colour, which is the tracker's most work. All stay in sight, and their paths cross."""
-    uniform, seconds = random.Random(0).uniform, frames / FPS
+    uniform = random.Random(0).uniform
+    seconds = frames / FPS
     entities = []
     for _ in range(proxies):
-        x, z, turn = uniform(-26, 26), uniform(-13, 13), uniform(0, math.tau)
-        path = [(t, x + 2 * math.cos(turn + t), 0, z + 2 * math.sin(turn + t)) for t in range(math.ceil(seconds) + 2)]
+        x = uniform(-26, 26)
+        z = uniform(-13, 13)
+        turn = uniform(0, math.tau)
+        path = [
+            (t, x + 2 * math.cos(turn + t), 0, z + 2 * math.sin(turn + t))
+            for t in range(math.ceil(seconds) + 2)
+        ]
         entities.append({"color": "red", "path": path, "smooth": True})
     return Scene.model_validate(
         {
@@ -55,25 +61,33 @@ def crowd(proxies: int, frames: int) -> Scene:
     )
 
 
-def time_crowd(proxies: int, lengths: Sequence[int], size: Size, scratch: Path, progress: Progress) -> list[Timing]:
+def time_crowd(
+    proxies: int, lengths: Sequence[int], size: Size, scratch: Path, progress: Progress
+) -> list[Timing]:
     """The true boxes stand in for a detector's."""
     truth = draw_case(crowd(proxies, max(lengths)), path := scratch / "crowd.mp4", size, progress)
     detections: Detections = [[] for _ in range(truth.frames)]
     for entity in truth.entities:
         for frame, left, top, right, bottom in entity.sightings:
             detections[frame].append(Detection(left, top, right - left, bottom - top))
-    whole, rows = as_recorded(open_source(path)), []
+    whole = as_recorded(open_source(path))
+    rows = []
     track_proxies(whole.part(0, 2), Progress())  # imports and colour tables
     for done, length in enumerate(lengths):
         progress.update("Timing", done, len(lengths))
-        blockout, began = whole.part(0, length), perf_counter()
+        blockout = whole.part(0, length)
+        began = perf_counter()
         for _ in blockout.frames():
             pass
         decoded = perf_counter()
         tracks = long_enough(track_proxies(blockout, Progress()))
         tracked = perf_counter()
         detected = long_enough(track_detections(detections[:length], size))
-        groups, _proxies, _seen = score_tracks(tracks, [track.frames < 0 for track in tracks], detected, [], length)
+        groups, _proxies, _seen = score_tracks(
+            tracks, [track.frames < 0 for track in tracks], detected, [], length
+        )
         share = summed(group.scores for group in groups)["position_match"].share or 0
-        rows.append(Timing(length, decoded - began, tracked - decoded, perf_counter() - tracked, share))
+        rows.append(
+            Timing(length, decoded - began, tracked - decoded, perf_counter() - tracked, share)
+        )
     return rows

@@ -22,7 +22,9 @@ from ..progress import Progress
 from ..video.canvas import TRAINED
 from ..video.write import X264_OPTIONS
 
-RATE, WIDTH, HEIGHT = 60, 1920, 1080
+RATE = 60
+WIDTH = 1920
+HEIGHT = 1080
 LONGER = 10
 
 _RENDER = """
@@ -38,9 +40,13 @@ pipeline.render(echo.EchoEngine(), blockout, "-", Path(sys.argv[2]), settings.Se
 
 def bench_video(seconds: float, progress: Progress) -> dict[str, Any]:
     if not 0.1 <= seconds <= 180:
-        raise InputError(f"--seconds is {seconds}. Give 0.1 to 180: the long clip is {LONGER} times that.")
+        raise InputError(
+            f"--seconds is {seconds}. Give 0.1 to 180: the long clip is {LONGER} times that."
+        )
     if not hasattr(os, "wait4"):
-        raise RenderError("This benchmark reads a process's peak memory as Linux and macOS report it.")
+        raise RenderError(
+            "This benchmark reads a process's peak memory as Linux and macOS report it."
+        )
     rows = []
     with TemporaryDirectory(prefix="agr-bench-") as folder:
         short, long, out = (Path(folder, name) for name in ("short.mp4", "long.mp4", "out.mp4"))
@@ -58,7 +64,11 @@ def bench_video(seconds: float, progress: Progress) -> dict[str, Any]:
             progress.update("Measuring", done, len(cases))
             rows.append({"name": name, "clip_seconds": length, **_measure(command)})
         progress.update("Measuring", len(cases), len(cases))
-    return {"version": 1, "device": f"cpu ({platform.machine()}, {os.cpu_count()} cores)", "rows": rows}
+    return {
+        "version": 1,
+        "device": f"cpu ({platform.machine()}, {os.cpu_count()} cores)",
+        "rows": rows,
+    }
 
 
 def _commands(clip: str, out: str) -> dict[str, list[str]]:
@@ -67,15 +77,31 @@ def _commands(clip: str, out: str) -> dict[str, list[str]]:
         "render": [sys.executable, "-c", _RENDER, clip, out],
     }
     if ffmpeg := shutil.which("ffmpeg"):
-        convert = f"fps={FPS},scale={TRAINED.width}:{TRAINED.height}:flags=lanczos:out_color_matrix=bt709"
+        convert = (
+            f"fps={FPS},scale={TRAINED.width}:{TRAINED.height}:flags=lanczos:out_color_matrix=bt709"
+        )
         encode = [part for key, value in X264_OPTIONS.items() for part in (f"-{key}", value)]
-        commands["ffmpeg"] = [ffmpeg, "-nostdin", "-y", "-i", clip, "-vf", convert, "-c:v", "libx264", *encode, out]
+        commands["ffmpeg"] = [
+            ffmpeg,
+            "-nostdin",
+            "-y",
+            "-i",
+            clip,
+            "-vf",
+            convert,
+            "-c:v",
+            "libx264",
+            *encode,
+            out,
+        ]
     return commands
 
 
 def _measure(command: list[str]) -> dict[str, float]:
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as process:
         errors = process.stderr.read() if process.stderr else ""
         _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -88,8 +114,11 @@ def _write_recording(path: Path, frames: int) -> None:
     """The bundled example as a 1080p60 capture, with a key frame every 2 s as OBS has them."""
     with av.open(str(examples.BLOCKOUT)) as source, av.open(str(path), "w") as container:
         pictures = [frame.to_ndarray() for frame in source.decode(video=0)]
-        stream = container.add_stream("libx264", rate=RATE, options={"preset": "veryfast", "crf": "20", "g": "120"})
-        stream.width, stream.height = WIDTH, HEIGHT
+        stream = container.add_stream(
+            "libx264", rate=RATE, options={"preset": "veryfast", "crf": "20", "g": "120"}
+        )
+        stream.width = WIDTH
+        stream.height = HEIGHT
         there_and_back = [*pictures, *pictures[-2:0:-1]]
         for index in range(frames):
             picture = there_and_back[index % len(there_and_back)].astype(np.uint8)
@@ -106,7 +135,9 @@ def _repeat(short: Path, long: Path, frames: int) -> None:
                 for packet in source.demux(video=0):
                     if packet.pts is not None and packet.dts is not None:
                         shift = round(Fraction(turn * frames, RATE) / packet.time_base)
-                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                        packet.pts = packet.pts + shift
+                        packet.dts = packet.dts + shift
+                        packet.stream = stream
                         container.mux(packet)
 
 
@@ -115,8 +146,16 @@ def as_table(result: dict[str, Any]) -> str:
     lines.append("          clip s   seconds   peak MB  time vs short  peak vs short  vs ffmpeg")
     for row in sorted(result["rows"], key=lambda row: row["name"]):
         short = next(other for other in result["rows"] if other["name"] == row["name"])
-        peers = [r for r in result["rows"] if (r["name"], r["clip_seconds"]) == ("ffmpeg", row["clip_seconds"])]
-        versus = f"{row['seconds'] / peers[0]['seconds']:.2f}x" if peers and row["name"] == "prepare" else ""
+        peers = [
+            r
+            for r in result["rows"]
+            if (r["name"], r["clip_seconds"]) == ("ffmpeg", row["clip_seconds"])
+        ]
+        versus = (
+            f"{row['seconds'] / peers[0]['seconds']:.2f}x"
+            if peers and row["name"] == "prepare"
+            else ""
+        )
         lines.append(
             f"{row['name']:8}{row['clip_seconds']:8g}{row['seconds']:10.1f}{row['peak_bytes'] / 1e6:10.0f}"
             f"{row['seconds'] / short['seconds']:14.2f}x{row['peak_bytes'] / short['peak_bytes']:14.2f}x{versus:>11}"

@@ -6,7 +6,16 @@ import sys
 from ..errors import AGRError
 
 _EXTRAS = {
-    "cli": ("typer", "rich", "requests", "websockets", "huggingface_hub", "filelock", "psutil", "yaml"),
+    "cli": (
+        "typer",
+        "rich",
+        "requests",
+        "websockets",
+        "huggingface_hub",
+        "filelock",
+        "psutil",
+        "yaml",
+    ),
     "headless": ("torch", "torchvision", "diffusers", "transformers", "accelerate"),
     "ray": ("ray",),
 }

@@ -62,7 +62,9 @@ def choose_device(name: str) -> str:
     return "cuda" if name != "cpu" and torch.cuda.is_available() else "cpu"
 
 
-def save_film(film: "Film", output: Path, boxes: Path | None, device: str, progress: Progress) -> None:
+def save_film(
+    film: "Film", output: Path, boxes: Path | None, device: str, progress: Progress
+) -> None:
     from ..gameplay.film import spec_text
 
     film.use_device(choose_device(device), progress)

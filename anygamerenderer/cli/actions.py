@@ -17,11 +17,20 @@ from ..geometry import FPS
 from ..video.blockout import open_source
 from ..video.canvas import TRAINED, parse_size
 from ..video.write import check_video_output
-from .action_files import check_outputs, choose_device, existing_files, read_actions, read_scene_file, save_film
+from .action_files import (
+    check_outputs,
+    choose_device,
+    existing_files,
+    read_actions,
+    read_scene_file,
+    save_film,
+)
 from .console import ConsoleProgress, emit
 from .options import Duration, Output, Start
 
-actions_app = Typer(no_args_is_help=True, help="Turn keys and mouse into a blockout; GameFactory's dataset tools.")
+actions_app = Typer(
+    no_args_is_help=True, help="Turn keys and mouse into a blockout; GameFactory's dataset tools."
+)
 
 ActionsArgument = Annotated[
     str,
@@ -30,12 +39,20 @@ ActionsArgument = Annotated[
         help='A file of GF-Minecraft metadata, an action list or a script, or a script itself: "forward 2s; jump".',
     ),
 ]
-ActionRate = Annotated[float | None, Option("--fps", help="The rate of a list or of metadata, if it is not 16.")]
-ClipNumber = Annotated[int, Option("--clip", help="In a dataset, which of this file's rows in annotation.csv, from 1.")]
+ActionRate = Annotated[
+    float | None, Option("--fps", help="The rate of a list or of metadata, if it is not 16.")
+]
+ClipNumber = Annotated[
+    int, Option("--clip", help="In a dataset, which of this file's rows in annotation.csv, from 1.")
+]
 BlockoutSize = Annotated[str, Option("--size", metavar="WxH", help="Multiples of 32.")]
 Seed = Annotated[int, Option(help="Lays out a built-in scene.")]
-BoxesOption = Annotated[Path | None, Option(help="Also write each visible proxy's true box in each frame, as JSON.")]
-Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes a CUDA GPU if there is one.")]
+BoxesOption = Annotated[
+    Path | None, Option(help="Also write each visible proxy's true box in each frame, as JSON.")
+]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"], Option(help="auto takes a CUDA GPU if there is one.")
+]
 
 
 @actions_app.command()
@@ -59,7 +76,9 @@ def blockout(
     clip: ClipNumber = 0,
     start: Start = 0,
     duration: Duration = 0,
-    metadata: Annotated[Path | None, Option(help="Also write the keys, path and collisions, as metadata.")] = None,
+    metadata: Annotated[
+        Path | None, Option(help="Also write the keys, path and collisions, as metadata.")
+    ] = None,
     boxes: BoxesOption = None,
     device: Device = "auto",
 ) -> None:
@@ -98,7 +117,9 @@ def film(
 @actions_app.command("scene")
 def print_scene(
     name: Annotated[str, Argument(help=f"One of: {', '.join(NAMES)}.")],
-    output: Annotated[Path | None, Option("--output", "-o", help="Write to this file instead of stdout.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Write to this file instead of stdout.")
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Print a built-in scene as a scene file, to start your own from."""
@@ -112,12 +133,17 @@ def print_scene(
 
 @actions_app.command()
 def overlay(
-    video: Annotated[Path, Argument(metavar="CLIP", help="A video file, or a folder of numbered pictures at 24 fps.")],
+    video: Annotated[
+        Path,
+        Argument(metavar="CLIP", help="A video file, or a folder of numbered pictures at 24 fps."),
+    ],
     actions: ActionsArgument,
     output: Output,
     fps: Annotated[
         float | None,
-        Option(help="The rate of a list or of metadata, to match by time. Without it, entry n is frame n."),
+        Option(
+            help="The rate of a list or of metadata, to match by time. Without it, entry n is frame n."
+        ),
     ] = None,
 ) -> None:
     """Draw the keys, the pointer and collisions on a clip, keeping its rate and its sound."""
@@ -130,7 +156,9 @@ def overlay(
 
 @actions_app.command()
 def detect(
-    dataset: Annotated[Path, Argument(metavar="DATASET_FOLDER", help="The folder that holds metadata/.")],
+    dataset: Annotated[
+        Path, Argument(metavar="DATASET_FOLDER", help="The folder that holds metadata/.")
+    ],
     threshold: Annotated[
         float, Option(help="Moving no farther than this along x and z is a collision.")
     ] = DetectionRules.threshold,
@@ -138,7 +166,10 @@ def detect(
         float, Option(help="A jump must rise by more than this.")
     ] = DetectionRules.height_threshold,
     strict: Annotated[
-        bool, Option("--strict", help="Standing still is no collision, and a press in mid-air is no jump.")
+        bool,
+        Option(
+            "--strict", help="Standing still is no collision, and a press in mid-air is no jump."
+        ),
     ] = False,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Instead of DATASET_FOLDER/metadata-detection.")
@@ -146,7 +177,9 @@ def detect(
 ) -> None:
     """Mark collisions and invalid jumps in GF-Minecraft metadata. A bad file is reported, and the exit status is 1."""
     with ConsoleProgress() as progress:
-        found = detect_folder(dataset, DetectionRules(threshold, height_threshold, strict), progress, output)
+        found = detect_folder(
+            dataset, DetectionRules(threshold, height_threshold, strict), progress, output
+        )
     emit(
         f"{found.folder}: {found.files} of {found.files + len(found.failed)} files, {found.frames} frames, "
         f"{found.collisions} collisions, {found.invalid_jumps} invalid jumps"
@@ -165,5 +198,7 @@ def bench_blockout(
     from ..bench.blockout import as_table, bench_blockout
 
     with ConsoleProgress() as progress:
-        result = bench_blockout(frames, parse_size(size) or TRAINED, choose_device(device), progress)
+        result = bench_blockout(
+            frames, parse_size(size) or TRAINED, choose_device(device), progress
+        )
     emit(json.dumps(result, indent=2) if as_json else as_table(result))

@@ -45,6 +45,8 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _agr(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
 ) -> None:
     """Turn a grey-box gameplay recording into the same gameplay in any style."""

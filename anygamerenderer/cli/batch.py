@@ -22,7 +22,8 @@ def batch(
     jobs: Annotated[Path, Argument(help="A job list: one JSON object a line.")],
     options: RenderOptions,
     ray: Annotated[
-        str | None, Option(metavar="local|ADDRESS", help="Use every GPU of this machine, or of a Ray cluster.")
+        str | None,
+        Option(metavar="local|ADDRESS", help="Use every GPU of this machine, or of a Ray cluster."),
     ] = None,
     workers: Annotated[int | None, Option(min=1, help="With --ray: use at most so many.")] = None,
     check: Annotated[bool, Option("--check", help="Check the jobs, and render none.")] = False,
@@ -48,7 +49,9 @@ def batch(
         raise Exit(1)
 
 
-def _render(work: Batch, options: RenderOptions, ray: str | None, workers: int | None, progress: Progress) -> None:
+def _render(
+    work: Batch, options: RenderOptions, ray: str | None, workers: int | None, progress: Progress
+) -> None:
     if ray is None:
         with options.renderer(progress, many=len(work.waiting) * options.takes > 1) as renderer:
             work.work(renderer, progress)
@@ -64,7 +67,13 @@ def _render(work: Batch, options: RenderOptions, ray: str | None, workers: int |
 
 def _summarise(outcomes: Sequence[JobResult], as_json: bool) -> None:
     if as_json:
-        emit(json.dumps({"version": SUMMARY_VERSION, "jobs": [*map(asdict, outcomes)]}, indent=2, default=str))
+        emit(
+            json.dumps(
+                {"version": SUMMARY_VERSION, "jobs": [*map(asdict, outcomes)]},
+                indent=2,
+                default=str,
+            )
+        )
         return
     rows = [
         (
@@ -75,5 +84,7 @@ def _summarise(outcomes: Sequence[JobResult], as_json: bool) -> None:
         )
         for it in outcomes
     ]
-    counts = ", ".join(f"{count} {status}" for status, count in Counter(it.status for it in outcomes).items())
+    counts = ", ".join(
+        f"{count} {status}" for status, count in Counter(it.status for it in outcomes).items()
+    )
     emit(f"{columns([('Job', 'Result', 'Seconds', 'Output or error'), *rows])}\n{counts}")

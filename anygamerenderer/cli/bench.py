@@ -51,7 +51,9 @@ def step(
 
 @bench.command()
 def video(
-    seconds: Annotated[float, Option(help="The short clip's length. The long one is ten times that.")] = 6,
+    seconds: Annotated[
+        float, Option(help="The short clip's length. The long one is ten times that.")
+    ] = 6,
     as_json: AsJson = False,
 ) -> None:
     """Measure time and peak memory for a short and a long 1080p60 recording, beside the ffmpeg command."""

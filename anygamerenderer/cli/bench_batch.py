@@ -47,11 +47,28 @@ def batch(
             rows.append({"name": name, **_measure(jobs, workers)})
     ratio = 2 * rows[1]["job_seconds"] / rows[2]["job_seconds"]
     if as_json:
-        emit(json.dumps({"version": 1, "jobs": jobs, "rows": rows, "two_worker_ratio": ratio}, indent=2))
+        emit(
+            json.dumps(
+                {"version": 1, "jobs": jobs, "rows": rows, "two_worker_ratio": ratio}, indent=2
+            )
+        )
         return
     keys = ("job_seconds", "overhead_seconds", "check_seconds", "total_seconds")
     table = [(row["name"], *(f"{row[key]:.3f}" for key in keys)) for row in rows]
-    emit(columns([("Seconds", "a job", "of that, overhead", "its check", f"all {jobs}, with the start"), *table]))
+    emit(
+        columns(
+            [
+                (
+                    "Seconds",
+                    "a job",
+                    "of that, overhead",
+                    "its check",
+                    f"all {jobs}, with the start",
+                ),
+                *table,
+            ]
+        )
+    )
     emit(f"Once started, two workers finish {ratio:.2f} times as many jobs as one.")
 
 
@@ -73,7 +90,11 @@ def _measure(count: int, workers: int) -> dict[str, Any]:
             with LocalRenderer(_SETUP, _Quiet(), keep_share=1) as renderer:
                 jobs.work(renderer, _Quiet())
         total = time.perf_counter() - start
-    return {**medians(jobs.outcomes), "check_seconds": (checked - start) / count, "total_seconds": total}
+    return {
+        **medians(jobs.outcomes),
+        "check_seconds": (checked - start) / count,
+        "total_seconds": total,
+    }
 
 
 def medians(outcomes: Sequence[JobResult]) -> dict[str, float]:

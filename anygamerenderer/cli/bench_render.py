@@ -18,18 +18,32 @@ _NOTHING = "-"
 
 
 def render(
-    comfyui: Annotated[Path, Option(metavar="FOLDER", help="Your ComfyUI. A second one is started from it.")],
+    comfyui: Annotated[
+        Path, Option(metavar="FOLDER", help="Your ComfyUI. A second one is started from it.")
+    ],
     blocks: Annotated[int, Option(help="Shorten the transformer, to save disk and time.")] = BLOCKS,
     weights: Annotated[Literal["int8", "bf16"], Option(help="The transformer's format.")] = "int8",
     text_encoder: Annotated[
-        Literal["nvfp4", "bf16"] | None, Option(help="Its format: by default nvfp4 beside int8, and bf16 beside bf16.")
+        Literal["nvfp4", "bf16"] | None,
+        Option(help="Its format: by default nvfp4 beside int8, and bf16 beside bf16."),
     ] = None,
-    vram: Annotated[float | None, Option(metavar="GB", help="Hold memory back, to imitate a smaller card.")] = None,
-    size: Annotated[str, Option(metavar="WxH", help=f"auto is 1344x768, or {_MINIATURE_SIZE} in miniature.")] = "auto",
-    duration: Annotated[float, Option(help="Seconds to take of the 5 s example; 0 is all of it.")] = 0,
-    miniature: Annotated[bool, Option("--miniature", help="Use tiny networks, to try this on any machine.")] = False,
+    vram: Annotated[
+        float | None, Option(metavar="GB", help="Hold memory back, to imitate a smaller card.")
+    ] = None,
+    size: Annotated[
+        str, Option(metavar="WxH", help=f"auto is 1344x768, or {_MINIATURE_SIZE} in miniature.")
+    ] = "auto",
+    duration: Annotated[
+        float, Option(help="Seconds to take of the 5 s example; 0 is all of it.")
+    ] = 0,
+    miniature: Annotated[
+        bool, Option("--miniature", help="Use tiny networks, to try this on any machine.")
+    ] = False,
     scratch: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Where the weights are written; by default the temporary folder.")
+        Path | None,
+        Option(
+            metavar="FOLDER", help="Where the weights are written; by default the temporary folder."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -50,7 +64,9 @@ def render(
 def as_table(result: dict[str, Any]) -> str:
     runs = list(result["runs"].values())
 
-    def row(title: str, value: Callable[[Any], Any], form: Callable[[Any], str] = "{:.1f}".format) -> list[str]:
+    def row(
+        title: str, value: Callable[[Any], Any], form: Callable[[Any], str] = "{:.1f}".format
+    ) -> list[str]:
         values = map(value, runs)
         return [title, *(_NOTHING if it is None else form(it) for it in values)]
 
@@ -58,7 +74,11 @@ def as_table(result: dict[str, Any]) -> str:
         return row(f"{phase}, s", lambda run: (run["seconds"] or {}).get(phase))
 
     def step_row(index: int) -> list[str]:
-        return row(f"  step {index + 1}", lambda run: dict(enumerate(run["step_seconds"])).get(index), "{:.2f}".format)
+        return row(
+            f"  step {index + 1}",
+            lambda run: dict(enumerate(run["step_seconds"])).get(index),
+            "{:.2f}".format,
+        )
 
     rows = [["", *result["runs"]]]
     for phase in runs[0]["seconds"]:
@@ -71,8 +91,16 @@ def as_table(result: dict[str, Any]) -> str:
         row("Peak on the host, GB", lambda run: run["peak_host_bytes"], _gigabytes),
         row("Blocks streamed", lambda run: (run["streamed_blocks"] or [None])[-1], str),
         row("Kernels", lambda run: run["kernels"], "+".join),
-        row("Estimate: all sampling, s", lambda run: run["estimate"]["sampling_seconds"], "{:.0f}".format),
-        row("Estimate: the whole clip, s", lambda run: run["estimate"]["clip_seconds"], "{:.0f}".format),
+        row(
+            "Estimate: all sampling, s",
+            lambda run: run["estimate"]["sampling_seconds"],
+            "{:.0f}".format,
+        ),
+        row(
+            "Estimate: the whole clip, s",
+            lambda run: run["estimate"]["clip_seconds"],
+            "{:.0f}".format,
+        ),
     ]
     return "\n".join([_heading(result), "", columns(rows), "", *_remarks(result)])
 

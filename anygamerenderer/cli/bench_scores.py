@@ -11,11 +11,22 @@ from ..files import check_output, write_text
 from ..geometry import FPS
 from ..video.canvas import TRAINED, parse_size
 from .console import ConsoleProgress, emit
-from .options import Cases, DetectorOption, Rate, ScoredDuration, ScoredFit, ScoredStart, SuiteSize, Threshold
+from .options import (
+    Cases,
+    DetectorOption,
+    Rate,
+    ScoredDuration,
+    ScoredFit,
+    ScoredStart,
+    SuiteSize,
+    Threshold,
+)
 
 
 def suite(
-    output: Annotated[Path, Option("--output", "-o", help="The folder to write to.")] = Path("suite"),
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write to.")] = Path(
+        "suite"
+    ),
     size: SuiteSize = str(TRAINED),
     case: Cases = None,
 ) -> None:
@@ -33,16 +44,24 @@ def suite(
 
 
 def scores(
-    jobs: Annotated[list[Path], Argument(help="A rendered job list, or two with the same job names to compare.")],
-    output: Annotated[Path, Option("--output", "-o", help="The folder for the CSV, Markdown and JSON.")] = Path(
-        "scores"
-    ),
+    jobs: Annotated[
+        list[Path], Argument(help="A rendered job list, or two with the same job names to compare.")
+    ],
+    output: Annotated[
+        Path, Option("--output", "-o", help="The folder for the CSV, Markdown and JSON.")
+    ] = Path("scores"),
     detector: DetectorOption = DEFAULT_DETECTOR,
     threshold: Threshold = None,
     detections: Annotated[
-        bool, Option("--detections", help="Read the boxes for NAME.mp4 from NAME.detections.json, with no detector.")
+        bool,
+        Option(
+            "--detections",
+            help="Read the boxes for NAME.mp4 from NAME.detections.json, with no detector.",
+        ),
     ] = False,
-    incomplete: Annotated[bool, Option("--partial", help="Leave out the cases that a run has not rendered.")] = False,
+    incomplete: Annotated[
+        bool, Option("--partial", help="Leave out the cases that a run has not rendered.")
+    ] = False,
     start: ScoredStart = 0,
     duration: ScoredDuration = 0,
     fit: ScoredFit = "stretch",
@@ -55,7 +74,9 @@ def scores(
     check_threshold(threshold)
     results = ScoreResults("the given boxes" if detections else detector)
     with ConsoleProgress() as progress:
-        entries = plan_benchmark(jobs, BlockoutOptions(start, duration, fit, fps), progress, detections, incomplete)
+        entries = plan_benchmark(
+            jobs, BlockoutOptions(start, duration, fit, fps), progress, detections, incomplete
+        )
         named = (path for entry in entries for path in (entry.job.spec, entry.job.caption_file))
         inputs = [*jobs, *(path for path in named if isinstance(path, Path))]
         for name in FILES:
@@ -63,9 +84,13 @@ def scores(
         for number, entry in enumerate(entries, 1):
             progress.note(f"Scoring {number} of {len(entries)}: {entry.job.out}")
             card = entry.score(partial(open_detector, detector, threshold), progress)
-            results.add(entry.run, entry.job.name, str(entry.job.out), card, entry.truth is not None)
+            results.add(
+                entry.run, entry.job.name, str(entry.job.out), card, entry.truth is not None
+            )
         if results.alike():
-            progress.warn("Both runs have the same scores in every case. Were they rendered with different settings?")
+            progress.warn(
+                "Both runs have the same scores in every case. Were they rendered with different settings?"
+            )
         files = results.files()
         for name, text in files.items():
             write_text(output / name, text)

@@ -17,7 +17,9 @@ from .options import Strict, StyleOption
 
 def caption(
     spec: Annotated[Path | None, Argument(help="A spec's JSON file.")] = None,
-    output: Annotated[Path | None, Option("--output", "-o", help="Write to this file instead of stdout.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Write to this file instead of stdout.")
+    ] = None,
     style: StyleOption = "",
     template: Annotated[bool, Option("--template", help="Print a spec to start from.")] = False,
     list_styles: Annotated[bool, Option("--list-styles", help="Print the style presets.")] = False,
@@ -30,8 +32,12 @@ def caption(
     if template:
         text = read_text(examples.SPEC).rstrip()
     elif list_styles:
-        text = "\n".join(f"{name:20} {preset.group:9} {preset.look}" for name, preset in load_styles().items())
-        progress.note(f"The presets have not been tried on the real weights. Add your own in {user_style_file()}")
+        text = "\n".join(
+            f"{name:20} {preset.group:9} {preset.look}" for name, preset in load_styles().items()
+        )
+        progress.note(
+            f"The presets have not been tried on the real weights. Add your own in {user_style_file()}"
+        )
     elif spec:
         parsed = parse_spec(read_text(spec), str(spec), progress.warn)
         styles = load_styles() if style.strip() or parsed.style else {}

@@ -14,7 +14,9 @@ class ConsoleProgress(Progress):
     """A bar on a terminal; in a log, a line for each phase and for each quarter of it."""
 
     def __init__(self) -> None:
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._console = Console(
+            stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True
+        )
         self._bar = bars.Progress(
             bars.TextColumn("{task.description}"),
             bars.BarColumn(),
@@ -39,10 +41,14 @@ class ConsoleProgress(Progress):
 
     def update(self, phase: str, done: int, total: int) -> None:
         if self._console.is_terminal:
-            self._bar.update(self._task, description=phase, completed=done, total=total, left=self._left)
+            self._bar.update(
+                self._task, description=phase, completed=done, total=total, left=self._left
+            )
         elif (mark := (phase, 4 * done // total if total > 1 else 0)) != self._logged:
             self._logged = mark
-            self._console.print(f"{phase}: {done}/{total} {self._left}".rstrip() if total > 1 else phase)
+            self._console.print(
+                f"{phase}: {done}/{total} {self._left}".rstrip() if total > 1 else phase
+            )
 
     def time_left(self, seconds: float | None) -> None:
         self._left = describe_time_left(seconds)

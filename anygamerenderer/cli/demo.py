@@ -21,30 +21,44 @@ _CPU_SIZE = Size(224, 128)
 def demo(
     model: Model = None,
     lora: Lora = None,
-    output: Annotated[Path, Option("--output", "-o", help="The folder to write to.")] = Path("demo"),
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write to.")] = Path(
+        "demo"
+    ),
     server: Server = None,
-    size: Annotated[str, Option(metavar="WxH", help=f"auto gives 1344x768, or {_CPU_SIZE} on a CPU.")] = "auto",
+    size: Annotated[
+        str, Option(metavar="WxH", help=f"auto gives 1344x768, or {_CPU_SIZE} on a CPU.")
+    ] = "auto",
 ) -> None:
     """Render the bundled example. With the miniature, which is the default, the picture is noise."""
     model = model or (MINIATURE if server is None else None)
     miniature = model == MINIATURE
     # Different names, so that trying the miniature never replaces a real render.
     prefix = "miniature_" if miniature else ""
-    paths = [output / name for name in ("caption.txt", f"{prefix}render.mp4", f"{prefix}side_by_side.mp4")]
+    paths = [
+        output / name
+        for name in ("caption.txt", f"{prefix}render.mp4", f"{prefix}side_by_side.mp4")
+    ]
     for path in paths:
         check_output(path)
     caption_path, render_path, pair_path = paths
-    canvas, options = parse_size(size), RenderOptions(resume=not miniature, model=model, lora=lora, server=server)
+    canvas = parse_size(size)
+    options = RenderOptions(resume=not miniature, model=model, lora=lora, server=server)
     with ConsoleProgress() as progress, options.renderer(progress) as renderer:
-        framing = Framing(size=canvas or (_CPU_SIZE if miniature or (server and not _has_gpu(server)) else None))
-        caption = load_caption(examples.SPEC, "", progress.warn)  # not linted: at the small size, that would mislead
+        framing = Framing(
+            size=canvas or (_CPU_SIZE if miniature or (server and not _has_gpu(server)) else None)
+        )
+        caption = load_caption(
+            examples.SPEC, "", progress.warn
+        )  # not linted: at the small size, that would mislead
         job = plan_job(examples.BLOCKOUT, caption, render_path, JobOptions(framing), progress)
         renderer.render(job, progress)
         write_text(caption_path, job.caption + "\n")
         shown = replace(framing, size=Size(672, 384)) if framing.size == _CPU_SIZE else framing
         write_side_by_side(shown.plan(examples.BLOCKOUT), shown.plan(render_path), pair_path)
         if miniature:
-            progress.note(f"The miniature's picture is noise. For a real render: agr demo --model {HUB_MODEL}")
+            progress.note(
+                f"The miniature's picture is noise. For a real render: agr demo --model {HUB_MODEL}"
+            )
     emit("\n".join(map(str, paths)))
 
 

@@ -14,14 +14,18 @@ def download(
     preset: Annotated[
         Literal["24gb", "full", "headless"],
         Option(
-            help="For ComfyUI on a card of 24 to 32 GB, or of 80 GB; or for agr's own engine.", case_sensitive=False
+            help="For ComfyUI on a card of 24 to 32 GB, or of 80 GB; or for agr's own engine.",
+            case_sensitive=False,
         ),
     ] = "24gb",
     to: Annotated[
-        Path | None, Option(metavar="FOLDER", help="ComfyUI's folder or its models folder; for headless, any.")
+        Path | None,
+        Option(metavar="FOLDER", help="ComfyUI's folder or its models folder; for headless, any."),
     ] = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the files, sizes and licence, and fetch none.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the files, sizes and licence, and fetch none.")
+    ] = False,
 ) -> None:
     """Fetch the weights from the Hugging Face hub. Run it again to go on after an interruption."""
     from ..weights.comfy_folder import ComfyFolder
@@ -32,13 +36,21 @@ def download(
         folder = to.expanduser() if to else download_folder()
         items = headless_items(folder)
     elif comfy := ComfyFolder.at(to) if to else ComfyFolder.find():
-        folder, items = comfy.models, comfy_items(preset, comfy)
+        folder = comfy.models
+        items = comfy_items(preset, comfy)
     else:
-        raise InputError("No ComfyUI was found. Give its folder with --to, or use --preset headless.")
+        raise InputError(
+            "No ComfyUI was found. Give its folder with --to, or use --preset headless."
+        )
     wanted = [item for item in items if not item.present]
-    rows = [(str(it.file.target.relative_to(folder)), describe_size(it.file.size), it.state) for it in items]
+    rows = [
+        (str(it.file.target.relative_to(folder)), describe_size(it.file.size), it.state)
+        for it in items
+    ]
     total = describe_size(sum(item.missing_bytes for item in items))
-    emit(f"{columns(rows)}\nTo fetch: {total}, into {folder}\nBy using these weights you accept the {LICENCE}.")
+    emit(
+        f"{columns(rows)}\nTo fetch: {total}, into {folder}\nBy using these weights you accept the {LICENCE}."
+    )
     check_room(items)
     for file in {item.file.repository: item.file for item in wanted}.values():
         file.check_access()
@@ -52,4 +64,6 @@ def download(
     if preset == "headless":
         emit(f'Ready. Try: agr demo --model "{folder}"')
     else:
-        emit(f"Ready. In ComfyUI, press R to refresh, and open render_{'bf16' if preset == 'full' else '24gb'}.")
+        emit(
+            f"Ready. In ComfyUI, press R to refresh, and open render_{'bf16' if preset == 'full' else '24gb'}."
+        )

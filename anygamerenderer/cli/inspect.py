@@ -29,9 +29,15 @@ def inspect(
     spec: Annotated[Path | None, Option(help="A spec to check against the clip.")] = None,
     style: StyleOption = "",
     strict: Strict = False,
-    sheet: Annotated[Path | None, Option(metavar="OUT.png", help="Write a labelled contact sheet.")] = None,
-    draft: Annotated[Path | None, Option(metavar="OUT.json", help="Write a spec to fill in, as a new file.")] = None,
-    masks: Annotated[Path | None, Option(metavar="OUT.mp4", help="Write the proxies alone, on black.")] = None,
+    sheet: Annotated[
+        Path | None, Option(metavar="OUT.png", help="Write a labelled contact sheet.")
+    ] = None,
+    draft: Annotated[
+        Path | None, Option(metavar="OUT.json", help="Write a spec to fill in, as a new file.")
+    ] = None,
+    masks: Annotated[
+        Path | None, Option(metavar="OUT.mp4", help="Write the proxies alone, on black.")
+    ] = None,
     as_json: AsJson = False,
     start: Start = 0,
     duration: Duration = 0,
@@ -58,7 +64,9 @@ def inspect(
 
         def add_mask(proxies: Proxies) -> None:
             if writer:
-                colours = np.array([(0, 0, 0), *(swatch(blob.color) for blob in proxies.blobs)], np.uint8)
+                colours = np.array(
+                    [(0, 0, 0), *(swatch(blob.color) for blob in proxies.blobs)], np.uint8
+                )
                 writer.add_frame(colours.take(proxies.ids, axis=0))
 
         inspection = inspect_blockout(blockout, progress, add_mask if writer else None)
@@ -72,7 +80,10 @@ def inspect(
     if as_json:
         emit(json.dumps(summary.as_json(inspection, [*problems, *map(str, findings)])))
     elif spec:
-        emit(summary.as_text(inspection) + ("" if problems or findings else f"\n\n{spec} fits the clip."))
+        emit(
+            summary.as_text(inspection)
+            + ("" if problems or findings else f"\n\n{spec} fits the clip.")
+        )
     else:
         emit(summary.as_text(inspection) + ("" if draft else f"\n\n{drafted}"))
     for problem in problems:
@@ -80,7 +91,9 @@ def inspect(
     report(findings, strict, progress, str(spec))
 
 
-def _check_outputs(sheet: Path | None, draft: Path | None, masks: Path | None, inputs: list[Path]) -> None:
+def _check_outputs(
+    sheet: Path | None, draft: Path | None, masks: Path | None, inputs: list[Path]
+) -> None:
     if sheet:
         check_output(sheet, [*inputs, *(inputs[0].glob("*[0-9].*") if inputs[0].is_dir() else ())])
         if sheet.suffix.lower() != ".png":
@@ -88,13 +101,17 @@ def _check_outputs(sheet: Path | None, draft: Path | None, masks: Path | None, i
     if draft:
         check_output(draft, inputs)
         if draft.exists() or draft in (sheet, masks):
-            raise InputError(f"{draft}: is taken, and a draft must not replace what you wrote. Choose another name.")
+            raise InputError(
+                f"{draft}: is taken, and a draft must not replace what you wrote. Choose another name."
+            )
     if masks:
         check_video_output(masks, inputs)
 
 
 def bench_inspect(
-    clip: Annotated[Path, Option(help="A video file. By default, the bundled example.")] = examples.BLOCKOUT,
+    clip: Annotated[
+        Path, Option(help="A video file. By default, the bundled example.")
+    ] = examples.BLOCKOUT,
     runs: Annotated[int, Option(min=1, help="Rounds to take the median of.")] = 3,
     as_json: AsJson = False,
 ) -> None:

@@ -14,24 +14,42 @@ Clip = Annotated[Path, Argument(help="A video file, or a folder of numbered pict
 Output = Annotated[Path, Option("--output", "-o", help="The MP4 to write.")]
 Start = Annotated[float, Option(help="Seconds to skip.")]
 Duration = Annotated[float, Option(help="Seconds to take; 0 runs to the end.")]
-CanvasSize = Annotated[str, Option("--size", metavar="WxH", help="Multiples of 32. auto gives 1344x768 for 16:9.")]
+CanvasSize = Annotated[
+    str, Option("--size", metavar="WxH", help="Multiples of 32. auto gives 1344x768 for 16:9.")
+]
 FitMode = Annotated[Fit, Option("--fit", help="How to meet a --size of another shape.")]
 Rate = Annotated[float, Option("--fps", help="The rate of a folder of pictures.")]
 StyleOption = Annotated[
-    str, Option(help="A preset (see `agr caption --list-styles`) or a phrase. It replaces the spec's style.")
+    str,
+    Option(
+        help="A preset (see `agr caption --list-styles`) or a phrase. It replaces the spec's style."
+    ),
 ]
-Strict = Annotated[bool, Option("--strict", help="Stop at a mistake in the spec, instead of warning.")]
+Strict = Annotated[
+    bool, Option("--strict", help="Stop at a mistake in the spec, instead of warning.")
+]
 
 
 DetectorOption = Annotated[
-    str, Option(metavar="HUB_ID|FOLDER", envvar="AGR_DETECTOR", help="The OWLv2 or OWL-ViT that finds the subjects.")
+    str,
+    Option(
+        metavar="HUB_ID|FOLDER",
+        envvar="AGR_DETECTOR",
+        help="The OWLv2 or OWL-ViT that finds the subjects.",
+    ),
 ]
 Threshold = Annotated[
-    float | None, Option(help="The detector's least confidence: by default 0.2 for OWLv2, and 0.1 for OWL-ViT.")
+    float | None,
+    Option(help="The detector's least confidence: by default 0.2 for OWLv2, and 0.1 for OWL-ViT."),
 ]
 ScoredStart = Annotated[float, Option(help="Seconds of the blockout that the render skipped.")]
-ScoredDuration = Annotated[float, Option(help="Seconds of the blockout that were rendered; 0 runs to the end.")]
+ScoredDuration = Annotated[
+    float, Option(help="Seconds of the blockout that were rendered; 0 runs to the end.")
+]
 ScoredFit = Annotated[Fit, Option(help="How the blockout met a render of another shape.")]
 SuiteSize = Annotated[str, Option(metavar="WxH", help="The size to draw at, in multiples of 32.")]
-Cases = Annotated[list[str] | None, Option(metavar="NAME", help="Only this case of the suite. It can be repeated.")]
+Cases = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="Only this case of the suite. It can be repeated."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

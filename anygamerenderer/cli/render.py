@@ -21,7 +21,9 @@ def render(
     spec_or_caption: Annotated[Path, Argument(help="A spec's JSON file, or a finished caption.")],
     output: Output,
     options: RenderOptions,
-    report: Annotated[Path | None, Option(metavar="OUT.json", help="Write how the take was made.")] = None,
+    report: Annotated[
+        Path | None, Option(metavar="OUT.json", help="Write how the take was made.")
+    ] = None,
 ) -> None:
     """Render a recording in the look that a spec describes, with sound."""
     check_not_an_input(output, [Path(options.lora)] if options.lora else [])

@@ -32,7 +32,9 @@ def _where(text: str, **details: Any) -> Any:
     return Option(help=text, rich_help_panel="Weights, and where to render", **details)
 
 
-Server = Annotated[str | None, _where("Render on this running ComfyUI, with its weights.", metavar="URL")]
+Server = Annotated[
+    str | None, _where("Render on this running ComfyUI, with its weights.", metavar="URL")
+]
 Model = Annotated[
     str | None,
     _where(
@@ -42,7 +44,10 @@ Model = Annotated[
 ]
 Lora = Annotated[
     str | None,
-    _where("By default, the one in the model's folder, or the hub's, or the server's.", metavar="FILE|none"),
+    _where(
+        "By default, the one in the model's folder, or the hub's, or the server's.",
+        metavar="FILE|none",
+    ),
 ]
 
 
@@ -56,28 +61,52 @@ class RenderOptions:
     style: StyleOption = ""
     seed: Annotated[int, Option(help="Another seed gives another take.")] = Settings.seed
     steps: Annotated[int, Option(help="Evaluations of the model.")] = Settings.steps
-    speed: Annotated[Speed, Option(help="exact is the trained recipe; the others trade accuracy for time.")] = (
-        Settings.speed
+    speed: Annotated[
+        Speed, Option(help="exact is the trained recipe; the others trade accuracy for time.")
+    ] = Settings.speed
+    window: Annotated[
+        str, Option(metavar="auto|FRAMES", help="73, 124, 175, 226, 277 or 328 frames at a time.")
+    ] = AUTO
+    guide: Annotated[bool, Option(help="Also show each window the end of the last as a guide.")] = (
+        Settings.guide
     )
-    window: Annotated[str, Option(metavar="auto|FRAMES", help="73, 124, 175, 226, 277 or 328 frames at a time.")] = AUTO
-    guide: Annotated[bool, Option(help="Also show each window the end of the last as a guide.")] = Settings.guide
-    audio: Annotated[Audio, Option(help="The model's sound, the recording's own, or none.")] = Settings.audio
-    redo: Annotated[str, Option(metavar="WINDOW:SEED", help="From that window onward, use that seed.")] = ""
+    audio: Annotated[Audio, Option(help="The model's sound, the recording's own, or none.")] = (
+        Settings.audio
+    )
+    redo: Annotated[
+        str, Option(metavar="WINDOW:SEED", help="From that window onward, use that seed.")
+    ] = ""
     resume: Annotated[bool, Option(help="Save finished windows, and reuse saved ones.")] = True
-    resume_dir: Annotated[Path | None, Option(envvar="AGR_RESUME_DIR", help="Where; a server has its own.")] = None
-    kernel: Annotated[str, Option(help="auto, cudnn, flash, flash3, flash4, efficient or sdpa.")] = AUTO
+    resume_dir: Annotated[
+        Path | None, Option(envvar="AGR_RESUME_DIR", help="Where; a server has its own.")
+    ] = None
+    kernel: Annotated[
+        str, Option(help="auto, cudnn, flash, flash3, flash4, efficient or sdpa.")
+    ] = AUTO
     model: Model = None
     lora: Lora = None
     server: Server = None
-    text_encoder: Annotated[str | None, _where("A file on --server, in place of the best.", metavar="FILE")] = None
+    text_encoder: Annotated[
+        str | None, _where("A file on --server, in place of the best.", metavar="FILE")
+    ] = None
     strict: Strict = False
-    takes: Annotated[int, Option(help="Render so many seeds, keep them all, and make the best the output.")] = 1
+    takes: Annotated[
+        int, Option(help="Render so many seeds, keep them all, and make the best the output.")
+    ] = 1
     detector: DetectorOption = DEFAULT_DETECTOR
-    density: Annotated[float, _tier("The share of attention that is computed exactly.")] = Tuning.density
-    error_budget: Annotated[float, _tier("The error past which a head is redone denser.")] = Tuning.error_budget
+    density: Annotated[float, _tier("The share of attention that is computed exactly.")] = (
+        Tuning.density
+    )
+    error_budget: Annotated[float, _tier("The error past which a head is redone denser.")] = (
+        Tuning.error_budget
+    )
     reuse: Annotated[bool, _tier("Let the reference sit out every second step.")] = Tuning.reuse
-    drift_limit: Annotated[float, _tier("The reference's change past which reuse stops.")] = Tuning.drift_limit
-    backend: Annotated[str, _tier(f"The sparse kernel: {', '.join((AUTO, *BACKEND_NAMES))}.")] = Tuning.backend
+    drift_limit: Annotated[float, _tier("The reference's change past which reuse stops.")] = (
+        Tuning.drift_limit
+    )
+    backend: Annotated[str, _tier(f"The sparse kernel: {', '.join((AUTO, *BACKEND_NAMES))}.")] = (
+        Tuning.backend
+    )
     _: KW_ONLY  # the commands are also functions, whose own parameters follow these and must keep their places
     lora_strength: Annotated[float, _where("0 to 2. 1 is as trained; 0 is the base model.")] = (
         RendererSetup.lora_strength
@@ -85,10 +114,13 @@ class RenderOptions:
 
     def choices(self) -> JobOptions:
         tuning = Tuning(self.density, self.error_budget, self.reuse, self.drift_limit, self.backend)
-        window, redo = parse_window(self.window), parse_redo(self.redo)
+        window = parse_window(self.window)
+        redo = parse_redo(self.redo)
         return JobOptions(
             Framing(self.start, self.duration, parse_size(self.size), self.fit, self.fps),
-            Settings(self.seed, self.steps, self.speed, window, self.guide, self.audio, redo, tuning),
+            Settings(
+                self.seed, self.steps, self.speed, window, self.guide, self.audio, redo, tuning
+            ),
             self.style,
             self.strict,
             self.takes,
@@ -97,9 +129,17 @@ class RenderOptions:
 
     def setup(self) -> RendererSetup:
         if self.text_encoder and self.server is None:
-            raise InputError("--text-encoder names a file on a server. Add --server, or leave it out.")
+            raise InputError(
+                "--text-encoder names a file on a server. Add --server, or leave it out."
+            )
         return RendererSetup(
-            self.model, self.lora, self.text_encoder, self.kernel, self.resume, self.resume_dir, self.lora_strength
+            self.model,
+            self.lora,
+            self.text_encoder,
+            self.kernel,
+            self.resume,
+            self.resume_dir,
+            self.lora_strength,
         )
 
     @contextmanager
@@ -127,7 +167,10 @@ def with_render_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def expanded(*positional: Any, **named: Any) -> None:
         given = signature.bind(*positional, **named).arguments
-        command(options=RenderOptions(**{name: given.pop(name) for name in shared if name in given}), **given)
+        command(
+            options=RenderOptions(**{name: given.pop(name) for name in shared if name in given}),
+            **given,
+        )
 
     expanded.__signature__ = signature  # type: ignore[attr-defined]
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -15,22 +15,32 @@ from .options import AsJson, DetectorOption, Rate, ScoredDuration, ScoredFit, Sc
 
 
 def score(
-    blockout: Annotated[Path, Argument(help="The recording that was rendered: a video, or a folder of pictures.")],
+    blockout: Annotated[
+        Path, Argument(help="The recording that was rendered: a video, or a folder of pictures.")
+    ],
     render: Annotated[Path, Argument(help="Its render, of any size and the same length.")],
     spec: Annotated[Path, Argument(help="The spec's JSON file, or the caption.")],
     detections: Annotated[
-        Path | None, Option(metavar="FILE.json", help="Boxes for each frame, in place of the detector.")
+        Path | None,
+        Option(metavar="FILE.json", help="Boxes for each frame, in place of the detector."),
     ] = None,
     overlay: Annotated[
-        Path | None, Option(metavar="OUT.mp4", help="Write the render with matched, missed and invented entities.")
+        Path | None,
+        Option(
+            metavar="OUT.mp4", help="Write the render with matched, missed and invented entities."
+        ),
     ] = None,
     timeline: Annotated[
-        Path | None, Option(metavar="OUT.png", help="Write a picture of how each entity fared in each frame.")
+        Path | None,
+        Option(metavar="OUT.png", help="Write a picture of how each entity fared in each frame."),
     ] = None,
     save_detections: Annotated[
-        Path | None, Option(metavar="OUT.json", help="Write the detector's boxes, for --detections.")
+        Path | None,
+        Option(metavar="OUT.json", help="Write the detector's boxes, for --detections."),
     ] = None,
-    entities: Annotated[bool, Option("--entities", help="List every entity's scores in the table.")] = False,
+    entities: Annotated[
+        bool, Option("--entities", help="List every entity's scores in the table.")
+    ] = False,
     as_json: AsJson = False,
     detector: DetectorOption = DEFAULT_DETECTOR,
     threshold: Threshold = None,
@@ -53,9 +63,13 @@ def score(
         if path:
             check_output(path, inputs)
             if path.suffix.lower() != suffix:
-                raise InputError(f"{path}: this output is a {suffix[1:].upper()} file. End its name with {suffix}.")
+                raise InputError(
+                    f"{path}: this output is a {suffix[1:].upper()} file. End its name with {suffix}."
+                )
     if detections and threshold is not None:
-        raise InputError("--threshold is the detector's, and every box in --detections counts. Give one of the two.")
+        raise InputError(
+            "--threshold is the detector's, and every box in --detections counts. Give one of the two."
+        )
     with ConsoleProgress() as progress:
         subjects = load_subjects(spec, progress.warn)
         source = open_source(blockout, fps)

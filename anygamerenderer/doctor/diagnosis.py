@@ -20,8 +20,15 @@ class Diagnosis:
 
 
 def as_json(findings: Sequence[Diagnosis]) -> dict[str, Any]:
-    rows = [{key: value and _anonymous(value) for key, value in asdict(finding).items()} for finding in findings]
-    return {"version": REPORT_VERSION, "findings": rows, "problems": sum(bool(it.remedy) for it in findings)}
+    rows = [
+        {key: value and _anonymous(value) for key, value in asdict(finding).items()}
+        for finding in findings
+    ]
+    return {
+        "version": REPORT_VERSION,
+        "findings": rows,
+        "problems": sum(bool(it.remedy) for it in findings),
+    }
 
 
 def as_text(findings: Sequence[Diagnosis]) -> str:
@@ -30,11 +37,17 @@ def as_text(findings: Sequence[Diagnosis]) -> str:
     for section, group in groupby(findings, lambda finding: finding.section):
         lines.append(section)
         for finding in group:
-            lines.append(f"  {'PROBLEM ' if finding.remedy else ''}{finding.subject}: {finding.text}")
+            lines.append(
+                f"  {'PROBLEM ' if finding.remedy else ''}{finding.subject}: {finding.text}"
+            )
             lines += [f"    Remedy: {finding.remedy}"] if finding.remedy else []
         lines.append("")
     problems = as_json(findings)["problems"]
-    return _anonymous("\n".join([*lines, f"{problems or 'No'} problem{'' if problems == 1 else 's'} found.", "```"]))
+    return _anonymous(
+        "\n".join(
+            [*lines, f"{problems or 'No'} problem{'' if problems == 1 else 's'} found.", "```"]
+        )
+    )
 
 
 def _anonymous(text: str) -> str:

@@ -19,16 +19,32 @@ if TYPE_CHECKING:
 
 GIB = 2**30
 # What the smallest preset is meant for, less what a system keeps for itself. They are estimates.
-_LEAST_HOST, _LEAST_GPU = 60 * GIB, 22 * GIB
-_PACKAGES = ("torch", "av", "diffusers", "transformers", "huggingface_hub", "triton", "comfy-kitchen", "ray")
+_LEAST_HOST = 60 * GIB
+_LEAST_GPU = 22 * GIB
+_PACKAGES = (
+    "torch",
+    "av",
+    "diffusers",
+    "transformers",
+    "huggingface_hub",
+    "triton",
+    "comfy-kitchen",
+    "ray",
+)
 _ROWS = 1024
 _WRONG = "It will not be used. Update torch, the kernel's package and the driver."
 
 
 def system() -> Iterator[Diagnosis]:
     yield Diagnosis("System", "AnyGameRenderer", __version__)
-    yield Diagnosis("System", "Python", f"{platform.python_version()} at {sys.executable}, on {platform.platform()}")
-    yield Diagnosis("System", "Packages", ", ".join(f"{name} {_version(name)}" for name in _PACKAGES))
+    yield Diagnosis(
+        "System",
+        "Python",
+        f"{platform.python_version()} at {sys.executable}, on {platform.platform()}",
+    )
+    yield Diagnosis(
+        "System", "Packages", ", ".join(f"{name} {_version(name)}" for name in _PACKAGES)
+    )
     memory = psutil.virtual_memory()
     yield host_memory("System", memory.total, memory.available)
 
@@ -41,8 +57,12 @@ def _version(package: str) -> str:
 
 
 def host_memory(section: str, total: int, free: int) -> Diagnosis:
-    remedy = "The 24gb preset is meant for 64 GB. Add memory or swap, or render elsewhere with --server."
-    return Diagnosis(section, "Memory", _memory(total, free), remedy if total < _LEAST_HOST else None)
+    remedy = (
+        "The 24gb preset is meant for 64 GB. Add memory or swap, or render elsewhere with --server."
+    )
+    return Diagnosis(
+        section, "Memory", _memory(total, free), remedy if total < _LEAST_HOST else None
+    )
 
 
 def gpu_memory(section: str, name: str, total: int, free: int) -> Diagnosis:
@@ -60,8 +80,12 @@ def gpus(progress: Progress) -> Iterator[Diagnosis]:
     try:
         import torch
     except (ImportError, OSError) as error:
-        remedy = "To render here, install the headless extra. To check ComfyUI's GPU, add --server URL."
-        yield Diagnosis("GPU", "torch", f"cannot be imported ({error}), so no GPU or kernel was tried", remedy)
+        remedy = (
+            "To render here, install the headless extra. To check ComfyUI's GPU, add --server URL."
+        )
+        yield Diagnosis(
+            "GPU", "torch", f"cannot be imported ({error}), so no GPU or kernel was tried", remedy
+        )
         return
     if not torch.cuda.is_available():
         if not torch.version.cuda:
@@ -94,7 +118,9 @@ def kernels(device: "torch.device", dtype: "torch.dtype") -> Iterator[Diagnosis]
     from ..geometry import HEAD_DIM
 
     section = f"Attention kernels on the {device.type}, against float32 (a render checks again, at its own size)"
-    q, k, v = torch.randn(3, 1, 2, _ROWS, HEAD_DIM, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+    q, k, v = torch.randn(3, 1, 2, _ROWS, HEAD_DIM, generator=torch.Generator().manual_seed(0)).to(
+        device, dtype
+    )
     reference = Float32Baseline(q, k, v)
     for name, kernel in KERNELS.items():
         trial = run_trial(name, kernel, (q, k, v), reference, 0)

@@ -32,7 +32,8 @@ def rescaled(boxes: Boxes, source: Size, target: Size) -> Boxes:
 def overlaps(first: Boxes, second: Boxes) -> NDArray[np.float64]:
     """[first, second]: the area that each two have in common."""
     width, height = (
-        np.minimum.outer(first[:, axis + 2], second[:, axis + 2]) - np.maximum.outer(first[:, axis], second[:, axis])
+        np.minimum.outer(first[:, axis + 2], second[:, axis + 2])
+        - np.maximum.outer(first[:, axis], second[:, axis])
         for axis in (0, 1)
     )
     return width.clip(0) * height.clip(0)

@@ -14,7 +14,8 @@ MIN_TRACK = 12
 """A track with a box in fewer frames is left out of every score."""
 MAX_GAP = 8
 """Frames for which an entity may be out of sight and still be the same one."""
-_NEAR, _FAR = 0.01, 0.06  # of the picture's longer side: how far beyond its own size a box may stray, and leap
+_NEAR = 0.01
+_FAR = 0.06  # of the picture's longer side: how far beyond its own size a box may stray, and leap
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,9 @@ class Linker:
 
     def expected(self) -> Boxes:
         """Where each live track should be in the next frame."""
-        return self.live["box"] + np.tile(self.live["speed"], 2) * (self.live["missed"][:, None] + 1)
+        return self.live["box"] + np.tile(self.live["speed"], 2) * (
+            self.live["missed"][:, None] + 1
+        )
 
     def near_pairs(self, boxes: Boxes, labels: Sequence[str]) -> _Pairs:
         """Which live tracks go on, about where they are expected, as which of `boxes`."""
@@ -64,25 +67,37 @@ class Linker:
         """What is left may have leapt: a fast newcomer has no speed yet, a camera starts to turn at once, and what has
         dwindled behind a pillar comes out on its other side, as tall as it was."""
         rows, columns = self.near_pairs(boxes, labels)
-        lost, new = np.delete(np.arange(len(self.live)), rows), np.delete(np.arange(len(boxes)), columns)
+        lost = np.delete(np.arange(len(self.live)), rows)
+        new = np.delete(np.arange(len(boxes)), columns)
         if not len(lost) or not len(new):
             return rows, columns
-        expected, live = self.expected()[lost], self.live[lost]
+        expected = self.expected()[lost]
+        live = self.live[lost]
         alike = np.abs(np.log2(sides(expected)[:, None] / sides(boxes[new]))) < 1
         dwindled = (2 * sides(expected) < live["fullest"])[:, None]
-        possible = (alike.all(2) & (live["missed"][:, None] == 0)) | (dwindled & alike[..., ::-1]).any(2)
+        possible = (alike.all(2) & (live["missed"][:, None] == 0)) | (
+            dwindled & alike[..., ::-1]
+        ).any(2)
         leapt, landed = best_pairs(possible * _closeness(expected, boxes[new], _FAR * self._side))
         return np.concatenate([rows, lost[leapt]]), np.concatenate([columns, new[landed]])
 
     def add(self, boxes: Boxes, labels: Sequence[str]) -> NDArray[np.intp]:
         """The next frame, whose every box must have an area. Gives each box's index in `tracks`."""
         rows, columns = self._pairs(boxes, labels)
-        seen, new = np.zeros(len(boxes), _LIVE), np.delete(np.arange(len(boxes)), columns)
+        seen = np.zeros(len(boxes), _LIVE)
+        new = np.delete(np.arange(len(boxes)), columns)
         seen[columns] = before = self.live[rows]
         moved = (centres(boxes[columns]) - centres(before["box"])) / (before["missed"][:, None] + 1)
-        seen["speed"][columns] = np.where(before["length"][:, None] == 1, moved, (moved + before["speed"]) / 2)
+        seen["speed"][columns] = np.where(
+            before["length"][:, None] == 1, moved, (moved + before["speed"]) / 2
+        )
         seen["number"][new] = len(self._sightings) + np.arange(len(new))
-        seen["box"], seen["label"], seen["missed"], seen["length"] = boxes, labels, 0, seen["length"] + 1
+        seen["box"], seen["label"], seen["missed"], seen["length"] = (
+            boxes,
+            labels,
+            0,
+            seen["length"] + 1,
+        )
         seen["fullest"] = np.maximum(sides(boxes), 0.97 * seen["fullest"])
         unseen = np.delete(self.live, rows)
         unseen["missed"] += 1
@@ -127,6 +142,10 @@ def _closeness(first: Boxes, second: Boxes, slack: float) -> NDArray[np.float64]
     """[first, second]: 1 for the same box, and 0 for edges that are a box's own size plus `slack` away."""
     strays = []
     for axis in (0, 1):
-        moved = sum(np.abs(np.subtract.outer(first[:, edge], second[:, edge])) for edge in (axis, axis + 2))
-        strays.append(moved / (np.add.outer(sides(first)[:, axis], sides(second)[:, axis]) + 2 * slack))
+        moved = sum(
+            np.abs(np.subtract.outer(first[:, edge], second[:, edge])) for edge in (axis, axis + 2)
+        )
+        strays.append(
+            moved / (np.add.outer(sides(first)[:, axis], sides(second)[:, axis]) + 2 * slack)
+        )
     return (1 - np.hypot(*strays)).clip(0)

@@ -4,5 +4,8 @@ from pathlib import Path
 
 BLOCKOUT = Path(__file__).with_name("agr_market_street.mp4")
 SPEC = BLOCKOUT.with_suffix(".json")
-BLOCKOUTS = (BLOCKOUT, *(BLOCKOUT.with_name(f"agr_{name}.mp4") for name in ("kart_race", "shooter", "tower_defence")))
+BLOCKOUTS = (
+    BLOCKOUT,
+    *(BLOCKOUT.with_name(f"agr_{name}.mp4") for name in ("kart_race", "shooter", "tower_defence")),
+)
 SCENES = Path(__file__).with_name("scenes")

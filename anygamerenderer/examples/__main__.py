@@ -4,7 +4,10 @@ from ..progress import Progress
 from . import BLOCKOUT, market_street
 from .films import films
 
-_SMALL = {"crf": "25", "preset": "medium"}  # they ship with every copy, and flat colour loses little
+_SMALL = {
+    "crf": "25",
+    "preset": "medium",
+}  # they ship with every copy, and flat colour loses little
 
 market_street.save()
 for name, film in films().items():

@@ -14,7 +14,8 @@ from . import BLOCKOUT
 def street() -> Iterator[Solid]:
     for side, heights in ((-1, (7, 9.5, 6, 8.5, 7, 10)), (1, (8, 6, 10, 7, 9, 6.5))):
         for index, height in enumerate(heights):
-            x, z = side * (10.5 + index % 2), 8.0 * index
+            x = side * (10.5 + index % 2)
+            z = 8.0 * index
             yield Solid("box", (x, 0, z), (7, height, 7))
             yield Solid("box", (x, height, z), (7.8, 0.4, 7.8))
             yield Solid("box", (x - side * 3.9, 3.4, z), (1, 0.9, 3))
@@ -24,7 +25,13 @@ def street() -> Iterator[Solid]:
         for across in (-1, 1):
             for along in (-1.5, 1.5):
                 yield Solid("cylinder", (x + across, 0, z + along), (0.12, 2.4, 0.12))
-    for x, y, z, yaw in ((4.2, 0, 6, 10), (5.3, 0, 6.5, 35), (4.7, 1, 6.2, 20), (-4, 0, 19.5, 25), (3.4, 0, 33, 40)):
+    for x, y, z, yaw in (
+        (4.2, 0, 6, 10),
+        (5.3, 0, 6.5, 35),
+        (4.7, 1, 6.2, 20),
+        (-4, 0, 19.5, 25),
+        (3.4, 0, 33, 40),
+    ):
         yield Solid("box", (x, y, z), (1, 1, 1), yaw)
     for x, z in ((-3.6, 12), (-4.4, 12.6), (4.1, 24)):
         yield Solid("cylinder", (x, 0, z), (0.75, 1, 0.75))
@@ -48,14 +55,18 @@ def proxies(time: float) -> Iterator[Solid]:
     yield Solid("cylinder", (-2.4, 0, 17 - 1.2 * time), person, color="blue")
     yield Solid("cylinder", (2.8, 0, 28 - 1.0 * time), person, color="blue")
     yield Solid("cylinder", (-3 + 0.9 * time, 0, 36), person, color="blue")
-    yield Solid("cylinder", (2.2 - 1.1 * time, 0, 24 + 0.6 * time), (1.7, 1.3, 0.8), yaw=25, color="yellow")
+    yield Solid(
+        "cylinder", (2.2 - 1.1 * time, 0, 24 + 0.6 * time), (1.7, 1.3, 0.8), yaw=25, color="yellow"
+    )
 
 
 def camera(time: float) -> Camera:
     """It trails the runner, and swings after each swerve."""
     x, _, z = runner(time)
     behind = runner(time - 0.6)[0]
-    return Camera((behind, 2.7, z - 5.5), yaw=0.7 * math.degrees(math.atan2(x - behind, 5.5)), pitch=8)
+    return Camera(
+        (behind, 2.7, z - 5.5), yaw=0.7 * math.degrees(math.atan2(x - behind, 5.5)), pitch=8
+    )
 
 
 def frame(index: int, size: Size = TRAINED) -> Frame:

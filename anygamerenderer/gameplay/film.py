@@ -32,19 +32,39 @@ class Film:
     """
 
     def __init__(
-        self, stage: StagedScene, views: Sequence[View], size: Size = TRAINED, device: torch.device | str = "cpu"
+        self,
+        stage: StagedScene,
+        views: Sequence[View],
+        size: Size = TRAINED,
+        device: torch.device | str = "cpu",
     ) -> None:
-        self.stage, self.views, self.size, self.device = stage, views, size, device
+        self.stage = stage
+        self.views = views
+        self.size = size
+        self.device = device
         self.colors = [*(entity.color for entity in stage.scene.entities), stage.scene.player.color]
         """By number."""
 
     @classmethod
-    def of(cls, scene: Scene, size: Size = TRAINED, device: torch.device | str = "cpu", name: str = "scene") -> "Film":
+    def of(
+        cls,
+        scene: Scene,
+        size: Size = TRAINED,
+        device: torch.device | str = "cpu",
+        name: str = "scene",
+    ) -> "Film":
         """Through the scene's own camera, for its own length."""
         if scene.camera is None or scene.seconds is None:
-            raise InputError(f'{name}: needs a "camera" and "seconds" to be drawn with no actions. Add them.')
+            raise InputError(
+                f'{name}: needs a "camera" and "seconds" to be drawn with no actions. Add them.'
+            )
         stage = StagedScene(scene)
-        return cls(stage, [View(stage.camera(i / FPS)) for i in range(round(scene.seconds * FPS))], size, device)
+        return cls(
+            stage,
+            [View(stage.camera(i / FPS)) for i in range(round(scene.seconds * FPS))],
+            size,
+            device,
+        )
 
     def __len__(self) -> int:
         return len(self.views)
@@ -53,8 +73,12 @@ class Film:
         return map(self.draw, range(len(self)))
 
     def draw(self, index: int) -> Drawing:
-        stage, (camera, player) = self.stage, self.views[index]
-        parts = [stage.blocks(camera.position, 1.25 * stage.fog), stage.entities(index / FPS, camera)]
+        stage = self.stage
+        (camera, player) = self.views[index]
+        parts = [
+            stage.blocks(camera.position, 1.25 * stage.fog),
+            stage.entities(index / FPS, camera),
+        ]
         if player:
             parts.append(replace(SolidTable.of([player]), owner=np.array([len(self.colors) - 1])))
         return draw_table(SolidTable.joined(parts), camera, self.size, self.device, stage.fog)
@@ -62,7 +86,13 @@ class Film:
     def boxes(self, drawing: Drawing) -> list[dict[str, Any]]:
         """In the form of ComfyUI's BOUNDING_BOX, each labelled with its colour."""
         return [
-            {**seen.box._asdict(), "score": 1.0, "label": self.colors[number], "entity": number, "pixels": seen.pixels}
+            {
+                **seen.box._asdict(),
+                "score": 1.0,
+                "label": self.colors[number],
+                "entity": number,
+                "pixels": seen.pixels,
+            }
             for number, seen in drawing.sightings.items()
         ]
 
@@ -76,7 +106,11 @@ class Film:
             self.device = device
             wrong = (np.abs(self.draw(len(self) // 2).pixels - expected) > 8).mean()
             fault = f"{wrong:.1%} of a trial frame was wrong" if wrong > 1e-3 else ""
-        except (RuntimeError, AssertionError, TypeError) as error:  # as torch variously says that it cannot
+        except (
+            RuntimeError,
+            AssertionError,
+            TypeError,
+        ) as error:  # as torch variously says that it cannot
             fault = str(error).partition("\n")[0]
         if fault:
             self.device = "cpu"
@@ -101,7 +135,9 @@ class Film:
 
 
 def scene_spec(
-    scene: Scene, seen: Mapping[Color, int] | None = None, warn: Callable[[str], None] = lambda _: None
+    scene: Scene,
+    seen: Mapping[Color, int] | None = None,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> Spec:
     """`seen` is the most proxies of each colour in one frame; by default, the number of entities of that colour.
 
@@ -109,12 +145,16 @@ def scene_spec(
     """
     seen = Counter(entity.color for entity in scene.entities) if seen is None else seen
     subjects: list[Subject] = [
-        subject if "many" in subject.model_fields_set else subject.model_copy(update={"many": count > 1})
+        subject
+        if "many" in subject.model_fields_set
+        else subject.model_copy(update={"many": count > 1})
         for subject in scene.subjects
         if (count := seen.get(subject.color, 0))
     ]
     for color in sorted(set(seen) - {subject.color for subject in subjects}):
-        warn(f'The scene shows {color} proxies, and has no subject of that colour. Add one to its "subjects".')
+        warn(
+            f'The scene shows {color} proxies, and has no subject of that colour. Add one to its "subjects".'
+        )
     optional = scene.model_dump(include={"sound", "style"}, exclude_none=True)
     return Spec(shape=scene.shape, setting=scene.setting, subjects=subjects, **optional)
 

@@ -48,22 +48,32 @@ def choose_scene(name: str = AUTO, seed: int = 0, told: Conditions | None = None
     """A built-in scene; with `auto`, the biome's. Its setting gains the weather and the hour that are `told`, and the
     prompt too, unless that is of another place."""
     told = told or Conditions()
-    biome, auto = builtin_name(told.biome), name.strip().lower() == AUTO
+    biome = builtin_name(told.biome)
+    auto = name.strip().lower() == AUTO
     scene = builtin_scene((biome or NAMES[0]) if auto else name, seed)
-    same_place, place = auto or builtin_name(name) == biome, scene.setting
+    same_place = auto or builtin_name(name) == biome
+    place = scene.setting
     if auto and told.biome and not biome:
         place = f"a landscape of {told.biome.replace('_', ' ')}"
-    weather = _WEATHER.get(told.weather.lower(), told.weather and f"in {told.weather.lower()} weather")
-    hour = next((phrase for word, phrase in _HOURS.items() if word in told.time.lower()), told.time.lower())
+    weather = _WEATHER.get(
+        told.weather.lower(), told.weather and f"in {told.weather.lower()} weather"
+    )
+    hour = next(
+        (phrase for word, phrase in _HOURS.items() if word in told.time.lower()), told.time.lower()
+    )
     setting = ", ".join(filter(None, [place, hour, weather]))
-    return scene.model_copy(update={"setting": f"{setting}. {told.prompt}" if same_place and told.prompt else setting})
+    return scene.model_copy(
+        update={"setting": f"{setting}. {told.prompt}" if same_place and told.prompt else setting}
+    )
 
 
 def span(actions: Actions, start: float = 0, duration: float = 0) -> Actions:
     """A `duration` of 0 runs to the end."""
     for name, seconds in (("start", start), ("duration", duration)):
         if not math.isfinite(seconds) or seconds < 0:
-            raise InputError(f"{actions.name}: {name} is {seconds}. Give a number of seconds, 0 or more.")
+            raise InputError(
+                f"{actions.name}: {name} is {seconds}. Give a number of seconds, 0 or more."
+            )
     first = math.floor(exact(start) * actions.rate)
     if first >= len(actions):
         raise InputError(
@@ -73,13 +83,21 @@ def span(actions: Actions, start: float = 0, duration: float = 0) -> Actions:
 
 
 def play(
-    actions: Actions, scene: Scene, person: Person = "first", replay: bool = False, progress: Progress | None = None
+    actions: Actions,
+    scene: Scene,
+    person: Person = "first",
+    replay: bool = False,
+    progress: Progress | None = None,
 ) -> Playthrough:
     """With `replay`, the player follows the recorded path instead of the keys."""
     if person not in get_args(Person):
-        raise InputError(f'view "{person}" is not known. Use one of: {", ".join(get_args(Person))}.')
+        raise InputError(
+            f'view "{person}" is not known. Use one of: {", ".join(get_args(Person))}.'
+        )
     if actions.seconds > MAX_SECONDS:
-        raise InputError(f"{actions.name}: lasts {float(actions.seconds):.0f} s, and one job takes at most 30 minutes.")
+        raise InputError(
+            f"{actions.name}: lasts {float(actions.seconds):.0f} s, and one job takes at most 30 minutes."
+        )
     actions = actions.resampled(FPS)
     stage: StagedScene
     if replay:

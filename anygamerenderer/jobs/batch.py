@@ -35,7 +35,9 @@ class JobResult:
 class Batch:
     """Making one checks every job. Then any number of renderers may work on it, each in a thread of its own."""
 
-    def __init__(self, listed: Sequence[ListedJob], choices: JobOptions, progress: Progress) -> None:
+    def __init__(
+        self, listed: Sequence[ListedJob], choices: JobOptions, progress: Progress
+    ) -> None:
         jobs = plan_batch(listed, choices, progress)
         self.outcomes = [
             JobResult(line.name, line.out, "not run" if job else "skipped")
@@ -43,7 +45,8 @@ class Batch:
         ]
         todo = [(job, outcome) for job, outcome in zip(jobs, self.outcomes, strict=True) if job]
         self.waiting = deque(
-            (f"[{number}/{len(todo)}] {job.name}", job, outcome) for number, (job, outcome) in enumerate(todo, 1)
+            (f"[{number}/{len(todo)}] {job.name}", job, outcome)
+            for number, (job, outcome) in enumerate(todo, 1)
         )
         self._handed_back: set[str] = set()
         if todo:
@@ -71,14 +74,17 @@ class Batch:
                     self.waiting.appendleft((label, job, outcome))
                     progress.warn(f"{label}: its worker is gone, so it goes back to the queue.")
                     return
-                outcome.status, outcome.error = "failed", _describe(error)
+                outcome.status = "failed"
+                outcome.error = _describe(error)
                 details = "" if isinstance(error, AGRError) else f"\n{traceback.format_exc()}"
                 progress.warn(f"{label}: failed. {outcome.error}{details}")
                 if isinstance(error, RendererLostError):
                     return
             else:
                 outcome.status = "done"
-                outcome.render_seconds = round(sum(json.loads(report).get("seconds", {}).values()), 3)
+                outcome.render_seconds = round(
+                    sum(json.loads(report).get("seconds", {}).values()), 3
+                )
                 progress.note(f"{label}: wrote {job.out}")
             finally:
                 outcome.seconds = round(time.perf_counter() - start, 3)

@@ -22,7 +22,9 @@ class _Warnings(Progress):
     """Passes on only warnings, and each once: a hundred jobs may share one clip."""
 
     def __init__(self, progress: Progress, name: str, seen: set[str]) -> None:
-        self._progress, self._name, self._seen = progress, name, seen
+        self._progress = progress
+        self._name = name
+        self._seen = seen
 
     def note(self, message: str) -> None:
         pass
@@ -33,7 +35,9 @@ class _Warnings(Progress):
             self._progress.warn(f"{self._name}: {message}")
 
 
-def plan_batch(listed: Sequence[ListedJob], choices: JobOptions, progress: Progress) -> list[Job | None]:
+def plan_batch(
+    listed: Sequence[ListedJob], choices: JobOptions, progress: Progress
+) -> list[Job | None]:
     """A job for each line, or None where its output exists. All that is wrong comes in one `InputError`."""
 
     @lru_cache(maxsize=8)
@@ -43,8 +47,13 @@ def plan_batch(listed: Sequence[ListedJob], choices: JobOptions, progress: Progr
         return inspect_blockout(framing.plan(clip), Progress())
 
     jobs: list[Job | None] = []
-    faults, warned = [], set[str]()
-    paths = {output_key(path) for line in listed for path in (line.out, *_inputs(line))} if choices.takes > 1 else set()
+    faults = []
+    warned = set[str]()
+    paths = (
+        {output_key(path) for line in listed for path in (line.out, *_inputs(line))}
+        if choices.takes > 1
+        else set()
+    )
     for done, line in enumerate(listed):
         progress.update("Checking the jobs", done, len(listed))
         try:
@@ -52,27 +61,37 @@ def plan_batch(listed: Sequence[ListedJob], choices: JobOptions, progress: Progr
                 check_not_an_input(line.out, _inputs(line))
                 jobs.append(None)
                 continue
-            prompt, warnings = line.caption or line.caption_file or line.spec, _Warnings(progress, line.name, warned)
+            prompt = line.caption or line.caption_file or line.spec
+            warnings = _Warnings(progress, line.name, warned)
             assert prompt is not None
-            job = plan_job(line.primitive, prompt, line.out, _own(line, choices), warnings, line.spec, inspect)
+            job = plan_job(
+                line.primitive, prompt, line.out, _own(line, choices), warnings, line.spec, inspect
+            )
             _check_takes(job, paths)
             jobs.append(replace(job, name=line.name))
         except InputError as error:
             faults += [f"{line.where}: {fault}" for fault in str(error).splitlines()]
-        except OSError as error:  # such as a name that is too long, or a folder that may not be entered
+        except (
+            OSError
+        ) as error:  # such as a name that is too long, or a folder that may not be entered
             faults.append(f"{line.where}: {error.filename}: {error.strerror}. Check the path.")
     refuse(faults)
     return jobs
 
 
 def _inputs(line: ListedJob) -> list[Path]:
-    return [path for path in (line.primitive, line.caption_file, line.spec) if isinstance(path, Path)]
+    return [
+        path for path in (line.primitive, line.caption_file, line.spec) if isinstance(path, Path)
+    ]
 
 
 def _own(line: ListedJob, choices: JobOptions) -> JobOptions:
-    framing, settings = choices.framing, choices.settings
+    framing = choices.framing
+    settings = choices.settings
     if line.frames:
-        framing = replace(framing, duration=min(line.frames / FPS, framing.duration or line.frames / FPS))
+        framing = replace(
+            framing, duration=min(line.frames / FPS, framing.duration or line.frames / FPS)
+        )
     seed = settings.seed if line.seed is None else line.seed
     settings = replace(settings, seed=seed, speed=line.speed or settings.speed)
     return replace(choices, framing=framing, settings=settings, style=line.style or choices.style)
@@ -84,4 +103,6 @@ def _check_takes(job: Job, listed: set[str]) -> None:
 
         for path in take_paths(job.out, job.settings.seed, job.takes.number).values():
             if output_key(path) in listed:
-                raise InputError(f"{path}: would be one of this job's takes, and the list names it too. Rename one.")
+                raise InputError(
+                    f"{path}: would be one of this job's takes, and the list names it too. Rename one."
+                )

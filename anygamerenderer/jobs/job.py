@@ -29,7 +29,9 @@ class Framing:
     """The rate of a folder of pictures."""
 
     def plan(self, clip: Path) -> Blockout:
-        return plan_blockout(open_source(clip, self.fps), self.start, self.duration, self.size, self.fit)
+        return plan_blockout(
+            open_source(clip, self.fps), self.start, self.duration, self.size, self.fit
+        )
 
 
 class Takes(NamedTuple):
@@ -73,7 +75,9 @@ class RendererSetup:
                 f"--lora-strength is {self.lora_strength:g}. Give 0 to {MAX_LORA_STRENGTH:g}; 1 is as trained."
             )
         if self.lora == NO_LORA and self.lora_strength != 1:
-            raise InputError(f"--lora-strength has no LoRA to scale with --lora {NO_LORA}. Leave one of them out.")
+            raise InputError(
+                f"--lora-strength has no LoRA to scale with --lora {NO_LORA}. Leave one of them out."
+            )
 
 
 class RendererLostError(RenderError):

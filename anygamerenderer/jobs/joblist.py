@@ -36,7 +36,9 @@ def _beside_the_list(value: object, info: ValidationInfo) -> Path:
     try:
         os.fsencode(value)
     except UnicodeError as error:
-        raise ValueError("has a character that file names cannot hold here. Rename it, or set PYTHONUTF8=1") from error
+        raise ValueError(
+            "has a character that file names cannot hold here. Rename it, or set PYTHONUTF8=1"
+        ) from error
     written = os.path.expanduser(value.strip().replace("\\", "/"))  # noqa: PTH111 (Path's raises on "~old.mp4")
     return (info.context or Path()) / written
 
@@ -91,7 +93,9 @@ _KEYS = [key for key in ListedJob.model_fields if key != "where"]
 def read_jobs(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[ListedJob]:
     """Every faulty line is named in one `InputError`; unknown keys only warn. No file that a job names is opened."""
     lines = list(_lines(path))
-    jobs, faults, unknown = [], [], set[str]()
+    jobs = []
+    faults = []
+    unknown = set[str]()
     outputs: dict[str, int] = {}
     for number, line in lines:
         where = f"{path}, line {number}"
@@ -103,13 +107,17 @@ def read_jobs(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[
                 warn(f'{where}: unknown key "{key}" is ignored. Did you mean "{nearest}"?')
             job = _job(fields, where, path.parent)
             if (first := outputs.setdefault(output_key(job.out), number)) != number:
-                raise InputError(f"{where}: {job.out} is also the output of line {first}. Give each job its own.")
+                raise InputError(
+                    f"{where}: {job.out} is also the output of line {first}. Give each job its own."
+                )
             jobs.append(job)
         except InputError as error:
             faults.append(str(error))
     refuse(faults)
     if not jobs:
-        raise InputError(f'{path}: has no jobs. Write one a line: {{"primitive": …, "spec": …, "out": …}}.')
+        raise InputError(
+            f'{path}: has no jobs. Write one a line: {{"primitive": …, "spec": …, "out": …}}.'
+        )
     return jobs
 
 
@@ -120,22 +128,35 @@ def output_key(path: Path) -> str:
 
 def refuse(faults: Sequence[str]) -> None:
     if faults:
-        more = [f"… and {len(faults) - _FAULTS_SHOWN:,} more."] if len(faults) > _FAULTS_SHOWN else []
+        more = (
+            [f"… and {len(faults) - _FAULTS_SHOWN:,} more."] if len(faults) > _FAULTS_SHOWN else []
+        )
         raise InputError("\n".join([*faults[:_FAULTS_SHOWN], *more]))
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
     count = 0
     try:
-        with path.open("rb") as data, io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4])) as text:
+        with (
+            path.open("rb") as data,
+            io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4])) as text,
+        ):
             for number, line in enumerate(iter(lambda: text.readline(2 * MAX_BYTES), ""), 1):
                 if len(line) > MAX_BYTES:
-                    raise InputError(f"{path}, line {number}: is over the limit of 1 MB. Is it the right file?")
+                    raise InputError(
+                        f"{path}, line {number}: is over the limit of 1 MB. Is it the right file?"
+                    )
                 if line.strip() in ("{", "[{"):
-                    raise InputError(f"{path}, line {number}: a job goes on past its line. Write each on one line.")
-                if line.strip() not in ("", "[", "]") and not line.lstrip().startswith(("```", "#", "//")):
+                    raise InputError(
+                        f"{path}, line {number}: a job goes on past its line. Write each on one line."
+                    )
+                if line.strip() not in ("", "[", "]") and not line.lstrip().startswith(
+                    ("```", "#", "//")
+                ):
                     if (count := count + 1) > MAX_JOBS:
-                        raise InputError(f"{path}: has more than the limit of {MAX_JOBS:,} jobs. Split it.")
+                        raise InputError(
+                            f"{path}: has more than the limit of {MAX_JOBS:,} jobs. Split it."
+                        )
                     yield number, line
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
@@ -150,10 +171,16 @@ def _fields(line: str, where: str) -> dict[str, Any]:
     except InputError as error:
         raise InputError(str(error).replace("at line 1, column", "at column")) from error
     if not isinstance(data, Mapping):
-        raise InputError(f"{where}: must be one job in braces, {{...}}. Write each job on a line of its own.")
+        raise InputError(
+            f"{where}: must be one job in braces, {{...}}. Write each job on a line of its own."
+        )
     fields: dict[str, Any] = {}
     for key, value in data.items():
-        if value is not None and str(value).strip() and fields.setdefault(key.strip().lower(), value) not in [value]:
+        if (
+            value is not None
+            and str(value).strip()
+            and fields.setdefault(key.strip().lower(), value) not in [value]
+        ):
             raise InputError(f'{where}: "{key}" is given twice, with different values. Keep one.')
     return fields
 
@@ -174,5 +201,7 @@ def _explain(fault: ErrorDetails) -> str:
     if fault["type"] == "value_error":
         return f"{key} {fault['ctx']['error']}"
     if fault["loc"] == ("version",):
-        return f"{key} is {fault['input']}, and this release reads version 1. Update AnyGameRenderer"
+        return (
+            f"{key} is {fault['input']}, and this release reads version 1. Update AnyGameRenderer"
+        )
     return f"{key} {fault['msg'].removeprefix('Input ')}"

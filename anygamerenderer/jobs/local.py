@@ -20,15 +20,23 @@ class LocalRenderer(ExitStack):
         super().__init__()
         from ..render.headless.open import open_engine
 
-        self._setup, lora = setup, Path(setup.lora).expanduser() if setup.lora else None
-        opening = open_engine(setup.model or HUB_MODEL, progress, lora, setup.kernel, keep_share, setup.lora_strength)
+        self._setup = setup
+        lora = Path(setup.lora).expanduser() if setup.lora else None
+        opening = open_engine(
+            setup.model or HUB_MODEL, progress, lora, setup.kernel, keep_share, setup.lora_strength
+        )
         self.engine: Engine = self.enter_context(opening)
 
     def render(self, job: Job, progress: Progress) -> str:
         from ..render import pipeline
 
-        blockout, setup = job.framing.plan(job.clip), self._setup
+        blockout = job.framing.plan(job.clip)
+        setup = self._setup
         if setup.model == MINIATURE and blockout.size.width * blockout.size.height > 512 * 288:
-            progress.note("The miniature runs on the CPU, where this size takes many minutes. --size 224x128 is quick.")
+            progress.note(
+                "The miniature runs on the CPU, where this size takes many minutes. --size 224x128 is quick."
+            )
         kept = (setup.resume_dir or cache_folder("resume")) if setup.resume else None
-        return pipeline.render(self.engine, blockout, job.caption, job.out, job.settings, progress, kept).to_json()
+        return pipeline.render(
+            self.engine, blockout, job.caption, job.out, job.settings, progress, kept
+        ).to_json()

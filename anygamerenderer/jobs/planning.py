@@ -58,15 +58,30 @@ def plan_job(
     progress.note(f"Blockout: {blockout}")
     takes = None
     if choices.takes != 1:
-        takes = _takes(*(_read(scored_by, "", progress) if scored_by else (content, name)), blockout, out, choices)
+        takes = _takes(
+            *(_read(scored_by, "", progress) if scored_by else (content, name)),
+            blockout,
+            out,
+            choices,
+        )
     if isinstance(content, Spec):
         from ..entities.inspection.spec_review import review_caption
 
         seen = inspect(clip, choices.framing) if inspect else blockout
         content = review_caption(content, seen, choices.style, choices.strict, progress, name)
     elif choices.strict:
-        raise InputError(f"{name}: is a finished caption, which cannot be checked. Give its spec, or leave out strict.")
-    return Job(out.stem, clip, choices.framing, check_caption(content, name=name), choices.settings, out, takes)
+        raise InputError(
+            f"{name}: is a finished caption, which cannot be checked. Give its spec, or leave out strict."
+        )
+    return Job(
+        out.stem,
+        clip,
+        choices.framing,
+        check_caption(content, name=name),
+        choices.settings,
+        out,
+        takes,
+    )
 
 
 def _read(prompt: SpecOrCaption, style: str, progress: Progress) -> tuple[Spec | str, str]:
@@ -80,7 +95,9 @@ def _read(prompt: SpecOrCaption, style: str, progress: Progress) -> tuple[Spec |
     return prompt, "caption"
 
 
-def _takes(content: Spec | str, name: str, blockout: Blockout, out: Path, choices: JobOptions) -> Takes:
+def _takes(
+    content: Spec | str, name: str, blockout: Blockout, out: Path, choices: JobOptions
+) -> Takes:
     from ..entities.scoring.scorer import check_scorable
     from .takes import take_paths
 

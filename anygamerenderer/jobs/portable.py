@@ -36,25 +36,40 @@ def portable(job: Job, progress: Progress, limit: float = math.inf) -> Iterator[
         try:
             whole = _write_lossless(blockout, sound, path, min(size, limit), progress)
         except OSError as error:
-            raise RenderError(f"{path}: could not be written ({error.strerror}). Make room, or set TMPDIR.") from error
+            raise RenderError(
+                f"{path}: could not be written ({error.strerror}). Make room, or set TMPDIR."
+            ) from error
         excerpt = replace(job, clip=path, framing=Framing(size=blockout.size, fit="stretch"))
         yield excerpt if whole else job
 
 
-def _write_lossless(blockout: Blockout, sound: Sound | None, path: Path, limit: float, progress: Progress) -> bool:
+def _write_lossless(
+    blockout: Blockout, sound: Sound | None, path: Path, limit: float, progress: Progress
+) -> bool:
     with av.open(str(path), "w", "mov") as container, closing(blockout.frames()) as frames:
-        video = container.add_stream("libx264rgb", rate=FPS, options={"qp": "0", "preset": "veryfast"})
+        video = container.add_stream(
+            "libx264rgb", rate=FPS, options={"qp": "0", "preset": "veryfast"}
+        )
         assert isinstance(video, av.VideoStream)
-        (video.width, video.height), video.pix_fmt = blockout.size, "rgb24"
-        audio = container.add_stream("pcm_f32le", rate=sound.rate, layout="stereo") if sound else None
+        (video.width, video.height) = blockout.size
+        video.pix_fmt = "rgb24"
+        audio = (
+            container.add_stream("pcm_f32le", rate=sound.rate, layout="stereo") if sound else None
+        )
         for index, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
-            frame.pts, frame.time_base = index, Fraction(1, FPS)
+            frame.pts = index
+            frame.time_base = Fraction(1, FPS)
             container.mux(video.encode(frame))
             if sound and isinstance(audio, av.AudioStream):
-                first, end = index * sound.rate // FPS, (index + 1) * sound.rate // FPS
-                part = av.AudioFrame.from_ndarray(sound.take(end - first), format="fltp", layout="stereo")
-                part.sample_rate, part.pts, part.time_base = sound.rate, first, Fraction(1, sound.rate)
+                first = index * sound.rate // FPS
+                end = (index + 1) * sound.rate // FPS
+                part = av.AudioFrame.from_ndarray(
+                    sound.take(end - first), format="fltp", layout="stereo"
+                )
+                part.sample_rate = sound.rate
+                part.pts = first
+                part.time_base = Fraction(1, sound.rate)
                 container.mux(audio.encode(part))
             progress.update("Packing the blockout", index + 1, blockout.frame_count)
             if path.exists() and path.stat().st_size > limit:

@@ -42,9 +42,18 @@ def run_job(job: Job, renderer: Renderer, progress: Progress) -> str:
         take = replace(job, settings=replace(job.settings, seed=seed), out=path, takes=None)
         reports[seed] = renderer.render(take, progress)
 
-    blockout, (count, subjects, detector) = job.framing.plan(job.clip), job.takes
+    blockout = job.framing.plan(job.clip)
+    (count, subjects, detector) = job.takes
     finder = _SharedDetector(detector)
     ranking = render_takes(
-        render_seed, blockout, subjects, job.out, job.settings.seed, count, progress, finder, [job.clip]
+        render_seed,
+        blockout,
+        subjects,
+        job.out,
+        job.settings.seed,
+        count,
+        progress,
+        finder,
+        [job.clip],
     )
     return reports[ranking[0].seed]

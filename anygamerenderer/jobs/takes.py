@@ -35,8 +35,13 @@ def take_paths(output: Path, seed: int, count: int) -> dict[int, Path]:
     if not 1 <= count <= MAX_TAKES:
         raise InputError(f"takes is {count}. Give 1 to {MAX_TAKES}.")
     if seed + count - 1 > MAX_SEED:
-        raise InputError(f"{count} takes from seed {seed} would pass the last seed, {MAX_SEED}. Start lower.")
-    return {each: output.with_suffix(f".seed{each}{output.suffix}") for each in range(seed, seed + count)}
+        raise InputError(
+            f"{count} takes from seed {seed} would pass the last seed, {MAX_SEED}. Start lower."
+        )
+    return {
+        each: output.with_suffix(f".seed{each}{output.suffix}")
+        for each in range(seed, seed + count)
+    }
 
 
 def render_takes(
@@ -54,7 +59,8 @@ def render_takes(
 
     `render_seed` writes one take. If it keeps one engine, or one server, the reference is encoded once.
     """
-    inputs, ranking_path = list(inputs), output.with_suffix(".takes.json")
+    inputs = list(inputs)
+    ranking_path = output.with_suffix(".takes.json")
     check_video_output(output, inputs)
     paths = take_paths(output, seed, count)
     for path in (*paths.values(), ranking_path):
@@ -71,19 +77,29 @@ def render_takes(
     for each, path in paths.items():
         progress.note(f"Scoring {path}")
         try:
-            card = score_render(blockout, as_recorded(open_source(path)), subjects, finder, progress, proxies)
+            card = score_render(
+                blockout, as_recorded(open_source(path)), subjects, finder, progress, proxies
+            )
         except AGRError as error:
-            raise RenderError(f"{error}\nEvery take was rendered, and is kept beside {path}.") from error
+            raise RenderError(
+                f"{error}\nEvery take was rendered, and is kept beside {path}."
+            ) from error
         takes.append(ScoredTake(each, path, card))
     takes.sort(key=_merit, reverse=True)
 
     write_text(ranking_path, _ranking_json(takes) + "\n")
-    with appear_whole(output) as scratch:  # last, because a batch takes it to mean that the job is done
+    with appear_whole(
+        output
+    ) as scratch:  # last, because a batch takes it to mean that the job is done
         shutil.copyfile(takes[0].path, scratch)
-    rows = [[take.path.name, percent(take.card.overall), *shares(take.card.scores)] for take in takes]
+    rows = [
+        [take.path.name, percent(take.card.overall), *shares(take.card.scores)] for take in takes
+    ]
     progress.note(columns([["Take", "overall", *HEADINGS.values()], *rows], "<" + ">" * 8))
     if count > 1 and takes[0].card.overall == takes[-1].card.overall:
-        progress.warn("Every take has the same overall score, so the choice says little. Look at them all.")
+        progress.warn(
+            "Every take has the same overall score, so the choice says little. Look at them all."
+        )
     progress.note(f"The best take is seed {takes[0].seed}, which is now also {output}.")
     return takes
 
@@ -94,5 +110,9 @@ def _merit(take: ScoredTake) -> tuple[float, float]:
 
 
 def _ranking_json(takes: Sequence[ScoredTake]) -> str:
-    rows = [{"seed": take.seed, "file": take.path.name, "score": take.card.as_dict()} for take in takes]
-    return json.dumps({"version": TAKES_VERSION, "best_seed": takes[0].seed, "takes": rows}, indent=2)
+    rows = [
+        {"seed": take.seed, "file": take.path.name, "score": take.card.as_dict()} for take in takes
+    ]
+    return json.dumps(
+        {"version": TAKES_VERSION, "best_seed": takes[0].seed, "takes": rows}, indent=2
+    )

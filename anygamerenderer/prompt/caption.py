@@ -17,7 +17,8 @@ _HEADINGS = [line for line in _FORMAT["lines"] if re.fullmatch(r"\w+:", line)]
 def build_caption(spec: Spec, style: str = "", styles: Mapping[str, Style] | None = None) -> str:
     """The caption for `spec`. A `style` that is not blank replaces the spec's. Either is a phrase, or the name of one
     of `styles`, which are by default the built-in presets and the user's."""
-    shape, style = _FORMAT["shapes"][spec.shape], style.strip() or spec.style or ""
+    shape = _FORMAT["shapes"][spec.shape]
+    style = style.strip() or spec.style or ""
     preset = find_style(style, load_styles() if styles is None else styles) if style else None
 
     def restyled(phrase: str, part: str) -> str:
@@ -56,18 +57,28 @@ def _is_spec(text: str) -> bool:
     return text.lstrip().startswith(("{", "```"))
 
 
-def check_caption(caption: str, warn: Callable[[str], None] = lambda _: None, name: str = "caption") -> str:
+def check_caption(
+    caption: str, warn: Callable[[str], None] = lambda _: None, name: str = "caption"
+) -> str:
     """The caption as the model gets it: line feeds only, and no space around it."""
     check_size(len(caption.encode(errors="replace")), name)
     caption = re.sub(r"\r\n?", "\n", caption).removeprefix("\ufeff").strip()
     if not caption:
-        raise InputError(f"{name}: is empty. Build one from a spec, with the Caption node or `agr caption`.")
+        raise InputError(
+            f"{name}: is empty. Build one from a spec, with the Caption node or `agr caption`."
+        )
     if _is_spec(caption):
-        raise InputError(f"{name}: this is a spec, not a caption. Pass it through the Caption node first.")
+        raise InputError(
+            f"{name}: this is a spec, not a caption. Pass it through the Caption node first."
+        )
     if control := re.search(r"<\|\w+\|>", caption):
-        raise InputError(f"{name}: {control[0]} is written like a control token of the text encoder. Remove it.")
+        raise InputError(
+            f"{name}: {control[0]} is written like a control token of the text encoder. Remove it."
+        )
     if missing := [heading for heading in _HEADINGS if heading not in caption]:
-        warn(f"{name}: is not in the format that the LoRA learned (no {' '.join(missing)}). Build it from a spec.")
+        warn(
+            f"{name}: is not in the format that the LoRA learned (no {' '.join(missing)}). Build it from a spec."
+        )
     return caption
 
 
@@ -82,5 +93,7 @@ def load_spec_or_caption(path: Path, style: str, warn: Callable[[str], None]) ->
     if path.suffix.lower() == ".json" or _is_spec(text):
         return parse_spec(text, str(path), warn)
     if style.strip():
-        raise InputError(f"{path}: is a finished caption, so a style cannot be applied to it. Give its spec.")
+        raise InputError(
+            f"{path}: is a finished caption, so a style cannot be applied to it. Give its spec."
+        )
     return text

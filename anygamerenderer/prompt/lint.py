@@ -42,10 +42,15 @@ def lint_wording(spec: Spec, style: str, styles: Mapping[str, Style]) -> Iterato
     style = style.strip() or spec.style or ""
     phrases = {"setting": spec.setting}
     for index, subject in enumerate(spec.subjects):
-        phrases |= {f"subjects[{index}].desc": subject.desc, f"subjects[{index}].motion": subject.motion}
+        phrases |= {
+            f"subjects[{index}].desc": subject.desc,
+            f"subjects[{index}].motion": subject.motion,
+        }
     for field, phrase in (phrases | {"sound": spec.sound, "style": style}).items():
         if re.match(r"\s*TODO\b", phrase):
-            yield Finding("unfilled", field, "is still the draft's placeholder. Write your own phrase.")
+            yield Finding(
+                "unfilled", field, "is still the draft's placeholder. Write your own phrase."
+            )
             continue
         if word := _NEGATIVE.search(phrase):
             advice = "The model tends to add whatever is named, so say only what is there."
@@ -65,4 +70,6 @@ def report(findings: Iterable[Finding], strict: bool, progress: Progress, name: 
         text = f"{name}: {finding}" if finding.field else str(finding)
         (errors.append if strict and finding.certain else progress.warn)(text)
     if errors:
-        raise InputError("\n".join([*errors, "Mend the spec, or switch strict off to go on with warnings."]))
+        raise InputError(
+            "\n".join([*errors, "Mend the spec, or switch strict off to go on with warnings."])
+        )

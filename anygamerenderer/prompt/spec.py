@@ -6,7 +6,15 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from ..errors import InputError
@@ -16,10 +24,17 @@ SPEC_VERSION = 1
 MAX_SUBJECTS = 64
 
 Shape = Literal["box", "wire", "cylinder", "sphere"]
-Color = Literal["red", "orange", "yellow", "yellow-green", "green", "cyan", "blue", "purple", "magenta"]
+Color = Literal[
+    "red", "orange", "yellow", "yellow-green", "green", "cyan", "blue", "purple", "magenta"
+]
 Kind = Literal["character", "vehicle", "weapon"]
 
-_SYNONYMS = {"ellipsoid": "sphere", "wireframe": "wire", "wireframe-box": "wire", "yellowgreen": "yellow-green"}
+_SYNONYMS = {
+    "ellipsoid": "sphere",
+    "wireframe": "wire",
+    "wireframe-box": "wire",
+    "yellowgreen": "yellow-green",
+}
 _EXAMPLES = {
     "shape": '"cylinder"',
     "setting": '"a harbour town at dusk"',
@@ -37,7 +52,9 @@ def _nearest(word: str, choices: Iterable[str]) -> str:
 
 def _one_of(choices: tuple[str, ...]) -> BeforeValidator:
     def normalise(value: object) -> str:
-        word = re.sub(r"[\s_-]+", "-", unicodedata.normalize("NFKC", str(value)).lower()).strip("-.")
+        word = re.sub(r"[\s_-]+", "-", unicodedata.normalize("NFKC", str(value)).lower()).strip(
+            "-."
+        )
         word = _SYNONYMS.get(word, word)
         if word not in choices:
             raise ValueError(
@@ -57,7 +74,9 @@ def _says_something(phrase: str) -> str:
 def known_version(known: int) -> Callable[[int], int]:
     def check(version: int) -> int:
         if version != known:
-            raise ValueError(f"is {version}, and this release reads version {known}. Update AnyGameRenderer")
+            raise ValueError(
+                f"is {version}, and this release reads version {known}. Update AnyGameRenderer"
+            )
         return version
 
     return check
@@ -83,7 +102,9 @@ class _Lenient(BaseModel):
                 meant[key] = value
             elif not field.is_required() and (value is None or not str(value).strip()):
                 continue
-            elif meant.setdefault(name, value) not in (value,):  # unlike !=, it takes a NaN for itself
+            elif meant.setdefault(name, value) not in (
+                value,
+            ):  # unlike !=, it takes a NaN for itself
                 raise ValueError(f'gives "{name}" twice, with different values. Keep one')
         return meant
 
@@ -116,20 +137,30 @@ def parse_spec(text: str, name: str = "spec", warn: Callable[[str], None] = lamb
     try:
         spec = Spec.model_validate(parse_json(text, name))
     except ValidationError as error:
-        raise InputError("\n".join(f"{name}: {describe_fault(fault)}." for fault in error.errors())) from error
-    parts: dict[str, _Lenient] = {"": spec, **{f"subjects[{i}].": part for i, part in enumerate(spec.subjects)}}
+        raise InputError(
+            "\n".join(f"{name}: {describe_fault(fault)}." for fault in error.errors())
+        ) from error
+    parts: dict[str, _Lenient] = {
+        "": spec,
+        **{f"subjects[{i}].": part for i, part in enumerate(spec.subjects)},
+    }
     for prefix, part in parts.items():
         for key in part.model_extra or {}:
             nearest = _nearest(key, type(part).model_fields)
             warn(f'{name}: unknown key "{prefix}{key}" is ignored. Did you mean "{nearest}"?')
     if not spec.subjects:
-        warn(f"{name}: has no subjects, so coloured proxies in the blockout have nothing to become.")
+        warn(
+            f"{name}: has no subjects, so coloured proxies in the blockout have nothing to become."
+        )
     return spec
 
 
 def describe_fault(fault: ErrorDetails, whole: str = "the spec") -> str:
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
-    kind, key = fault["type"], str(fault["loc"][-1]) if fault["loc"] else ""
+    field = "".join(
+        f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]
+    ).lstrip(".")
+    kind = fault["type"]
+    key = str(fault["loc"][-1]) if fault["loc"] else ""
     if kind == "missing":
         typos = difflib.get_close_matches(key, list(fault["input"]), n=1, cutoff=0.5)
         known = {*Spec.model_fields, *Subject.model_fields}

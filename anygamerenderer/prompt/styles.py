@@ -59,7 +59,8 @@ def user_style_file() -> Path:
 
 def load_styles(*more: Path) -> dict[str, Style]:
     """The built-in presets, the user's own, and those in such of `more` as exist. A later name replaces an earlier."""
-    styles, own = dict(_built_in()), user_style_file()
+    styles = dict(_built_in())
+    own = user_style_file()
     for path in (own, *more):
         if path.exists() or (path is own and os.environ.get("AGR_STYLES")):
             styles.update(_read(path))
@@ -84,8 +85,12 @@ def kind_of(subject: Subject) -> Kind:
     words = re.findall(r"[a-z]+", _AFTER_NAME.split(subject.desc.lower(), maxsplit=1)[0])
     while len(words) > 1 and words[-1].endswith(("ing", "ly")):
         words.pop()
-    name = {words[-1], words[-1].removesuffix("s"), words[-1].removesuffix("es")} if words else set()
-    return next((kind for kind, known in _KIND_WORDS.items() if name & set(known.split())), "character")
+    name = (
+        {words[-1], words[-1].removesuffix("s"), words[-1].removesuffix("es")} if words else set()
+    )
+    return next(
+        (kind for kind, known in _KIND_WORDS.items() if name & set(known.split())), "character"
+    )
 
 
 def _key(name: str) -> str:
@@ -100,7 +105,9 @@ def _built_in() -> dict[str, Style]:
 def _read(path: Path) -> dict[str, Style]:
     text = read_text(path)
     try:
-        styles = _StyleFile.model_validate(parse_json(text, str(path))).styles if text.strip() else {}
+        styles = (
+            _StyleFile.model_validate(parse_json(text, str(path))).styles if text.strip() else {}
+        )
     except ValidationError as error:
         raise InputError(
             "\n".join(f"{path}: {describe_fault(fault, 'the file')}." for fault in error.errors())

@@ -37,10 +37,20 @@ def decode(
     to the picture."""
     sound = source_sound(blockout) if audio == "source" else None
     if audio == "generated":
-        sound = Sound(SAMPLE_RATE, generated_sound(decoder, [latents_of(window).audio for window in windows]))
+        sound = Sound(
+            SAMPLE_RATE, generated_sound(decoder, [latents_of(window).audio for window in windows])
+        )
     with write_video(out, blockout.size, sound, metadata) as writer:
         for window in windows:
-            _add_window(writer, blockout.size, decoder, window, latents_of(window).video, len(windows), progress)
+            _add_window(
+                writer,
+                blockout.size,
+                decoder,
+                window,
+                latents_of(window).video,
+                len(windows),
+                progress,
+            )
 
 
 def _add_window(
@@ -55,7 +65,9 @@ def _add_window(
     tiles = window.geometry.frames // CHUNK_FRAMES * window.geometry.vae_tiles
     with Phase(progress, PhaseLabel("Decoding", window.number, windows), tiles) as phase:
         frames = decoder.decode_video(latent, phase)[window.shown.start : window.shown.stop]
-    with Phase(progress, PhaseLabel("Writing the video", window.number, windows), len(window.shown)) as phase:
+    with Phase(
+        progress, PhaseLabel("Writing the video", window.number, windows), len(window.shown)
+    ) as phase:
         for frame in phase.counting(frames):
             check_finite(frame, "the decoded picture", BAD_VAE)
             writer.add_frame(resized(to_bytes(frame), size))
@@ -63,10 +75,16 @@ def _add_window(
 
 def generated_sound(decoder: Decoder, windows: Sequence[torch.Tensor]) -> Iterator[Samples]:
     """The latents are small (18 MB for 30 minutes), so they are joined whole and decoded in blocks."""
-    timeline = torch.cat([windows[0], *(latent[..., OVERLAP_AUDIO_LATENTS:] for latent in windows[1:])], dim=-1)
+    timeline = torch.cat(
+        [windows[0], *(latent[..., OVERLAP_AUDIO_LATENTS:] for latent in windows[1:])], dim=-1
+    )
     hop = SAMPLE_RATE // AUDIO_LATENTS_PER_SECOND
     for start in range(0, timeline.shape[-1], AUDIO_BLOCK):
         lead = min(start, AUDIO_CONTEXT)
-        block = decoder.decode_audio(timeline[..., start - lead : start + AUDIO_BLOCK + AUDIO_CONTEXT]).float().cpu()
+        block = (
+            decoder.decode_audio(timeline[..., start - lead : start + AUDIO_BLOCK + AUDIO_CONTEXT])
+            .float()
+            .cpu()
+        )
         check_finite(block, "the decoded sound", BAD_VAE)
         yield block[:, lead * hop : (lead + AUDIO_BLOCK) * hop].clamp(-1, 1).numpy()

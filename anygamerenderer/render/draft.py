@@ -23,8 +23,14 @@ class _Shrunk(Blockout):
 
 def shrunk(blockout: Blockout) -> Blockout:
     half = Size(*map(draft_side, blockout.size))
-    return _Shrunk(blockout.source, blockout.start, blockout.frame_count, half, blockout.fit, blockout.size)
+    return _Shrunk(
+        blockout.source, blockout.start, blockout.frame_count, half, blockout.fit, blockout.size
+    )
 
 
 def resized(frame: Frame, size: Size) -> Frame:
-    return frame if frame.shape[:2] == (size.height, size.width) else scaled(Image.fromarray(frame), size)
+    return (
+        frame
+        if frame.shape[:2] == (size.height, size.width)
+        else scaled(Image.fromarray(frame), size)
+    )

@@ -28,7 +28,9 @@ from .recipe import Latents, Posterior, Predict, Sigmas
 
 def _small_frames(latent: Tensor) -> Tensor:
     spans = enumerate(latent_spans(latent.shape[2]))
-    return torch.cat([latent[0, : 3 * span, index].unflatten(0, (span, 3)) for index, span in spans])
+    return torch.cat(
+        [latent[0, : 3 * span, index].unflatten(0, (span, 3)) for index, span in spans]
+    )
 
 
 class EchoEngine:
@@ -59,7 +61,9 @@ class EchoEngine:
         return len(caption.split())
 
     def encode_video(self, frames: Tensor, phase: Phase) -> Posterior:
-        small = torch.stack([avg_pool2d(frame.movedim(2, 0) / 255, PIXELS_PER_LATENT) for frame in frames])
+        small = torch.stack(
+            [avg_pool2d(frame.movedim(2, 0) / 255, PIXELS_PER_LATENT) for frame in frames]
+        )
         groups = small.split(latent_spans(Geometry(len(frames)).latent_frames))
         moments = torch.zeros(1, 2 * VIDEO_CHANNELS, len(groups), *small.shape[2:])
         moments[:, VIDEO_CHANNELS:] = -30
@@ -74,7 +78,9 @@ class EchoEngine:
         brightness = _small_frames(conditioning.reference).mean((1, 2, 3))
         frame = (torch.arange(x.audio.shape[-1]) + 0.5) * FPS / AUDIO_LATENTS_PER_SECOND
         loudness = brightness[frame.long().clamp(max=len(brightness) - 1)]
-        return Latents((conditioning.reference - x.video) / sigmas.video, (loudness - x.audio) / sigmas.audio)
+        return Latents(
+            (conditioning.reference - x.video) / sigmas.video, (loudness - x.audio) / sigmas.audio
+        )
 
     def sample(
         self,
@@ -87,7 +93,9 @@ class EchoEngine:
         return loop(partial(self.predict, conditioning), noise)
 
     def decode_video(self, latent: Tensor, phase: Phase) -> Tensor:
-        return torch.nn.functional.interpolate(_small_frames(latent), scale_factor=PIXELS_PER_LATENT).movedim(1, 3)
+        return torch.nn.functional.interpolate(
+            _small_frames(latent), scale_factor=PIXELS_PER_LATENT
+        ).movedim(1, 3)
 
     def decode_audio(self, latent: Tensor) -> Tensor:
         loudness = latent[0, 0].repeat_interleave(SAMPLE_RATE // AUDIO_LATENTS_PER_SECOND, 1)

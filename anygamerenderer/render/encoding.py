@@ -66,7 +66,9 @@ def checked_caption(encoder: Encoder, caption: str, geometry: Geometry, progress
     return caption
 
 
-def condition(encoder: Encoder, blockout: Blockout, caption: str, progress: Progress) -> Conditioning:
+def condition(
+    encoder: Encoder, blockout: Blockout, caption: str, progress: Progress
+) -> Conditioning:
     """For one pass over the whole blockout."""
     whole = single_pass(blockout)
     caption = checked_caption(encoder, caption, whole.geometry, progress)
@@ -75,7 +77,12 @@ def condition(encoder: Encoder, blockout: Blockout, caption: str, progress: Prog
 
 
 def encode_group(
-    encoder: Encoder, clip: CheckedBlockout, group: Sequence[Window], windows: int, caption: str, progress: Progress
+    encoder: Encoder,
+    clip: CheckedBlockout,
+    group: Sequence[Window],
+    windows: int,
+    caption: str,
+    progress: Progress,
 ) -> list[Conditioning]:
     """Every reference, then every prompt, so that each encoder is loaded once. Encodings are remembered by their
     content, so a new caption or seed repeats only what depends on it."""
@@ -84,7 +91,9 @@ def encode_group(
     def reference(window: Window) -> Tensor:
         geometry = window.geometry
         tiles = math.ceil(geometry.frames / CHUNK_FRAMES) * geometry.vae_tiles
-        with Phase(progress, PhaseLabel("Encoding the blockout", window.number, windows), tiles) as phase:
+        with Phase(
+            progress, PhaseLabel("Encoding the blockout", window.number, windows), tiles
+        ) as phase:
             frames = clip.frames(window)
             pictures[window] = recipe.prompt_pictures(frames, geometry)
             latent = recipe.reference_latent(encoder.encode_video(frames, phase))
@@ -96,9 +105,21 @@ def encode_group(
             if window not in pictures:
                 pictures[window] = recipe.prompt_pictures(clip.frames(window), window.geometry)
             encoded = encoder.encode_prompt(pictures.pop(window), caption, phase)
-        recipe.check_finite(encoded.states, "the encoded caption", "Check the text encoder's file, and run it in bf16.")
+        recipe.check_finite(
+            encoded.states,
+            "the encoded caption",
+            "Check the text encoder's file, and run it in bf16.",
+        )
         return encoded
 
-    references = [encoder.references.get(clip.content(window), partial(reference, window)) for window in group]
-    prompts = [encoder.prompts.get((clip.content(window), caption), partial(prompt, window)) for window in group]
-    return [Conditioning(prompts[i], references[i], proxies=clip.proxies(window)) for i, window in enumerate(group)]
+    references = [
+        encoder.references.get(clip.content(window), partial(reference, window)) for window in group
+    ]
+    prompts = [
+        encoder.prompts.get((clip.content(window), caption), partial(prompt, window))
+        for window in group
+    ]
+    return [
+        Conditioning(prompts[i], references[i], proxies=clip.proxies(window))
+        for i, window in enumerate(group)
+    ]

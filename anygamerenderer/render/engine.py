@@ -19,7 +19,8 @@ T = TypeVar("T")
 
 GROUP = 8
 """Windows that are encoded, and then sampled, together. Each waits as about 200 MB of host memory."""
-PROMPTS_KEPT, REFERENCES_KEPT = GROUP, 32
+PROMPTS_KEPT = GROUP
+REFERENCES_KEPT = 32
 BAD_VAE = "Check that the VAE file is whole, or run it in float32."
 
 

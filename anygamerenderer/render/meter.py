@@ -21,30 +21,44 @@ class Usage:
     """The most that this process held at any update of the progress."""
 
     def __str__(self) -> str:
-        phases = ", ".join(f"{phase.lower()} {seconds:.1f}" for phase, seconds in self.seconds.items())
-        gpu = "" if self.peak_gpu_bytes is None else f"{self.peak_gpu_bytes / 1e9:.1f} GB on the GPU, "
-        return f"Seconds: {phases}. Peak memory: {gpu}{self.peak_host_bytes / 1e9:.1f} GB on the host."
+        phases = ", ".join(
+            f"{phase.lower()} {seconds:.1f}" for phase, seconds in self.seconds.items()
+        )
+        gpu = (
+            ""
+            if self.peak_gpu_bytes is None
+            else f"{self.peak_gpu_bytes / 1e9:.1f} GB on the GPU, "
+        )
+        return (
+            f"Seconds: {phases}. Peak memory: {gpu}{self.peak_host_bytes / 1e9:.1f} GB on the host."
+        )
 
 
 class Meter(Progress):
     """Passes everything on to `progress`."""
 
     def __init__(self, progress: Progress) -> None:
-        self._progress, self._peak = progress, 0
+        self._progress = progress
+        self._peak = 0
         self._seconds: dict[str, float] = defaultdict(float)
-        self._phase, self._since = "", time.monotonic()
+        self._phase = ""
+        self._since = time.monotonic()
         if torch.cuda.is_initialized():
             torch.cuda.reset_peak_memory_stats()
 
     def _tick(self, phase: str) -> None:
         now = time.monotonic()
         self._seconds[self._phase or phase] += now - self._since
-        self._phase, self._since, self._peak = phase, now, max(self._peak, host_used())
+        self._phase = phase
+        self._since = now
+        self._peak = max(self._peak, host_used())
 
     def usage(self) -> Usage:
         self._tick(self._phase)
         gpu = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else None
-        return Usage({phase: round(seconds, 3) for phase, seconds in self._seconds.items()}, gpu, self._peak)
+        return Usage(
+            {phase: round(seconds, 3) for phase, seconds in self._seconds.items()}, gpu, self._peak
+        )
 
     def update(self, phase: str, done: int, total: int) -> None:
         self._tick(PhaseLabel.of(phase).name)

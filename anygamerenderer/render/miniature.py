@@ -8,18 +8,29 @@ from torch import Tensor
 
 from ..weights.lora import ALPHA, DOWN, UP, LayerShapes, lora_key
 
-BLOCKS, WIDTH, HEADS, HEAD_DIM, MLP_WIDTH, TEXT_WIDTH, TIME_WIDTH, ROPE_FREQUENCIES = 2, 48, 2, 32, 64, 32, 16, 4
+BLOCKS = 2
+WIDTH = 48
+HEADS = 2
+HEAD_DIM = 32
+MLP_WIDTH = 64
+TEXT_WIDTH = 32
+TIME_WIDTH = 16
+ROPE_FREQUENCIES = 4
 LORA_RANK = 4
 
 
 def seeded(name: str, shape: Iterable[int]) -> Tensor:
     """Values that depend on the name alone, scaled so that a signal neither dies nor grows on its way through."""
-    noise = torch.randn(tuple(shape), generator=torch.Generator().manual_seed(zlib.crc32(name.encode())))
+    noise = torch.randn(
+        tuple(shape), generator=torch.Generator().manual_seed(zlib.crc32(name.encode()))
+    )
     if "conv_post" in name:  # the audio decoder's last layer: its noise should not be deafening
         noise *= 0.02
     if noise.ndim > 1:
         return noise / noise[0].numel() ** 0.5
-    return 0.1 * noise + (1 if name.endswith("weight") else 0)  # a vector called weight is a norm's gain
+    return 0.1 * noise + (
+        1 if name.endswith("weight") else 0
+    )  # a vector called weight is a norm's gain
 
 
 def miniature_lora(layers: LayerShapes) -> dict[str, Tensor]:

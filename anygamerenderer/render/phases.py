@@ -59,5 +59,7 @@ class Phase:
 
 def main_stack(model: nn.Module) -> nn.ModuleList:
     """A transformer's blocks: the list of layers that holds the most weights."""
-    stacks: Iterable[nn.ModuleList] = (module for module in model.modules() if isinstance(module, nn.ModuleList))
+    stacks: Iterable[nn.ModuleList] = (
+        module for module in model.modules() if isinstance(module, nn.ModuleList)
+    )
     return max(stacks, key=lambda stack: sum(parameter.numel() for parameter in stack.parameters()))

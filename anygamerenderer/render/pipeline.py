@@ -35,7 +35,8 @@ def render(
     if settings.audio == "source":
         source_sound(blockout)
     progress = Meter(progress)
-    sampled, fast = shrunk(blockout) if settings.speed == "draft" else blockout, settings.speed == "fast"
+    sampled = shrunk(blockout) if settings.speed == "draft" else blockout
+    fast = settings.speed == "fast"
     if fast:
         engine.check_backend(settings.tuning.backend)
         progress.note(UNVERIFIED_FAST)
@@ -44,7 +45,9 @@ def render(
             f"draft: {settings.steps_run} steps at {sampled.size}, enlarged to {blockout.size}. It is for judging a "
             "spec, and is not the final picture. Its quality is unverified on the real weights."
         )
-    longest = Geometry.covering(min(blockout.frame_count, settings.window or MAX_FRAMES), *sampled.size)
+    longest = Geometry.covering(
+        min(blockout.frame_count, settings.window or MAX_FRAMES), *sampled.size
+    )
     caption = checked_caption(engine, caption, longest, progress)
     with explaining_memory(engine.memory_advice):
         clip = CheckedBlockout(sampled, progress, find_proxies=fast)
@@ -60,10 +63,14 @@ def render(
         ]
         with _run_folder(engine, resume, request, progress) as folder:
             take = Take(engine, clip, caption, settings, folder, progress)
-            report = replace(take.sample_all(), width=blockout.size.width, height=blockout.size.height)
+            report = replace(
+                take.sample_all(), width=blockout.size.width, height=blockout.size.height
+            )
             report = replace(report, lora=getattr(engine, "loras", []))
             tags = {METADATA_TAG: report.to_json()} if metadata else {}
-            decode(engine, blockout, take.windows, take.latents_of, out, progress, settings.audio, tags)
+            decode(
+                engine, blockout, take.windows, take.latents_of, out, progress, settings.audio, tags
+            )
     report = replace(report, usage=progress.usage())
     progress.note(report.summary())
     return report
@@ -88,5 +95,7 @@ def _run_folder(
             identity = engine.find_earlier_take(is_begun) or identity
         yield ResumeFolder(resume, digest(identity, request), progress)
         return
-    with TemporaryDirectory(prefix="agr-", dir=engine.scratch, ignore_cleanup_errors=True) as scratch:
+    with TemporaryDirectory(
+        prefix="agr-", dir=engine.scratch, ignore_cleanup_errors=True
+    ) as scratch:
         yield ResumeFolder(Path(scratch), digest(request), progress)

@@ -21,7 +21,9 @@ def proxy_cells(frame: Frame) -> Cells:
     fringe between two proxies mostly does not."""
     labels = proxy_map(frame[::2, ::2])
     corner = labels[:-1, :-1]
-    solid = np.pad(corner * ((corner == labels[1:, :-1]) & (corner == labels[:-1, 1:])), ((0, 1), (0, 1)))
+    solid = np.pad(
+        corner * ((corner == labels[1:, :-1]) & (corner == labels[:-1, 1:])), ((0, 1), (0, 1))
+    )
     bits = np.array([0, *(1 << bit for bit in range(len(COLOURS)))], np.int16).take(solid)
     side = PIXELS_PER_ROW // 2
     bands = np.bitwise_or.reduce(bits.reshape(-1, side, bits.shape[1]), axis=1)

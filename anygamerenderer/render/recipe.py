@@ -12,7 +12,8 @@ from ..errors import InputError, RenderError
 from ..geometry import PROMPT_STRIDE, Geometry
 from ..video.canvas import Frame
 
-VIDEO_SHIFT, AUDIO_SHIFT = 12.0, 3.0
+VIDEO_SHIFT = 12.0
+AUDIO_SHIFT = 3.0
 POSTERIOR_SEED = 42
 REFERENCE_CLEAN = 0.999
 MAX_TEXT_ROWS = 32_768
@@ -62,25 +63,37 @@ def prompt_pictures(frames: Tensor, geometry: Geometry) -> Tensor:
     pictures = frames[::PROMPT_STRIDE]
     width, height = geometry.prompt_size
     if (height, width) != pictures.shape[1:3]:
-        pictures = interpolate(pictures.movedim(3, 1), (height, width), mode="bicubic", antialias=True).movedim(1, 3)
+        pictures = interpolate(
+            pictures.movedim(3, 1), (height, width), mode="bicubic", antialias=True
+        ).movedim(1, 3)
     return pictures.clone(memory_format=torch.contiguous_format)
 
 
 def check_text_rows(rows: int) -> None:
     if rows > MAX_TEXT_ROWS:
-        raise InputError(f"The caption and its pictures make {rows:,} tokens; H3 takes {MAX_TEXT_ROWS:,}. Shorten it.")
+        raise InputError(
+            f"The caption and its pictures make {rows:,} tokens; H3 takes {MAX_TEXT_ROWS:,}. Shorten it."
+        )
 
 
 def _noise(seed: int, *shapes: Iterable[int]) -> list[Tensor]:
     generator = torch.Generator("cpu").manual_seed(seed)
-    return [torch.randn(tuple(shape), generator=generator, dtype=torch.float32, device="cpu") for shape in shapes]
+    return [
+        torch.randn(tuple(shape), generator=generator, dtype=torch.float32, device="cpu")
+        for shape in shapes
+    ]
 
 
 def reference_latent(posterior: Posterior) -> Tensor:
     """A sample of the posterior (not its mean), rounded through float16, then normalised by channel."""
     mean, log_variance = posterior.moments.float().cpu().chunk(2, dim=1)
-    sample = mean + (0.5 * log_variance.clamp(-30, 20)).exp() * _noise(POSTERIOR_SEED, mean.shape)[0]
-    centre, spread = (x.float().cpu().view(1, -1, 1, 1, 1) for x in (posterior.latents_mean, posterior.latents_std))
+    sample = (
+        mean + (0.5 * log_variance.clamp(-30, 20)).exp() * _noise(POSTERIOR_SEED, mean.shape)[0]
+    )
+    centre, spread = (
+        x.float().cpu().view(1, -1, 1, 1, 1)
+        for x in (posterior.latents_mean, posterior.latents_std)
+    )
     return (sample.half().float() - centre) / spread
 
 
@@ -110,9 +123,11 @@ def euler(
 
     The first latents of each stream are held on the straight path from their noise to `pinned`.
     """
-    x, steps = noise, len(levels) - 1
+    x = noise
+    steps = len(levels) - 1
     for step in range(1, steps + 1):
-        now, then = levels[step - 1], levels[step]
+        now = levels[step - 1]
+        then = levels[step]
         video, audio = (stream.to(x.video.device, torch.float32) for stream in predict(x, now))
         for name, prediction in (("video", video), ("audio", audio)):
             check_finite(
@@ -121,7 +136,9 @@ def euler(
                 "Run the transformer in bf16 (float16 overflows), and check that the model and LoRA files are whole.",
             )
         denoised = x.video + now.video * video
-        x = Latents(x.video + (now.video - then.video) * video, x.audio + (now.audio - then.audio) * audio)
+        x = Latents(
+            x.video + (now.video - then.video) * video, x.audio + (now.audio - then.audio) * audio
+        )
         if pinned:
             _pin(x.video, pinned.video, noise.video, then.video, time_axis=2)
             _pin(x.audio, pinned.audio, noise.audio, then.audio, time_axis=3)
@@ -136,4 +153,6 @@ def _pin(x: Tensor, clean: Tensor, noise: Tensor, sigma: float, time_axis: int) 
 
 def check_finite(values: Tensor, what: str, remedy: str) -> None:
     if not values.isfinite().all():
-        raise RenderError(f"NaN or infinity appeared in {what}, so the render was stopped. {remedy}")
+        raise RenderError(
+            f"NaN or infinity appeared in {what}, so the render was stopped. {remedy}"
+        )

@@ -34,13 +34,25 @@ class Report:
     lora: list[LoraUse] = field(default_factory=list)
 
     def summary(self) -> str:
-        fast = [describe_fast(list(self.passes.values()))] if self.settings.speed == "fast" and self.passes else []
+        fast = (
+            [describe_fast(list(self.passes.values()))]
+            if self.settings.speed == "fast" and self.passes
+            else []
+        )
         return " ".join([*fast, str(self.usage)])
 
     def to_json(self) -> str:
         fields = asdict(replace(self, passes={}))
-        fields["passes"] = [{"window": number, **record.as_json()} for number, record in self.passes.items()]
+        fields["passes"] = [
+            {"window": number, **record.as_json()} for number, record in self.passes.items()
+        ]
         fields.update(fields.pop("usage") or {}, steps_run=self.settings.steps_run)
         return json.dumps(
-            {"version": REPORT_VERSION, "anygamerenderer": __version__, **fields.pop("settings"), **fields}, indent=2
+            {
+                "version": REPORT_VERSION,
+                "anygamerenderer": __version__,
+                **fields.pop("settings"),
+                **fields,
+            },
+            indent=2,
         )

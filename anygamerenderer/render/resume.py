@@ -40,8 +40,12 @@ class SavedWindow:
 
     @property
     def checksum(self) -> str:
-        streams = [hashlib.sha256(stream.contiguous().numpy().data).hexdigest() for stream in self.latents]
-        return digest(self.key, self.window, self.kernel, [stream.shape for stream in self.latents], streams)
+        streams = [
+            hashlib.sha256(stream.contiguous().numpy().data).hexdigest() for stream in self.latents
+        ]
+        return digest(
+            self.key, self.window, self.kernel, [stream.shape for stream in self.latents], streams
+        )
 
 
 def claim_run(root: Path, run: str) -> bool:
@@ -57,7 +61,8 @@ class ResumeFolder:
     """One run's windows. Opening it marks it as used, and clears the runs beside it that have lain too long."""
 
     def __init__(self, root: Path, run: str, progress: Progress) -> None:
-        self.path, self._progress = root / run, progress
+        self.path = root / run
+        self._progress = progress
         self._reported: set[Path] = set()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -94,7 +99,9 @@ class ResumeFolder:
             "kernel": saved.kernel,
             "checksum": saved.checksum,
         }
-        tensors = {name: stream.clone().contiguous() for name, stream in saved.latents._asdict().items()}
+        tensors = {
+            name: stream.clone().contiguous() for name, stream in saved.latents._asdict().items()
+        }
         write_bytes(self._file(number, saved.key), save(tensors, header))
 
     def _file(self, number: int, key: str) -> Path:
@@ -107,7 +114,9 @@ class ResumeFolder:
             except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
                 if path not in self._reported:
                     self._reported.add(path)
-                    self._progress.warn(f"{path.name} is damaged or stale ({error}), so it is rendered again.")
+                    self._progress.warn(
+                        f"{path.name} is damaged or stale ({error}), so it is rendered again."
+                    )
         return None
 
 

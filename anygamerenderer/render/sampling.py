@@ -30,15 +30,23 @@ def sample(
     record: PassRecord | None = None,
 ) -> Latents:
     """One pass with `settings.seed`. Its start is pinned to the end of `previous`. It fills in `record`."""
-    seed, pinned, guide = settings.seed, None, None
+    seed = settings.seed
+    pinned = None
+    guide = None
     if previous:
-        pinned = Latents(previous.video[:, :, -OVERLAP_LATENTS:], previous.audio[..., -OVERLAP_AUDIO_LATENTS:])
+        pinned = Latents(
+            previous.video[:, :, -OVERLAP_LATENTS:], previous.audio[..., -OVERLAP_AUDIO_LATENTS:]
+        )
         guide = recipe.noised_reference(pinned.video, seed) if settings.guide else None
     tier = Tier(settings.tuning if settings.speed == "fast" else None, record or PassRecord())
     noised = replace(
-        conditioning, reference=recipe.noised_reference(conditioning.reference, seed), guide=guide, tier=tier
+        conditioning,
+        reference=recipe.noised_reference(conditioning.reference, seed),
+        guide=guide,
+        tier=tier,
     )
-    noise, levels = recipe.initial_noise(geometry, seed), recipe.schedule(settings.steps_run)
+    noise = recipe.initial_noise(geometry, seed)
+    levels = recipe.schedule(settings.steps_run)
     with Phase(progress, name, settings.steps_run) as phase:
 
         def after_step(step: int, denoised: Tensor) -> None:
@@ -54,7 +62,8 @@ class TimeEstimator:
     """The sampling time that is left, from the steps measured so far."""
 
     def __init__(self, steps: int, clock: Callable[[], float] = time.monotonic) -> None:
-        self._steps, self._clock = steps, clock
+        self._steps = steps
+        self._clock = clock
         self._seconds = self._work = self._last = 0.0
 
     def after_step(self, step: int, geometry: Geometry, later: Iterable[Geometry]) -> float | None:

@@ -38,10 +38,14 @@ class Settings:
             if not 0 <= seed <= MAX_SEED:
                 raise InputError(f"seed is {seed}. Give a whole number from 0 to {MAX_SEED}.")
         if not 1 <= self.steps <= MAX_STEPS:
-            raise InputError(f"steps is {self.steps}. Give 1 to {MAX_STEPS}; the LoRA is meant for 20.")
+            raise InputError(
+                f"steps is {self.steps}. Give 1 to {MAX_STEPS}; the LoRA is meant for 20."
+            )
         for name, value, choices in (("speed", self.speed, Speed), ("audio", self.audio, Audio)):
             if value not in get_args(choices):
-                raise InputError(f'{name} "{value}" is not known. Use {", ".join(get_args(choices))}.')
+                raise InputError(
+                    f'{name} "{value}" is not known. Use {", ".join(get_args(choices))}.'
+                )
         if self.window is not None:
             parse_window(str(self.window))
         if len(dict(self.redo)) < len(self.redo):
@@ -58,7 +62,9 @@ class Settings:
 
 def source_sound(blockout: Blockout) -> Sound:
     if (sound := blockout.sound()) is None:
-        raise InputError(f"{blockout.source.name}: has no sound to keep. Set audio to generated or none.")
+        raise InputError(
+            f"{blockout.source.name}: has no sound to keep. Set audio to generated or none."
+        )
     return sound
 
 
@@ -71,9 +77,15 @@ def parse_window(text: str) -> int | None:
 
 def parse_redo(text: str) -> tuple[tuple[int, int], ...]:
     """`3:7` or `3:7, 5:11`."""
-    matches = [re.fullmatch(r"\s*([1-9]\d{0,5})\s*:\s*(\d{1,20})\s*", part) for part in text.split(",") if part.strip()]
+    matches = [
+        re.fullmatch(r"\s*([1-9]\d{0,5})\s*:\s*(\d{1,20})\s*", part)
+        for part in text.split(",")
+        if part.strip()
+    ]
     if not all(matches):
-        raise InputError(f'redo "{text}" is not understood. Write WINDOW:SEED, such as 3:7. Windows count from 1.')
+        raise InputError(
+            f'redo "{text}" is not understood. Write WINDOW:SEED, such as 3:7. Windows count from 1.'
+        )
     return tuple(sorted((int(match[1]), int(match[2])) for match in matches if match))
 
 

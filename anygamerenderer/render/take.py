@@ -26,8 +26,13 @@ class Take:
         folder: ResumeFolder,
         progress: Progress,
     ) -> None:
-        self._engine, self._clip, self._caption, self._settings = engine, clip, caption, settings
-        self._folder, self._progress, self._pace = folder, progress, TimeEstimator(settings.steps_run)
+        self._engine = engine
+        self._clip = clip
+        self._caption = caption
+        self._settings = settings
+        self._folder = folder
+        self._progress = progress
+        self._pace = TimeEstimator(settings.steps_run)
         self._keys: dict[Window, str] = {}
         self._records: dict[int, PassRecord] = {}
         earlier = folder.any_window()
@@ -35,7 +40,9 @@ class Take:
         self._length = earlier.window if earlier else self._choose_length()
         self.windows = plan_windows(clip.blockout.frame_count, *clip.blockout.size, self._length)
         if beyond := [number for number, _ in settings.redo if number > len(self.windows)]:
-            raise InputError(f"redo names window {beyond[0]}, and this clip has {len(self.windows)}.")
+            raise InputError(
+                f"redo names window {beyond[0]}, and this clip has {len(self.windows)}."
+            )
 
     def _choose_length(self) -> int:
         blockout = self._clip.blockout
@@ -46,7 +53,8 @@ class Take:
         return whole.frames if one_pass else DEFAULT_WINDOW
 
     def sample_all(self) -> Report:
-        windows, blockout = self.windows, self._clip.blockout
+        windows = self.windows
+        blockout = self._clip.blockout
         self._progress.note(_describe(windows))
         previous: SavedWindow | None = None
         encoded: dict[Window, Conditioning] = {}
@@ -61,7 +69,9 @@ class Take:
             if saved is None:
                 if window not in encoded:
                     if resumed == index > 0:
-                        self._progress.note(f"Resuming at window {window.number}: the ones before it were saved.")
+                        self._progress.note(
+                            f"Resuming at window {window.number}: the ones before it were saved."
+                        )
                     encoded = self._encode(windows[index:])
                 saved = self._sample(window, encoded.pop(window), seed, key, previous)
             previous = saved
@@ -86,11 +96,18 @@ class Take:
         self._keep_kernel()
         self._engine.prepare(remaining[0].geometry)
         group = remaining[:GROUP]
-        encoded = encode_group(self._engine, self._clip, group, len(self.windows), self._caption, self._progress)
+        encoded = encode_group(
+            self._engine, self._clip, group, len(self.windows), self._caption, self._progress
+        )
         return dict(zip(group, encoded, strict=True))
 
     def _sample(
-        self, window: Window, conditioning: Conditioning, seed: int, key: str, previous: SavedWindow | None
+        self,
+        window: Window,
+        conditioning: Conditioning,
+        seed: int,
+        key: str,
+        previous: SavedWindow | None,
     ) -> SavedWindow:
         later = [other.geometry for other in self.windows[window.number :]]
         latents = sample(
@@ -101,12 +118,16 @@ class Take:
             self._progress,
             previous.latents if previous else None,
             PhaseLabel("Sampling", window.number, len(self.windows)),
-            lambda step: self._progress.time_left(self._pace.after_step(step, window.geometry, later)),
+            lambda step: self._progress.time_left(
+                self._pace.after_step(step, window.geometry, later)
+            ),
             self._records.setdefault(window.number, PassRecord()),
         )
         self._progress.time_left(None)
         self._kernel = self._kernel or self._engine.kernel
-        self._folder.save(window.number, saved := SavedWindow(latents, key, self._length, self._kernel))
+        self._folder.save(
+            window.number, saved := SavedWindow(latents, key, self._length, self._kernel)
+        )
         self._keep_kernel()
         return saved
 
@@ -124,7 +145,9 @@ class Take:
     def latents_of(self, window: Window) -> Latents:
         saved = self._folder.load(window.number, self._keys[window])
         if saved is None:
-            raise RenderError(f"Window {window.number} was lost from {self._folder.path}. Run the same request again.")
+            raise RenderError(
+                f"Window {window.number} was lost from {self._folder.path}. Run the same request again."
+            )
         return saved.latents
 
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from ..geometry import TRAINED_FRAMES, Geometry
 
-OVERLAP_FRAMES, OVERLAP_LATENTS, OVERLAP_AUDIO_LATENTS = 22, 7, 37
+OVERLAP_FRAMES = 22
+OVERLAP_LATENTS = 7
+OVERLAP_AUDIO_LATENTS = 37
 WINDOW_LENGTHS = (73, 124, 175, 226, 277, 328)
 """Their strides are whole numbers of both video and audio latents, so nothing is rounded from window to window."""
 DEFAULT_WINDOW = TRAINED_FRAMES
@@ -33,10 +35,16 @@ class Window:
 
 def plan_windows(frames: int, width: int, height: int, length: int) -> list[Window]:
     """A clip that fits in `length` frames is one window. The last is as short as 17n+5 allows."""
-    firsts = range(0, max(1, frames - OVERLAP_FRAMES), length - OVERLAP_FRAMES) if frames > length else range(1)
+    firsts = (
+        range(0, max(1, frames - OVERLAP_FRAMES), length - OVERLAP_FRAMES)
+        if frames > length
+        else range(1)
+    )
     windows = []
     for number, first in enumerate(firsts, 1):
         own = min(length, frames - first)
-        shown = range(SEAM if first else 0, own if first == firsts[-1] else own - OVERLAP_FRAMES + SEAM)
+        shown = range(
+            SEAM if first else 0, own if first == firsts[-1] else own - OVERLAP_FRAMES + SEAM
+        )
         windows.append(Window(number, first, Geometry.covering(own, width, height), shown))
     return windows

@@ -33,7 +33,9 @@ class Blockout:
     fit: Fit
 
     def __str__(self) -> str:
-        return f"{self.size}, {self.frame_count} frames ({self.frame_count / FPS:.2f} s at {FPS} fps)"
+        return (
+            f"{self.size}, {self.frame_count} frames ({self.frame_count / FPS:.2f} s at {FPS} fps)"
+        )
 
     @property
     def warnings(self) -> list[str]:
@@ -42,11 +44,13 @@ class Blockout:
         return [f"{self.source.name}: becomes {self.size}. The LoRA was trained at {TRAINED} only."]
 
     def frames(self) -> Generator[Frame, None, None]:
-        shown, frame = None, None
+        shown = None
+        frame = None
         with closing(self.source.pictures(self.start)) as pictures:
             for picture in resample(pictures, self.start, self.frame_count, self.source.rounding):
                 if frame is None or picture is not shown:
-                    shown, frame = picture, fit_picture(picture, self.source.aspect, self.size, self.fit)
+                    shown = picture
+                    frame = fit_picture(picture, self.source.aspect, self.size, self.fit)
                 yield frame
         if frame is None:
             raise InputError(f"{self.source.name}: no frame could be decoded. Export it again.")
@@ -56,7 +60,11 @@ class Blockout:
 
     def part(self, first: int, count: int) -> "Blockout":
         """Up to `count` frames, from frame `first`."""
-        return replace(self, start=self.start + Fraction(first, FPS), frame_count=min(count, self.frame_count - first))
+        return replace(
+            self,
+            start=self.start + Fraction(first, FPS),
+            frame_count=min(count, self.frame_count - first),
+        )
 
     def save(self, path: Path, progress: Progress) -> None:
         with write_video(path, self.size, self.sound()) as writer:
@@ -71,12 +79,18 @@ def open_source(path: Path, fps: float = FPS) -> Source:
 
 
 def plan_blockout(
-    source: Source, start: float = 0, duration: float = 0, size: Size | None = None, fit: Fit = "crop"
+    source: Source,
+    start: float = 0,
+    duration: float = 0,
+    size: Size | None = None,
+    fit: Fit = "crop",
 ) -> Blockout:
     """A `duration` of 0 runs to the end. With no `size` nothing is cut off, and `fit` has no part to play."""
     for name, seconds in (("start", start), ("duration", duration)):
         if not math.isfinite(seconds) or seconds < 0:
-            raise InputError(f"{source.name}: {name} is {seconds}. Give a number of seconds, 0 or more.")
+            raise InputError(
+                f"{source.name}: {name} is {seconds}. Give a number of seconds, 0 or more."
+            )
     if fit not in get_args(Fit):
         raise InputError(f'fit "{fit}" is not known. Use one of: {", ".join(get_args(Fit))}.')
     begin = exact(start)
@@ -88,5 +102,9 @@ def plan_blockout(
         )
     count = frame_count(end - begin, source.rounding if end < limit else Fraction(0))
     if count > MAX_SECONDS * FPS:
-        raise InputError(f"{source.name}: one job takes at most 30 minutes. Choose a part, with start and duration.")
-    return Blockout(source, begin, count, size or canvas_for(source.aspect), fit if size else "stretch")
+        raise InputError(
+            f"{source.name}: one job takes at most 30 minutes. Choose a part, with start and duration."
+        )
+    return Blockout(
+        source, begin, count, size or canvas_for(source.aspect), fit if size else "stretch"
+    )

@@ -43,19 +43,27 @@ def parse_size(text: str) -> Size | None:
         return None
     match = re.fullmatch(r"\s*(\d{1,9})\s*[x×*]\s*(\d{1,9})\s*", text, re.IGNORECASE)
     if not match:
-        raise InputError(f'size "{text}" is not understood. Use auto, or width x height such as {TRAINED}.')
+        raise InputError(
+            f'size "{text}" is not understood. Use auto, or width x height such as {TRAINED}.'
+        )
     size = Size(int(match[1]), int(match[2]))
     nearest = Size(*(min(MAX_SIDE, _snap(side)) for side in size))
     if size != nearest:
-        raise InputError(f"size {size}: each side must be a multiple of {MULTIPLE}, up to {MAX_SIDE}. Try {nearest}.")
+        raise InputError(
+            f"size {size}: each side must be a multiple of {MULTIPLE}, up to {MAX_SIDE}. Try {nearest}."
+        )
     return size
 
 
 def check_source_size(width: int, height: int, name: str) -> None:
     if max(width, height) > MAX_SIDE:
-        raise InputError(f"{name}: is {width}x{height}, over the limit of {MAX_SIDE} pixels a side. Scale it down.")
+        raise InputError(
+            f"{name}: is {width}x{height}, over the limit of {MAX_SIDE} pixels a side. Scale it down."
+        )
     if max(width, height) > MAX_ASPECT * min(width, height):
-        raise InputError(f"{name}: is {width}x{height}, a strip of more than {MAX_ASPECT} to 1. Crop it.")
+        raise InputError(
+            f"{name}: is {width}x{height}, a strip of more than {MAX_ASPECT} to 1. Crop it."
+        )
 
 
 def canvas_for(aspect: float) -> Size:
@@ -85,10 +93,12 @@ def fit_picture(picture: Picture, aspect: float, canvas: Size, fit: Fit) -> Fram
     wider = 1 if fit == "stretch" else aspect / (canvas.width / canvas.height)
     choose = max if fit == "crop" else min
     width, height = (
-        max(1, round(side * choose(1, scale))) for side, scale in zip(canvas, (wider, 1 / wider), strict=True)
+        max(1, round(side * choose(1, scale)))
+        for side, scale in zip(canvas, (wider, 1 / wider), strict=True)
     )
     pixels = picture(Size(width, height))
-    left, top = abs(width - canvas.width) // 2, abs(height - canvas.height) // 2
+    left = abs(width - canvas.width) // 2
+    top = abs(height - canvas.height) // 2
     if fit != "pad":
         return np.ascontiguousarray(pixels[top : top + canvas.height, left : left + canvas.width])
     frame = np.full((canvas.height, canvas.width, 3), BLOCKOUT_GREY, np.uint8)

@@ -27,11 +27,15 @@ def check_standard_range(transfer: int, matrix: int, name: str) -> None:
 def to_pixels(frame: av.VideoFrame, size: Size) -> Frame:
     """Scaled in its own pixel format by FFmpeg's Lanczos, which takes a third of the time of Pillow's, and then
     converted as upstream converts it."""
-    turns, matrix, levels = quarter_turns(frame), _MATRICES.get(frame.colorspace, Colorspace.ITU601), frame.color_range
+    turns = quarter_turns(frame)
+    matrix = _MATRICES.get(frame.colorspace, Colorspace.ITU601)
+    levels = frame.color_range
     stored = Size(*reversed(size)) if turns % 2 else size
     transparent = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
     if not transparent:
-        frame = frame.reformat(*stored, interpolation="LANCZOS", src_color_range=levels, dst_color_range=levels)
+        frame = frame.reformat(
+            *stored, interpolation="LANCZOS", src_color_range=levels, dst_color_range=levels
+        )
     pixels = frame.to_ndarray(
         format="rgba" if transparent else "rgb24",
         src_colorspace=matrix,

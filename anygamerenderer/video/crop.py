@@ -18,8 +18,12 @@ class CroppedSource:
 
     def __init__(self, source: Source, left: int, top: int, width: int, height: int) -> None:
         whole = source.size
-        if not (0 <= left < left + width <= whole.width and 0 <= top < top + height <= whole.height):
-            raise InputError(f"{source.name}: a crop of {width}x{height} at {left},{top} is not inside its {whole}.")
+        if not (
+            0 <= left < left + width <= whole.width and 0 <= top < top + height <= whole.height
+        ):
+            raise InputError(
+                f"{source.name}: a crop of {width}x{height} at {left},{top} is not inside its {whole}."
+            )
         check_source_size(width, height, f"{source.name}, as cropped")
         self._source = source
         self._box = left, top, left + width, top + height

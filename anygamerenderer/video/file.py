@@ -21,7 +21,9 @@ from .colour import check_standard_range, quarter_turns, to_pixels
 from .sound import Samples, Sound, laid_by_time
 
 # Containers only. FFmpeg also opens playlists, which would let a "video" name other files and addresses.
-_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,apng,mxf,nut,yuv4mpegpipe,ivf,wav,mp3,flac,aac"
+_CONTAINERS = (
+    "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,apng,mxf,nut,yuv4mpegpipe,ivf,wav,mp3,flac,aac"
+)
 _REORDERING = 2  # seconds by which packets may be out of display order, or streams out of step
 
 
@@ -32,7 +34,8 @@ def _tag_options() -> dict[str, Any]:
 
 class VideoFile:
     def __init__(self, file: Path | bytes, name: str = "") -> None:
-        self.file, self.name = file, name or str(file)
+        self.file = file
+        self.name = name or str(file)
         with self.opened() as container:
             stream = self._video(container)
             check_source_size(stream.width, stream.height, self.name)
@@ -44,14 +47,19 @@ class VideoFile:
             with closing(self._decode(container)) as frames:
                 first = next(frames, None)
             if first is None:
-                raise InputError(f"{self.name}: has no frames. It may be truncated: record or export it again.")
+                raise InputError(
+                    f"{self.name}: has no frames. It may be truncated: record or export it again."
+                )
             self._has_sound = soundtrack.main_track(container) is not None
             self.origin, frame = first
             check_standard_range(stream.codec_context.color_trc, frame.colorspace, self.name)
-            self.aspect = float(Fraction(frame.width, frame.height) * (stream.sample_aspect_ratio or 1))
+            self.aspect = float(
+                Fraction(frame.width, frame.height) * (stream.sample_aspect_ratio or 1)
+            )
             self.size = Size(frame.width, frame.height)
             if quarter_turns(frame) % 2:
-                self.aspect, self.size = 1 / self.aspect, Size(frame.height, frame.width)
+                self.aspect = 1 / self.aspect
+                self.size = Size(frame.height, frame.width)
 
     @contextmanager
     def opened(self) -> Iterator[InputContainer]:
@@ -63,7 +71,9 @@ class VideoFile:
         # An absolute path cannot be taken for a protocol such as concat: or http:.
         file = str(self.file.absolute()) if isinstance(self.file, Path) else io.BytesIO(self.file)
         try:  # as plain `options`, the list would crash PyAV 16 on an FLV
-            with av.open(file, "r", container_options={"format_whitelist": _CONTAINERS}, **_tag_options()) as container:
+            with av.open(
+                file, "r", container_options={"format_whitelist": _CONTAINERS}, **_tag_options()
+            ) as container:
                 yield container
         except av.FFmpegError as error:
             raise InputError(
@@ -75,7 +85,9 @@ class VideoFile:
         """From the packets' timestamps, with no decoding: headers often lack a length, or give the audio's."""
         with self._positioned(start) as container:
             stream = self._video(container)
-            last, shown_for, file_end = self.origin, self._period, Fraction(0)
+            last = self.origin
+            shown_for = self._period
+            file_end = Fraction(0)
             for packet in container.demux():
                 time = self._packet_time(container, packet)
                 if time is None or packet.is_discard:
@@ -90,11 +102,16 @@ class VideoFile:
                     raise self._truncated(time, "has an incomplete frame")
                 if time >= last:
                     # A length within rounding of the nominal period is that period.
-                    last, shown_for = time, length if length > self._period + self.rounding else self._period
+                    last = time
+                    shown_for = length if length > self._period + self.rounding else self._period
             end = last + shown_for - self.origin
             declared = self._declared_end(container)
-            if end < limit and declared - max(file_end, last + shown_for) > max(Fraction(1, 4), 2 * self._period):
-                raise self._truncated(last, f"should last {float(declared - self.origin):.2f} s, but stops")
+            if end < limit and declared - max(file_end, last + shown_for) > max(
+                Fraction(1, 4), 2 * self._period
+            ):
+                raise self._truncated(
+                    last, f"should last {float(declared - self.origin):.2f} s, but stops"
+                )
             return min(end, limit)
 
     def pictures(self, start: Fraction) -> Generator[tuple[Fraction, Picture], None, None]:
@@ -105,7 +122,9 @@ class VideoFile:
     def sound(self, start: Fraction) -> Sound | None:
         def samples() -> Iterator[Samples]:
             with self._positioned(max(Fraction(0), start - _REORDERING)) as container:
-                yield from laid_by_time(soundtrack.timed_samples(container, self.origin + start), soundtrack.RATE)
+                yield from laid_by_time(
+                    soundtrack.timed_samples(container, self.origin + start), soundtrack.RATE
+                )
 
         return Sound(soundtrack.RATE, samples()) if self._has_sound else None
 
@@ -118,7 +137,9 @@ class VideoFile:
                 stream = self._video(container)
                 target = int((self.origin + start - margin) / self._tick)
                 container.seek(target, stream=stream)
-                key = next((packet for packet in container.demux(stream) if packet.is_keyframe), None)
+                key = next(
+                    (packet for packet in container.demux(stream) if packet.is_keyframe), None
+                )
                 landed = self._packet_time(container, key) if key else None
                 if landed is not None and landed <= self.origin + start:
                     container.seek(target, stream=stream)
@@ -128,13 +149,16 @@ class VideoFile:
         with self.opened() as container:
             yield container
 
-    def _decode(self, container: InputContainer) -> Generator[tuple[Fraction, av.VideoFrame], None, None]:
+    def _decode(
+        self, container: InputContainer
+    ) -> Generator[tuple[Fraction, av.VideoFrame], None, None]:
         stream = self._video(container)
         stream.thread_type = "AUTO"
         # AVI stamps frames in the order of decoding, so the n-th frame shown takes the n-th stamp.
         in_decode_order = container.format.name == "avi"
         stamps: list[Fraction] = []
-        time, keyed = -self._period, False
+        time = -self._period
+        keyed = False
         for packet in container.demux(stream):
             keyed = keyed or packet.is_keyframe
             if not keyed:
@@ -152,7 +176,9 @@ class VideoFile:
         for stream in container.streams.video:
             if not stream.disposition & Disposition.attached_pic:
                 if stream.codec_context is None:
-                    raise InputError(f"{self.name}: its video codec cannot be decoded. Export it as H.264.")
+                    raise InputError(
+                        f"{self.name}: its video codec cannot be decoded. Export it as H.264."
+                    )
                 return stream
         kind = "is audio only" if container.streams.audio else "has no video stream"
         raise InputError(f"{self.name}: {kind}. Give a recording of the blockout.")
@@ -163,7 +189,9 @@ class VideoFile:
         return None if stamp is None or not packet.size else stamp * packet.time_base
 
     def _declared_end(self, container: InputContainer) -> Fraction:
-        if container.format.name == "avi":  # FFmpeg scales an AVI's duration to the bytes that are there
+        if (
+            container.format.name == "avi"
+        ):  # FFmpeg scales an AVI's duration to the bytes that are there
             return self._video(container).frames * self._tick
         return Fraction(container.duration or 0, av.time_base)
 

@@ -35,7 +35,9 @@ def picture_runs(folder: Path) -> dict[str, list[tuple[int, Path]]]:
     try:
         paths = list(folder.iterdir())
     except OSError as error:
-        raise InputError(f"{folder}: cannot be read ({error.strerror}). Check its permissions.") from error
+        raise InputError(
+            f"{folder}: cannot be read ({error.strerror}). Check its permissions."
+        ) from error
     for path in paths:
         match = re.fullmatch(r"(.*?)(\d+)(\D*)", path.stem)
         if match and path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
@@ -47,14 +49,20 @@ def numbered_pictures(folder: Path) -> list[Path]:
     """The folder's longest run, in number order."""
     runs = picture_runs(folder)
     if not runs:
-        raise InputError(f"{folder}: has no numbered pictures, such as 0001.png. Use {', '.join(SUFFIXES)}.")
+        raise InputError(
+            f"{folder}: has no numbered pictures, such as 0001.png. Use {', '.join(SUFFIXES)}."
+        )
     longest, *others = sorted(runs, key=lambda pattern: (-len(runs[pattern]), pattern))
     if others and 2 * len(runs[others[0]]) > len(runs[longest]):
-        raise InputError(f"{folder}: holds two sequences, {longest} and {others[0]}. Move one to another folder.")
+        raise InputError(
+            f"{folder}: holds two sequences, {longest} and {others[0]}. Move one to another folder."
+        )
     run = sorted(runs[longest])
     for (number, path), (following, next_path) in pairwise(run):
         if following == number:
-            raise InputError(f"{folder}: {path.name} and {next_path.name} have the same number. Remove one.")
+            raise InputError(
+                f"{folder}: {path.name} and {next_path.name} have the same number. Remove one."
+            )
         if following > number + 1:
             gap = f"{number + 1}" if following == number + 2 else f"{number + 1} to {following - 1}"
             raise InputError(
@@ -78,7 +86,9 @@ def _load(path: Path) -> Image.Image:
             picture = ImageOps.exif_transpose(file)
     except (OSError, SyntaxError) as error:  # Pillow reports a broken PNG chunk as a SyntaxError
         raise _unreadable(path, error) from error
-    if picture.mode.startswith("I"):  # 16-bit grey, which Pillow's own conversion would clip to white
+    if picture.mode.startswith(
+        "I"
+    ):  # 16-bit grey, which Pillow's own conversion would clip to white
         return Image.fromarray((np.asarray(picture) / 257).round().astype(np.uint8))
     return picture
 

@@ -17,7 +17,8 @@ HUES = {
     "magenta": 304,
 }
 COLOURS = tuple(HUES)
-MIN_SATURATION, MIN_VALUE = 100, 60  # of 255, as AnyGameRenderer's own inspector has them
+MIN_SATURATION = 100
+MIN_VALUE = 60  # of 255, as AnyGameRenderer's own inspector has them
 
 Floats = NDArray[np.float32]
 _CHUNK = 2**15  # pixels at a time, so that the indices stay in the processor's cache
@@ -34,7 +35,9 @@ def hue_and_chroma(rgb: NDArray) -> tuple[Floats, Floats]:
     value = np.maximum(np.maximum(red, green), blue)
     chroma = value - np.minimum(np.minimum(red, green), blue)
     sixths = np.where(
-        value == red, green - blue, np.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
+        value == red,
+        green - blue,
+        np.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma),
     )
     return 60 * sixths / np.maximum(chroma, 1) % 360, chroma
 
@@ -46,14 +49,17 @@ def hue_difference(hue: NDArray | float, other: NDArray | float) -> NDArray:
 
 def nearest_colour(hue: NDArray) -> NDArray[np.intp]:
     """As an index in COLOURS."""
-    return np.abs(hue_difference(hue[..., None], np.array(list(HUES.values()), np.float32))).argmin(-1)
+    return np.abs(hue_difference(hue[..., None], np.array(list(HUES.values()), np.float32))).argmin(
+        -1
+    )
 
 
 @cache
 def palette() -> tuple[NDArray[np.uint8], Floats, Floats]:
     """The label, hue and chroma of every colour at six bits a channel, each as [blue, green, red]."""
     rgb = np.moveaxis(np.indices((64, 64, 64), np.float32)[::-1], 0, -1) * 4 + 1.5
-    (hue, chroma), value = hue_and_chroma(rgb), rgb.max(-1)
+    (hue, chroma) = hue_and_chroma(rgb)
+    value = rgb.max(-1)
     vivid = (255 * chroma > MIN_SATURATION * value) & (value > MIN_VALUE)
     return np.where(vivid, nearest_colour(hue) + 1, 0).astype(np.uint8), hue, chroma
 

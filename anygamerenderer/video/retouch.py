@@ -17,7 +17,11 @@ from .source import Source
 from .timeline import exact
 from .write import CopiedSound, write_video
 
-_COPIED = ("aac", "mp3", "mp3float")  # what every player takes in an MP4; any other sound is encoded again
+_COPIED = (
+    "aac",
+    "mp3",
+    "mp3float",
+)  # what every player takes in an MP4; any other sound is encoded again
 _WEEK = Fraction(7 * 86_400)
 
 
@@ -36,11 +40,15 @@ def retouch(
     duration: float = 0,
 ) -> None:
     """`draw` gets each frame and its time from `start`. H.264 needs even sides, so an odd one gains a pixel."""
-    begin, size = exact(start), shown_size(source)
+    begin = exact(start)
+    size = shown_size(source)
     end = source.end(begin, begin + (exact(duration) or _WEEK))
     if end <= begin:
-        raise InputError(f"{source.name}: start is {start:g} s, past the end of the clip. Start earlier.")
-    total, slack = max(1, round((end - begin) * source.rate)), source.rounding
+        raise InputError(
+            f"{source.name}: start is {start:g} s, past the end of the clip. Start earlier."
+        )
+    total = max(1, round((end - begin) * source.rate))
+    slack = source.rounding
     padding = (0, size.height % 2), (0, size.width % 2), (0, 0)
     with ExitStack() as stack:
         track = None if start or duration else _own_track(source, stack)
@@ -59,7 +67,9 @@ def retouch(
             writer.add_frame(np.pad(draw(picture(size), time), padding, "edge"), time)
             progress.update(phase, min(total, round(time * source.rate) + 1), total)
         if first is None:
-            raise InputError(f"{source.name}: no frame could be decoded from {start:g} s on. Export it again.")
+            raise InputError(
+                f"{source.name}: no frame could be decoded from {start:g} s on. Export it again."
+            )
 
 
 def _own_track(source: Source, stack: ExitStack) -> CopiedSound | None:
@@ -68,7 +78,11 @@ def _own_track(source: Source, stack: ExitStack) -> CopiedSound | None:
     container = stack.enter_context(source.opened())
     stream = soundtrack.main_track(container)
     # MPEG-TS and AVI frame their sound in ways that an MP4 does not.
-    if stream is None or stream.codec_context.name not in _COPIED or not container.format.name.startswith("mov"):
+    if (
+        stream is None
+        or stream.codec_context.name not in _COPIED
+        or not container.format.name.startswith("mov")
+    ):
         return None
 
     def packets() -> Iterator[av.Packet]:

@@ -19,7 +19,9 @@ def write_side_by_side(
     watch: Callable[[Frame, Frame], None] = lambda *_: None,
 ) -> None:
     """Both must have the same height and number of frames. `watch` is given each pair."""
-    with write_video(path, Size(left.size.width + right.size.width, left.size.height), sound) as writer:
+    with write_video(
+        path, Size(left.size.width + right.size.width, left.size.height), sound
+    ) as writer:
         for pair in zip(left.frames(), right.frames(), strict=True):
             writer.add_frame(np.concatenate(pair, axis=1))
             watch(*pair)

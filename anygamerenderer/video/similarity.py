@@ -13,7 +13,8 @@ MAX_PSNR = 100.0
 """Decibels, which identical pictures get."""
 
 _BLOCK = 4  # SSIM's windows are 2×2 such blocks, one block apart, as FFmpeg has them
-_C1, _C2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
+_C1 = (0.01 * 255) ** 2
+_C2 = (0.03 * 255) ** 2
 
 
 @dataclass
@@ -34,11 +35,17 @@ class Similarity:
     """Over all the frames that are added, as if they were one picture."""
 
     def __init__(self) -> None:
-        self._all, self._masked = _Sums(), _Sums()
+        self._all = _Sums()
+        self._masked = _Sums()
 
     def add(self, first: Frame, second: Frame, mask: NDArray[np.bool_] | None = None) -> None:
         difference = np.maximum(first, second) - np.minimum(first, second)
-        ssim = _ssim_map(*(np.asarray(Image.fromarray(frame).convert("L"), np.float32) for frame in (first, second)))
+        ssim = _ssim_map(
+            *(
+                np.asarray(Image.fromarray(frame).convert("L"), np.float32)
+                for frame in (first, second)
+            )
+        )
         parts = [(self._all, difference, np.ones_like(ssim))]
         if mask is not None:
             parts.append((self._masked, difference[mask], _window_means(mask.astype(np.float32))))
@@ -57,12 +64,21 @@ class Similarity:
 def _window_means(plane: NDArray[np.float32]) -> NDArray[np.float64]:
     rows, columns = (side // _BLOCK for side in plane.shape)
     bands = plane[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, -1).sum(1)
-    blocks = np.stack([bands[:, offset::_BLOCK] for offset in range(_BLOCK)]).sum(0, dtype=np.float64)
+    blocks = np.stack([bands[:, offset::_BLOCK] for offset in range(_BLOCK)]).sum(
+        0, dtype=np.float64
+    )
     return (blocks[1:, 1:] + blocks[1:, :-1] + blocks[:-1, 1:] + blocks[:-1, :-1]) / (4 * _BLOCK**2)
 
 
 def _ssim_map(first: NDArray[np.float32], second: NDArray[np.float32]) -> NDArray[np.float64]:
-    one, other, squares, products = map(_window_means, (first, second, first**2 + second**2, first * second))
+    one, other, squares, products = map(
+        _window_means, (first, second, first**2 + second**2, first * second)
+    )
     unbiased = 4 * _BLOCK**2 / (4 * _BLOCK**2 - 1)
-    variance, covariance = (squares - one**2 - other**2) * unbiased, (products - one * other) * unbiased
-    return (2 * one * other + _C1) * (2 * covariance + _C2) / ((one**2 + other**2 + _C1) * (variance + _C2))
+    variance = (squares - one**2 - other**2) * unbiased
+    covariance = (products - one * other) * unbiased
+    return (
+        (2 * one * other + _C1)
+        * (2 * covariance + _C2)
+        / ((one**2 + other**2 + _C1) * (variance + _C2))
+    )

@@ -21,8 +21,11 @@ class Sound:
     def take(self, count: int) -> Samples:
         """The next `count` samples, with silence after the end."""
         while (short := count - self._pending.shape[1]) > 0:
-            self._pending = np.concatenate([self._pending, next(self._chunks, silence(short))], axis=1)
-        taken, self._pending = self._pending[:, :count], self._pending[:, count:]
+            self._pending = np.concatenate(
+                [self._pending, next(self._chunks, silence(short))], axis=1
+            )
+        taken = self._pending[:, :count]
+        self._pending = self._pending[:, count:]
         return np.ascontiguousarray(taken)
 
 

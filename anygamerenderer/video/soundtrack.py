@@ -17,22 +17,30 @@ RATE = 48_000
 def main_track(container: InputContainer) -> av.AudioStream | None:
     """The one that a player would choose: the default track, or else the first."""
     tracks = [track for track in container.streams.audio if track.codec_context is not None]
-    return max(tracks, key=lambda track: bool(track.disposition & Disposition.default), default=None)
+    return max(
+        tracks, key=lambda track: bool(track.disposition & Disposition.default), default=None
+    )
 
 
 def _decodable(container: InputContainer, track: av.AudioStream) -> Iterator[av.AudioFrame]:
     """A broken packet is a moment of silence, as in a player. A seek can land in the middle of one."""
     for packet in container.demux(track):
-        with suppress(av.InvalidDataError, av.error.PermissionError):  # some decoders say only -1, which is EPERM
+        with suppress(
+            av.InvalidDataError, av.error.PermissionError
+        ):  # some decoders say only -1, which is EPERM
             yield from track.decode(packet)
 
 
-def timed_samples(container: InputContainer, origin: Fraction) -> Iterator[tuple[Fraction, Samples]]:
+def timed_samples(
+    container: InputContainer, origin: Fraction
+) -> Iterator[tuple[Fraction, Samples]]:
     """The main track as stereo at `RATE`, with times counted from `origin`."""
     track = main_track(container)
     if track is None:
         return
-    resampler, kind, time = av.AudioResampler(), None, Fraction(0)
+    resampler = av.AudioResampler()
+    kind = None
+    time = Fraction(0)
     for frame in _decodable(container, track):
         if kind != (kind := (frame.format.name, frame.layout.name, frame.rate)):
             resampler = av.AudioResampler("fltp", "stereo", RATE)

@@ -52,11 +52,17 @@ class PictureSequence:
         if count < 1:
             raise InputError(f"{name}: has no pictures.")
         if not 0.01 <= fps <= 1000:
-            raise InputError(f"{name}: a rate of {fps} fps is not possible. Give one from 0.01 to 1000.")
-        self.name, self._count, self.rate, self._fetch = name, count, exact(fps), fetch
+            raise InputError(
+                f"{name}: a rate of {fps} fps is not possible. Give one from 0.01 to 1000."
+            )
+        self.name = name
+        self._count = count
+        self.rate = exact(fps)
+        self._fetch = fetch
         self._audio = audio
         first = fetch(0)
-        self.size, self.aspect = Size(*first.size), first.width / first.height
+        self.size = Size(*first.size)
+        self.aspect = first.width / first.height
 
     def end(self, start: Fraction, limit: Fraction) -> Fraction:
         return min(self._count / self.rate, limit)

@@ -23,7 +23,10 @@ def frame_count(duration: Fraction, rounding: Fraction = Fraction(0)) -> int:
 
 
 def resample(
-    frames: Iterable[tuple[Fraction, T]], start: Fraction, count: int, rounding: Fraction = Fraction(0)
+    frames: Iterable[tuple[Fraction, T]],
+    start: Fraction,
+    count: int,
+    rounding: Fraction = Fraction(0),
 ) -> Iterator[T]:
     """For each instant start + i/24, the nearest frame that is at most 1/48 s ahead; the earlier on a tie.
 
@@ -38,8 +41,12 @@ def resample(
     for index in range(count):
         now = start + Fraction(index, FPS)
         while coming is not None:
-            behind, ahead = now - current[0], coming[0] - now
-            if ahead > 0 and (ahead >= behind - rounding or ahead > Fraction(1, 2 * FPS) + rounding / 2):
+            behind = now - current[0]
+            ahead = coming[0] - now
+            if ahead > 0 and (
+                ahead >= behind - rounding or ahead > Fraction(1, 2 * FPS) + rounding / 2
+            ):
                 break
-            current, coming = coming, next(source, None)
+            current = coming
+            coming = next(source, None)
         yield current[1]

@@ -40,20 +40,29 @@ class VideoWriter:
         track: CopiedSound | None = None,
         x264: Mapping[str, str] = X264_OPTIONS,
     ) -> None:
-        self._container, self._sound, self._track, self._samples = container, sound, track, 0
-        self._period, self._next, self._stamp = 1 / Fraction(rate or FPS), Fraction(0), -1
+        self._container = container
+        self._sound = sound
+        self._track = track
+        self._samples = 0
+        self._period = 1 / Fraction(rate or FPS)
+        self._next = Fraction(0)
+        self._stamp = -1
         # A clip's own rate may vary, so it gets a clock fine enough for frames between the beats.
         self._tick = self._period / (math.ceil(_TICKS * self._period) if rate else 1)
-        self._reformatter, self._copied = VideoReformatter(), Fraction(0)
+        self._reformatter = VideoReformatter()
+        self._copied = Fraction(0)
         self._video = container.add_stream("libx264", rate=rate or FPS, options=dict(x264))
         self._video.width, self._video.height = size
         self._video.pix_fmt = "yuv420p"
         codec = self._video.codec_context
-        codec.thread_type, codec.time_base = "AUTO", self._tick
+        codec.thread_type = "AUTO"
+        codec.time_base = self._tick
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = ColorRange.MPEG
         self._audio = (
-            container.add_stream("aac", rate=sound.rate if sound.rate in _AAC_RATES else 48_000, layout="stereo")
+            container.add_stream(
+                "aac", rate=sound.rate if sound.rate in _AAC_RATES else 48_000, layout="stereo"
+            )
             if sound
             else None
         )
@@ -69,15 +78,25 @@ class VideoWriter:
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
         )
-        self._stamp = max(self._stamp + 1, round((self._next if time is None else time) / self._tick))
-        frame.pts, frame.time_base = self._stamp, self._tick
+        self._stamp = max(
+            self._stamp + 1, round((self._next if time is None else time) / self._tick)
+        )
+        frame.pts = self._stamp
+        frame.time_base = self._tick
         self._next = self._stamp * self._tick + self._period
         self._encode(frame)
         self._copy_sound(self._next)
-        if self._sound and self._audio and (count := int(self._next * self._sound.rate) - self._samples) > 0:
-            rate, samples = self._sound.rate, self._sound.take(count)
+        if (
+            self._sound
+            and self._audio
+            and (count := int(self._next * self._sound.rate) - self._samples) > 0
+        ):
+            rate = self._sound.rate
+            samples = self._sound.take(count)
             part = av.AudioFrame.from_ndarray(samples, format="fltp", layout="stereo")
-            part.sample_rate, part.pts, part.time_base = rate, self._samples, Fraction(1, rate)
+            part.sample_rate = rate
+            part.pts = self._samples
+            part.time_base = Fraction(1, rate)
             self._samples += part.samples
             self._container.mux(self._audio.encode(part))
 
@@ -95,7 +114,8 @@ class VideoWriter:
     def _copy_sound(self, until: Fraction | float) -> None:
         if self._track and self._copy:
             while self._copied < until and (packet := next(self._track.packets, None)) is not None:
-                self._copied, packet.stream = (packet.pts or 0) * packet.time_base, self._copy
+                self._copied = (packet.pts or 0) * packet.time_base
+                packet.stream = self._copy
                 self._container.mux(packet)
 
 
@@ -120,7 +140,10 @@ def write_video(
     It runs at 24 fps, unless a `rate` is given.
     """
     options = {"movflags": "faststart+use_metadata_tags"}
-    with appear_whole(path) as scratch, av.open(str(scratch.absolute()), "w", "mp4", options) as container:
+    with (
+        appear_whole(path) as scratch,
+        av.open(str(scratch.absolute()), "w", "mp4", options) as container,
+    ):
         container.metadata.update(metadata or {})
         writer = VideoWriter(container, size, sound, rate, track, x264)
         yield writer

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 
 MINIATURE = "miniature"
 HUB_MODEL = "MiniMaxAI/MiniMax-H3"
-LORA_REPOSITORY, LORA_FILE = "AlayaLab/AnyGameRenderer", "anygamerenderer_lora.safetensors"
+LORA_REPOSITORY = "AlayaLab/AnyGameRenderer"
+LORA_FILE = "anygamerenderer_lora.safetensors"
 COMFY_REPOSITORY = "Comfy-Org/MiniMax-H3"
-LICENCE = "MiniMax-H3 Community License (https://huggingface.co/MiniMaxAI/MiniMax-H3/blob/main/LICENSE)"
+LICENCE = (
+    "MiniMax-H3 Community License (https://huggingface.co/MiniMaxAI/MiniMax-H3/blob/main/LICENSE)"
+)
 NO_LORA = "none"
 MAX_LORA_STRENGTH = 2.0
 
-FULL, SMALL = "full", "24gb"
+FULL = "full"
+SMALL = "24gb"
 FULL_GPU_BYTES = 70 * 2**30
 """From here on, a GPU holds the full transformer beside its activations (an estimate)."""
 
@@ -33,11 +37,17 @@ class ModelPart:
         return self.small if preset == SMALL and self.small else self.full
 
     def hub_path(self, preset: str) -> str:
-        return f"{self.folder}/{self.file(preset)}" if self.repository == COMFY_REPOSITORY else self.file(preset)
+        return (
+            f"{self.folder}/{self.file(preset)}"
+            if self.repository == COMFY_REPOSITORY
+            else self.file(preset)
+        )
 
     def matches(self, path: str) -> bool:
         name = file_name(path)
-        return name.endswith((".safetensors", ".sft")) and bool(re.search(self.pattern, name, re.IGNORECASE))
+        return name.endswith((".safetensors", ".sft")) and bool(
+            re.search(self.pattern, name, re.IGNORECASE)
+        )
 
 
 def file_name(path: str) -> str:
@@ -59,7 +69,11 @@ TEXT_ENCODER = ModelPart(
     "qwen3vl_32b_minimax_h3_bf16.safetensors",
     "qwen3vl_32b_minimax_h3_nvfp4_awq.safetensors",
 )
-VIDEO_VAE = ModelPart("the video VAE", "vae", "h3.video.vae", "minimax_h3_video_vae_fp16.safetensors")
-AUDIO_VAE = ModelPart("the audio VAE", "vae", "h3.audio.vae", "minimax_h3_audio_vae_fp32.safetensors")
+VIDEO_VAE = ModelPart(
+    "the video VAE", "vae", "h3.video.vae", "minimax_h3_video_vae_fp16.safetensors"
+)
+AUDIO_VAE = ModelPart(
+    "the audio VAE", "vae", "h3.audio.vae", "minimax_h3_audio_vae_fp32.safetensors"
+)
 LORA = ModelPart("the LoRA", "loras", "any.?game.?renderer", LORA_FILE, repository=LORA_REPOSITORY)
 PARTS = (MODEL, TEXT_ENCODER, VIDEO_VAE, AUDIO_VAE, LORA)

@@ -35,7 +35,11 @@ class DownloadItem:
     @property
     def state(self) -> str:
         if self.present:
-            kept = "present" if self.present.stat().st_size == self.file.size else "kept, though the hub's differs"
+            kept = (
+                "present"
+                if self.present.stat().st_size == self.file.size
+                else "kept, though the hub's differs"
+            )
             return kept if self.present == self.file.target else f"{kept}, as {self.present}"
         if self.file.received:
             return f"resumes after {describe_size(self.file.received)}"
@@ -47,7 +51,11 @@ def comfy_items(preset: str, comfy: ComfyFolder) -> list[DownloadItem]:
     for part in PARTS:
         name = part.file(preset)
         file = _hub_file(part.repository, part.hub_path(preset), comfy.models / part.folder / name)
-        copies = [file.target] if file.target.exists() else [path for path in comfy.files(part) if path.name == name]
+        copies = (
+            [file.target]
+            if file.target.exists()
+            else [path for path in comfy.files(part) if path.name == name]
+        )
         items.append(_item(file, copies))
     return items
 
@@ -55,10 +63,17 @@ def comfy_items(preset: str, comfy: ComfyFolder) -> list[DownloadItem]:
 def headless_items(folder: Path) -> list[DownloadItem]:
     """Only what Ref2VA needs. The configurations come last, so that they mark a whole download."""
     paths = [PurePosixPath(name) for name in _listing(HUB_MODEL)[1]]
-    names = [str(path) for path in paths if str(path.parent) in (*NETWORKS, PROCESSOR) and "\\" not in path.name]
+    names = [
+        str(path)
+        for path in paths
+        if str(path.parent) in (*NETWORKS, PROCESSOR) and "\\" not in path.name
+    ]
     files = [
         _hub_file(LORA_REPOSITORY, LORA_FILE, folder / LORA_FILE),
-        *(_hub_file(HUB_MODEL, name, folder / name) for name in [*sorted(set(names) - set(CONFIGS)), *CONFIGS]),
+        *(
+            _hub_file(HUB_MODEL, name, folder / name)
+            for name in [*sorted(set(names) - set(CONFIGS)), *CONFIGS]
+        ),
     ]
     return [_item(file, [file.target]) for file in files]
 
@@ -66,7 +81,11 @@ def headless_items(folder: Path) -> list[DownloadItem]:
 def _item(file: HubFile, copies: Sequence[Path]) -> DownloadItem:
     def is_whole(path: Path) -> bool:
         try:
-            return not damage_of(path) if path.suffix == ".safetensors" else path.stat().st_size == file.size
+            return (
+                not damage_of(path)
+                if path.suffix == ".safetensors"
+                else path.stat().st_size == file.size
+            )
         except OSError as error:
             raise unreadable(path, error) from error
 
@@ -86,13 +105,23 @@ def _listing(repository: str) -> tuple[str, dict[str, Any]]:
 def _hub_file(repository: str, name: str, target: Path) -> HubFile:
     commit, files = _listing(repository)
     if name not in files or files[name].size is None:
-        raise RenderError(f"{repository}: does not list {name}. If you use a mirror, check HF_ENDPOINT.")
-    return HubFile(repository, commit, name, files[name].size, files[name].lfs and files[name].lfs.sha256, target)
+        raise RenderError(
+            f"{repository}: does not list {name}. If you use a mirror, check HF_ENDPOINT."
+        )
+    return HubFile(
+        repository,
+        commit,
+        name,
+        files[name].size,
+        files[name].lfs and files[name].lfs.sha256,
+        target,
+    )
 
 
 def check_room(items: Sequence[DownloadItem]) -> None:
     """On each disk: one of ComfyUI's folders may be a link to another."""
-    needed, places = Counter[int](), {}
+    needed = Counter[int]()
+    places = {}
     for item in items:
         folder = next(parent for parent in item.file.target.absolute().parents if parent.exists())
         places[disk := folder.stat().st_dev] = folder

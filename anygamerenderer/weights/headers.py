@@ -42,7 +42,9 @@ def read_header(path: Path) -> dict[str, TensorEntry]:
         length = int.from_bytes(file.read(LENGTH_BYTES), "little")
         opening = file.read(1)
         if size and (opening != b"{" or not 0 < length <= _LONGEST_HEADER):
-            raise BrokenFileError("is not a safetensors file (a web page or a Git LFS pointer, perhaps)")
+            raise BrokenFileError(
+                "is not a safetensors file (a web page or a Git LFS pointer, perhaps)"
+            )
         if size < LENGTH_BYTES + length:
             raise cut_short
         text = opening + file.read(length - 1)
@@ -52,7 +54,9 @@ def read_header(path: Path) -> dict[str, TensorEntry]:
         for name, entry in json.loads(text).items():
             if name != "__metadata__":
                 start, stop = entry["data_offsets"]
-                entries[name] = TensorEntry(entry["dtype"], tuple(entry["shape"]), data_start + start, stop - start)
+                entries[name] = TensorEntry(
+                    entry["dtype"], tuple(entry["shape"]), data_start + start, stop - start
+                )
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise BrokenFileError("has a damaged header") from error
     if size != data_start + sum(entry.size for entry in entries.values()):
@@ -65,12 +69,16 @@ def is_refused_by_system(error: BaseException | None) -> bool:
     if error is None or isinstance(error, FileNotFoundError):
         return False
     # safetensors gives the system's code only in its text.
-    from_system = isinstance(error, OSError) and (error.errno is not None or "(os error " in str(error))
+    from_system = isinstance(error, OSError) and (
+        error.errno is not None or "(os error " in str(error)
+    )
     return from_system or is_refused_by_system(error.__cause__ or error.__context__)
 
 
 def unreadable(path: Path, error: Exception) -> InputError:
-    return InputError(f"{path}: {UNREADABLE} ({getattr(error, 'strerror', None) or error}). {UNREADABLE_REMEDY}")
+    return InputError(
+        f"{path}: {UNREADABLE} ({getattr(error, 'strerror', None) or error}). {UNREADABLE_REMEDY}"
+    )
 
 
 def damage_of(path: Path) -> str | None:

@@ -6,7 +6,10 @@ from ..files import cache_folder
 from .catalogue import HUB_MODEL
 
 # `transformer` beside it is FL2VA, which has the same keys and ignores the blockout.
-TRANSFORMER, TEXT_ENCODER, VIDEO_VAE, AUDIO_VAE = "transformer_ref", "text_encoder", "vae", "audio_vae"
+TRANSFORMER = "transformer_ref"
+TEXT_ENCODER = "text_encoder"
+VIDEO_VAE = "vae"
+AUDIO_VAE = "audio_vae"
 PROCESSOR = "processor"
 NETWORKS = (TRANSFORMER, TEXT_ENCODER, VIDEO_VAE, AUDIO_VAE)
 CONFIGS = tuple(f"{part}/config.json" for part in NETWORKS)

@@ -18,10 +18,17 @@ from .headers import BrokenFileError, read_header, unreadable
 
 KINDS = ("attn.qkv_proj", "attn.out_proj", "mlp.fc1", "mlp.fc2")
 """The adapted layers of each block, by their names in the original checkpoint."""
-DOWN, UP, ALPHA = ".lora_down.weight", ".lora_up.weight", ".alpha"
+DOWN = ".lora_down.weight"
+UP = ".lora_up.weight"
+ALPHA = ".alpha"
 PUBLISHED_RANK = 128
 
-_FLOAT_TYPES = {"F64": torch.float64, "F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
+_FLOAT_TYPES = {
+    "F64": torch.float64,
+    "F32": torch.float32,
+    "F16": torch.float16,
+    "BF16": torch.bfloat16,
+}
 _SAME_WITHIN = 0.01
 """The relative difference between two copies of one LoRA, of which one may have been saved as bf16."""
 
@@ -44,8 +51,16 @@ def check_lora(shapes: Mapping[str, Sequence[int]], layers: LayerShapes, name: s
     for layer, (outputs, inputs) in layers.items():
         key = lora_key(layer)
         rank = next(iter(shapes.get(key + DOWN, ())), 0)
-        needs = {key + DOWN: [max(rank, 1), inputs], key + UP: [outputs, rank]} if key + DOWN in shapes else {}
-        misfits += [f"{k} is {list(shapes[k])}, not {s}" for k, s in needs.items() if list(shapes.get(k, s)) != s]
+        needs = (
+            {key + DOWN: [max(rank, 1), inputs], key + UP: [outputs, rank]}
+            if key + DOWN in shapes
+            else {}
+        )
+        misfits += [
+            f"{k} is {list(shapes[k])}, not {s}"
+            for k, s in needs.items()
+            if list(shapes.get(k, s)) != s
+        ]
         if list(shapes.get(key + ALPHA, ())) not in ([], [1]):
             misfits.append(f"{key + ALPHA} is {list(shapes[key + ALPHA])}, not one number")
     faults = {
@@ -74,7 +89,9 @@ def load_lora(path: Path, layers: LayerShapes) -> dict[str, Tensor]:
         tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
     for key, tensor in tensors.items():
         if not tensor.float().isfinite().all():
-            raise InputError(f"{path}: {key} holds NaN or infinity, so the file is damaged. Download it again.")
+            raise InputError(
+                f"{path}: {key} holds NaN or infinity, so the file is damaged. Download it again."
+            )
     return tensors
 
 
@@ -87,7 +104,9 @@ def holds_tensors(path: Path, tensors: Mapping[str, Tensor]) -> bool:
             if entry is None or entry.shape != tensor.shape or entry.dtype not in _FLOAT_TYPES:
                 return False
             file.seek(entry.start)
-            stored = torch.frombuffer(bytearray(file.read(entry.size)), dtype=_FLOAT_TYPES[entry.dtype]).float()
+            stored = torch.frombuffer(
+                bytearray(file.read(entry.size)), dtype=_FLOAT_TYPES[entry.dtype]
+            ).float()
             if not (stored - tensor.flatten().float().cpu()).norm() <= _SAME_WITHIN * stored.norm():
                 return False
     return True
@@ -100,6 +119,8 @@ def _explaining(path: Path) -> Iterator[None]:
     try:
         yield
     except (BrokenFileError, SafetensorError) as error:
-        raise InputError(f"{path}: is not a whole safetensors file ({error}). Download it again.") from error
+        raise InputError(
+            f"{path}: is not a whole safetensors file ({error}). Download it again."
+        ) from error
     except OSError as error:
         raise unreadable(path, error) from error

@@ -39,7 +39,9 @@ class HubFile:
     @property
     def partial(self) -> Path:
         """Named after the content, so that two releases of one file are never joined."""
-        return self.target.with_name(f".{self.target.name}.{(self.sha256 or self.commit)[:12]}.partial")
+        return self.target.with_name(
+            f".{self.target.name}.{(self.sha256 or self.commit)[:12]}.partial"
+        )
 
     @property
     def received(self) -> int:
@@ -49,7 +51,9 @@ class HubFile:
         """So that a refusal of the last file does not come after hours."""
         with explaining_hub(self.repository, ""):
             hf_raise_for_status(
-                get_session().head(self._url, headers=build_hf_headers(), timeout=_TIMEOUT, follow_redirects=False)
+                get_session().head(
+                    self._url, headers=build_hf_headers(), timeout=_TIMEOUT, follow_redirects=False
+                )
             )
 
     @property
@@ -69,24 +73,38 @@ class HubFile:
                 for older in self.target.parent.glob(f".{self.target.name}.*.partial"):
                     older.unlink()
         except Timeout as error:
-            raise RenderError(f"{self.target}: another `agr download` is fetching it. Let that one end.") from error
+            raise RenderError(
+                f"{self.target}: another `agr download` is fetching it. Let that one end."
+            ) from error
         except OSError as error:
-            raise RenderError(f"{self.target}: could not be written ({error.strerror}). {_AGAIN}") from error
+            raise RenderError(
+                f"{self.target}: could not be written ({error.strerror}). {_AGAIN}"
+            ) from error
 
     def _receive(self, progress: Progress) -> None:
         with self.partial.open("ab") as file, explaining_hub(self.repository, _AGAIN):
-            furthest, pauses = file.tell(), list(_PAUSES)
+            furthest = file.tell()
+            pauses = list(_PAUSES)
             while file.tell() < self.size:
                 try:
                     self._receive_range(file, progress)
-                except Exception as error:  # the HTTP library differs between huggingface_hub's releases
+                except (
+                    Exception
+                ) as error:  # the HTTP library differs between huggingface_hub's releases
                     if file.tell() > furthest:
-                        furthest, pauses = file.tell(), list(_PAUSES)
+                        furthest = file.tell()
+                        pauses = list(_PAUSES)
                     status = status_of(error)
-                    passing = status >= 500 or status in (408, 429) if status else not getattr(error, "errno", None)
+                    passing = (
+                        status >= 500 or status in (408, 429)
+                        if status
+                        else not getattr(error, "errno", None)
+                    )
                     if not (passing and pauses):
                         raise
-                    progress.warn(f"{self.target.name}: the transfer broke off. Going on from byte {file.tell():,}.")
+                    progress.warn(
+                        f"{self.target.name}: the transfer broke off. Going on from byte {file.tell():,}."
+                    )
                     time.sleep(pauses.pop(0))
             file.flush()
             os.fsync(file.fileno())
@@ -94,7 +112,11 @@ class HubFile:
     def _receive_range(self, file: BinaryIO, progress: Progress) -> None:
         first = file.tell()
         last = min(first + _RANGE, self.size) - 1
-        headers = {**build_hf_headers(), "Range": f"bytes={first}-{last}", "Accept-Encoding": "identity"}
+        headers = {
+            **build_hf_headers(),
+            "Range": f"bytes={first}-{last}",
+            "Accept-Encoding": "identity",
+        }
         with get_session().stream("GET", self._url, headers=headers, timeout=_TIMEOUT) as response:
             hf_raise_for_status(response)
             if response.status_code != 206:  # a mirror that knows no ranges sends it all
@@ -102,14 +124,18 @@ class HubFile:
                 file.truncate()
             for block in response.iter_bytes():
                 file.write(block)
-                progress.update(f"{self.target.name} (MB)", file.tell() // 10**6, max(1, self.size // 10**6))
+                progress.update(
+                    f"{self.target.name} (MB)", file.tell() // 10**6, max(1, self.size // 10**6)
+                )
         if file.tell() <= last:
             raise ConnectionError(f"only {file.tell():,} of {self.size:,} bytes came")
 
     def _verify(self, progress: Progress) -> None:
         if self.sha256:
             progress.update(f"Checking {self.target.name}", 0, 1)
-        if self.partial.stat().st_size != self.size or (self.sha256 and file_digest(self.partial) != self.sha256):
+        if self.partial.stat().st_size != self.size or (
+            self.sha256 and file_digest(self.partial) != self.sha256
+        ):
             self.partial.unlink()
             raise RenderError(
                 f"{self.target.name}: arrived damaged (its size or SHA-256 is not the hub's), and was discarded. "

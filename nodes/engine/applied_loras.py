@@ -13,10 +13,19 @@ from torch import Tensor
 
 from ...anygamerenderer.errors import InputError
 from ...anygamerenderer.weights.catalogue import LORA
-from ...anygamerenderer.weights.lora import DOWN, PUBLISHED_RANK, UP, holds_tensors, layer_names, lora_key
+from ...anygamerenderer.weights.lora import (
+    DOWN,
+    PUBLISHED_RANK,
+    UP,
+    holds_tensors,
+    layer_names,
+    lora_key,
+)
 from .side_branch import side_branches, weight_key
 
-MERGED, BRANCH, BYPASS = "merged", "branch", "bypass"
+MERGED = "merged"
+BRANCH = "branch"
+BYPASS = "bypass"
 
 
 @dataclass
@@ -33,7 +42,9 @@ def applied_loras(model: Any) -> list[AppliedLora]:
     found: dict[int, AppliedLora] = {}
     for mode, key, adapter, strength in _adapters(model):
         if isinstance(adapter, WeightAdapterBase):
-            found.setdefault(id(adapter.loaded_keys), AppliedLora(mode, strength)).adapters[key] = adapter
+            found.setdefault(id(adapter.loaded_keys), AppliedLora(mode, strength)).adapters[key] = (
+                adapter
+            )
     return list(found.values())
 
 
@@ -60,7 +71,9 @@ def our_loras(model: Any) -> list[AppliedLora]:
 def _is_ours(lora: AppliedLora, layers: list[str]) -> bool:
     """Any LoRA from the same trainer has the same keys, so it is compared with the files that bear our name. Where
     the user has renamed them all, or they cannot be read, the published rank has to do."""
-    if lora.adapters.keys() != set(map(weight_key, layers)) or any(it.name != "lora" for it in lora.adapters.values()):
+    if lora.adapters.keys() != set(map(weight_key, layers)) or any(
+        it.name != "lora" for it in lora.adapters.values()
+    ):
         return False
     sample: dict[str, Tensor] = {}
     for layer in (layers[0], layers[-1]):
@@ -69,5 +82,7 @@ def _is_ours(lora: AppliedLora, layers: list[str]) -> bool:
     verdicts = []
     for name in filter(LORA.matches, folder_paths.get_filename_list(LORA.folder)):
         with suppress(InputError, FileNotFoundError):
-            verdicts.append(holds_tensors(Path(folder_paths.get_full_path_or_raise(LORA.folder, name)), sample))
+            verdicts.append(
+                holds_tensors(Path(folder_paths.get_full_path_or_raise(LORA.folder, name)), sample)
+            )
     return any(verdicts) if verdicts else len(down) == PUBLISHED_RANK

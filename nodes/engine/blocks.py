@@ -24,22 +24,31 @@ def _using(kernel: Kernel, options: dict[str, Any]) -> dict[str, Any]:
     return {**options, ATTENTION_SLOT: attend}
 
 
-def _segments_in(segments: list[tuple[int, int, Any]], rows: slice) -> Iterator[tuple[int, int, Any]]:
+def _segments_in(
+    segments: list[tuple[int, int, Any]], rows: slice
+) -> Iterator[tuple[int, int, Any]]:
     """Counted from the start of `rows`. A segment has a line of the modulation tables, or a line for each row."""
     for first, end, line in segments:
-        start, stop = max(first, rows.start), min(end, rows.stop)
+        start = max(first, rows.start)
+        stop = min(end, rows.stop)
         if start < stop:
-            own = line[start - first : stop - first] if isinstance(line, Tensor) and line.ndim else line
+            own = (
+                line[start - first : stop - first]
+                if isinstance(line, Tensor) and line.ndim
+                else line
+            )
             yield start - rows.start, stop - rows.start, own
 
 
 class ComfyLayers:
     def __init__(self, block: Any, args: dict[str, Any]) -> None:
         """`args` is what a block's patch is given."""
-        self._block, self._args = block, args
+        self._block = block
+        self._args = args
         self._weights = ResolvedWeights(block)
         tables = [table.to(args["img"].dtype) for table in block.adaln_proj(args["t_emb"])]
-        self._attention_tables, self._mlp_tables = tables[:3], tables[3:]
+        self._attention_tables = tables[:3]
+        self._mlp_tables = tables[3:]
 
     def _modulated(self, normed: Tensor, tables: list[Tensor], rows: slice) -> Tensor:
         for start, stop, line in _segments_in(self._args["mod_segments"], rows):
@@ -58,20 +67,31 @@ class ComfyLayers:
         with self._weights.lent_to(block.norm1, block.attn.qkv_proj, x=x):
             given = self._modulated(block.norm1(x), self._attention_tables, rows)
             return inputs_of_attention(
-                lambda kernel: block.attn(given, rope_freqs=rotation, transformer_options=_using(kernel, options))
+                lambda kernel: block.attn(
+                    given, rope_freqs=rotation, transformer_options=_using(kernel, options)
+                )
             )
 
     def finish(self, x: Tensor, attended: Tensor, rows: slice) -> None:
         block = self._block
-        with self._weights.lent_to(block.attn.out_proj, block.norm2, block.mlp.fc1, block.mlp.fc2, x=x):
+        with self._weights.lent_to(
+            block.attn.out_proj, block.norm2, block.mlp.fc1, block.mlp.fc2, x=x
+        ):
             self._add(x, block.attn.out_proj(attended), self._attention_tables, rows)
-            self._add(x, block.mlp(self._modulated(block.norm2(x), self._mlp_tables, rows)), self._mlp_tables, rows)
+            self._add(
+                x,
+                block.mlp(self._modulated(block.norm2(x), self._mlp_tables, rows)),
+                self._mlp_tables,
+                rows,
+            )
 
 
 def is_stock(block: Any) -> bool:
     """Another node may have changed what these two do, and our block function would go round that."""
     modules = (block, block.attn)
-    return not any("forward" in vars(m) or m._forward_hooks or m._forward_pre_hooks for m in modules)
+    return not any(
+        "forward" in vars(m) or m._forward_hooks or m._forward_pre_hooks for m in modules
+    )
 
 
 def matches_host(block: Any, args: dict[str, Any], host_block: Any) -> bool:
@@ -86,7 +106,9 @@ def matches_host(block: Any, args: dict[str, Any], host_block: Any) -> bool:
     expected = []
     for start in range(first, total, size):
         with on_copies(block):
-            expected.append(host_block(_arguments_for(slice(start, start + size), args))["img"].float())
+            expected.append(
+                host_block(_arguments_for(slice(start, start + size), args))["img"].float()
+            )
 
     def attend_by_chunk(*qkv: Tensor) -> Tensor:
         chunks = zip(*(part.split(size, dim=2) for part in qkv), strict=True)
@@ -94,10 +116,18 @@ def matches_host(block: Any, args: dict[str, Any], host_block: Any) -> bool:
 
     few = _arguments_for(slice(first, total), args)
     with on_copies(block):
-        run_block(ComfyLayers(block, few), few["img"], (range(total - first),), attend_by_chunk, chunk=size)
+        run_block(
+            ComfyLayers(block, few),
+            few["img"],
+            (range(total - first),),
+            attend_by_chunk,
+            chunk=size,
+        )
     results = zip(few["img"].split(size), expected, args["img"][first:].split(size), strict=True)
     # A NaN passes, because the sampler reports it.
-    return not any((ours - theirs).norm() > _TOLERANCE * (theirs - x).norm() for ours, theirs, x in results)
+    return not any(
+        (ours - theirs).norm() > _TOLERANCE * (theirs - x).norm() for ours, theirs, x in results
+    )
 
 
 def _contiguous_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:

@@ -17,7 +17,9 @@ from .models import check_clip, check_vaes, check_video_vae
 _MEMOS: WeakKeyDictionary[Any, EncodingCache[Any]] = WeakKeyDictionary()
 
 _JOIN = 5  # the index of the token after "<Video 1>:"
-_SPACE, _ANGLE, _SPACE_ANGLE = 220, 27, 366
+_SPACE = 220
+_ANGLE = 27
+_SPACE_ANGLE = 366
 
 
 def as_one_string(tokens: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
@@ -36,32 +38,45 @@ class ComfyEncoder:
     def __init__(self, clip: Any, video_vae: Any) -> None:
         check_clip(clip)
         check_video_vae(video_vae)
-        self._clip, self._video_vae = clip, video_vae
-        self.references: EncodingCache[Tensor] = _MEMOS.setdefault(video_vae, EncodingCache(REFERENCES_KEPT))
+        self._clip = clip
+        self._video_vae = video_vae
+        self.references: EncodingCache[Tensor] = _MEMOS.setdefault(
+            video_vae, EncodingCache(REFERENCES_KEPT)
+        )
         self.prompts: EncodingCache[Prompt] = _MEMOS.setdefault(clip, EncodingCache(PROMPTS_KEPT))
 
     def count_tokens(self, caption: str) -> int:
-        return sum(len(tokens) for batches in self._clip.tokenize(caption).values() for tokens in batches)
+        return sum(
+            len(tokens) for batches in self._clip.tokenize(caption).values() for tokens in batches
+        )
 
     def encode_video(self, frames: Tensor, phase: Phase) -> Posterior:
         """`VAE.encode` returns only the mean, so this loads the network as it does and asks for both moments."""
-        vae, network = self._video_vae, self._video_vae.first_stage_model
+        vae = self._video_vae
+        network = self._video_vae.first_stage_model
         pixels = torch.empty(frames.shape, dtype=vae.vae_dtype)
         for index, frame in enumerate(frames):
             pixels[index] = frame / 127.5 - 1
         pixels = pixels.movedim(3, 0)[None]
-        with comfy.model_management.cuda_device_context(vae.device), phase.counting_tiles(network.quant_conv):
+        with (
+            comfy.model_management.cuda_device_context(vae.device),
+            phase.counting_tiles(network.quant_conv),
+        ):
             comfy.model_management.load_models_gpu(
                 [vae.patcher],
                 memory_required=vae.memory_used_encode(pixels.shape, vae.vae_dtype),
                 force_full_load=vae.disable_offload,
             )
             return Posterior(
-                network.encode_temporal(pixels, vae.device).cpu(), network.latents_mean, network.latents_std
+                network.encode_temporal(pixels, vae.device).cpu(),
+                network.latents_mean,
+                network.latents_std,
             )
 
     def encode_prompt(self, pictures: Tensor, caption: str, phase: Phase) -> Prompt:
-        tokenised = self._clip.tokenize(caption, minimax_ref_items=[{"type": "video", "data": pictures / 255}])
+        tokenised = self._clip.tokenize(
+            caption, minimax_ref_items=[{"type": "video", "data": pictures / 255}]
+        )
         ((encoder, (tokens,)),) = tokenised.items()
         tokens = as_one_string(tokens)
         with phase.counting_layers(self._clip.cond_stage_model):
@@ -72,7 +87,8 @@ class ComfyEncoder:
 class ComfyDecoder:
     def __init__(self, video_vae: Any, audio_vae: Any) -> None:
         check_vaes(video_vae, audio_vae)
-        self._video_vae, self._audio_vae = video_vae, audio_vae
+        self._video_vae = video_vae
+        self._audio_vae = audio_vae
 
     def decode_video(self, latent: Tensor, phase: Phase) -> Tensor:
         with phase.counting_tiles(self._video_vae.first_stage_model.post_quant_conv):

@@ -73,7 +73,9 @@ def as_conditioning(conditioning: Conditioning) -> list[list[Any]]:
 
 
 def empty_latent(geometry: Geometry) -> Any:
-    return comfy.nested_tensor.NestedTensor([torch.zeros(geometry.video_shape), torch.zeros(geometry.audio_shape)])
+    return comfy.nested_tensor.NestedTensor(
+        [torch.zeros(geometry.video_shape), torch.zeros(geometry.audio_shape)]
+    )
 
 
 def as_sigmas(levels: list[Sigmas]) -> Tensor:
@@ -84,7 +86,9 @@ def as_sigmas(levels: list[Sigmas]) -> Tensor:
 def _before_comfy_noise(noised: Tensor, seed: int) -> Tensor:
     """The latent that ComfyUI turns into `noised`. It adds the reference's noise itself, drawn in another order."""
     _, channels, frames, height, width = noised.shape
-    rows = torch.randn(patchify_video(noised).shape, generator=torch.Generator("cpu").manual_seed(seed))
+    rows = torch.randn(
+        patchify_video(noised).shape, generator=torch.Generator("cpu").manual_seed(seed)
+    )
     noise = unpatchify_video(rows, frames, height // 2, width // 2, channels)
     return (noised - (1 - REFERENCE_CLEAN) * noise) / REFERENCE_CLEAN
 
@@ -93,7 +97,9 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
     name = "comfyui"
     memory_advice = MEMORY_ADVICE
 
-    def __init__(self, model: Any, clip: Any, video_vae: Any, audio_vae: Any, progress: Progress) -> None:
+    def __init__(
+        self, model: Any, clip: Any, video_vae: Any, audio_vae: Any, progress: Progress
+    ) -> None:
         check_model(model)
         ComfyDecoder.__init__(self, video_vae, audio_vae)
         ComfyEncoder.__init__(self, clip, video_vae)
@@ -132,9 +138,19 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
         return self._identity_of(self._given_model)
 
     def _identity_of(self, model: Any) -> tuple[object, ...]:
-        patchers = {"model": model, "text encoder": self._clip.patcher, "VAE": self._video_vae.patcher}
+        patchers = {
+            "model": model,
+            "text encoder": self._clip.patcher,
+            "VAE": self._video_vae.patcher,
+        }
         parts = [identify(name, patcher) for name, patcher in patchers.items()]
-        identity = self.name, parts, self._clip.layer_idx, str(self._video_vae.vae_dtype), self._asked_kernel
+        identity = (
+            self.name,
+            parts,
+            self._clip.layer_idx,
+            str(self._video_vae.vae_dtype),
+            self._asked_kernel,
+        )
         return (*identity, _MERGED_ONCE) if may_have_merged_again(model) else identity
 
     def find_earlier_take(self, is_begun: Callable[[object], bool]) -> object | None:
@@ -162,7 +178,9 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
     def fits(self, geometry: Geometry) -> bool:
         """By the device's whole memory, because ComfyUI moves weights out of the activations' way."""
         network = self._model.model.diffusion_model
-        rows, width, options = geometry.rows(), network.hidden_size, self._model.model_options["transformer_options"]
+        rows = geometry.rows()
+        width = network.hidden_size
+        options = self._model.model_options["transformer_options"]
         values = chunked_activations(rows, width) + rows * width  # and the rows' first embedding
         if options[ATTENTION_SLOT].other or options.get("patches_replace", {}).get("dit"):
             values = block_activations(rows, width, network.blocks[0].mlp.fc2.in_features)
@@ -183,19 +201,29 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
     ) -> Latents:
         shapes = [stream.shape for stream in noise]
 
-        def run(denoise: Any, start: Tensor, _: Tensor, extra_args: dict[str, Any], **__: Any) -> Tensor:
+        def run(
+            denoise: Any, start: Tensor, _: Tensor, extra_args: dict[str, Any], **__: Any
+        ) -> Tensor:
             def predict(x: Latents, sigmas: Sigmas) -> Latents:
                 packed = comfy.utils.pack_latents(x)[0]
                 denoised = denoise(packed, packed.new_full([1], sigmas.video), **extra_args)
-                return Latents(*comfy.utils.unpack_latents((denoised - packed) / sigmas.video, shapes))
+                return Latents(
+                    *comfy.utils.unpack_latents((denoised - packed) / sigmas.video, shapes)
+                )
 
-            return comfy.utils.pack_latents(loop(predict, Latents(*comfy.utils.unpack_latents(start, shapes))))[0]
+            return comfy.utils.pack_latents(
+                loop(predict, Latents(*comfy.utils.unpack_latents(start, shapes)))
+            )[0]
 
         guider = comfy.samplers.CFGGuider(self._model)
         options = {**self._model.model_options["transformer_options"], TIER: conditioning.tier}
         guider.model_options = {**self._model.model_options, "transformer_options": options}
-        guide = None if conditioning.guide is None else _before_comfy_noise(conditioning.guide, seed)
-        given = replace(conditioning, reference=_before_comfy_noise(conditioning.reference, seed), guide=guide)
+        guide = (
+            None if conditioning.guide is None else _before_comfy_noise(conditioning.guide, seed)
+        )
+        given = replace(
+            conditioning, reference=_before_comfy_noise(conditioning.reference, seed), guide=guide
+        )
         guider.inner_set_conds({"positive": as_conditioning(given)})
         result = guider.sample(
             comfy.nested_tensor.NestedTensor(noise),

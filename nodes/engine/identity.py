@@ -36,13 +36,17 @@ def identify(name: str, patcher: Any) -> object:
     arguments = loader_arguments(patcher)
     if not arguments:
         raise UnidentifiedError(f"the {name}'s loader does not record its file")
-    files = [Path(file) for file in (arguments[0] if isinstance(arguments[0], list) else arguments[:1])]
+    files = [
+        Path(file) for file in (arguments[0] if isinstance(arguments[0], list) else arguments[:1])
+    ]
     try:
         stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     except OSError as error:
         raise UnidentifiedError(f"the {name}'s file is gone") from error
     patches = {kind: _describe(getattr(patcher, kind, None), name) for kind in _PATCHES}
-    options = _describe([argument for argument in arguments[1:] if isinstance(argument, dict)], name)
+    options = _describe(
+        [argument for argument in arguments[1:] if isinstance(argument, dict)], name
+    )
     return (
         stamps,
         options,
@@ -57,7 +61,9 @@ def may_have_merged_again(model: Any) -> bool:
     times. That took a GPU, and a float weight, which is patched in place."""
     if model.load_device.type == "cpu" or model.model_dtype().itemsize == 1:
         return False
-    layers = (key.rpartition(".")[0] for key in model.patches if key.startswith("diffusion_model.blocks."))
+    layers = (
+        key.rpartition(".")[0] for key in model.patches if key.startswith("diffusion_model.blocks.")
+    )
     return not all(is_quantised(model.model.get_submodule(layer)) for layer in layers)
 
 
@@ -73,11 +79,19 @@ def _describe(value: Any, name: str) -> object:
     if isinstance(value, WeightAdapterBase):
         return value.name, _describe(value.weights, name)
     if isinstance(value, list | tuple):
-        return [_describe(part, name) for part in value if all(part is not ours for ours in _OUR_WRAPPERS)]
-    if isinstance(value, dict):  # empty tables are left out: ComfyUI adds and removes them as it runs
+        return [
+            _describe(part, name)
+            for part in value
+            if all(part is not ours for ours in _OUR_WRAPPERS)
+        ]
+    if isinstance(
+        value, dict
+    ):  # empty tables are left out: ComfyUI adds and removes them as it runs
         parts = {str(key): _describe(part, name) for key, part in value.items()}
         return {key: part for key, part in parts.items() if part not in ({}, [], None)}
-    if isinstance(value, RoutedAttention):  # the engine adds its choice of kernel, and the pipeline the tier
+    if isinstance(
+        value, RoutedAttention
+    ):  # the engine adds its choice of kernel, and the pipeline the tier
         return _describe(value.other, name)
     if isinstance(branch := getattr(value, "model", None), SideBranch):
         return "side branch", branch.strength, _describe(branch.adapters, name)

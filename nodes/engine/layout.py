@@ -32,27 +32,45 @@ def read_layout(payload: dict[str, Any], video: Tensor) -> RowLayout:
     return RowLayout(packed.seq_len, rows, _videos(payload, spans, video))
 
 
-def _videos(payload: dict[str, Any], spans: dict[str, list[range]], video: Tensor) -> AlignedVideos | str:
+def _videos(
+    payload: dict[str, Any], spans: dict[str, list[range]], video: Tensor
+) -> AlignedVideos | str:
     grid = _grid(video)
-    area, positions = grid[1] * grid[2], payload["layout"].position_ids
-    if unknown := spans.keys() - {"text", "cond", "cond_audio", "ref_img", "ref_audio", "audio", "video"}:
+    area = grid[1] * grid[2]
+    positions = payload["layout"].position_ids
+    if unknown := spans.keys() - {
+        "text",
+        "cond",
+        "cond_audio",
+        "ref_img",
+        "ref_audio",
+        "audio",
+        "video",
+    }:
         return f"the model's rows include a kind that is not known ({', '.join(sorted(unknown))})"
     references = [item for item in payload.get("refs") or () if item.get("latent") is not None]
     if len(references) != 1 or len(spans.get("ref_img", ())) != 1:
         return f"the conditioning has {len(references)} picture or video references, and sparse attention needs one"
-    (reference,), (target,) = spans["ref_img"], spans["video"]
+    (reference,) = spans["ref_img"]
+    (target,) = spans["video"]
 
     def places(rows: range) -> Tensor:
         return positions[rows.start : rows.stop, 1:]
 
     if not torch.equal(places(reference), places(target)):
         return "the reference does not have the target's size and length"
-    times, guides = positions[target.start : target.stop : area, 0], []
+    times = positions[target.start : target.stop : area, 0]
+    guides = []
     for rows in spans.get("cond", ()):
-        frames, first = len(rows) // area, int((times - positions[rows.start, 0]).abs().argmin())
-        if first + frames > grid[0] or not torch.equal(places(rows), places(target[: frames * area])):
+        frames = len(rows) // area
+        first = int((times - positions[rows.start, 0]).abs().argmin())
+        if first + frames > grid[0] or not torch.equal(
+            places(rows), places(target[: frames * area])
+        ):
             return "a guide does not lie on the target's frames"
         guides.append(GuideRows(rows.start, frames, first))
     tags = payload.get("text_token_tags")
     tags = torch.ones(len(spans["text"][0])) if tags is None else tags.flatten().cpu()
-    return AlignedVideos(grid, reference.start, target.start, tuple(guides), tags, references[0].get(PROXIES))
+    return AlignedVideos(
+        grid, reference.start, target.start, tuple(guides), tags, references[0].get(PROXIES)
+    )

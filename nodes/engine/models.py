@@ -48,7 +48,14 @@ def has_quantised_weights(model: Any) -> bool:
 
 def fl2va_warning(model: Any) -> str | None:
     """FL2VA has Ref2VA's keys and shapes, so only its file name gives it away."""
-    name = next((Path(argument).name for argument in loader_arguments(model) if isinstance(argument, str | Path)), "")
+    name = next(
+        (
+            Path(argument).name
+            for argument in loader_arguments(model)
+            if isinstance(argument, str | Path)
+        ),
+        "",
+    )
     if "fl2v" in name.lower():
         return f"{name} looks like the FL2VA checkpoint, which ignores the blockout. Load a Ref2VA file."
     return None
@@ -61,7 +68,9 @@ def warn_if_fl2va(model: Any, progress: Progress) -> None:
 
 def check_clip(clip: Any) -> None:
     if not isinstance(clip.cond_stage_model, comfy.text_encoders.minimax.MiniMaxH3TEModel):
-        raise InputError("clip: is not MiniMax-H3's text encoder. Load a qwen3vl_32b_minimax_h3 file with Load CLIP.")
+        raise InputError(
+            "clip: is not MiniMax-H3's text encoder. Load a qwen3vl_32b_minimax_h3 file with Load CLIP."
+        )
 
 
 def _is_video_vae(vae: Any) -> bool:
@@ -75,17 +84,23 @@ def _is_audio_vae(vae: Any) -> bool:
 def check_video_vae(vae: Any) -> None:
     if not _is_video_vae(vae):
         given = ", but its audio VAE" if _is_audio_vae(vae) else ""
-        raise InputError(f"video_vae: is not MiniMax-H3's video VAE{given}. Connect a minimax_h3_video_vae file.")
+        raise InputError(
+            f"video_vae: is not MiniMax-H3's video VAE{given}. Connect a minimax_h3_video_vae file."
+        )
 
 
 def check_audio_vae(vae: Any) -> None:
     if not _is_audio_vae(vae):
         given = ", but its video VAE" if _is_video_vae(vae) else ""
-        raise InputError(f"audio_vae: is not MiniMax-H3's audio VAE{given}. Connect a minimax_h3_audio_vae file.")
+        raise InputError(
+            f"audio_vae: is not MiniMax-H3's audio VAE{given}. Connect a minimax_h3_audio_vae file."
+        )
 
 
 def check_vaes(video_vae: Any, audio_vae: Any) -> None:
     if _is_audio_vae(video_vae) and _is_video_vae(audio_vae):
-        raise InputError("video_vae: is not MiniMax-H3's video VAE: it and audio_vae are swapped. Exchange the two.")
+        raise InputError(
+            "video_vae: is not MiniMax-H3's video VAE: it and audio_vae are swapped. Exchange the two."
+        )
     check_video_vae(video_vae)
     check_audio_vae(audio_vae)

@@ -35,7 +35,11 @@ class RoutedAttention:
         tuning: Tuning,
         progress: Progress,
     ) -> None:
-        self.dispatcher, self.other, self.speed, self.tuning, self.progress = dispatcher, other, speed, tuning, progress
+        self.dispatcher = dispatcher
+        self.other = other
+        self.speed = speed
+        self.tuning = tuning
+        self.progress = progress
 
     @staticmethod
     def of(model: Any) -> "RoutedAttention | None":
@@ -43,8 +47,14 @@ class RoutedAttention:
         return patch if isinstance(patch, RoutedAttention) else None
 
     def __call__(self, stock: Callable[..., Tensor], *args: Any, **options: Any) -> Tensor:
-        def attend(q: Tensor, k: Tensor, v: Tensor, heads: int, mask: Tensor | None = None, **kwargs: Any) -> Tensor:
-            if mask is not None or kwargs.get("scale") is not None or not kwargs.get("skip_reshape"):
+        def attend(
+            q: Tensor, k: Tensor, v: Tensor, heads: int, mask: Tensor | None = None, **kwargs: Any
+        ) -> Tensor:
+            if (
+                mask is not None
+                or kwargs.get("scale") is not None
+                or not kwargs.get("skip_reshape")
+            ):
                 return stock(q, k, v, heads, mask=mask, **kwargs)  # not one of H3's own calls
             out = self.dispatcher(q, k, v)
             return out if kwargs.get("skip_output_reshape") else out.transpose(1, 2).flatten(2)
@@ -57,9 +67,13 @@ def _given_values(cond: dict[str, Any]) -> int:
     return sum(item["latent"].numel() for item in given if item.get("latent") is not None)
 
 
-def count_reference(executor: Any, model: Any, shape: Any, conds: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+def count_reference(
+    executor: Any, model: Any, shape: Any, conds: dict[str, Any], *args: Any, **kwargs: Any
+) -> Any:
     """ComfyUI leaves room for activations by the target's size alone, which is under half of the rows here."""
-    extra = max((_given_values(cond) for group in conds.values() for cond in group or ()), default=0)
+    extra = max(
+        (_given_values(cond) for group in conds.values() for cond in group or ()), default=0
+    )
     return executor(model, (shape[0], 1, math.prod(shape[1:]) + extra), conds, *args, **kwargs)
 
 
@@ -69,7 +83,14 @@ def _check_schedule(executor: Any, *args: Any, **kwargs: Any) -> Any:
     return executor(*args, **kwargs)
 
 
-def _open_run(executor: Any, guider: Any, sigmas: Tensor, extra_args: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+def _open_run(
+    executor: Any,
+    guider: Any,
+    sigmas: Tensor,
+    extra_args: dict[str, Any],
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
     """The options here are this run's own copy."""
     options = extra_args["model_options"]["transformer_options"]
     ours = options.get(ATTENTION_SLOT)
@@ -78,7 +99,9 @@ def _open_run(executor: Any, guider: Any, sigmas: Tensor, extra_args: dict[str, 
             "AnyGameRenderer: a later node has replaced the model's attention, so Attention (AGR) does nothing."
         )
         return executor(guider, sigmas, extra_args, *args, **kwargs)
-    if TIER not in options:  # another pack's sampler, whose model may have been through more nodes since ours
+    if (
+        TIER not in options
+    ):  # another pack's sampler, whose model may have been through more nodes since ours
         model = guider.model_patcher
         schedule = changed_shifts(model) or changed_sigmas(sigmas)
         ours.progress.replace_warnings([*model_warnings(model), *([schedule] if schedule else [])])
@@ -91,9 +114,15 @@ def _open_run(executor: Any, guider: Any, sigmas: Tensor, extra_args: dict[str, 
     return result
 
 
-def _evaluate(executor: Any, x: Any, time: Tensor, text: Tensor, options: dict[str, Any], **more: Any) -> Any:
+def _evaluate(
+    executor: Any, x: Any, time: Tensor, text: Tensor, options: dict[str, Any], **more: Any
+) -> Any:
     run = options.get(_KEY)
-    return run.evaluate(executor, x, time, text, options, **more) if run else executor(x, time, text, options, **more)
+    return (
+        run.evaluate(executor, x, time, text, options, **more)
+        if run
+        else executor(x, time, text, options, **more)
+    )
 
 
 WRAPPERS: dict[str, object] = {
@@ -110,9 +139,13 @@ def patch_model(
     ours = RoutedAttention.of(model)
     other = ours.other if ours else model.model_options["transformer_options"].get(ATTENTION_SLOT)
     if other and kernel != AUTO:
-        raise InputError(f"Another node already replaces this model's attention, so {kernel} may not run. Remove one.")
+        raise InputError(
+            f"Another node already replaces this model's attention, so {kernel} may not run. Remove one."
+        )
     if other:
-        progress.warn("Another node's attention patch is kept. Our kernel gets only the calls that it passes on.")
+        progress.warn(
+            "Another node's attention patch is kept. Our kernel gets only the calls that it passes on."
+        )
     dispatcher = Dispatcher(kernel, progress)
     dispatcher.check_available(model.load_device, compute_dtype(model))
     patched = model.clone()

@@ -41,7 +41,9 @@ def _lora_warning(model: Any, may_follow: bool) -> str | None:
 
 def _has_int8_mlp(model: Any) -> bool:
     blocks = model.model.diffusion_model.blocks
-    return any(getattr(block.mlp.fc2, "quant_format", None) == "int8_tensorwise" for block in blocks)
+    return any(
+        getattr(block.mlp.fc2, "quant_format", None) == "int8_tensorwise" for block in blocks
+    )
 
 
 def check_schedule_kind(model: Any) -> None:

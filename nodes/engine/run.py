@@ -23,9 +23,13 @@ class _HostDiffersError(Exception):
 
 
 class SamplerRun:
-    def __init__(self, dispatcher: Dispatcher, tier: Tier, progress: Progress, shares_attention: bool) -> None:
+    def __init__(
+        self, dispatcher: Dispatcher, tier: Tier, progress: Progress, shares_attention: bool
+    ) -> None:
         """`shares_attention`: another node has an attention patch on the model."""
-        self._dispatcher, self._tier, self._progress = dispatcher, tier, progress
+        self._dispatcher = dispatcher
+        self._tier = tier
+        self._progress = progress
         self._shares_attention = shares_attention
         self._passes: dict[Any, Pass] = {}
         """One for each conditioning, by its layout: a guider may evaluate two at every step."""
@@ -34,13 +38,27 @@ class SamplerRun:
         self._host_differs: str | None = None
         self.records: list[PassRecord] = []
 
-    def evaluate(self, executor: Any, x: Any, time: Tensor, text: Tensor, options: dict[str, Any], **more: Any) -> Any:
-        payload, blocks = more.get("minimax_payload") or {}, executor.class_obj.blocks
+    def evaluate(
+        self,
+        executor: Any,
+        x: Any,
+        time: Tensor,
+        text: Tensor,
+        options: dict[str, Any],
+        **more: Any,
+    ) -> Any:
+        payload = more.get("minimax_payload") or {}
+        blocks = executor.class_obj.blocks
         patches = options.get("patches_replace", {})
-        reason = self._host_differs or self._obstacle(is_current(payload, text, *x), blocks, patches)
+        reason = self._host_differs or self._obstacle(
+            is_current(payload, text, *x), blocks, patches
+        )
         if not reason:
             current = self._pass_for(payload, x[0], len(blocks))
-            ours = {("double_block", i): partial(self._block, current, i, block) for i, block in enumerate(blocks)}
+            ours = {
+                ("double_block", i): partial(self._block, current, i, block)
+                for i, block in enumerate(blocks)
+            }
             patched = {**options, "patches_replace": {**patches, "dit": ours}}
             try:
                 return current.step(partial(_forward, executor, x, time, text, patched, **more))
@@ -56,7 +74,9 @@ class SamplerRun:
     def _obstacle(self, has_layout: bool, blocks: Any, patches: dict[str, Any]) -> str | None:
         if self._shares_attention or patches.get("dit") or not all(map(is_stock, blocks)):
             return "another node patches the model's blocks or their attention"
-        return None if has_layout else "the latent is not the one that ComfyUI laid the rows out for"
+        return (
+            None if has_layout else "the latent is not the one that ComfyUI laid the rows out for"
+        )
 
     def _stand_aside(self, reason: str) -> None:
         """ComfyUI's own blocks run instead, with their attention on our dense kernel."""
@@ -65,7 +85,9 @@ class SamplerRun:
             record.dense_because = reason
             if self._tier.tuning:
                 self._progress.warn(f"fast runs as exact, with dense attention, because {reason}.")
-            self._progress.note(f"Blocks are not run in chunks, and need twice the memory, because {reason}.")
+            self._progress.note(
+                f"Blocks are not run in chunks, and need twice the memory, because {reason}."
+            )
 
     def _pass_for(self, payload: dict[str, Any], video: Tensor, blocks: int) -> Pass:
         if payload["layout"] not in self._passes:
@@ -74,11 +96,19 @@ class SamplerRun:
             # Newer versions record the allocations of a step, and would reuse those that we keep.
             lasting = getattr(comfy.model_prefetch, "pause_malloc_graph", nullcontext)
             self._passes[payload["layout"]] = Pass(
-                read_layout(payload, video), blocks, self._dispatcher, tier, self._progress, video.device, lasting
+                read_layout(payload, video),
+                blocks,
+                self._dispatcher,
+                tier,
+                self._progress,
+                video.device,
+                lasting,
             )
         return self._passes[payload["layout"]]
 
-    def _block(self, current: Pass, index: int, block: Any, args: dict[str, Any], extra: dict[str, Any]) -> Any:
+    def _block(
+        self, current: Pass, index: int, block: Any, args: dict[str, Any], extra: dict[str, Any]
+    ) -> Any:
         x = args["img"]
         if not is_known_streaming(block, x.device):
             raise _HostDiffersError("ComfyUI streams these weights in a way that is not known")

@@ -45,7 +45,9 @@ class _Factors(nn.Module):
         return linear(x.reshape(-1, x.shape[-1]), self.down.to(x))
 
     def add_to(self, output: Tensor, reduced: Tensor) -> None:
-        output.view(-1, output.shape[-1]).addmm_(reduced.to(output), self.up.to(output).T, alpha=self.scale)
+        output.view(-1, output.shape[-1]).addmm_(
+            reduced.to(output), self.up.to(output).T, alpha=self.scale
+        )
 
 
 class SideBranch(nn.Module):
@@ -64,11 +66,16 @@ class SideBranch(nn.Module):
         self.strength = strength
         self.positions = positions
         self.may_merge = may_merge
-        factors = {lora_key(layer): _Factors(adapter, strength, dtype) for layer, adapter in adapters.items()}
+        factors = {
+            lora_key(layer): _Factors(adapter, strength, dtype)
+            for layer, adapter in adapters.items()
+        }
         self.factors = nn.ModuleDict(factors)
 
 
-def add_side_branch(model: Any, adapters: Mapping[str, Any], strength: float, may_merge: bool) -> Any:
+def add_side_branch(
+    model: Any, adapters: Mapping[str, Any], strength: float, may_merge: bool
+) -> Any:
     positions = {layer: len(model.patches.get(weight_key(layer), ())) for layer in adapters}
     settings = adapters, strength, compute_dtype(model), positions, may_merge
     branch = _branch_patcher(settings, model.load_device, model.offload_device)
@@ -79,8 +86,12 @@ def add_side_branch(model: Any, adapters: Mapping[str, Any], strength: float, ma
     return patched
 
 
-def _branch_patcher(settings: tuple[Any, ...], load_device: torch.device, offload_device: torch.device) -> Any:
-    patcher = comfy.model_patcher.CoreModelPatcher(SideBranch(*settings), load_device, offload_device)
+def _branch_patcher(
+    settings: tuple[Any, ...], load_device: torch.device, offload_device: torch.device
+) -> Any:
+    patcher = comfy.model_patcher.CoreModelPatcher(
+        SideBranch(*settings), load_device, offload_device
+    )
     # ComfyUI calls this to copy a MODEL to another GPU.
     patcher.cached_patcher_init = _branch_patcher, (settings, load_device, offload_device)
     return patcher
@@ -96,7 +107,9 @@ def as_merged(model: Any) -> Any:
     merged.remove_additional_models(_KEY)
     merged.remove_wrappers_with_key(WrappersMP.APPLY_MODEL, _KEY)
     for branch in reversed(side_branches(model)):
-        merged.add_patches({weight_key(layer): it for layer, it in branch.adapters.items()}, branch.strength)
+        merged.add_patches(
+            {weight_key(layer): it for layer, it in branch.adapters.items()}, branch.strength
+        )
         for layer, position in branch.positions.items():
             patches = merged.patches[weight_key(layer)]
             patches.insert(position, patches.pop())
@@ -123,15 +136,22 @@ def hooked(network: Any, branches: Sequence[SideBranch]) -> Iterator[None]:
             if layer.endswith(".fc2"):
                 fused.append(_FusedProjection(factors))
                 fused[-1].hook(network.get_submodule(layer.removesuffix(".fc2")), hooks)
-        for layer, factors in by_layer.items():  # later, so that fc1's own branch runs before fc2's reads it
+        for (
+            layer,
+            factors,
+        ) in by_layer.items():  # later, so that fc1's own branch runs before fc2's reads it
             hook = partial(_after_layer, factors)
-            hooks.enter_context(network.get_submodule(layer).register_forward_hook(hook, prepend=True))
+            hooks.enter_context(
+                network.get_submodule(layer).register_forward_hook(hook, prepend=True)
+            )
         yield
         for projection in fused:
             projection.check_reached()
 
 
-def _after_layer(factors: Sequence[_Factors], _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+def _after_layer(
+    factors: Sequence[_Factors], _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor
+) -> None:
     for pair in factors:
         pair.add_to(output, pair.reduce(inputs[0]))
 
@@ -149,7 +169,9 @@ class _FusedProjection:
     def hook(self, mlp: Any, hooks: ExitStack) -> None:
         hooks.enter_context(mlp.register_forward_pre_hook(self._settle))
         hooks.enter_context(mlp.fc1.register_forward_hook(self._after_fc1, prepend=True))
-        hooks.enter_context(mlp.fc2.register_forward_hook(self._settle))  # where it is called, it has its own branch
+        hooks.enter_context(
+            mlp.fc2.register_forward_hook(self._settle)
+        )  # where it is called, it has its own branch
         hooks.enter_context(mlp.register_forward_hook(self._after_mlp, prepend=True))
 
     def _settle(self, *_: object) -> None:

@@ -35,7 +35,9 @@ class ResolvedWeights:
         with ExitStack() as loans:
             for layer in filter(_is_comfyuis, layers):
                 if layer not in self._attributes:
-                    self._attributes[layer] = self._resolve(layer, x) if _needs_resolving(layer, x.device) else {}
+                    self._attributes[layer] = (
+                        self._resolve(layer, x) if _needs_resolving(layer, x.device) else {}
+                    )
                 loans.enter_context(_overridden(layer, self._attributes[layer]))
             yield
 
@@ -46,7 +48,10 @@ class ResolvedWeights:
             attributes: dict[str, Any] = {"weight": weight, "bias": bias}
             if layer.weight.device != x.device and not hasattr(layer, "_prefetch"):
                 # A layer that is fetched alone lies in a buffer that the next one reuses.
-                attributes = {name: None if value is None else value.clone() for name, value in attributes.items()}
+                attributes = {
+                    name: None if value is None else value.clone()
+                    for name, value in attributes.items()
+                }
         finally:
             comfy.ops.uncast_bias_weight(layer, weight, bias, transfer)
         # A layer with functions takes another road through its forward, so it must still seem to have one.
@@ -68,13 +73,20 @@ def _cast_arguments(layer: Any, x: Tensor, fuses_activation: bool) -> dict[str, 
         compute_dtype = x.dtype
     else:
         return {"compute_dtype": x.dtype}
-    return {"dtype": weight.dtype, "bias_dtype": x.dtype, "compute_dtype": compute_dtype, "want_requant": True}
+    return {
+        "dtype": weight.dtype,
+        "bias_dtype": x.dtype,
+        "compute_dtype": compute_dtype,
+        "want_requant": True,
+    }
 
 
 def _multiplies_quantised(layer: Any, fuses_activation: bool) -> bool:
     if fuses_activation and getattr(layer, "quant_format", None) == "int8_tensorwise":
         return True
-    return not any(getattr(layer, flag, False) for flag in ("_full_precision_mm", "comfy_force_cast_weights"))
+    return not any(
+        getattr(layer, flag, False) for flag in ("_full_precision_mm", "comfy_force_cast_weights")
+    )
 
 
 def _is_comfyuis(layer: Any) -> bool:
@@ -92,8 +104,17 @@ def _needs_resolving(layer: Any, device: torch.device) -> bool:
 
 def _layers(block: Any) -> list[Any]:
     """Those that are called. The norms of q and k only lend their weights to the rotation."""
-    attention, mlp = block.attn, block.mlp
-    return [block.adaln_proj.linear, block.norm1, attention.qkv_proj, attention.out_proj, block.norm2, mlp.fc1, mlp.fc2]
+    attention = block.attn
+    mlp = block.mlp
+    return [
+        block.adaln_proj.linear,
+        block.norm1,
+        attention.qkv_proj,
+        attention.out_proj,
+        block.norm2,
+        mlp.fc1,
+        mlp.fc2,
+    ]
 
 
 @cache
@@ -106,7 +127,9 @@ def is_known_streaming(block: Any, device: torch.device) -> bool:
     for layer in _layers(block):
         if hasattr(layer, "_prefetch"):
             record = layer._prefetch
-            if not (_is_comfyuis(layer) and isinstance(record, dict) and record.keys() >= _RECORD_KEYS):
+            if not (
+                _is_comfyuis(layer) and isinstance(record, dict) and record.keys() >= _RECORD_KEYS
+            ):
                 return False
         is_cast = _is_comfyuis(layer) and _needs_resolving(layer, device)
         if is_cast and not _takes_our_arguments(getattr(comfy.ops, "cast_bias_weight", None)):
@@ -145,7 +168,10 @@ def on_copies(block: Any) -> Iterator[None]:
     with ExitStack() as copies:
         for layer in _layers(block):
             if hasattr(layer, "_prefetch"):
-                record = {key: it.clone() if isinstance(it, Tensor) else it for key, it in layer._prefetch.items()}
+                record = {
+                    key: it.clone() if isinstance(it, Tensor) else it
+                    for key, it in layer._prefetch.items()
+                }
                 copies.enter_context(_overridden(layer, {"_prefetch": record}))
         yield
 

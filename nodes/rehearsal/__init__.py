@@ -66,14 +66,25 @@ class AGRRehearsalResult(io.ComfyNode):
     @classmethod
     def execute(cls, after: Any, run: str) -> io.NodeOutput:
         probe = _PROBES[run]
-        distances = {name: probe.distance_to(other) for name, other in _PROBES.items() if name != run}
-        result = {"steps": probe.steps, "peak_card_bytes": _CARD.take_peak(), "distances": distances}
+        distances = {
+            name: probe.distance_to(other) for name, other in _PROBES.items() if name != run
+        }
+        result = {
+            "steps": probe.steps,
+            "peak_card_bytes": _CARD.take_peak(),
+            "distances": distances,
+        }
         return io.NodeOutput(json.dumps(result))
 
 
 class RehearsalExtension(AnyGameRenderer):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [*await super().get_node_list(), AGRRehearsalWeights, AGRRehearsalProbe, AGRRehearsalResult]
+        return [
+            *await super().get_node_list(),
+            AGRRehearsalWeights,
+            AGRRehearsalProbe,
+            AGRRehearsalResult,
+        ]
 
 
 async def comfy_entrypoint() -> RehearsalExtension:

@@ -49,11 +49,14 @@ class Probe:
 
     def attach(self, model: Any) -> Any:
         probed = model.clone()
-        probed.add_wrapper_with_key(WrappersMP.DIFFUSION_MODEL, "anygamerenderer_probe", self._evaluate)
+        probed.add_wrapper_with_key(
+            WrappersMP.DIFFUSION_MODEL, "anygamerenderer_probe", self._evaluate
+        )
         return probed
 
     def _evaluate(self, executor: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
-        network, clock = executor.class_obj, _Clock(x[0].device)
+        network = executor.class_obj
+        clock = _Clock(x[0].device)
         # Every kind of block begins with its modulation, and the final layer ends the last.
         starts = [*(block.adaln_proj for block in network.blocks), network.final_layer]
         with ExitStack() as hooks:
@@ -70,7 +73,8 @@ class Probe:
 
     def distance_to(self, other: "Probe") -> float | None:
         """The relative L2 distance between the first predictions of the video. None where their sizes differ."""
-        own, others = self._first_prediction, other._first_prediction
+        own = self._first_prediction
+        others = other._first_prediction
         if own is None or others is None or own.shape != others.shape:
             return None
         return float((own - others).norm() / own.norm())
@@ -92,5 +96,6 @@ class CardWatch(threading.Thread):
 
     def take_peak(self) -> int | None:
         """Since it was last taken. None on a CPU."""
-        peak, self._peak = self._peak, None
+        peak = self._peak
+        self._peak = None
         return peak

@@ -18,10 +18,17 @@ def _fix_arguments(network: Any, **sizes: Any) -> None:
 
 
 def shrink_fixed_networks() -> None:
-    _fix_arguments(vae.MiniMaxH3VideoVAE, ch=32, ch_mult=(1,) * 6, num_res_blocks=(0, 0, 0, 0, 0, 1))
+    _fix_arguments(
+        vae.MiniMaxH3VideoVAE, ch=32, ch_mult=(1,) * 6, num_res_blocks=(0, 0, 0, 0, 0, 1)
+    )
     _fix_arguments(vae.ViT3DDecoder, num_layers=1, heads=2, dim_head=16)
     _fix_arguments(audio_vae.MiniMaxH3AudioVAE, encoder_dim=2, latent_dim=32, decoder_dim=128)
-    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 1, "num_key_value_heads": 1}
+    sizes = {
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_attention_heads": 1,
+        "num_key_value_heads": 1,
+    }
     fields = [(name, int, size) for name, size in sizes.items()]
     full_size = qwen3vl.QWEN3VL_CONFIGS[_TEXT_ENCODER]
     qwen3vl.QWEN3VL_CONFIGS[_TEXT_ENCODER] = make_dataclass("TinyQwen", fields, bases=(full_size,))

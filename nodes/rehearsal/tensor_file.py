@@ -28,14 +28,21 @@ _TYPE_NAMES = {
 def write_tensors(path: Path, tensors: NamedTensors) -> int:
     """Returns the file's size. It never replaces one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    header, written = {}, 0
+    header = {}
+    written = 0
     with path.open("xb") as file:
         file.seek(LENGTH_BYTES + _HEADER_BYTES)
         for name, tensor in _aligned_first(tensors):
             comfy.model_management.throw_exception_if_processing_interrupted()
             offsets = [written, written + tensor.nbytes]
-            header[name] = {"dtype": _TYPE_NAMES[tensor.dtype], "shape": tensor.shape, "data_offsets": offsets}
-            written += file.write(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+            header[name] = {
+                "dtype": _TYPE_NAMES[tensor.dtype],
+                "shape": tensor.shape,
+                "data_offsets": offsets,
+            }
+            written += file.write(
+                tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data
+            )
         text = json.dumps(header).encode()
         assert len(text) <= _HEADER_BYTES
         file.seek(0)

@@ -46,7 +46,12 @@ _DAMPED = re.compile(r"adaln_proj|conv_post|\.scale[12]$")
 
 
 def write_weights(
-    files: Mapping[str, str], blocks: int, weights: str, text_encoder: str, miniature: bool, progress: Progress
+    files: Mapping[str, str],
+    blocks: int,
+    weights: str,
+    text_encoder: str,
+    miniature: bool,
+    progress: Progress,
 ) -> int:
     """`files` has a path under `models` for each part. Returns the bytes written."""
     if miniature:
@@ -55,14 +60,21 @@ def write_weights(
     sizes = {**(_MINIATURE if miniature else {}), **(_PRUNED if weights == "int8" else {})}
     with _declaring_weights():
         # The VAEs compute their buffers as they are made. Their weights are never touched, so take no memory.
-        video_vae, audio_vae = MiniMaxH3VideoVAE(), MiniMaxH3AudioVAE()
+        video_vae = MiniMaxH3VideoVAE()
+        audio_vae = MiniMaxH3AudioVAE()
         with torch.device("meta"):
             operations = comfy.ops.disable_weight_init
-            transformer = MiniMaxH3Model(num_layers=blocks, dtype=torch.bfloat16, operations=operations, **sizes)
+            transformer = MiniMaxH3Model(
+                num_layers=blocks, dtype=torch.bfloat16, operations=operations, **sizes
+            )
             encoder = MiniMaxQwen3VL({}, torch.bfloat16, "meta", operations)
     contents = {
-        "model": random.transformer(transformer, int8=weights == "int8", group=16 if miniature else 256),
-        "lora": random.lora(adapted_layers(transformer), tiny.LORA_RANK if miniature else PUBLISHED_RANK),
+        "model": random.transformer(
+            transformer, int8=weights == "int8", group=16 if miniature else 256
+        ),
+        "lora": random.lora(
+            adapted_layers(transformer), tiny.LORA_RANK if miniature else PUBLISHED_RANK
+        ),
         "text_encoder": random.text_encoder(encoder, nvfp4=text_encoder == "nvfp4"),
         "video_vae": random.vae(video_vae, torch.float16),
         "audio_vae": random.vae(audio_vae, torch.float32),
@@ -108,7 +120,9 @@ class _RandomWeights:
             if name == "rope.inv_freq":
                 yield name, 10_000 ** -(torch.arange(len(outline)) / len(outline))
             elif layer in quantised:
-                yield from _named(layer, _int8(self._draw(name, outline.shape, outline.dtype), group))
+                yield from _named(
+                    layer, _int8(self._draw(name, outline.shape, outline.dtype), group)
+                )
             else:
                 yield name, self._draw(name, outline.shape, outline.dtype)
 
@@ -137,7 +151,9 @@ class _RandomWeights:
         for name, declared in network.state_dict().items():
             if name in parameters:
                 yield name, self._draw(name, declared.shape, dtype)
-            elif name.endswith(("latents_mean", "latents_std", "zero_k_bias", "mask_token")):  # may be left unfilled
+            elif name.endswith(
+                ("latents_mean", "latents_std", "zero_k_bias", "mask_token")
+            ):  # may be left unfilled
                 yield name, torch.full_like(declared, float(name.endswith("_std")))
             else:
                 yield name, declared
@@ -153,7 +169,9 @@ def _float(weight: Tensor) -> dict[str, Tensor]:
 
 def _int8(weight: Tensor, group: int) -> dict[str, Tensor]:
     rotation = {"convrot": True, "convrot_groupsize": group}
-    quantised = QuantizedTensor.from_float(weight, "TensorWiseINT8Layout", per_channel=True, **rotation)
+    quantised = QuantizedTensor.from_float(
+        weight, "TensorWiseINT8Layout", per_channel=True, **rotation
+    )
     return _described(quantised, format="int8_tensorwise", **rotation)
 
 

@@ -32,7 +32,8 @@ from ..inspections import keep, recall, style_file
 from ..recordings import open_recording, stamp
 
 _UNASKED_FRAMES = 30 * FPS  # a longer clip is inspected only when the user asks
-_THUMBNAILS, _THUMBNAIL_SIDE = 4, 224
+_THUMBNAILS = 4
+_THUMBNAIL_SIDE = 224
 
 
 class BlockoutInputs(BaseModel, frozen=True):
@@ -59,7 +60,11 @@ class CaptionQuery(BaseModel):
 
 
 def options(_: CaptionQuery) -> dict[str, Any]:
-    choices = {"colors": {name: swatch(name) for name in COLOURS}, "shapes": get_args(Shape), "kinds": get_args(Kind)}
+    choices = {
+        "colors": {name: swatch(name) for name in COLOURS},
+        "shapes": get_args(Shape),
+        "kinds": get_args(Kind),
+    }
     try:
         styles = load_styles(style_file())
     except InputError as error:  # the editor must open all the same
@@ -83,11 +88,15 @@ def caption(question: CaptionQuery) -> dict[str, Any]:
 
 
 def inspect(question: CaptionQuery) -> dict[str, Any]:
-    clip, inspection = question.clip, _known(question.clip)
+    clip = question.clip
+    inspection = _known(question.clip)
     if inspection is None:
         if not isinstance(clip, BlockoutInputs):
-            raise InputError("This blockout has not been read yet. Run the workflow, or an Inspect Blockout on it.")
-        key, blockout = (clip, stamp(clip.file)), clip.plan()
+            raise InputError(
+                "This blockout has not been read yet. Run the workflow, or an Inspect Blockout on it."
+            )
+        key = (clip, stamp(clip.file))
+        blockout = clip.plan()
         if question.unasked and blockout.frame_count > _UNASKED_FRAMES:
             raise InputError("The clip is long, so it is checked when you fill from it, or run.")
         keep(key, inspection := inspect_blockout(blockout, Progress()))
@@ -106,7 +115,9 @@ def plan(question: CaptionQuery) -> dict[str, Any]:
         "window": DEFAULT_WINDOW,
         "one_pass": count <= MAX_FRAMES,
         "warnings": blockout.warnings,
-        "thumbnails": [{"frame": index, "url": _thumbnail(blockout.part(index, 1))} for index in shown],
+        "thumbnails": [
+            {"frame": index, "url": _thumbnail(blockout.part(index, 1))} for index in shown
+        ],
     }
 
 
@@ -118,13 +129,20 @@ def _known(clip: BlockoutInputs | str | None) -> Inspection | None:
 
 
 def _thumbnail(blockout: Blockout) -> str:
-    size = Size(*(2 * max(1, round(side * _THUMBNAIL_SIDE / max(blockout.size) / 2)) for side in blockout.size))
+    size = Size(
+        *(
+            2 * max(1, round(side * _THUMBNAIL_SIDE / max(blockout.size) / 2))
+            for side in blockout.size
+        )
+    )
     with closing(replace(blockout, size=size).frames()) as frames:
         Image.fromarray(next(frames)).save(data := io.BytesIO(), "jpeg", quality=88)
     return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
 
 
-def _handler(answer: Callable[[CaptionQuery], dict[str, Any]]) -> Callable[[web.Request], Awaitable[web.Response]]:
+def _handler(
+    answer: Callable[[CaptionQuery], dict[str, Any]],
+) -> Callable[[web.Request], Awaitable[web.Response]]:
     """Each route has one thread: the server stays responsive, and a clip that is asked for twice is read once."""
     thread = ThreadPoolExecutor(1, f"anygamerenderer-{answer.__name__}")
 
@@ -133,10 +151,16 @@ def _handler(answer: Callable[[CaptionQuery], dict[str, Any]]) -> Callable[[web.
             question = CaptionQuery.model_validate_json(await request.read())
         except ValidationError as error:
             fault = error.errors()[0]
-            return web.json_response({"error": f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"}, status=400)
+            return web.json_response(
+                {"error": f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"}, status=400
+            )
         try:
-            return web.json_response(await asyncio.get_running_loop().run_in_executor(thread, answer, question))
-        except AGRError as error:  # the usual state of a half-typed spec, and no fault of the request
+            return web.json_response(
+                await asyncio.get_running_loop().run_in_executor(thread, answer, question)
+            )
+        except (
+            AGRError
+        ) as error:  # the usual state of a half-typed spec, and no fault of the request
             return web.json_response({"error": str(error)})
 
     return handle

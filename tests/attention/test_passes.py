@@ -20,7 +20,8 @@ from anygamerenderer.bench import step as bench_layers
 from anygamerenderer.bench.step import RandomLayers
 from anygamerenderer.progress import Progress
 
-CPU, BLOCKS = torch.device("cpu"), 3
+CPU = torch.device("cpu")
+BLOCKS = 3
 LAYOUT = layout_of((6, 6, 8), guide_frames=1, vision=20, caption=4, audio=8)
 REFERENCE = slice(LAYOUT.videos.reference_rows.start, LAYOUT.videos.reference_rows.stop)
 RESULTS = slice(LAYOUT.results.start, LAYOUT.results.stop)
@@ -35,11 +36,16 @@ def layers(monkeypatch):
     return RandomLayers(2, LAYOUT.rows, CPU, torch.float32)
 
 
-def run(layers, tuning, steps=6, change=lambda step, x: None, layout=LAYOUT, progress=None, **options):
+def run(
+    layers, tuning, steps=6, change=lambda step, x: None, layout=LAYOUT, progress=None, **options
+):
     """The results of each step, and the record. The target's input moves at every step; the reference's does not."""
     tier = Tier(None if tuning is None else Tuning(**tuning))
-    dispatcher, results = options.pop("dispatcher", None) or Dispatcher(), []
-    with closing(Pass(layout, BLOCKS, dispatcher, tier, progress or Progress(), CPU, **options)) as current:
+    dispatcher = options.pop("dispatcher", None) or Dispatcher()
+    results = []
+    with closing(
+        Pass(layout, BLOCKS, dispatcher, tier, progress or Progress(), CPU, **options)
+    ) as current:
 
         def forward():
             x = layers.rows.clone()
@@ -58,8 +64,13 @@ def run(layers, tuning, steps=6, change=lambda step, x: None, layout=LAYOUT, pro
 def test_chunks_and_fewer_queries_change_no_row_that_asks_and_no_other(layers, chunk):
     whole = layers.rows.clone()
     run_block(layers, whole, LAYOUT.everything, dense)
-    for asking in (LAYOUT.everything, LAYOUT.without(LAYOUT.videos.reference_rows), (LAYOUT.results,)):
-        x, expected = layers.rows.clone(), layers.rows.clone()
+    for asking in (
+        LAYOUT.everything,
+        LAYOUT.without(LAYOUT.videos.reference_rows),
+        (LAYOUT.results,),
+    ):
+        x = layers.rows.clone()
+        expected = layers.rows.clone()
         run_block(layers, x, asking, dense, chunk)
         for span in asking:
             expected[span] = whole[span]
@@ -91,15 +102,25 @@ def test_reuse_that_refreshes_at_every_step_equals_no_reuse(layers, monkeypatch)
 
 
 def test_a_reused_reference_is_the_last_full_steps(layers):
-    exact, (result, record) = run(layers, None)[0], run(layers, DENSE)
+    exact = run(layers, None)[0]
+    (result, record) = run(layers, DENSE)
     assert record["steps_reused"] == [3, 5]
     assert [drift is None for drift in record["drift"]] == [True, False] * 3
-    assert [torch.equal(*pair) for pair in zip(result, exact, strict=True)] == [True, True, False, True, False, True]
+    assert [torch.equal(*pair) for pair in zip(result, exact, strict=True)] == [
+        True,
+        True,
+        False,
+        True,
+        False,
+        True,
+    ]
 
     def stand_still(step, x):  # steps 2 and 3 get the same input, and so do 4 and 5
         x[RESULTS] = layers.rows[RESULTS] * (1 + (step + 1) // 2 / 10)
 
-    torch.testing.assert_close(run(layers, DENSE, change=stand_still)[0], run(layers, None, change=stand_still)[0])
+    torch.testing.assert_close(
+        run(layers, DENSE, change=stand_still)[0], run(layers, None, change=stand_still)[0]
+    )
 
 
 def test_reuse_stops_for_good_once_the_reference_drifts(layers, progress):
@@ -113,14 +134,19 @@ def test_reuse_stops_for_good_once_the_reference_drifts(layers, progress):
 
 
 def test_reuse_shrinks_to_int8_and_then_gives_way_as_memory_gets_short(layers, monkeypatch):
-    whole, exact = run(layers, DENSE)[0], run(layers, None)[0]
+    whole = run(layers, DENSE)[0]
+    exact = run(layers, None)[0]
     size = BLOCKS * layers.rows[REFERENCE].nbytes
     monkeypatch.setattr(Pass, "_room", lambda self: FreeMemory(0, size))
     rounded, record = run(layers, DENSE)
     assert record["reuse_kept"] == "in host memory as int8" and 0 < relative(rounded, whole) < 1e-3
     monkeypatch.setattr(Pass, "_room", lambda self: FreeMemory(0, size // 4))
     result, record = run(layers, DENSE)
-    assert torch.equal(result, exact) and "no room" in record["reuse_stopped"] and not record["steps_reused"]
+    assert (
+        torch.equal(result, exact)
+        and "no room" in record["reuse_stopped"]
+        and not record["steps_reused"]
+    )
 
 
 def test_reuse_gives_way_when_its_own_memory_is_refused(layers, monkeypatch):
@@ -129,18 +155,27 @@ def test_reuse_gives_way_when_its_own_memory_is_refused(layers, monkeypatch):
 
     monkeypatch.setattr(reuse, "KeptRows", refuse)
     result, record = run(layers, DENSE)
-    assert torch.equal(result, run(layers, None)[0]) and "ran short in host memory" in record["reuse_stopped"]
+    assert (
+        torch.equal(result, run(layers, None)[0])
+        and "ran short in host memory" in record["reuse_stopped"]
+    )
 
 
 @pytest.mark.parametrize(
     ("pinnable", "place", "reused"),
     [
-        (2.5, "in host memory as int8", [5]),  # refused at the last block, so the next step is a full one
+        (
+            2.5,
+            "in host memory as int8",
+            [5],
+        ),  # refused at the last block, so the next step is a full one
         (0.9, "in host memory as int8", [3, 5]),
         (0.1, "in pageable host memory", [3, 5]),
     ],
 )
-def test_a_refusal_to_pin_falls_back_to_int8_and_then_to_pageable_memory(layers, monkeypatch, pinnable, place, reused):
+def test_a_refusal_to_pin_falls_back_to_int8_and_then_to_pageable_memory(
+    layers, monkeypatch, pinnable, place, reused
+):
     """`pinnable` is counted in copies of the reference."""
     held = weakref.WeakKeyDictionary()
 
@@ -153,7 +188,11 @@ def test_a_refusal_to_pin_falls_back_to_int8_and_then_to_pageable_memory(layers,
 
     monkeypatch.setattr(reuse, "KeptRows", pinning)
     result, record = run(layers, DENSE)
-    assert (record["reuse_kept"], record["steps_reused"], record["reuse_stopped"]) == (place, reused, None)
+    assert (record["reuse_kept"], record["steps_reused"], record["reuse_stopped"]) == (
+        place,
+        reused,
+        None,
+    )
     assert relative(result, run(layers, None)[0]) < 0.05
 
 
@@ -177,7 +216,9 @@ def test_a_step_that_runs_out_of_memory_is_run_again_without_reuse(layers):
 
 def test_the_real_reference_goes_to_the_gpu_then_the_host_then_int8():
     class OnGpu:
-        is_cuda, shape, nbytes = True, (37_296, 5376), 37_296 * 5376 * 2
+        is_cuda = True
+        shape = (37_296, 5376)
+        nbytes = 37_296 * 5376 * 2
 
         def numel(self):
             return self.nbytes // 2
@@ -191,14 +232,18 @@ def test_the_real_reference_goes_to_the_gpu_then_the_host_then_int8():
 def test_int8_keeps_small_channels_beside_a_huge_one():
     rows = torch.randn(5000, 256, generator=torch.Generator().manual_seed(0)).bfloat16()
     rows[:, 7] *= 1000
-    kept, back = KeptRows(rows, Storage(on_gpu=False, int8=True)), torch.empty_like(rows)
+    kept = KeptRows(rows, Storage(on_gpu=False, int8=True))
+    back = torch.empty_like(rows)
     kept.save(rows)
     kept.restore(back)
     assert relative(back[:, 32:], rows[:, 32:]) < 0.01 and relative(back, rows) < 0.01
 
 
-def test_what_outlives_a_step_is_made_in_the_hosts_context_and_freed_by_a_cancel(layers, monkeypatch):
-    inside, made = [], []
+def test_what_outlives_a_step_is_made_in_the_hosts_context_and_freed_by_a_cancel(
+    layers, monkeypatch
+):
+    inside = []
+    made = []
 
     @contextmanager
     def lasting():
@@ -219,15 +264,22 @@ def test_what_outlives_a_step_is_made_in_the_hosts_context_and_freed_by_a_cancel
     try:
         with pytest.raises(KeyboardInterrupt) as still_holding_the_traceback:
             run(layers, DENSE, change=cancel, lasting=lasting)
-        assert [(kept(), within) for kept, within in made] == [(None, True)] * BLOCKS and still_holding_the_traceback
+        assert [(kept(), within) for kept, within in made] == [
+            (None, True)
+        ] * BLOCKS and still_holding_the_traceback
     finally:
         gc.enable()
 
 
-def test_an_unknown_layout_or_a_small_clip_falls_back_to_dense_and_says_so(layers, progress, monkeypatch):
+def test_an_unknown_layout_or_a_small_clip_falls_back_to_dense_and_says_so(
+    layers, progress, monkeypatch
+):
     unknown = RowLayout(LAYOUT.rows, LAYOUT.results, "it has two references")
     result, record = run(layers, {}, layout=unknown, progress=progress)
-    assert torch.equal(result, run(layers, None)[0]) and record["dense_because"] in progress.warnings[0]
+    assert (
+        torch.equal(result, run(layers, None)[0])
+        and record["dense_because"] in progress.warnings[0]
+    )
     monkeypatch.setattr(passes, "tile_size", lambda grid: 128)
     record = run(layers, {}, progress=progress)[1]
     assert record["density"] == [1] * 6 and record["dense_because"] in progress.notes[-1]
@@ -243,8 +295,12 @@ def test_a_quicker_int8_kernel_runs_in_fast_alone_and_only_if_it_is_close(layers
         pool = KernelPool({"sdpa": slow}, {"int8": lambda q, k, v: dense(q, k, v) * (1 + error)})
         dispatcher = Dispatcher(choice, pool=pool)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("anygamerenderer.attention.kernels.trial.time.perf_counter", lambda: slow.time)
-            return run(layers, tuning, steps=1, dispatcher=dispatcher)[1]["kernels"], dispatcher.kernel
+            patch.setattr(
+                "anygamerenderer.attention.kernels.trial.time.perf_counter", lambda: slow.time
+            )
+            return run(layers, tuning, steps=1, dispatcher=dispatcher)[1][
+                "kernels"
+            ], dispatcher.kernel
 
     slow.time = 0
     assert kernels(DENSE) == (["int8"] * used + ["sdpa"], "sdpa")

@@ -36,8 +36,12 @@ def fake_comfyui(tmp_path, monkeypatch):
 def test_the_miniature_is_rehearsed_in_a_real_comfyui_and_nothing_is_left(comfyui, tmp_path):
     running = set(psutil.Process().children(recursive=True))
     small = ("--miniature", "--blocks", 3, "--size", "96x64", "--duration", 0.5)
-    result = json.loads(agr("bench", "render", "--comfyui", comfyui, "--scratch", tmp_path, *small, "--json").out)
-    assert not list(tmp_path.iterdir()) and set(psutil.Process().children(recursive=True)) <= running
+    result = json.loads(
+        agr("bench", "render", "--comfyui", comfyui, "--scratch", tmp_path, *small, "--json").out
+    )
+    assert (
+        not list(tmp_path.iterdir()) and set(psutil.Process().children(recursive=True)) <= running
+    )
     assert (result["size"], result["frames"], result["failures"]) == ("96x64", 12, {})
     assert result["lora"] == [{"mode": "branch", "strength": 1}]
     assert 0 < result["written_bytes"] < Rehearsal(miniature=True).disk_bytes
@@ -49,16 +53,28 @@ def test_the_miniature_is_rehearsed_in_a_real_comfyui_and_nothing_is_left(comfyu
         "stock": 2,
     }
     for run in runs.values():
-        assert run["estimate"]["clip_seconds"] > run["estimate"]["sampling_seconds"] > sum(run["step_seconds"]) > 0
-    assert {"Encoding the blockout", "Encoding the caption", "Sampling", "Decoding"} <= runs["exact"]["seconds"].keys()
+        assert (
+            run["estimate"]["clip_seconds"]
+            > run["estimate"]["sampling_seconds"]
+            > sum(run["step_seconds"])
+            > 0
+        )
+    assert {"Encoding the blockout", "Encoding the caption", "Sampling", "Decoding"} <= runs[
+        "exact"
+    ]["seconds"].keys()
     assert runs["fast"]["steps_reused"] == [3, 5] and runs["exact"]["peak_host_bytes"] > 0
     distances = result["first_prediction"]
     assert distances["from_stock"] < distances["without_lora"] / 5
 
     del runs["stock"]
-    result |= {"failures": {"stock": "out of memory"}, "first_prediction": {**distances, "from_stock": None}}
+    result |= {
+        "failures": {"stock": "out of memory"},
+        "first_prediction": {**distances, "from_stock": None},
+    }
     table = as_table(result)
-    assert "3 of 50 blocks" in table and "step 8" in table and "stock failed: out of memory" in table
+    assert (
+        "3 of 50 blocks" in table and "step 8" in table and "stock failed: out of memory" in table
+    )
 
 
 def test_a_short_models_steps_are_scaled_by_its_middle_blocks_and_fasts_go_on_alternating():
@@ -78,7 +94,10 @@ def test_a_later_run_that_fails_does_not_lose_the_others(monkeypatch, progress):
 
     monkeypatch.setattr(rehearsal, "_submit", submit)
     measured, failures = rehearsal._run_all(None, Rehearsal(), progress)
-    assert (list(measured), failures) == (["exact", "fast", "draft", "no LoRA"], {"stock": "out of memory"})
+    assert (list(measured), failures) == (
+        ["exact", "fast", "draft", "no LoRA"],
+        {"stock": "out of memory"},
+    )
 
 
 @pytest.mark.parametrize(
@@ -93,7 +112,9 @@ def test_a_later_run_that_fails_does_not_lose_the_others(monkeypatch, progress):
         (("--comfyui", "."), 1e12, "is not a ComfyUI"),
     ],
 )
-def test_what_cannot_work_is_refused_before_anything_is_written(fake_comfyui, monkeypatch, options, free, message):
+def test_what_cannot_work_is_refused_before_anything_is_written(
+    fake_comfyui, monkeypatch, options, free, message
+):
     monkeypatch.chdir(fake_comfyui.parent / "scratch")
     usage = shutil.disk_usage(".")._replace(free=free)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
@@ -111,6 +132,8 @@ def test_weights_that_cannot_be_removed_are_pointed_out(tmp_path, monkeypatch, p
 
 def test_a_comfyui_that_does_not_start_is_quoted_and_cleaned_up_after(fake_comfyui):
     scratch = fake_comfyui.parent / "scratch"
-    said = agr("bench", "render", "--comfyui", fake_comfyui, "--scratch", scratch, "--miniature", status=1)
+    said = agr(
+        "bench", "render", "--comfyui", fake_comfyui, "--scratch", scratch, "--miniature", status=1
+    )
     assert "stopped with status 1" in said.err and "No module named torchsde" in said.err
     assert not list(scratch.iterdir())

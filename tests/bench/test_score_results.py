@@ -7,7 +7,9 @@ from anygamerenderer.bench.score_results import Estimate, estimate
 
 def test_the_interval_is_scipys_percentile_bootstrap_and_is_the_same_every_time():
     values = np.random.default_rng(3).beta(5, 2, 14)
-    expected = stats.bootstrap([values], np.mean, method="percentile", n_resamples=50_000, rng=1).confidence_interval
+    expected = stats.bootstrap(
+        [values], np.mean, method="percentile", n_resamples=50_000, rng=1
+    ).confidence_interval
     found = estimate(values)
     assert found == estimate(values) == pytest.approx((values.mean(), *expected, 14), abs=0.004)
 

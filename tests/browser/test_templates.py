@@ -38,7 +38,9 @@ def test_each_workflow_loads_whole_and_equals_its_api_twin(page, path):
     assert page.evaluate(faulty) == 0
     assert queued_graph(page) == api_workflow(path.stem)
     seeds = "app.graph.nodes.flatMap((n) => n.widgets ?? []).filter((w) => w.name.endsWith('seed'))"
-    assert set(page.evaluate(f"{seeds}.flatMap((w) => w.linkedWidgets ?? []).map((w) => w.value)")) == {"fixed"}
+    assert set(
+        page.evaluate(f"{seeds}.flatMap((w) => w.linkedWidgets ?? []).map((w) => w.value)")
+    ) == {"fixed"}
     assert page.errors == []
 
 
@@ -53,7 +55,8 @@ def recording():
 
 @pytest.mark.parametrize("new_renderer", [False, True], ids=["classic", "nodes-2.0"])
 def test_a_new_user_does_the_whole_job(page, comfy, tmp_path, new_renderer):
-    name, template = f"my take é {int(new_renderer)}", ("render_24gb", "render_bf16")[new_renderer]
+    name = f"my take é {int(new_renderer)}"
+    template = ("render_24gb", "render_bf16")[new_renderer]
     use_setting(page, "Comfy.VueNodes.Enabled", new_renderer)
     page.get_by_role("button", name="Templates").first.click()
     page.get_by_role("dialog").get_by_text(PACK_NAME).first.click()
@@ -69,7 +72,9 @@ def test_a_new_user_does_the_whole_job(page, comfy, tmp_path, new_renderer):
     page.wait_for_function(f"{widget('AGRLoadBlockout', 'file')}.value === '{name}.mp4'")
     set_widget(page, "AGRLoadBlockout", "size", "96x64")
     set_widget(page, "AGRSampler", "steps", 1)
-    expect(page.get_by_text("Becomes 96x64, 24 frames (1.00 s at 24 fps). One window.")).to_be_visible()
+    expect(
+        page.get_by_text("Becomes 96x64, 24 frames (1.00 s at 24 fps). One window.")
+    ).to_be_visible()
     expect(checks).to_contain_text("the clip has no red proxy")
 
     page.get_by_role("button", name="Fill from the clip").click()
@@ -85,7 +90,10 @@ def test_a_new_user_does_the_whole_job(page, comfy, tmp_path, new_renderer):
     expect(checks).to_have_text("The spec fits the clip.")
     page.locator(".agr-review summary").click()
     caption = page.locator(".agr-review pre").text_content()
-    assert f"<Subject 2> is a fox {MARKUP}, drawn in" in caption and "setting is a moor, brushed" in caption
+    assert (
+        f"<Subject 2> is a fox {MARKUP}, drawn in" in caption
+        and "setting is a moor, brushed" in caption
+    )
 
     (saved,) = run(page)["images"]
     video = comfy.base / "output" / saved["subfolder"] / saved["filename"]
@@ -102,7 +110,9 @@ def test_a_new_user_does_the_whole_job(page, comfy, tmp_path, new_renderer):
     page.keyboard.press("Enter")
     wait_for_workflow(page, name)
     assert page.evaluate("window.ran") is None
-    page.evaluate("localStorage.clear(); sessionStorage.clear()")  # so that what opens is the file, and no draft
+    page.evaluate(
+        "localStorage.clear(); sessionStorage.clear()"
+    )  # so that what opens is the file, and no draft
     page.reload()
     wait_until_ready(page)
     page.get_by_role("button", name="Workflows").first.click()

@@ -10,7 +10,14 @@ from PIL import Image
 from playwright.sync_api import expect
 
 SPEC = {"shape": "box", "setting": "a moor", "subjects": [{"color": "red", "desc": "a fox"}]}
-LOADER = {"file": "agr_market_street.mp4", "start": 0, "duration": 1, "size": "448x256", "fit": "crop", "fps": 24}
+LOADER = {
+    "file": "agr_market_street.mp4",
+    "start": 0,
+    "duration": 1,
+    "size": "448x256",
+    "fit": "crop",
+    "fps": 24,
+}
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +67,13 @@ def press(page, name):
 
 def test_unknown_keys_and_the_users_spelling_outlive_an_edit_and_markup_stays_text(page):
     key = "<img src=x onerror=window.ran=1>"
-    subject = {"Colour": "Yellow Green", "desc": "a fox", "many": "false", "detect": "fox", "mine": [1, {"a": None}]}
+    subject = {
+        "Colour": "Yellow Green",
+        "desc": "a fox",
+        "many": "false",
+        "detect": "fox",
+        "mine": [1, {"a": None}],
+    }
     spec = {**SPEC, "subjects": [subject], key: 0.5}
     text = f"```json\n{json.dumps(spec)[:-1]},}}\n```"
     expect(edit(page, text)).to_contain_text(f'unknown key "{key}"')
@@ -76,7 +89,13 @@ def test_text_that_a_form_cannot_hold_stays_as_it_is(page):
     checks = edit(page, '{"shape": "box" "setting"')
     expect(checks).to_contain_text("broken JSON at line 1, column 17")
     good = json.dumps(SPEC)[:-1]
-    for text in (good, good + ', "shape": "wire"}', good + ', "id": 12345678901234567891}', '{"subjects": 1}', "[]"):
+    for text in (
+        good,
+        good + ', "shape": "wire"}',
+        good + ', "id": 12345678901234567891}',
+        '{"subjects": 1}',
+        "[]",
+    ):
         set_widget(page, "AGRCaption", "spec", text)
         press(page, "JSON")
         expect(page.get_by_label("Spec as JSON")).to_have_value(text)
@@ -93,7 +112,10 @@ def test_filling_keeps_what_was_written_and_can_be_undone(page):
     press(page, "Fill from the clip")
     expect(page.get_by_text("Found red, yellow, blue (many).")).to_be_visible()
     filled = json.loads(text_of(page))
-    assert (filled["setting"], filled["subjects"][:2]) == ("a moor", [{**subjects[0], "many": True}, subjects[1]])
+    assert (filled["setting"], filled["subjects"][:2]) == (
+        "a moor",
+        [{**subjects[0], "many": True}, subjects[1]],
+    )
     assert [subject["color"] for subject in filled["subjects"][2:]] == ["red", "yellow"]
     expect(checks).to_contain_text("Subject 2's colour is cyan, and the clip has no cyan proxy")
     press(page, "Undo")
@@ -105,13 +127,20 @@ def test_subjects_are_added_and_removed_by_keyboard_and_a_file_goes_out_and_in(p
     page.get_by_label("Subject 1 motion").click()
     for key in ("Tab", "Delete", "Enter", *"owl", "Shift+Tab"):  # Delete must not reach the canvas
         page.keyboard.press(key)
-    assert json.loads(text_of(page))["subjects"][1] == {"color": "orange", "desc": "owl", "many": False}
+    assert json.loads(text_of(page))["subjects"][1] == {
+        "color": "orange",
+        "desc": "owl",
+        "many": False,
+    }
     page.keyboard.press("Enter")
     assert json.loads(text_of(page)) == SPEC
 
     with page.expect_download() as download:
         press(page, "Export")
-    assert download.value.suggested_filename == "spec.json" and json.loads(download.value.path().read_text()) == SPEC
+    assert (
+        download.value.suggested_filename == "spec.json"
+        and json.loads(download.value.path().read_text()) == SPEC
+    )
     (path := tmp_path / "notepad.json").write_text(
         json.dumps({**SPEC, "setting": "夜市"}, ensure_ascii=False), "utf-16"
     )
@@ -126,7 +155,9 @@ def test_the_editor_follows_the_theme(page):
 
     def text_is_lighter(palette):
         use_setting(page, "Comfy.ColorPalette", palette)
-        page.wait_for_function("dark => !!document.querySelector('.dark-theme') === dark", arg=palette == "dark")
+        page.wait_for_function(
+            "dark => !!document.querySelector('.dark-theme') === dark", arg=palette == "dark"
+        )
         setting = page.get_by_role("textbox", name="Setting")
         text, field = setting.evaluate("""(input) => ["color", "backgroundColor"].map((name) => {
           const context = new OffscreenCanvas(1, 1).getContext("2d");
@@ -141,10 +172,18 @@ def test_the_editor_follows_the_theme(page):
 
 
 def test_a_workflow_of_the_first_release_opens_with_its_values(page):
-    text, values = json.dumps(SPEC), [*LOADER.values(), "image"]
+    text = json.dumps(SPEC)
+    values = [*LOADER.values(), "image"]
     nodes = [("AGRCaption", [text, "a mosaic"]), ("AGRLoadBlockout", values)]
     saved = [
-        {"id": id, "type": kind, "pos": [500 * id, 99], "size": [400, 400], "widgets_values": values, "properties": {}}
+        {
+            "id": id,
+            "type": kind,
+            "pos": [500 * id, 99],
+            "size": [400, 400],
+            "widgets_values": values,
+            "properties": {},
+        }
         | {"flags": {}, "order": id, "mode": 0}
         for id, (kind, values) in enumerate(nodes, 1)
     ]
@@ -174,7 +213,9 @@ def test_a_blockout_that_other_nodes_make_is_filled_from_once_it_has_been_inspec
 def test_the_preview_says_what_a_clip_or_a_folder_becomes(page):
     load(page, clip=("AGRLoadBlockout", {**LOADER, "file": "numbers.mp4", "duration": 0}))
     preview = page.get_by_role("status", name="What the model will see")
-    expect(preview).to_contain_text("Becomes 448x256, 400 frames (16.67 s at 24 fps). 4 windows of 124 frames.")
+    expect(preview).to_contain_text(
+        "Becomes 448x256, 400 frames (16.67 s at 24 fps). 4 windows of 124 frames."
+    )
     set_widget(page, "AGRLoadBlockout", "start", 20)
     expect(preview).to_contain_text("past the end of the clip")
     assert "frames/" in page.evaluate(f"{widget('AGRLoadBlockout', 'file')}.options.values")
@@ -201,11 +242,17 @@ def test_compare_shows_the_same_frame_of_both_clips_stepping_and_wiping(page):
         expect(page.locator(".agr-counter")).to_have_text(f"{frame} / 23")
         return shown()
 
-    load(page, compare=("AGRCompare", {"first": ["a", 0], "second": ["b", 0]}), a=clip(0), b=clip(10))
+    load(
+        page, compare=("AGRCompare", {"first": ["a", 0], "second": ["b", 0]}), a=clip(0), b=clip(10)
+    )
     run(page)
     picture = page.get_by_role("img", name="The two clips")
     press(page, "Side by side")
-    assert [step("ArrowRight", 1), step("End", 23), step("ArrowLeft", 22)] == [[1, 241], [23, 263], [22, 262]]
+    assert [step("ArrowRight", 1), step("End", 23), step("ArrowLeft", 22)] == [
+        [1, 241],
+        [23, 263],
+        [22, 262],
+    ]
     press(page, "Wipe")
     for key, number in (("End", 22), ("Home", 262)):
         page.get_by_label("Wipe position").press(key)

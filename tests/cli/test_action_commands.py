@@ -33,40 +33,71 @@ def read(path):
 
 def test_from_a_script_to_a_blockout_its_truth_its_overlay_and_its_detection(agr, tmp_path):
     agr("actions", "scene", "arena", "--seed", 2, "-o", "town.json")
-    extras = ("--scene", "town.json", "--view", "third", "--metadata", "set/metadata/a.json", "--boxes", "boxes.json")
+    extras = (
+        "--scene",
+        "town.json",
+        "--view",
+        "third",
+        "--metadata",
+        "set/metadata/a.json",
+        "--boxes",
+        "boxes.json",
+    )
     done = agr("actions", "blockout", "sprint back 2s; jump 12f", "-o", "a.mp4", *SMALL, *extras)
     assert done.stdout == "a.mp4\na.spec.json\n"
     assert describe(tmp_path / "a.mp4") == expected_description(60, (128, 64), sound=False)
-    spec, boxes = parse_spec((tmp_path / "a.spec.json").read_text(), warn=pytest.fail), read(tmp_path / "boxes.json")
+    spec = parse_spec((tmp_path / "a.spec.json").read_text(), warn=pytest.fail)
+    boxes = read(tmp_path / "boxes.json")
     assert spec.setting == read(tmp_path / "town.json")["setting"] and len(boxes) == 60
-    assert {box["label"] for frame in boxes for box in frame} == {subject.color for subject in spec.subjects}
+    assert {box["label"] for frame in boxes for box in frame} == {
+        subject.color for subject in spec.subjects
+    }
 
-    assert "Warning" not in agr("actions", "overlay", "a.mp4", "set/metadata/a.json", "-o", "b.mp4").stderr
+    assert (
+        "Warning"
+        not in agr("actions", "overlay", "a.mp4", "set/metadata/a.json", "-o", "b.mp4").stderr
+    )
     assert describe(tmp_path / "b.mp4") == describe(tmp_path / "a.mp4")
-    collisions = sum(entry["collision"] for entry in read(tmp_path / "set/metadata/a.json")["actions"].values())
+    collisions = sum(
+        entry["collision"] for entry in read(tmp_path / "set/metadata/a.json")["actions"].values()
+    )
     assert collisions > 0
-    assert f"60 frames, {collisions} collisions, 0 invalid" in agr("actions", "detect", "set", "--strict").stdout
+    assert (
+        f"60 frames, {collisions} collisions, 0 invalid"
+        in agr("actions", "detect", "set", "--strict").stdout
+    )
     (tmp_path / "set/metadata/b.json").write_text("[")
     done = agr("actions", "detect", "set", status=1)
     assert "1 of 2 files" in done.stdout and "b.json: broken JSON" in done.stderr
 
 
-def test_a_clip_of_a_dataset_is_replayed_in_its_own_biome_with_its_prompt(agr, tmp_path, reference_data):
+def test_a_clip_of_a_dataset_is_replayed_in_its_own_biome_with_its_prompt(
+    agr, tmp_path, reference_data
+):
     (folder := tmp_path / "metadata").mkdir()
-    (folder / "x.json").write_bytes((reference_data / "gameplay/metadata/seed_3_part_3.json").read_bytes())
+    (folder / "x.json").write_bytes(
+        (reference_data / "gameplay/metadata/seed_3_part_3.json").read_bytes()
+    )
     (tmp_path / "annotation.csv").write_text("x.mp4,0,9,A gate.\nx.mp4,10,25,A storm rolls in.")
     agr("actions", "blockout", "metadata/x.json", "-o", "x.mp4", "--clip", 2, "--replay", *SMALL)
     setting = read(tmp_path / "x.spec.json")["setting"]
-    assert setting.startswith("a sandy desert") and setting.endswith("nightfall, in a thunderstorm. A storm rolls in.")
+    assert setting.startswith("a sandy desert") and setting.endswith(
+        "nightfall, in a thunderstorm. A storm rolls in."
+    )
     assert describe(tmp_path / "x.mp4")["frames"] == 24
     with pytest.raises(InputError, match="also an input"):
         agr("actions", "blockout", "metadata/x.json", "-o", "x.mp4", "--boxes", "annotation.csv")
 
 
 def test_a_scene_is_filmed_through_its_own_camera(agr, tmp_path):
-    (tmp_path / "scene.json").write_text(json.dumps({**read(examples.SCENES / "shooter.json"), "seconds": 0.25}))
+    (tmp_path / "scene.json").write_text(
+        json.dumps({**read(examples.SCENES / "shooter.json"), "seconds": 0.25})
+    )
     agr("actions", "film", "scene.json", "-o", "a.mp4", *SMALL)
-    assert describe(tmp_path / "a.mp4")["frames"] == 6 and read(tmp_path / "a.spec.json")["shape"] == "box"
+    assert (
+        describe(tmp_path / "a.mp4")["frames"] == 6
+        and read(tmp_path / "a.spec.json")["shape"] == "box"
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,14 @@ import sys
 import command
 import numpy as np
 import pytest
-from clips import describe, expected_description, numbered_clip, read_frames, read_numbers, read_sound
+from clips import (
+    describe,
+    expected_description,
+    numbered_clip,
+    read_frames,
+    read_numbers,
+    read_sound,
+)
 
 from anygamerenderer import examples
 
@@ -23,7 +30,9 @@ def agr(tmp_path):
             **environment,
         }
         line = [sys.executable, *python, *map(str, arguments)]
-        done = subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8")
+        done = subprocess.run(
+            line, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8"
+        )
         assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
         return done
 
@@ -52,12 +61,17 @@ def test_caption_goes_to_stdout_or_a_file_and_warnings_to_stderr(agr, tmp_path):
 
 
 def test_prepare(agr, tmp_path):
-    assert agr("prepare", "clip.mp4", "-o", "out.mp4", "--start", 0.5, "--duration", 0.25).stdout == "out.mp4\n"
+    assert (
+        agr("prepare", "clip.mp4", "-o", "out.mp4", "--start", 0.5, "--duration", 0.25).stdout
+        == "out.mp4\n"
+    )
     assert describe(tmp_path / "out.mp4") == expected_description(6, (768, 768), sound=False)
     assert read_numbers(tmp_path / "out.mp4") == list(range(12, 18))
 
 
-@pytest.mark.parametrize("arguments", [("caption", "spec.json"), ("prepare", "clip.mp4", "-o", "a.mp4"), ("--help",)])
+@pytest.mark.parametrize(
+    "arguments", [("caption", "spec.json"), ("prepare", "clip.mp4", "-o", "a.mp4"), ("--help",)]
+)
 def test_commands_that_need_no_model_do_not_import_torch(agr, arguments):
     imports = agr(*arguments, python=("-X", "importtime", "-m", "anygamerenderer.cli")).stderr
     assert " typer\n" in imports and " torch\n" not in imports
@@ -95,7 +109,9 @@ def test_render_never_falls_back_to_the_miniature(agr, tmp_path):
     assert not (tmp_path / "a.mp4").exists()
 
 
-def test_a_hub_id_and_the_miniature_it_holds_render_the_same(agr, in_process, tmp_path, miniature_folder):
+def test_a_hub_id_and_the_miniature_it_holds_render_the_same(
+    agr, in_process, tmp_path, miniature_folder
+):
     for repository in ("someone--tiny-h3", "AlayaLab--AnyGameRenderer"):
         cached = tmp_path / "hub" / f"models--{repository}"
         shutil.copytree(miniature_folder, cached / "snapshots" / ("0" * 40))
@@ -115,10 +131,14 @@ def test_a_hub_id_and_the_miniature_it_holds_render_the_same(agr, in_process, tm
         *options,
         CUDA_VISIBLE_DEVICES="",
     )
-    done = in_process("render", "clip.mp4", "spec.json", "-o", "mini.mp4", "--model", "miniature", *options)
+    done = in_process(
+        "render", "clip.mp4", "spec.json", "-o", "mini.mp4", "--model", "miniature", *options
+    )
     assert done.out == "mini.mp4\n" and "are noise" in done.err and "Attention: sdpa" in done.err
     assert describe(tmp_path / "mini.mp4") == expected_description(30, (64, 32))
-    for one, other in zip(read_frames(tmp_path / "hub.mp4"), read_frames(tmp_path / "mini.mp4"), strict=True):
+    for one, other in zip(
+        read_frames(tmp_path / "hub.mp4"), read_frames(tmp_path / "mini.mp4"), strict=True
+    ):
         assert (one == other).all() and one.std() > 5
 
 
@@ -137,22 +157,41 @@ def test_a_render_that_is_killed_in_its_second_window_resumes(in_process, tmp_pa
         "--window",
         "73",
     ]
-    line = [sys.executable, "-m", "anygamerenderer.cli", *request, "-o", "a.mp4", "--resume-dir", "kept"]
+    line = [
+        sys.executable,
+        "-m",
+        "anygamerenderer.cli",
+        *request,
+        "-o",
+        "a.mp4",
+        "--resume-dir",
+        "kept",
+    ]
     with subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         next(said for said in process.stderr if said.startswith("Sampling (window 2 of 2)"))
         process.kill()
     assert len(list(tmp_path.glob("kept/*/window-*"))) == 1 and not (tmp_path / "a.mp4").exists()
     log = in_process(*request, "-o", "a.mp4", "--resume-dir", "kept").err
-    assert "Resuming at window 2" in log and "of sampling left" in log and "Sampling (window 1" not in log
+    assert (
+        "Resuming at window 2" in log
+        and "of sampling left" in log
+        and "Sampling (window 1" not in log
+    )
     assert "Sampling (window 1" in in_process(*request, "-o", "b.mp4", "--no-resume").err
     assert not (tmp_path / "cache" / "anygamerenderer").exists()
-    assert np.array_equal(list(read_frames(tmp_path / "a.mp4")), list(read_frames(tmp_path / "b.mp4")))
+    assert np.array_equal(
+        list(read_frames(tmp_path / "a.mp4")), list(read_frames(tmp_path / "b.mp4"))
+    )
     assert np.array_equal(read_sound(tmp_path / "a.mp4")[0], read_sound(tmp_path / "b.mp4")[0])
 
 
 def test_bench_video(agr):
     rows = json.loads(agr("bench", "video", "--seconds", 0.1, "--json").stdout)["rows"]
-    assert {(row["name"], row["clip_seconds"]) for row in rows} >= {("prepare", 0.1), ("prepare", 1), ("render", 1)}
+    assert {(row["name"], row["clip_seconds"]) for row in rows} >= {
+        ("prepare", 0.1),
+        ("prepare", 1),
+        ("render", 1),
+    }
     assert all(row["seconds"] > 0 and row["peak_bytes"] > 1e7 for row in rows)
 
 
@@ -167,13 +206,37 @@ def test_demo(agr, in_process, tmp_path):
 
 def test_lora_strength_scales_the_lora_and_is_part_of_the_resume_key(in_process, tmp_path):
     (tmp_path / "caption.txt").write_text(command.CAPTION)
-    request = ("render", "clip.mp4", "caption.txt", "--model", "miniature", "--size", "64x32", "--steps", 1)
-    takes = {"full": (), "zero": ("--lora-strength", 0), "none": ("--lora", "none"), "one": ("--lora-strength", 1)}
+    request = (
+        "render",
+        "clip.mp4",
+        "caption.txt",
+        "--model",
+        "miniature",
+        "--size",
+        "64x32",
+        "--steps",
+        1,
+    )
+    takes = {
+        "full": (),
+        "zero": ("--lora-strength", 0),
+        "none": ("--lora", "none"),
+        "one": ("--lora-strength", 1),
+    }
     for name, options in takes.items():
         in_process(*request, "--duration", 0.5, "-o", f"{name}.mp4", *options)
     reports = {name: command.report_of(f"{name}.mp4") for name in takes}
     assert [report["resumed"] for report in reports.values()] == [0, 0, 0, 1]
-    assert (reports["zero"]["lora"], reports["none"]["lora"]) == ([{"mode": "merged", "strength": 0}], [])
-    assert command.same_video("zero.mp4", "none.mp4") and not command.same_video("zero.mp4", "full.mp4")
-    for options in (("--lora-strength", 3), ("--lora-strength", "nan"), ("--lora-strength", 0.5, "--lora", "none")):
+    assert (reports["zero"]["lora"], reports["none"]["lora"]) == (
+        [{"mode": "merged", "strength": 0}],
+        [],
+    )
+    assert command.same_video("zero.mp4", "none.mp4") and not command.same_video(
+        "zero.mp4", "full.mp4"
+    )
+    for options in (
+        ("--lora-strength", 3),
+        ("--lora-strength", "nan"),
+        ("--lora-strength", 0.5, "--lora", "none"),
+    ):
         assert "--lora-strength" in in_process(*request, "-o", "bad.mp4", *options, status=2).err

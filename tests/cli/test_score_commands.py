@@ -12,7 +12,18 @@ import pytest
 from clips import describe
 from detectors import write_tiny_detector
 from PIL import Image
-from scored_clips import CAST, KNIGHT, SPEC, VISITOR, WOLF, blockout_frames, boxes_of, render_frames, save, write_json
+from scored_clips import (
+    CAST,
+    KNIGHT,
+    SPEC,
+    VISITOR,
+    WOLF,
+    blockout_frames,
+    boxes_of,
+    render_frames,
+    save,
+    write_json,
+)
 from typer.testing import CliRunner
 
 from anygamerenderer.bench import suite
@@ -55,7 +66,11 @@ SCORE = "score blockout.mp4 render.mp4 spec.json"
 
 
 def test_score_with_given_boxes_writes_every_output_without_torch():
-    done = process(f"{SCORE} --detections boxes.json --json --overlay o/o.mp4 --timeline o/t.png", "-X", "importtime")
+    done = process(
+        f"{SCORE} --detections boxes.json --json --overlay o/o.mp4 --timeline o/t.png",
+        "-X",
+        "importtime",
+    )
     assert done.returncode == 0 and " typer\n" in done.stderr and " torch\n" not in done.stderr
     assert json.loads(done.stdout)["temporal_match"] == 0.8
     assert describe("o/o.mp4")["frames"] == 48 and Image.open("o/t.png").width > 1000
@@ -63,15 +78,24 @@ def test_score_with_given_boxes_writes_every_output_without_torch():
 
 def test_a_detector_that_cannot_be_fetched_is_a_clear_error():
     done = process(f"{SCORE} --overlay o.mp4")
-    assert (done.returncode, done.stdout) == (1, "") and "Traceback" not in done.stderr and not Path("o.mp4").exists()
-    assert 'detector "google/owlv2-base-patch16-ensemble" is not a folder here, and could not be' in done.stderr
+    assert (
+        (done.returncode, done.stdout) == (1, "")
+        and "Traceback" not in done.stderr
+        and not Path("o.mp4").exists()
+    )
+    assert (
+        'detector "google/owlv2-base-patch16-ensemble" is not a folder here, and could not be'
+        in done.stderr
+    )
 
 
 def test_saved_detections_give_the_same_scores_as_the_detector_did():
     write_tiny_detector("tiny")
     Path("caption.txt").write_text(load_caption(Path("spec.json"), "", print), encoding="utf-8")
     first = json.loads(agr(f"{SCORE} --detector tiny --save-detections saved.json --json").stdout)
-    again = json.loads(agr("score blockout.mp4 render.mp4 caption.txt --detections saved.json --json").stdout)
+    again = json.loads(
+        agr("score blockout.mp4 render.mp4 caption.txt --detections saved.json --json").stdout
+    )
     assert first["detected"] and again == {**first, "detector": "saved.json"}
 
 
@@ -81,9 +105,12 @@ def test_the_blockout_is_given_the_span_and_the_fit_that_the_render_had():
             writer.add_frame(np.ascontiguousarray(frame[:, 48:176]))
     write_json(Path("part.json"), boxes_of([replace(thing, x=thing.x - 48) for thing in CAST])[24:])
     command = "score blockout.mp4 part.mp4 spec.json --detections part.json --json --start 1"
-    cropped, stretched = agr(f"{command} --fit crop"), agr(command)
+    cropped = agr(f"{command} --fit crop")
+    stretched = agr(command)
     assert json.loads(cropped.stdout)["position_match"] == 1 and "Warning" not in cropped.stderr
-    assert json.loads(stretched.stdout)["position_match"] < 1 and "another shape" in stretched.stderr
+    assert (
+        json.loads(stretched.stdout)["position_match"] < 1 and "another shape" in stretched.stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -108,7 +135,15 @@ def write_run(name, casts, **fields):
         frames = fields.get("frames", 48)
         save(Path(name, f"{case}.mp4"), render_frames(cast, frames))
         write_json(Path(name, f"{case}.detections.json"), boxes_of(cast, count=frames))
-        jobs.append({"name": case, "primitive": "blockout.mp4", "spec": SPEC, "out": f"{name}/{case}.mp4", **fields})
+        jobs.append(
+            {
+                "name": case,
+                "primitive": "blockout.mp4",
+                "spec": SPEC,
+                "out": f"{name}/{case}.mp4",
+                **fields,
+            }
+        )
     Path(f"{name}.jsonl").write_text("".join(json.dumps(job) + "\n" for job in jobs))
 
 
@@ -119,11 +154,15 @@ def read_csv(path):
 
 def test_two_runs_stand_side_by_side_with_their_paired_difference():
     write_run("lora", {"a": CAST, "b": [KNIGHT, WOLF]})
-    write_run("base", {"b": [KNIGHT, VISITOR], "a": [KNIGHT, WOLF]})  # each is 0.2 worse, in another order
+    write_run(
+        "base", {"b": [KNIGHT, VISITOR], "a": [KNIGHT, WOLF]}
+    )  # each is 0.2 worse, in another order
     printed = (done := agr("bench scores lora.jsonl base.jsonl --detections -o table")).stdout
     assert "Warning" not in done.stderr
     assert printed == Path("table/scores.md").read_text(encoding="utf-8")
-    assert [[cell.strip() for cell in line.split("|")[1:3]] for line in printed.splitlines()[:5]] == [
+    assert [
+        [cell.strip() for cell in line.split("|")[1:3]] for line in printed.splitlines()[:5]
+    ] == [
         ["Run", "`temporal_match` ↑"],
         ["---", "---"],
         ["lora", "90.0 [80.0, 100.0]"],
@@ -132,8 +171,18 @@ def test_two_runs_stand_side_by_side_with_their_paired_difference():
     ]
     assert "cannot be compared with the paper's" in printed
     lora = read_csv("table/scores.csv")[0]
-    assert [lora[f"on_time{part}"] for part in ("", "_low", "_high", "_cases")] == ["0.5", "0.0", "1.0", "2"]
-    assert [row["temporal_match"] for row in read_csv("table/cases.csv")] == ["1.0", "0.8", "0.6", "0.8"]
+    assert [lora[f"on_time{part}"] for part in ("", "_low", "_high", "_cases")] == [
+        "0.5",
+        "0.0",
+        "1.0",
+        "2",
+    ]
+    assert [row["temporal_match"] for row in read_csv("table/cases.csv")] == [
+        "1.0",
+        "0.8",
+        "0.6",
+        "0.8",
+    ]
     assert len(json.loads(Path("table/scores.json").read_bytes())["renders"]) == 4
 
 
@@ -142,7 +191,10 @@ def test_every_fault_of_a_benchmark_is_named_before_it_starts_and_a_partial_one_
     write_run("two", {"a": CAST, "b": CAST}, frames=24)
     Path("two/b.mp4").unlink()
     command = "bench scores [one].jsonl two.jsonl --detections"
-    with pytest.raises(InputError, match=r'two.jsonl: has no job named "c".*\ntwo.jsonl, line 2: .* is not rendered'):
+    with pytest.raises(
+        InputError,
+        match=r'two.jsonl: has no job named "c".*\ntwo.jsonl, line 2: .* is not rendered',
+    ):
         agr(command)
     assert not Path("scores").exists()
     done = agr(f"{command} --partial")
@@ -166,12 +218,22 @@ def brief_suite(monkeypatch):
 def test_the_suite_is_drawn_as_job_lists_and_scored_against_its_own_truth(brief_suite):
     lists = agr("bench suite --case top_down_crowd --size 224x128").stdout.split()
     jobs = [job for path in lists for job in read_jobs(Path(path), pytest.fail)]
-    assert [(job.out.parent.name, job.speed) for job in jobs] == [("exact",) * 2, ("fast",) * 2, ("base", "exact")]
-    job, truth = jobs[0], read_truth(Path("suite/cases/top_down_crowd.truth.json"))
-    assert "townsperson" in load_caption(job.spec, "", pytest.fail) and describe(job.primitive)["frames"] == 12
+    assert [(job.out.parent.name, job.speed) for job in jobs] == [
+        ("exact",) * 2,
+        ("fast",) * 2,
+        ("base", "exact"),
+    ]
+    job = jobs[0]
+    truth = read_truth(Path("suite/cases/top_down_crowd.truth.json"))
+    assert (
+        "townsperson" in load_caption(job.spec, "", pytest.fail)
+        and describe(job.primitive)["frames"] == 12
+    )
 
     boxes = [[] for _ in range(12)]
-    for frame, left, top, right, bottom in (row for entity in truth.entities for row in entity.sightings):
+    for frame, left, top, right, bottom in (
+        row for entity in truth.entities for row in entity.sightings
+    ):
         boxes[frame].append({"x": left, "y": top, "width": right - left, "height": bottom - top})
     job.out.parent.mkdir()
     job.out.write_bytes(job.primitive.read_bytes())
@@ -187,6 +249,8 @@ def test_the_suite_is_drawn_as_job_lists_and_scored_against_its_own_truth(brief_
 
 def test_the_trackers_benchmarks_report_what_they_measured(brief_suite):
     lines = agr("bench tracking --size 448x256").stdout.splitlines()
-    assert lines[2].split()[1:] == lines[3].split()[1:] and float(lines[3].split()[2].rstrip("%")) > 90
+    assert (
+        lines[2].split()[1:] == lines[3].split()[1:] and float(lines[3].split()[2].rstrip("%")) > 90
+    )
     lines = agr("bench matching --proxies 5 --frames 12 --size 224x128").stdout.splitlines()
     assert [line.split()[0] for line in lines[2:]] == ["12", "24", "48"] and "1.00x" in lines[2]

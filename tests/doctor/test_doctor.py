@@ -7,7 +7,14 @@ from command import agr
 
 from anygamerenderer.attention.kernels.dense import KERNELS
 from anygamerenderer.attention.sparse.backends import BACKENDS
-from anygamerenderer.weights.catalogue import AUDIO_VAE, LORA, LORA_FILE, MODEL, TEXT_ENCODER, VIDEO_VAE
+from anygamerenderer.weights.catalogue import (
+    AUDIO_VAE,
+    LORA,
+    LORA_FILE,
+    MODEL,
+    TEXT_ENCODER,
+    VIDEO_VAE,
+)
 from anygamerenderer.weights.comfy_folder import ComfyFolder
 
 
@@ -63,7 +70,9 @@ def test_each_problem_has_its_remedy(root, miniature_folder, tmp_path, monkeypat
         ("pack", None),
         ("whole", None),
     )
-    assert all(found[name][0].startswith("whole, ") for name in (MODEL.small, VIDEO_VAE.full, LORA.full))
+    assert all(
+        found[name][0].startswith("whole, ") for name in (MODEL.small, VIDEO_VAE.full, LORA.full)
+    )
     assert found["gather (sparse)"] == ("passed", None)
     assert not [subject for subject in found if "fl2va" in subject]
 
@@ -71,7 +80,11 @@ def test_each_problem_has_its_remedy(root, miniature_folder, tmp_path, monkeypat
 def test_the_report_can_be_pasted_and_survives_a_broken_setting(root, tmp_path):
     (root / "extra_model_paths.yaml").write_text("mine: [")
     report = agr("doctor").out
-    assert report.startswith("```\n") and report.endswith(" found.\n```\n") and str(tmp_path) not in report
+    assert (
+        report.startswith("```\n")
+        and report.endswith(" found.\n```\n")
+        and str(tmp_path) not in report
+    )
     assert "PROBLEM Folder: ~/ComfyUI/extra_model_paths.yaml: cannot be read" in report
 
 

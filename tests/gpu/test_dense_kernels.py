@@ -21,7 +21,11 @@ def inputs(rows, heads=HEADS, dtype=torch.bfloat16):
 def assert_exact(out, q, k, v, rows=slice(None)):
     """Against float64, by other arithmetic than the dispatcher's own check."""
     for head in {0, q.shape[1] - 1}:
-        weights = torch.einsum("qd,kd->qk", q[0, head, rows].double(), k[0, head].double()).div(128**0.5).softmax(1)
+        weights = (
+            torch.einsum("qd,kd->qk", q[0, head, rows].double(), k[0, head].double())
+            .div(128**0.5)
+            .softmax(1)
+        )
         expected = weights @ v[0, head].double()
         assert (out[0, head, rows] - expected).norm() / expected.norm() < 0.01
 
@@ -49,13 +53,15 @@ def test_each_kernel_is_exact_at_the_trained_layout(name):
 
 @pytest.mark.parametrize("frames", [124, 362])
 def test_the_dispatcher_picks_a_fused_kernel_that_is_exact_at_the_jobs_length(frames):
-    qkv, dispatcher = inputs(Geometry(frames).rows()), Dispatcher(pool=KernelPool(KERNELS))
+    qkv = inputs(Geometry(frames).rows())
+    dispatcher = Dispatcher(pool=KernelPool(KERNELS))
     assert_exact(dispatcher(*qkv), *qkv, rows=slice(7, None, 1201))
     assert dispatcher.kernel != "sdpa"
 
 
 def test_a_wrong_kernel_loses_to_the_real_ones():
-    qkv, dispatcher = inputs(8192, 4), Dispatcher(pool=KernelPool({"instant": lambda q, k, v: v, **KERNELS}))
+    qkv = inputs(8192, 4)
+    dispatcher = Dispatcher(pool=KernelPool({"instant": lambda q, k, v: v, **KERNELS}))
     assert_exact(dispatcher(*qkv), *qkv)
     assert dispatcher.kernel != "instant"
 
@@ -63,4 +69,6 @@ def test_a_wrong_kernel_loses_to_the_real_ones():
 def test_the_benchmark_times_the_chosen_kernels():
     result = bench_attention(heads=2, frames=56, runs=1)
     chosen = {result["kernel"], f"fast-{result['backend']}"}
-    assert {"torch-sdpa", "comfyui-default", "exact", "fast", *chosen} <= {row["name"] for row in result["rows"]}
+    assert {"torch-sdpa", "comfyui-default", "exact", "fast", *chosen} <= {
+        row["name"] for row in result["rows"]
+    }

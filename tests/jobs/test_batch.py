@@ -33,8 +33,11 @@ def options(tmp_path, monkeypatch, miniature_folder):
 
 @pytest.fixture
 def loads(monkeypatch):
-    loads, load = Counter(), Weights.load
-    monkeypatch.setattr(Weights, "load", lambda self, part: loads.update([part]) or load(self, part))
+    loads = Counter()
+    load = Weights.load
+    monkeypatch.setattr(
+        Weights, "load", lambda self, part: loads.update([part]) or load(self, part)
+    )
     return loads
 
 
@@ -57,9 +60,22 @@ def test_a_batch_loads_once_skips_what_exists_and_goes_on_past_a_failure(tmp_pat
     ]
     assert "tokens" in table[3] and table[5] == "2 done, 1 skipped, 1 failed"
     assert loads == dict.fromkeys(NETWORKS, 1)
-    assert (tmp_path / "old.mp4").read_text() == "mine" and os.listdir(tmp_path / "out") == ["1.mp4"]
-    assert (describe(tmp_path / "out/1.mp4")["frames"], report_of(tmp_path / "out/1.mp4")["seed"]) == (7, 5)
-    alone = ("render", tmp_path / "clip.mp4", tmp_path / "caption.txt", *options, "--seed", 9, "--no-resume")
+    assert (tmp_path / "old.mp4").read_text() == "mine" and os.listdir(tmp_path / "out") == [
+        "1.mp4"
+    ]
+    assert (
+        describe(tmp_path / "out/1.mp4")["frames"],
+        report_of(tmp_path / "out/1.mp4")["seed"],
+    ) == (7, 5)
+    alone = (
+        "render",
+        tmp_path / "clip.mp4",
+        tmp_path / "caption.txt",
+        *options,
+        "--seed",
+        9,
+        "--no-resume",
+    )
     agr(*alone, "-o", tmp_path / "alone.mp4")
     assert same_video(tmp_path / "alone.mp4", tmp_path / "deep/er/关卡.mp4")
     agr(*alone, "-o", tmp_path / "base.mp4", "--lora", "none")
@@ -83,14 +99,20 @@ def test_every_job_is_checked_before_a_model_is_opened(tmp_path, options):
     for number, (line, message) in enumerate(zip(lines, faults, strict=True), 2):
         assert f"line {number}: " in line and message in line
     assert said.out == "" and not (tmp_path / "out").exists()
-    assert agr("batch", write_jobs(jobs, {}), "--model", "./absent", "--check").out.endswith("1 not run\n")
+    assert agr("batch", write_jobs(jobs, {}), "--model", "./absent", "--check").out.endswith(
+        "1 not run\n"
+    )
 
 
-def test_a_batch_that_is_killed_redoes_no_finished_job_and_leaves_no_partial_file(tmp_path, options):
+def test_a_batch_that_is_killed_redoes_no_finished_job_and_leaves_no_partial_file(
+    tmp_path, options
+):
     numbered_clip(tmp_path / "long.mp4", 39)
     jobs = write_jobs(tmp_path / "jobs.jsonl", {}, {"primitive": "long.mp4"})
     out = tmp_path / "out"
-    with subprocess.Popen([*AGR, "batch", jobs, *options], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [*AGR, "batch", jobs, *options], stderr=subprocess.PIPE, text=True
+    ) as process:
         next(line for line in process.stderr if "[2/2] 2: started" in line)
         while not list(out.glob(".agr-*")):
             assert process.poll() is None
@@ -113,11 +135,15 @@ def test_clearing_up_spares_a_file_that_is_being_written(tmp_path):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.txt": "alive"}
 
 
-def test_with_too_little_host_memory_a_network_is_read_again_for_each_turn(miniature_folder, loads, progress):
+def test_with_too_little_host_memory_a_network_is_read_again_for_each_turn(
+    miniature_folder, loads, progress
+):
     with open_engine(str(miniature_folder), progress, keep_share=1e-6) as engine:
         for part in ("transformer_ref", "vae", "transformer_ref"):
             engine._network(part)
-    assert "each render reads them from disk" in progress.warnings[0] and loads["transformer_ref"] == 2
+    assert (
+        "each render reads them from disk" in progress.warnings[0] and loads["transformer_ref"] == 2
+    )
 
 
 def test_a_network_with_streamed_blocks_can_be_parked_and_placed_again(miniature_folder):
@@ -125,39 +151,76 @@ def test_a_network_with_streamed_blocks_can_be_parked_and_placed_again(miniature
     network = Weights(str(miniature_folder), cpu).load("transformer_ref")
     before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
     for _ in range(2):
-        assert memory.place(network, cpu, memory.MemoryNeed.of(network, torch.float32, 0, streams=True), 0) == 2
+        assert (
+            memory.place(
+                network, cpu, memory.MemoryNeed.of(network, torch.float32, 0, streams=True), 0
+            )
+            == 2
+        )
         assert any(parameter.is_meta for parameter in network.parameters())
         to_host(network)
-        assert all(torch.equal(tensor, before[name]) for name, tensor in network.state_dict().items())
+        assert all(
+            torch.equal(tensor, before[name]) for name, tensor in network.state_dict().items()
+        )
 
 
 def test_lint_warns_or_with_strict_refuses_and_a_shared_clip_is_read_once(tmp_path, monkeypatch):
-    spec, readings, inspect = json.loads(examples.SPEC.read_text()), [], inspection.inspect_blockout
-    monkeypatch.setattr(inspection, "inspect_blockout", lambda *given: readings.append(1) or inspect(*given))
+    spec = json.loads(examples.SPEC.read_text())
+    readings = []
+    inspect = inspection.inspect_blockout
+    monkeypatch.setattr(
+        inspection, "inspect_blockout", lambda *given: readings.append(1) or inspect(*given)
+    )
     shared = {"primitive": str(examples.BLOCKOUT), "caption": None, "frames": 2}
     unbound = {**spec, "subjects": spec["subjects"][1:]}
-    jobs = write_jobs(tmp_path / "jobs.jsonl", {**shared, "spec": spec}, {**shared, "spec": unbound})
-    assert "Warning: 2: spec: subjects has none for red" in agr("batch", jobs, "--check").err and readings == [1]
+    jobs = write_jobs(
+        tmp_path / "jobs.jsonl", {**shared, "spec": spec}, {**shared, "spec": unbound}
+    )
+    assert "Warning: 2: spec: subjects has none for red" in agr(
+        "batch", jobs, "--check"
+    ).err and readings == [1]
     assert "line 2: spec: subjects has none for red" in agr("batch", jobs, "--strict", status=2).err
     (tmp_path / "spec.json").write_text(json.dumps(unbound))
-    alone = ("render", examples.BLOCKOUT, tmp_path / "spec.json", "-o", tmp_path / "a.mp4", "--duration", 0.1)
+    alone = (
+        "render",
+        examples.BLOCKOUT,
+        tmp_path / "spec.json",
+        "-o",
+        tmp_path / "a.mp4",
+        "--duration",
+        0.1,
+    )
     assert "has none for red" in agr(*alone, "--strict", status=2).err
 
 
 def test_takes_and_a_jobs_own_style_and_speed_reach_the_render(tmp_path, options, loads):
-    line = {"caption": None, "spec": {"shape": "box", "setting": "a moor", "subjects": []}, "style": "a mosaic"}
-    jobs, takes = write_jobs(tmp_path / "jobs.jsonl", {**line, "speed": "draft"}), ("--takes", 2, "--density", 0.5)
+    line = {
+        "caption": None,
+        "spec": {"shape": "box", "setting": "a moor", "subjects": []},
+        "style": "a mosaic",
+    }
+    jobs = write_jobs(tmp_path / "jobs.jsonl", {**line, "speed": "draft"})
+    takes = ("--takes", 2, "--density", 0.5)
     assert (
-        "is not a folder" in agr("batch", jobs, *options, *takes, "--detector", "./absent", status=2).err and not loads
+        "is not a folder"
+        in agr("batch", jobs, *options, *takes, "--detector", "./absent", status=2).err
+        and not loads
     )
     agr("batch", jobs, *options, *takes, "--detector", write_tiny_detector(tmp_path / "detector"))
     best = json.loads((tmp_path / "out/1.takes.json").read_text())["best_seed"]
-    reports = [report_of(tmp_path / "out" / name) for name in ("1.mp4", "1.seed42.mp4", "1.seed43.mp4")]
-    assert [report["seed"] for report in reports] == [best, 42, 43] and loads["transformer_ref"] == 1
-    assert (reports[0]["speed"], reports[0]["tuning"]["density"]) == ("draft", 0.5) and "mosaic" in reports[0][
-        "caption"
+    reports = [
+        report_of(tmp_path / "out" / name) for name in ("1.mp4", "1.seed42.mp4", "1.seed43.mp4")
     ]
-    clash = write_jobs(tmp_path / "jobs.jsonl", {**line, "out": "a.mp4"}, {**line, "out": "a.seed43.mp4"})
+    assert [report["seed"] for report in reports] == [best, 42, 43] and loads[
+        "transformer_ref"
+    ] == 1
+    assert (reports[0]["speed"], reports[0]["tuning"]["density"]) == (
+        "draft",
+        0.5,
+    ) and "mosaic" in reports[0]["caption"]
+    clash = write_jobs(
+        tmp_path / "jobs.jsonl", {**line, "out": "a.mp4"}, {**line, "out": "a.seed43.mp4"}
+    )
     assert "would be one of this job's takes" in agr("batch", clash, *options, *takes, status=2).err
 
 
@@ -175,4 +238,7 @@ def test_a_lost_worker_takes_no_more_jobs_and_hands_its_own_back_once(tmp_path, 
     batch = Batch(read_jobs(write_jobs(tmp_path / "jobs.jsonl", {}, {})), JobOptions(), progress)
     for statuses, waiting in ((["not run", "not run"], 2), (["failed", "not run"], 1)):
         batch.work(Lost(), progress)
-        assert ([outcome.status for outcome in batch.outcomes], len(batch.waiting)) == (statuses, waiting)
+        assert ([outcome.status for outcome in batch.outcomes], len(batch.waiting)) == (
+            statuses,
+            waiting,
+        )

@@ -7,7 +7,14 @@ from anygamerenderer.errors import InputError
 from anygamerenderer.jobs import joblist
 from anygamerenderer.jobs.joblist import read_jobs
 
-JOB = {"name": "关卡", "primitive": "in/a.mp4", "spec": "a.json", "out": "out/a.mp4", "seed": 7, "frames": 48}
+JOB = {
+    "name": "关卡",
+    "primitive": "in/a.mp4",
+    "spec": "a.json",
+    "out": "out/a.mp4",
+    "seed": 7,
+    "frames": 48,
+}
 LINE = json.dumps(JOB, ensure_ascii=False)
 
 
@@ -24,7 +31,8 @@ def test_upstreams_list_is_read_unchanged_with_paths_beside_it(reference_data):
     jobs = read_jobs(reference_data / "jobs.jsonl", pytest.fail)
     assert [job.name for job in jobs] == ["trenchfire", "egg-heist", "city-roam"]
     assert (jobs[1].primitive, jobs[1].caption_file, jobs[1].out) == tuple(
-        reference_data / path for path in ("egg-heist/primitive.mp4", "egg-heist/caption.txt", "out/egg-heist.mp4")
+        reference_data / path
+        for path in ("egg-heist/primitive.mp4", "egg-heist/caption.txt", "out/egg-heist.mp4")
     )
 
 
@@ -36,7 +44,12 @@ def test_upstreams_list_is_read_unchanged_with_paths_beside_it(reference_data):
         (f"# Tonight\n// {LINE}\n{LINE}".replace("关卡", "关卡\\n"), "utf-8"),
         (f"```jsonl\n{LINE}\n```", "utf-8"),
         (f"[\n  {LINE[:-1]},}},\n]", "utf-8"),
-        (LINE.replace("/", "\\\\").replace('"seed": 7', '"Seed": "7", "style": null, "caption": " "'), "utf-8"),
+        (
+            LINE.replace("/", "\\\\").replace(
+                '"seed": 7', '"Seed": "7", "style": null, "caption": " "'
+            ),
+            "utf-8",
+        ),
     ],
 )
 def test_a_list_as_editors_leave_it(read, tmp_path, text, encoding):
@@ -46,9 +59,19 @@ def test_a_list_as_editors_leave_it(read, tmp_path, text, encoding):
 
 
 def test_an_inline_spec_an_absolute_path_a_default_name_and_a_long_seed(read):
-    line = {"primitive": "/clips/a.mp4", "spec": {"shape": "box"}, "out": "b.mp4", "seed": 2**64 - 1}
+    line = {
+        "primitive": "/clips/a.mp4",
+        "spec": {"shape": "box"},
+        "out": "b.mp4",
+        "seed": 2**64 - 1,
+    }
     (job,) = read(json.dumps(line))
-    assert (job.name, job.primitive, job.spec, job.seed) == ("b", Path("/clips/a.mp4"), {"shape": "box"}, 2**64 - 1)
+    assert (job.name, job.primitive, job.spec, job.seed) == (
+        "b",
+        Path("/clips/a.mp4"),
+        {"shape": "box"},
+        2**64 - 1,
+    )
 
 
 @pytest.mark.parametrize(
@@ -78,8 +101,14 @@ def test_every_faulty_line_is_named(read, change, message):
 
 def test_an_unknown_key_warns_once(read):
     warnings = []
-    read("\n".join(json.dumps({**JOB, "out": f"{n}.mp4", "sead": 1}) for n in range(3)), warn=warnings.append)
-    assert len(warnings) == 1 and 'line 1: unknown key "sead" is ignored. Did you mean "seed"?' in warnings[0]
+    read(
+        "\n".join(json.dumps({**JOB, "out": f"{n}.mp4", "sead": 1}) for n in range(3)),
+        warn=warnings.append,
+    )
+    assert (
+        len(warnings) == 1
+        and 'line 1: unknown key "sead" is ignored. Did you mean "seed"?' in warnings[0]
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,20 @@ from anygamerenderer.video.canvas import Size
 def job(tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (150, 96, 160, 3), np.uint8)
     clip = write_clip(
-        tmp_path / "clip.mp4", noise, 30, sounds=[beep(2.2, 5)], options={"crf": "5", "preset": "ultrafast"}
+        tmp_path / "clip.mp4",
+        noise,
+        30,
+        sounds=[beep(2.2, 5)],
+        options={"crf": "5", "preset": "ultrafast"},
     )
-    return Job("a", clip, Framing(2, 0.5, Size(64, 64), "pad"), "", Settings(audio="source"), tmp_path / "out.mp4")
+    return Job(
+        "a",
+        clip,
+        Framing(2, 0.5, Size(64, 64), "pad"),
+        "",
+        Settings(audio="source"),
+        tmp_path / "out.mp4",
+    )
 
 
 def test_a_small_file_travels_as_it_is(job, progress):
@@ -25,7 +36,8 @@ def test_a_small_file_travels_as_it_is(job, progress):
 
 def test_a_span_of_a_large_file_travels_as_the_very_same_frames_and_sound(job, progress):
     with portable(job, progress, limit=job.clip.stat().st_size - 1) as sent:
-        ours, theirs = job.framing.plan(job.clip), sent.framing.plan(sent.clip)
+        ours = job.framing.plan(job.clip)
+        theirs = sent.framing.plan(sent.clip)
         assert sent.clip.stat().st_size < job.clip.stat().st_size / 3
         assert np.array_equal(list(ours.frames()), list(theirs.frames()))
         sound = ours.sound().take(24_000)

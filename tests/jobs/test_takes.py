@@ -3,7 +3,17 @@ from dataclasses import replace
 
 import pytest
 from detectors import DarkThings
-from scored_clips import CAST, KNIGHT, SIZE, SPEC, VISITOR, WOLF, blockout_frames, render_frames, save
+from scored_clips import (
+    CAST,
+    KNIGHT,
+    SIZE,
+    SPEC,
+    VISITOR,
+    WOLF,
+    blockout_frames,
+    render_frames,
+    save,
+)
 
 from anygamerenderer.entities.detection.phrases import subjects_of
 from anygamerenderer.errors import InputError, RenderError
@@ -21,7 +31,10 @@ CASTS = {7: [KNIGHT, WOLF], 8: CAST, 9: [KNIGHT, WOLF, replace(VISITOR, first=18
 
 @pytest.fixture(scope="module")
 def blockout(tmp_path_factory):
-    return plan_blockout(open_source(save(tmp_path_factory.mktemp("clip") / "clip.mp4", blockout_frames())), size=SIZE)
+    return plan_blockout(
+        open_source(save(tmp_path_factory.mktemp("clip") / "clip.mp4", blockout_frames())),
+        size=SIZE,
+    )
 
 
 def planted(seed, path):
@@ -29,13 +42,23 @@ def planted(seed, path):
 
 
 def test_every_take_is_kept_and_the_best_becomes_the_output(blockout, tmp_path, progress):
-    takes = render_takes(planted, blockout, SUBJECTS, tmp_path / "new" / "v1.2.mp4", 7, 3, progress, DarkThings())
+    takes = render_takes(
+        planted, blockout, SUBJECTS, tmp_path / "new" / "v1.2.mp4", 7, 3, progress, DarkThings()
+    )
     files = {path.name: path.read_bytes() for path in (tmp_path / "new").iterdir()}
-    assert files.keys() == {"v1.2.mp4", "v1.2.seed7.mp4", "v1.2.seed8.mp4", "v1.2.seed9.mp4", "v1.2.takes.json"}
+    assert files.keys() == {
+        "v1.2.mp4",
+        "v1.2.seed7.mp4",
+        "v1.2.seed8.mp4",
+        "v1.2.seed9.mp4",
+        "v1.2.takes.json",
+    }
     assert [take.seed for take in takes] == [8, 9, 7]
     assert files["v1.2.mp4"] == files["v1.2.seed8.mp4"] != files["v1.2.seed7.mp4"]
     ranking = json.loads(files["v1.2.takes.json"])
-    assert ranking["best_seed"] == 8 and [take["score"]["on_time"] for take in ranking["takes"]] == [1, 0, 0]
+    assert ranking["best_seed"] == 8 and [
+        take["score"]["on_time"] for take in ranking["takes"]
+    ] == [1, 0, 0]
     assert "The best take is seed 8" in progress.notes[-1] and not progress.warnings
     assert progress.counts("Tracking the proxies").count(1) == 1
 
@@ -54,12 +77,16 @@ def test_the_reference_and_the_caption_are_encoded_once_for_all_takes(blockout, 
             calls.append(seed)
             return super().sample(conditioning, noise, levels, seed, loop)
 
-    calls, engine, caption = [], Counting(), build_caption(Spec.model_validate(SPEC))
+    calls = []
+    engine = Counting()
+    caption = build_caption(Spec.model_validate(SPEC))
 
     def render_seed(seed, path):
         pipeline.render(engine, blockout, caption, path, Settings(seed, steps=1), progress)
 
-    render_takes(render_seed, blockout, SUBJECTS, tmp_path / "out.mp4", 5, 3, progress, DarkThings())
+    render_takes(
+        render_seed, blockout, SUBJECTS, tmp_path / "out.mp4", 5, 3, progress, DarkThings()
+    )
     assert calls == ["video", "prompt", 5, 6, 7]
     assert "Every take has the same overall score" in progress.warnings[-1]
 
@@ -74,7 +101,9 @@ def test_the_reference_and_the_caption_are_encoded_once_for_all_takes(blockout, 
         ({"input": "out.seed8.mp4"}, "is also an input"),
     ],
 )
-def test_what_would_fail_after_the_renders_fails_before_them(blockout, tmp_path, progress, changes, message):
+def test_what_would_fail_after_the_renders_fails_before_them(
+    blockout, tmp_path, progress, changes, message
+):
     (given := tmp_path / changes.get("input", "spec.json")).write_text("kept")
     with pytest.raises(InputError, match=message):
         render_takes(

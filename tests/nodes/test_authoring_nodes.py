@@ -51,16 +51,27 @@ def test_inspect_gives_a_sheet_masks_and_a_draft_that_the_caption_takes(comfy):
     )
     assert sheet.width == 1600 and len(masks) == 2 and "first 2 frames" in run.messages("inspect")
     mask = np.array(masks[1].convert("L")) > 127
-    assert mask[36, 66] and mask[50, 26] and not mask[16, 16] and mask.sum() == pytest.approx(288, rel=0.2)
+    assert (
+        mask[36, 66]
+        and mask[50, 26]
+        and not mask[16, 16]
+        and mask.sum() == pytest.approx(288, rel=0.2)
+    )
     assert json.loads(run.messages("report"))["spec"] == json.loads(run.messages("spec"))
     assert run.messages("caption").count("placeholder") == 3
 
 
 def test_the_caption_warns_or_with_strict_stops_and_reads_the_clip_once(comfy):
-    assert "Warning: spec: subjects has none for green" in comfy.run(captioned(spec(FOX))).messages("caption")
+    assert "Warning: spec: subjects has none for green" in comfy.run(captioned(spec(FOX))).messages(
+        "caption"
+    )
     assert "none for green" in comfy.error(captioned(spec(FOX), strict=True))
-    run = comfy.run(captioned(spec(FOX, {"color": "green", "desc": "a crow", "many": True}), strict=True))
-    assert "Warning" not in run.messages("caption") and not any("Inspecting" in text for text in run.texts)
+    run = comfy.run(
+        captioned(spec(FOX, {"color": "green", "desc": "a crow", "many": True}), strict=True)
+    )
+    assert "Warning" not in run.messages("caption") and not any(
+        "Inspecting" in text for text in run.texts
+    )
 
 
 def test_an_edit_to_the_users_presets_reaches_the_next_run_and_the_page(comfy):
@@ -69,7 +80,12 @@ def test_an_edit_to_the_users_presets_reaches_the_next_run_and_the_page(comfy):
         path.write_text(json.dumps({"styles": {"chalk": {"look": look}}}))
         caption = comfy.run(captioned(spec(FOX), style="chalk")).messages("text")
         assert f"is in {look}." in caption
-        assert comfy.request("/anygamerenderer/caption", {"spec": spec(FOX), "style": "chalk"})["caption"] == caption
+        assert (
+            comfy.request("/anygamerenderer/caption", {"spec": spec(FOX), "style": "chalk"})[
+                "caption"
+            ]
+            == caption
+        )
     path.write_text("{")
     assert "broken JSON" in comfy.request("/anygamerenderer/options", {})["problem"]
     path.unlink()
@@ -81,7 +97,15 @@ def test_compare_takes_any_two_videos_at_their_own_size(comfy):
         graph(
             take=("LoadVideo", {"file": "take.mp4"}),
             compare=("AGRCompare", {"first": ["take", 0], "second": ["take", 0]}),
-            save=("SaveVideo", {"video": ["compare", 0], "filename_prefix": "pair", "format": "auto", "codec": "auto"}),
+            save=(
+                "SaveVideo",
+                {
+                    "video": ["compare", 0],
+                    "filename_prefix": "pair",
+                    "format": "auto",
+                    "codec": "auto",
+                },
+            ),
             psnr=show("compare", 1),
             report=show("compare", 5),
         )
@@ -89,8 +113,13 @@ def test_compare_takes_any_two_videos_at_their_own_size(comfy):
     (file,) = run.outputs["save"]["images"]
     path = comfy.base / "output" / file["filename"]
     assert describe(path)["size"] == (128, 64)
-    assert [list(map(number_of, np.split(f, 2, axis=1))) for f in read_frames(path)] == [[i, i] for i in range(6)]
-    assert float(run.messages("psnr")) == 100 and json.loads(run.messages("report"))["proxy_psnr"] is None
+    assert [list(map(number_of, np.split(f, 2, axis=1))) for f in read_frames(path)] == [
+        [i, i] for i in range(6)
+    ]
+    assert (
+        float(run.messages("psnr")) == 100
+        and json.loads(run.messages("report"))["proxy_psnr"] is None
+    )
 
 
 def test_the_routes_read_only_the_input_folder_and_see_a_replaced_file(comfy):
@@ -103,5 +132,7 @@ def test_the_routes_read_only_the_input_folder_and_see_a_replaced_file(comfy):
         comfy.request("/anygamerenderer/plan", {"clip": {"start": "soon"}})
     for count in (2, 3):
         numbered_clip(comfy.input / "replaced.mp4", count)
-        answer = comfy.request("/anygamerenderer/inspect", {"clip": {**LOADER, "file": "replaced.mp4"}})
+        answer = comfy.request(
+            "/anygamerenderer/inspect", {"clip": {**LOADER, "file": "replaced.mp4"}}
+        )
         assert answer["frames"] == count

@@ -27,7 +27,13 @@ def node(kind, **inputs):
 
 def chain(*nodes):
     """Each node's output is called by its place, from "0"; the last one's is saved."""
-    save = node("SaveVideo", video=[str(len(nodes) - 1), 0], filename_prefix="test", format="auto", codec="auto")
+    save = node(
+        "SaveVideo",
+        video=[str(len(nodes) - 1), 0],
+        filename_prefix="test",
+        format="auto",
+        codec="auto",
+    )
     return {str(index): item for index, item in enumerate([*nodes, save])}
 
 
@@ -40,7 +46,9 @@ def prepare(**options):
 
 
 def trim(start, duration):
-    return node("Video Slice", video=["0", 0], start_time=start, duration=duration, strict_duration=False)
+    return node(
+        "Video Slice", video=["0", 0], start_time=start, duration=duration, strict_duration=False
+    )
 
 
 @pytest.fixture
@@ -70,7 +78,8 @@ def test_a_trimmed_blockout_keeps_its_size(comfy, numbers):
 
 
 def test_prepare_takes_images_or_a_video_made_of_them(numbers):
-    source, parts = node("LoadVideo", file="关卡 é.mkv"), node("GetVideoComponents", video=["0", 0])
+    source = node("LoadVideo", file="关卡 é.mkv")
+    parts = node("GetVideoComponents", video=["0", 0])
     assert numbers(source, parts, prepare(images=["1", 0], fps=72)) == list(range(0, 144, 3))
     made = node("CreateVideo", images=["1", 0], fps=96)
     assert numbers(source, parts, made, prepare(video=["2", 0])) == list(range(0, 144, 4))
@@ -84,7 +93,9 @@ def test_load_takes_a_folder_of_pictures_and_notices_a_new_one(comfy, numbers):
         assert numbers(load("dump/", fps=48)) == list(range(1, last, 2))
     assert (
         "dump/"
-        in comfy.request("/object_info/AGRLoadBlockout")["AGRLoadBlockout"]["input"]["required"]["file"][1]["options"]
+        in comfy.request("/object_info/AGRLoadBlockout")["AGRLoadBlockout"]["input"]["required"][
+            "file"
+        ][1]["options"]
     )
     (folder / "f15.png").symlink_to((folder / "f14.png").rename(comfy.base / "f14.png"))
     with pytest.raises(RefusedError, match="number 14 is missing"):
@@ -96,9 +107,13 @@ def test_load_takes_a_folder_of_pictures_and_notices_a_new_one(comfy, numbers):
 
 def test_the_blockout_keeps_the_recordings_sound(comfy):
     numbered_clip(comfy.input / "beep.mp4", 48, sounds=[beep(1.5, 2)])
-    source, parts = node("LoadVideo", file="beep.mp4"), node("GetVideoComponents", video=["0", 0])
+    source = node("LoadVideo", file="beep.mp4")
+    parts = node("GetVideoComponents", video=["0", 0])
     made = node("CreateVideo", images=["1", 0], audio=["1", 1], fps=24)
-    for nodes in ([load("beep.mp4", start=1)], [source, parts, made, prepare(video=["2", 0], start=1)]):
+    for nodes in (
+        [load("beep.mp4", start=1)],
+        [source, parts, made, prepare(video=["2", 0], start=1)],
+    ):
         assert beep_time(comfy.saved(comfy.run(chain(*nodes)))) == pytest.approx(0.5, abs=0.01)
 
 
@@ -108,11 +123,19 @@ def test_prepare_needs_exactly_one_source(comfy):
 
 def test_the_sampler_gets_the_frames_without_a_second_compression(comfy):
     def inside(host):
-        videos, library = host.module("nodes.videos"), host.module("anygamerenderer.video.blockout")
+        videos = host.module("nodes.videos")
+        library = host.module("anygamerenderer.video.blockout")
         images = torch.randint(256, (3, 32, 64, 3))
-        blockout = library.plan_blockout(videos.image_source(images / 255, 24), size=library.Size(64, 32))
-        frames = videos.as_blockout(videos.BlockoutVideo(blockout, host.progress()), host.progress()).frames()
-        return [(torch.tensor(frame) == image).all().item() for frame, image in zip(frames, images, strict=True)]
+        blockout = library.plan_blockout(
+            videos.image_source(images / 255, 24), size=library.Size(64, 32)
+        )
+        frames = videos.as_blockout(
+            videos.BlockoutVideo(blockout, host.progress()), host.progress()
+        ).frames()
+        return [
+            (torch.tensor(frame) == image).all().item()
+            for frame, image in zip(frames, images, strict=True)
+        ]
 
     assert comfy.call(inside) == [True] * 3
 
@@ -129,7 +152,13 @@ def test_bad_files_and_sizes_are_refused_on_queueing(comfy):
     outside = numbered_clip(comfy.base / "outside.mp4", 3)
     (comfy.input / "link.mp4").symlink_to(outside)
     (comfy.input / "empty.mp4").touch()
-    for name in ("../outside.mp4", str(outside), "link.mp4", "../outside.mp4 [output]", "absent.mp4"):
+    for name in (
+        "../outside.mp4",
+        str(outside),
+        "link.mp4",
+        "../outside.mp4 [output]",
+        "absent.mp4",
+    ):
         with pytest.raises(RefusedError, match="not in ComfyUI's input folder"):
             comfy.run(chain(load(name)))
     with pytest.raises(RefusedError, match=r"empty\.mp4: the file is empty"):
@@ -157,15 +186,22 @@ def test_a_video_that_holds_a_crop_is_read_cropped(comfy, rectangle):
                 decoded.append(parts := super().get_components())
                 return replace(parts, images=parts.images[:, 32:96, 64:192])
 
-        decoded, video = [], Cropped(path, start_time=0.5)
+        decoded = []
+        video = Cropped(path, start_time=0.5)
         if rectangle == "as ComfyUI keeps it":
             video._VideoFromFile__crop = (64, 32, 128, 64)
         size = host.module("anygamerenderer.video.canvas").Size(64, 64)
         blockout = host.module("nodes.videos").plan_video(video, size=size, fit="crop")
-        return [torch.tensor(frame) for frame in blockout.frames()], len(decoded), blockout.sound() is not None
+        return (
+            [torch.tensor(frame) for frame in blockout.frames()],
+            len(decoded),
+            blockout.sound() is not None,
+        )
 
     frames = np.full((24, 128, 256, 3), 128, np.uint8)
-    for index, frame in enumerate(frames):  # in the middle of the crop, which is all that a square canvas shows
+    for index, frame in enumerate(
+        frames
+    ):  # in the middle of the crop, which is all that a square canvas shows
         frame[32:96, 96:160] = numbered(index)
     write_clip(comfy.input / "to_crop.mkv", frames, 24, sounds=[beep(0.6, 1)])
     read, whole_decodes, has_sound = comfy.call(inside, str(comfy.input / "to_crop.mkv"), rectangle)

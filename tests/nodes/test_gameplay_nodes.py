@@ -29,7 +29,13 @@ def saved(comfy, run):
 
 
 def blockout(**inputs):
-    defaults = {"actions": "forward 0.5s", "scene": "auto", "view": "first", "layout": 0, "size": "128x64"}
+    defaults = {
+        "actions": "forward 0.5s",
+        "scene": "auto",
+        "view": "first",
+        "layout": 0,
+        "size": "128x64",
+    }
     return {
         "play": {"class_type": "AGRActionsToBlockout", "inputs": {**defaults, **inputs}},
         "save": {"class_type": "SaveVideo", "inputs": {**SAVE, "video": ["play", 0]}},
@@ -45,9 +51,13 @@ def test_the_workflow_goes_from_a_16_fps_list_to_a_render_in_windows_with_its_ke
         AGRActionsToBlockout={"actions": actions, "size": "128x64"},
         AGRSampler={"steps": 1, "window": "73"},
     )
-    graph["report"] = {"class_type": "PreviewAny", "inputs": {"source": [node_id(graph, "AGRSampler"), 1]}}
+    graph["report"] = {
+        "class_type": "PreviewAny",
+        "inputs": {"source": [node_id(graph, "AGRSampler"), 1]},
+    }
     run = comfy.run(graph)
-    report, frames = json.loads(run.messages("report")), list(read_frames(saved(comfy, run)))
+    report = json.loads(run.messages("report"))
+    frames = list(read_frames(saved(comfy, run)))
     assert report["windows"] == 2 and "a hooded cloak" in report["caption"]
     assert describe(saved(comfy, run)) == expected_description(96, (128, 64))
     assert [n for n, frame in enumerate(frames) if green(frame, "jump")] == [24]
@@ -59,14 +69,21 @@ def test_a_file_in_a_dataset_brings_its_biome_and_prompt_and_is_read_again_when_
     (folder := comfy.input / "gf" / "metadata").mkdir(parents=True)
     entry = {"ws": 1, "ad": 0, "scs": 0, "pitch_delta": 0, "yaw_delta": 0}
     actions = {str(n): {**entry, "pos": [0, 64, n / 4]} for n in range(20)}
-    (folder / "a.json").write_text(json.dumps({"biome": "desert", "start_time": "Sunset", "actions": actions}))
+    (folder / "a.json").write_text(
+        json.dumps({"biome": "desert", "start_time": "Sunset", "actions": actions})
+    )
     for prompt in ("Sand.", "More sand."):
         (folder.parent / "annotation.csv").write_text(f"a.mp4,2,9,{prompt}")
         run = comfy.run(blockout(actions="gf/metadata/a.json", clip=1, replay=True))
         assert json.loads(run.messages("spec"))["setting"].endswith(f"pyramid, at sunset. {prompt}")
     assert describe(saved(comfy, run)) == expected_description(12, (128, 64), sound=False)
     (preview,) = run.outputs["play"]["images"]
-    assert describe(comfy.base / preview["type"] / preview["subfolder"] / preview["filename"])["frames"] == 12
+    assert (
+        describe(comfy.base / preview["type"] / preview["subfolder"] / preview["filename"])[
+            "frames"
+        ]
+        == 12
+    )
 
 
 def test_a_scene_of_your_own_is_played_or_filmed(comfy):
@@ -75,14 +92,27 @@ def test_a_scene_of_your_own_is_played_or_filmed(comfy):
     assert [action.collision for action in keys] == [False] * 5 + [True] * 7
     scene = {**json.loads((examples.SCENES / "shooter.json").read_text()), "seconds": 0.25}
     (comfy.input / "my scene.json").write_text(json.dumps(scene))
-    assert describe(saved(comfy, comfy.run(blockout(actions="", custom_scene="my scene.json"))))["frames"] == 6
+    assert (
+        describe(saved(comfy, comfy.run(blockout(actions="", custom_scene="my scene.json"))))[
+            "frames"
+        ]
+        == 6
+    )
 
 
 def test_the_overlay_keeps_the_rate_and_the_sound_of_any_video(comfy):
-    write_clip(comfy.input / "keys 30.mp4", [np.full((144, 256, 3), 128, np.uint8)] * 30, 30, sounds=[beep(0.5, 1)])
+    write_clip(
+        comfy.input / "keys 30.mp4",
+        [np.full((144, 256, 3), 128, np.uint8)] * 30,
+        30,
+        sounds=[beep(0.5, 1)],
+    )
     graph = {
         "load": {"class_type": "LoadVideo", "inputs": {"file": "keys 30.mp4"}},
-        "keys": {"class_type": "AGRActionOverlay", "inputs": {"video": ["load", 0], "actions": "wait 0.5s; back 0.5s"}},
+        "keys": {
+            "class_type": "AGRActionOverlay",
+            "inputs": {"video": ["load", 0], "actions": "wait 0.5s; back 0.5s"},
+        },
         "save": {"class_type": "SaveVideo", "inputs": {**SAVE, "video": ["keys", 0]}},
     }
     path = saved(comfy, comfy.run(graph))

@@ -8,7 +8,15 @@ import av
 import numpy as np
 import pytest
 import torch
-from clips import beep, beep_time, describe, expected_description, numbered_clip, read_frames, read_sound
+from clips import (
+    beep,
+    beep_time,
+    describe,
+    expected_description,
+    numbered_clip,
+    read_frames,
+    read_sound,
+)
 from comfy_server import api_workflow, node_id
 from timelines import assert_equals_whole_decode, saved_windows, timeline
 
@@ -26,7 +34,9 @@ def long(comfy):
     def long(**sampler):
         blockout = {"file": "long.mp4", "size": "64x32"}
         return api_workflow(
-            "render_bf16", AGRLoadBlockout=blockout, AGRSampler={"steps": STEPS, "window": "73", **sampler}
+            "render_bf16",
+            AGRLoadBlockout=blockout,
+            AGRSampler={"steps": STEPS, "window": "73", **sampler},
         )
 
     return long
@@ -44,7 +54,10 @@ def watched(comfy, long):
         import comfy.model_management as management
         from comfy.ldm.minimax.model import MiniMaxH3Model
 
-        seen, frames, sounds, forward = [], [], [], MiniMaxH3Model._forward
+        seen = []
+        frames = []
+        sounds = []
+        forward = MiniMaxH3Model._forward
 
         def spy(network, x, *args, minimax_payload, **kwargs):
             kinds = [kind for *_, kind in minimax_payload["layout"].segments]
@@ -53,33 +66,45 @@ def watched(comfy, long):
 
         @contextmanager
         def write_video(path, size, sound, metadata):
-            yield type("Writer", (), {"add_frame": staticmethod(lambda frame: frames.append(torch.tensor(frame)))})
+            yield type(
+                "Writer",
+                (),
+                {"add_frame": staticmethod(lambda frame: frames.append(torch.tensor(frame)))},
+            )
             sounds.append(torch.tensor(sound.take(160 * 32_000 // 24)))
 
         library = host.module("anygamerenderer.video.blockout")
         blockout = library.plan_blockout(library.open_source(Path(clip)), size=library.Size(64, 32))
         settings = host.module("anygamerenderer.render.settings").Settings(steps=steps, window=73)
-        render, engine = host.module("anygamerenderer.render.pipeline").render, host.engine(host.model())
+        render = host.module("anygamerenderer.render.pipeline").render
+        engine = host.engine(host.model())
         with (
             patch.object(MiniMaxH3Model, "_forward", spy),
             patch.object(management, "load_models_gpu", wraps=management.load_models_gpu) as load,
-            patch.multiple(host.module("anygamerenderer.render.decoding"), write_video=write_video, AUDIO_BLOCK=100),
+            patch.multiple(
+                host.module("anygamerenderer.render.decoding"),
+                write_video=write_video,
+                AUDIO_BLOCK=100,
+            ),
         ):
-            render(engine, blockout, "x", Path(kept, "out.mp4"), settings, host.progress(), Path(kept))
+            render(
+                engine, blockout, "x", Path(kept, "out.mp4"), settings, host.progress(), Path(kept)
+            )
         loads = [type(call.args[0][0].model).__name__ for call in load.call_args_list]
         return {"seen": seen, "loads": loads, "frames": torch.stack(frames), "sound": sounds[0]}
 
     kept = comfy.base / "watched"
-    return {**comfy.call(inside, str(comfy.input / "long.mp4"), str(kept), STEPS), "windows": saved_windows(kept)}
+    return {
+        **comfy.call(inside, str(comfy.input / "long.mp4"), str(kept), STEPS),
+        "windows": saved_windows(kept),
+    }
 
 
 def test_at_every_step_the_network_sees_the_pinned_overlap_in_both_streams(watched):
     assert len(watched["seen"]) == 3 * STEPS
     for index in (1, 2):
-        before, noise = (
-            watched["windows"][index - 1],
-            recipe.initial_noise(WINDOWS[index].geometry, WINDOWS[index].seed(42)),
-        )
+        before = watched["windows"][index - 1]
+        noise = recipe.initial_noise(WINDOWS[index].geometry, WINDOWS[index].seed(42))
         for (video, audio, kinds), (v, a) in zip(
             watched["seen"][index * STEPS :], recipe.schedule(STEPS)[:-1], strict=False
         ):
@@ -101,7 +126,9 @@ def test_the_streamed_decode_equals_a_whole_decode(comfy, watched):
 
     assert len(watched["frames"]) == 160
     assert_equals_whole_decode(
-        watched["frames"], watched["sound"].numpy(), *comfy.call(inside, *timeline(watched["windows"]))
+        watched["frames"],
+        watched["sound"].numpy(),
+        *comfy.call(inside, *timeline(watched["windows"])),
     )
 
 
@@ -116,7 +143,9 @@ def test_changing_the_first_window_changes_the_seconds_new_latents(comfy, guide)
         firsts = [host.sample(host.model(), seed=seed) for seed in (1, 1, 2)]
         return [host.sample(host.model(), 4, previous=first, guide=guide) for first in firsts]
 
-    one, same, other = ((video[:, :, 7:], audio[..., 37:]) for video, audio in comfy.call(inside, guide))
+    one, same, other = (
+        (video[:, :, 7:], audio[..., 37:]) for video, audio in comfy.call(inside, guide)
+    )
     torch.testing.assert_close(one, same, atol=0, rtol=0)
     assert all((a - b).abs().max() > 0.01 for a, b in zip(one, other, strict=True))
 
@@ -127,13 +156,19 @@ def sampled(run):
 
 def test_three_windows_through_the_api_with_redo_the_sources_sound_and_metadata(comfy, long):
     run = comfy.run(long())
-    assert (sampled(run), describe(comfy.saved(run))) == ([1, 2, 3], expected_description(160, (64, 32)))
+    assert (sampled(run), describe(comfy.saved(run))) == (
+        [1, 2, 3],
+        expected_description(160, (64, 32)),
+    )
     redone = comfy.run(long(redo="3:7", audio="source"))
     assert sampled(redone) == [3]
     assert beep_time(comfy.saved(redone)) == pytest.approx(6, abs=0.01)
     with av.open(str(comfy.saved(redone))) as container:
         made = json.loads(container.metadata["anygamerenderer"])
-    assert made.items() >= {"seed": 42, "redo": [[3, 7]], "kernel": "sdpa", "windows": 3, "resumed": 2}.items()
+    assert (
+        made.items()
+        >= {"seed": 42, "redo": [[3, 7]], "kernel": "sdpa", "windows": 3, "resumed": 2}.items()
+    )
     assert made["caption"].startswith("subject_definitions:")
 
 
@@ -150,9 +185,12 @@ def test_a_server_that_is_killed_in_the_second_window_resumes_after_a_restart(co
     with pytest.raises(KilledError):
         comfy.run(request, kill)
     comfy.start()
-    resumed, whole = comfy.run(request), comfy.run(long(seed=8, steps=20, resume=False))
+    resumed = comfy.run(request)
+    whole = comfy.run(long(seed=8, steps=20, resume=False))
     assert (sampled(resumed), sampled(whole)) == ([2, 3], [1, 2, 3])
-    assert np.array_equal(list(read_frames(comfy.saved(resumed))), list(read_frames(comfy.saved(whole))))
+    assert np.array_equal(
+        list(read_frames(comfy.saved(resumed))), list(read_frames(comfy.saved(whole)))
+    )
     assert np.array_equal(read_sound(comfy.saved(resumed))[0], read_sound(comfy.saved(whole))[0])
     assert list((comfy.base / "user" / "__anygamerenderer" / "resume").glob("*/window-0003-*"))
 
@@ -164,12 +202,23 @@ def test_a_model_is_known_by_its_file_and_its_patches(comfy):
         def identity(model):
             return str(host.engine(model).identity())
 
-        base, used, lora = host.model(lora=False), host.model(), host.module("nodes.lora")
+        base = host.model(lora=False)
+        used = host.model()
+        lora = host.module("nodes.lora")
         host.sample(used)
         same = [identity(host.model()), identity(used)]
-        same.append(identity(host.module("nodes.engine.patches").patch_model(used, "auto", host.progress())[0]))
+        same.append(
+            identity(
+                host.module("nodes.engine.patches").patch_model(used, "auto", host.progress())[0]
+            )
+        )
         path = host.path("loras", "anygamerenderer_lora.safetensors")
-        others = [base, lora.apply_lora(base, path, 0.5), lora.apply_lora(used, path, 1.0), host.model("int8")]
+        others = [
+            base,
+            lora.apply_lora(base, path, 0.5),
+            lora.apply_lora(used, path, 1.0),
+            host.model("int8"),
+        ]
         others.append(lora.apply_lora(nodes.UNETLoader().load_unet(copy, "default")[0], path, 1.0))
         others.append(lora.apply_lora(base, path, 1.0))
         next(iter(others[-1].patches.values()))[0][1].weights[0].mul_(2)
@@ -204,13 +253,18 @@ def test_auto_takes_windows_where_one_pass_would_not_fit_the_card(comfy):
         import comfy.model_patcher
         import comfy.supported_models
 
-        config, meta = comfy.supported_models.MiniMaxH3({"image_model": "minimax_h3"}), torch.device("meta")
+        config = comfy.supported_models.MiniMaxH3({"image_model": "minimax_h3"})
+        meta = torch.device("meta")
         config.set_inference_dtype(torch.bfloat16, None)
-        engine = host.engine(comfy.model_patcher.ModelPatcher(config.get_model({}, device=meta), meta, meta))
+        engine = host.engine(
+            comfy.model_patcher.ModelPatcher(config.get_model({}, device=meta), meta, meta)
+        )
         answers = []
         for gib, frames in ((24, 124), (24, 362), (80, 362)):
             with patch.object(management, "get_total_memory", return_value=gib * 2**30):
-                answers.append(engine.fits(host.module("anygamerenderer.geometry").Geometry(frames)))
+                answers.append(
+                    engine.fits(host.module("anygamerenderer.geometry").Geometry(frames))
+                )
         return answers
 
     assert comfy.call(inside) == [True, False, True]

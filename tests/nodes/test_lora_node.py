@@ -9,7 +9,8 @@ LORA = "anygamerenderer_lora.safetensors"
 
 def stage_one(**overrides):
     graph = api_workflow("render_bf16", **overrides)
-    lora, loader = node_id(graph, "AGRApplyLoRA"), node_id(graph, "UNETLoader")
+    lora = node_id(graph, "AGRApplyLoRA")
+    loader = node_id(graph, "UNETLoader")
     return {
         loader: graph[loader],
         lora: graph[lora],
@@ -23,11 +24,18 @@ def test_each_kind_of_layer_changes_the_output_alone(comfy, weights):
         from comfy.quant_ops import QuantizedTensor
         from safetensors.torch import load_file, save_file
 
-        base, whole = host.model(weights, lora=False), load_file(host.path("loras", "anygamerenderer_lora.safetensors"))
+        base = host.model(weights, lora=False)
+        whole = load_file(host.path("loras", "anygamerenderer_lora.safetensors"))
         results = {}
         for kind in ("nothing", "qkv_proj", "out_proj", "fc1", "fc2"):
             path = host.path("scratch", f"{weights}_{kind}.safetensors")
-            save_file({key: value * (kind in key or "lora_up" not in key) for key, value in whole.items()}, path)
+            save_file(
+                {
+                    key: value * (kind in key or "lora_up" not in key)
+                    for key, value in whole.items()
+                },
+                path,
+            )
             results[kind] = host.sample(host.module("nodes.lora").apply_lora(base, path, 1.0))[0]
         quantised = isinstance(base.model.diffusion_model.blocks[0].mlp.fc2.weight, QuantizedTensor)
         return quantised, len(base.patches), results
@@ -51,24 +59,41 @@ def test_int8_with_the_lora_stays_close_to_float_with_the_lora(comfy):
     assert (int8 - exact).std() < 0.15 * (without - exact).std()
 
 
-def test_the_lora_is_merged_into_float_weights_and_runs_beside_quantised_ones_unless_the_user_chooses(comfy):
+def test_the_lora_is_merged_into_float_weights_and_runs_beside_quantised_ones_unless_the_user_chooses(
+    comfy,
+):
     def inside(host):
-        cases = [("float", None), ("int8", None), ("fp8", None), ("scaled_fp8", None), ("float", "branch")]
+        cases = [
+            ("float", None),
+            ("int8", None),
+            ("fp8", None),
+            ("scaled_fp8", None),
+            ("float", "branch"),
+        ]
         models = [host.model(kind, mode=mode) for kind, mode in [*cases, ("int8", "merged")]]
         return [(len(model.patches), len(model.get_additional_models())) for model in models]
 
-    merged, branch = (2 * 4, 0), (0, 1)
+    merged = (2 * 4, 0)
+    branch = (0, 1)
     assert comfy.call(inside) == [merged, branch, branch, branch, branch, merged]
     graph = stage_one(AGRApplyLoRA={"mode": "branch"})
-    assert "all 8 layers, as a side branch" in comfy.run(graph).messages(node_id(graph, "AGRApplyLoRA"))
+    assert "all 8 layers, as a side branch" in comfy.run(graph).messages(
+        node_id(graph, "AGRApplyLoRA")
+    )
 
 
 def test_strength_scales_the_lora(comfy):
     def inside(host):
-        base, path = host.model(lora=False), host.path("loras", "anygamerenderer_lora.safetensors")
-        patched = [host.module("nodes.lora").apply_lora(base, path, strength) for strength in (0.0, 0.5, 1.0)]
+        base = host.model(lora=False)
+        path = host.path("loras", "anygamerenderer_lora.safetensors")
+        patched = [
+            host.module("nodes.lora").apply_lora(base, path, strength)
+            for strength in (0.0, 0.5, 1.0)
+        ]
         key = "diffusion_model.blocks.1.mlp.fc2.weight"
-        return [model.patch_weight_to_device(key, return_weight=True).data for model in (base, *patched)]
+        return [
+            model.patch_weight_to_device(key, return_weight=True).data for model in (base, *patched)
+        ]
 
     base, none, half, full = comfy.call(inside)
     assert (none == base).all() and (full - base).abs().max() > 0.1
@@ -85,12 +110,12 @@ def test_the_real_lora_fits_comfyuis_full_size_model(comfy):
         config.set_inference_dtype(torch.bfloat16, None)
         meta = torch.device("meta")
         patcher = comfy.model_patcher.ModelPatcher(config.get_model({}, device=meta), meta, meta)
-        layers, lora = (
-            host.module("nodes.lora").adapted_layers(patcher.model.diffusion_model),
-            host.module("anygamerenderer.weights.lora"),
-        )
+        layers = host.module("nodes.lora").adapted_layers(patcher.model.diffusion_model)
+        lora = host.module("anygamerenderer.weights.lora")
         stock = comfy.lora.model_lora_keys_unet(patcher.model, {})
-        assert all(stock[lora.lora_key(layer)] == f"diffusion_model.{layer}.weight" for layer in layers)
+        assert all(
+            stock[lora.lora_key(layer)] == f"diffusion_model.{layer}.weight" for layer in layers
+        )
         verdicts = []
         for shapes in candidates:
             try:
@@ -116,9 +141,14 @@ def test_the_node_refuses_a_lora_that_the_stock_loader_would_skip(comfy):
 
 
 def test_an_fl2va_file_name_is_warned_about(comfy):
-    for name, warned in (("minimax_h3_fl2va_bf16.safetensors", True), ("minimax_h3_ref2va_bf16.safetensors", False)):
+    for name, warned in (
+        ("minimax_h3_fl2va_bf16.safetensors", True),
+        ("minimax_h3_ref2va_bf16.safetensors", False),
+    ):
         graph = stage_one(UNETLoader={"unet_name": name})
-        assert ("ignores the blockout" in comfy.run(graph).messages(node_id(graph, "AGRApplyLoRA"))) == warned
+        assert (
+            "ignores the blockout" in comfy.run(graph).messages(node_id(graph, "AGRApplyLoRA"))
+        ) == warned
 
 
 def test_a_model_that_is_not_h3_is_refused(comfy):
@@ -134,4 +164,6 @@ def test_a_model_that_is_not_h3_is_refused(comfy):
         save_file(weights, host.path("diffusion_models", "wan.safetensors"))
 
     comfy.call(inside)
-    assert "is WAN21, not MiniMax-H3" in comfy.error(stage_one(UNETLoader={"unet_name": "wan.safetensors"}))
+    assert "is WAN21, not MiniMax-H3" in comfy.error(
+        stage_one(UNETLoader={"unet_name": "wan.safetensors"})
+    )

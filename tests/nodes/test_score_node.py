@@ -22,7 +22,10 @@ def graph(render="scored_render.mp4", **inputs):
         "1": {"class_type": "LoadVideo", "inputs": {"file": "scored_blockout.mp4"}},
         "2": {"class_type": "LoadVideo", "inputs": {"file": render}},
         "3": {"class_type": "PrimitiveStringMultiline", "inputs": {"value": json.dumps(SPEC)}},
-        "4": {"class_type": "AGRScore", "inputs": {**linked, "detector": "tiny", "threshold": 0, **inputs}},
+        "4": {
+            "class_type": "AGRScore",
+            "inputs": {**linked, "detector": "tiny", "threshold": 0, **inputs},
+        },
         "5": {"class_type": "PreviewAny", "inputs": {"source": ["4", 2]}},
     }
 
@@ -32,10 +35,18 @@ def report(run, node="4"):
 
 
 def test_given_boxes_are_scored_in_the_renders_own_pixels_with_no_detector(server):
-    run = server.run(graph(detector="nobody/nothing", boxes={"__value__": boxes_of([KNIGHT, WOLF], zoom=2)}))
+    run = server.run(
+        graph(detector="nobody/nothing", boxes={"__value__": boxes_of([KNIGHT, WOLF], zoom=2)})
+    )
     found = report(run)
-    assert (found["position_match"], found["never_appears"], found["width"]) == (0.8, pytest.approx(1 / 3), 448)
-    assert "never appears 12-35" in run.messages("5") and "the render is in step" in run.messages("4")
+    assert (found["position_match"], found["never_appears"], found["width"]) == (
+        0.8,
+        pytest.approx(1 / 3),
+        448,
+    )
+    assert "never appears 12-35" in run.messages("5") and "the render is in step" in run.messages(
+        "4"
+    )
     (timeline,) = run.outputs["4"]["images"]
     assert (server.base / timeline["type"] / timeline["filename"]).is_file()
 
@@ -45,17 +56,29 @@ def test_a_detector_in_the_models_folder_runs_with_progress_and_its_boxes_feed_a
     nodes["6"] = {"class_type": "AGRScore", "inputs": {**nodes["4"]["inputs"], "boxes": ["4", 5]}}
     run = server.run(nodes)
     assert report(run)["detected"] and report(run, "6") == {**report(run), "detector": "boxes"}
-    assert any(text.startswith("Detecting the subjects") for text in run.texts) and ("4", 48, 48) in run.progress
+    assert (
+        any(text.startswith("Detecting the subjects") for text in run.texts)
+        and ("4", 48, 48) in run.progress
+    )
 
 
 def test_errors_name_their_cause(server):
     assert "has 30 frames at 24 fps" in server.error(graph("scored_short.mp4"))
-    assert 'detector "nobody/nothing" is not a folder here' in server.error(graph(detector="nobody/nothing"))
-    assert "a list of boxes for each frame" in server.error(graph(boxes={"x": 0, "y": 0, "width": 9, "height": 9}))
+    assert 'detector "nobody/nothing" is not a folder here' in server.error(
+        graph(detector="nobody/nothing")
+    )
+    assert "a list of boxes for each frame" in server.error(
+        graph(boxes={"x": 0, "y": 0, "width": 9, "height": 9})
+    )
 
 
 def test_a_detector_is_never_read_from_outside_the_models_folder(server):
-    for name in (str(server.models / "detection" / "tiny"), "../detection/tiny", "..\\detection\\tiny", "tinny"):
+    for name in (
+        str(server.models / "detection" / "tiny"),
+        "../detection/tiny",
+        "..\\detection\\tiny",
+        "tinny",
+    ):
         with pytest.raises(RefusedError, match="is not the name of a folder in models/detection"):
             server.run(graph(detector=name))
 
@@ -69,7 +92,16 @@ def test_the_shipped_workflow_renders_and_scores(server):
     )
     run = server.run(nodes)
     found = report(run, node_id(nodes, "AGRScore"))
-    assert (found["frames"], found["width"]) == (22, 96) and {e["color"] for e in found["entities"]} == {"red", "blue"}
-    saved = [file for output in run.outputs.values() for file in output.get("images", []) if file["type"] == "output"]
-    assert [describe(server.base / "output" / f["subfolder"] / f["filename"])["frames"] for f in saved] == [22, 22]
+    assert (found["frames"], found["width"]) == (22, 96) and {
+        e["color"] for e in found["entities"]
+    } == {"red", "blue"}
+    saved = [
+        file
+        for output in run.outputs.values()
+        for file in output.get("images", [])
+        if file["type"] == "output"
+    ]
+    assert [
+        describe(server.base / "output" / f["subfolder"] / f["filename"])["frames"] for f in saved
+    ] == [22, 22]
     assert "temporal_match" in run.messages(node_id(nodes, "PreviewAny"))

@@ -25,9 +25,14 @@ def short(seed, **overrides):
 @pytest.mark.parametrize("name", ["render_24gb", "render_bf16", "stock_sampler"])
 def test_each_api_workflow_runs_on_the_bundled_example(comfy, name):
     stepping = "AGRConditioning" if name == "stock_sampler" else "AGRSampler"
-    run = comfy.run(api_workflow(name, AGRLoadBlockout={"size": "96x64"}, **{stepping: {"steps": 4}}))
+    run = comfy.run(
+        api_workflow(name, AGRLoadBlockout={"size": "96x64"}, **{stepping: {"steps": 4}})
+    )
     assert describe(comfy.saved(run)) == expected_description(124, (96, 64))
-    assert next(read_frames(comfy.saved(run))).std() > 5 and read_sound(comfy.saved(run))[0].std() > 1e-4
+    assert (
+        next(read_frames(comfy.saved(run))).std() > 5
+        and read_sound(comfy.saved(run))[0].std() > 1e-4
+    )
     assert any("Attention: sdpa" in text for text in run.texts)
 
 
@@ -36,7 +41,11 @@ def test_the_templates_are_listed_with_twins_thumbnails_and_download_links(comfy
     for name in WORKFLOWS:
         assert (REPOSITORY / "workflows" / f"{name}.jpg").is_file()
         graph = json.loads((REPOSITORY / "workflows" / f"{name}.json").read_text(encoding="utf-8"))
-        loaders = [n for n in graph["nodes"] if str(n.get("widgets_values", "")).count(".safetensors'") == 1]
+        loaders = [
+            n
+            for n in graph["nodes"]
+            if str(n.get("widgets_values", "")).count(".safetensors'") == 1
+        ]
         assert len(loaders) == 5
         for loader in loaders:
             (model,) = loader["properties"]["models"]
@@ -51,22 +60,36 @@ def test_the_templates_are_listed_with_twins_thumbnails_and_download_links(comfy
 
 
 def test_every_node_has_a_help_page_that_covers_its_inputs_and_a_tooltip_on_each(comfy):
-    ours = {name: node for name, node in comfy.request("/object_info").items() if node["category"] == "AnyGameRenderer"}
+    ours = {
+        name: node
+        for name, node in comfy.request("/object_info").items()
+        if node["category"] == "AnyGameRenderer"
+    }
     assert set(ours) == {path.stem for path in (REPOSITORY / "js" / "docs").glob("*.md")}
     for name, node in ours.items():
         page = (REPOSITORY / "js" / "docs" / f"{name}.md").read_text(encoding="utf-8")
         assert node["description"]
-        for key, (_, options) in {**node["input"]["required"], **node["input"].get("optional", {})}.items():
-            assert options["tooltip"] and not options.get("dynamicPrompts") and f"`{key}`" in page, (name, key)
+        for key, (_, options) in {
+            **node["input"]["required"],
+            **node["input"].get("optional", {}),
+        }.items():
+            assert (
+                options["tooltip"] and not options.get("dynamicPrompts") and f"`{key}`" in page
+            ), (name, key)
 
 
 def test_the_stock_sampler_workflow_renders_the_same_video(comfy):
     def frames(name):
-        return np.stack(list(read_frames(comfy.saved(comfy.run(api_workflow(name, AGRLoadBlockout=SHORT))))))
+        return np.stack(
+            list(read_frames(comfy.saved(comfy.run(api_workflow(name, AGRLoadBlockout=SHORT)))))
+        )
 
-    ours, stock = frames("render_24gb"), frames("stock_sampler")
+    ours = frames("render_24gb")
+    stock = frames("stock_sampler")
     assert len(ours) == len(stock) == 24
-    assert np.corrcoef(ours.flatten(), stock.flatten())[0, 1] > 0.97  # int8 rounding and H.264 are between them
+    assert (
+        np.corrcoef(ours.flatten(), stock.flatten())[0, 1] > 0.97
+    )  # int8 rounding and H.264 are between them
 
 
 def test_progress_in_every_phase_previews_and_a_report(comfy):
@@ -75,7 +98,11 @@ def test_progress_in_every_phase_previews_and_a_report(comfy):
     graph["report"] = {"class_type": "PreviewAny", "inputs": {"source": [sampler, 1]}}
     run = comfy.run(graph)
     phases = [text.splitlines()[0] for text in run.texts if "…" in text]
-    around = {"Inspecting the blockout…", "Looking at the background…", "Comparing…"}  # other nodes', in any order
+    around = {
+        "Inspecting the blockout…",
+        "Looking at the background…",
+        "Comparing…",
+    }  # other nodes', in any order
     assert [phase for phase in dict.fromkeys(phases) if phase not in around] == [
         "Preparing the blockout…",
         "Reading the blockout…",
@@ -89,14 +116,22 @@ def test_progress_in_every_phase_previews_and_a_report(comfy):
     assert run.previews == 3
     assert any("s of sampling left" in text for text in run.texts) and "…" not in run.texts[-1]
     report = json.loads(run.messages("report"))
-    assert (report["kernel"], report["seed"], report["frames"], report["version"]) == ("sdpa", 1, 24, 1)
+    assert (report["kernel"], report["seed"], report["frames"], report["version"]) == (
+        "sdpa",
+        1,
+        24,
+        1,
+    )
 
 
 def test_a_new_caption_or_seed_does_not_encode_the_reference_again(comfy):
     def encodings(seed, **overrides):
         texts = comfy.run(short(seed, AGRLoadBlockout={**SHORT, "start": 0.5}, **overrides)).texts
         assert any(text.startswith("Sampling…") for text in texts)
-        return [any(text.startswith(f"Encoding the {what}…") for text in texts) for what in ("blockout", "caption")]
+        return [
+            any(text.startswith(f"Encoding the {what}…") for text in texts)
+            for what in ("blockout", "caption")
+        ]
 
     assert encodings(2) == [True, True]
     assert encodings(3) == [False, False]
@@ -120,7 +155,9 @@ def test_a_nan_stops_at_its_step_and_a_full_gpu_says_what_to_change(comfy):
 
             def block(args, extra):
                 calls.append(1)
-                return {"img": fail(args["img"])} if len(calls) == 3 else extra["original_block"](args)
+                return (
+                    {"img": fail(args["img"])} if len(calls) == 3 else extra["original_block"](args)
+                )
 
             model = host.model()
             model.set_model_patch_replace(block, "dit", "double_block", 0)
@@ -156,7 +193,9 @@ def test_mistakes_in_the_wiring_are_named(comfy):
 
 
 def test_inputs_may_come_from_other_nodes(comfy):
-    graph = short(7, AGRCaption={"spec": ["spec", 0]}, AGRLoadBlockout={**SHORT, "duration": ["duration", 0]})
+    graph = short(
+        7, AGRCaption={"spec": ["spec", 0]}, AGRLoadBlockout={**SHORT, "duration": ["duration", 0]}
+    )
     spec = '{"shape": "box", "setting": "a moor", "subjects": [], "stile": "x"}'
     graph["spec"] = {"class_type": "PrimitiveStringMultiline", "inputs": {"value": spec}}
     graph["duration"] = {"class_type": "PrimitiveFloat", "inputs": {"value": 0.5}}
@@ -167,5 +206,7 @@ def test_inputs_may_come_from_other_nodes(comfy):
 
 def test_a_bad_spec_is_refused_on_queueing_with_its_field_and_fix(comfy):
     spec = '{"shape": "box", "setting": "a moor", "subjects": [{"color": "bleu", "desc": "a fox"}]}'
-    with pytest.raises(RefusedError, match=r'subjects\[0\]\.color "bleu" is not known. Did you mean "blue"'):
+    with pytest.raises(
+        RefusedError, match=r'subjects\[0\]\.color "bleu" is not known. Did you mean "blue"'
+    ):
         comfy.run(short(6, AGRCaption={"spec": spec}))

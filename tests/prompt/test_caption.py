@@ -8,7 +8,13 @@ from anygamerenderer.prompt.caption import build_caption, check_caption, load_ca
 from anygamerenderer.prompt.spec import parse_spec
 
 SUBJECT = {"color": "red", "desc": "a fox", "motion": "trotting"}
-SPEC = {"shape": "box", "setting": "a moor", "subjects": [SUBJECT], "sound": "wind", "style": "an etching"}
+SPEC = {
+    "shape": "box",
+    "setting": "a moor",
+    "subjects": [SUBJECT],
+    "sound": "wind",
+    "style": "an etching",
+}
 
 
 def caption(style="", /, **changes):
@@ -30,7 +36,9 @@ def test_the_trained_oddities_are_kept():
     assert "nothing is seen through" not in caption(occlusion=False)
 
 
-@pytest.mark.parametrize(("shape", "word"), [("wire", "wireframe box"), ("sphere", "ellipsoid"), ("box", "box")])
+@pytest.mark.parametrize(
+    ("shape", "word"), [("wire", "wireframe box"), ("sphere", "ellipsoid"), ("box", "box")]
+)
 def test_shapes_are_written_as_the_lora_saw_them(shape, word):
     assert f"by the red {word}.\n" in caption(shape=shape)
 
@@ -64,7 +72,11 @@ def test_a_caption_file_reads_the_same_however_it_was_saved(tmp_path, encoding, 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [(" \n", "is empty"), (json.dumps(SPEC), "a spec, not a caption"), ("a <|video_pad|>", "control token")],
+    [
+        (" \n", "is empty"),
+        (json.dumps(SPEC), "a spec, not a caption"),
+        ("a <|video_pad|>", "control token"),
+    ],
 )
 def test_captions_that_cannot_work_are_refused(text, cause):
     with pytest.raises(InputError, match=cause):

@@ -6,7 +6,9 @@ from anygamerenderer.prompt.styles import load_styles
 
 
 def lint(setting="a moor", style="", **subject):
-    spec = Spec(shape="box", setting=setting, subjects=[{"color": "red", "desc": "a fox", **subject}])
+    spec = Spec(
+        shape="box", setting=setting, subjects=[{"color": "red", "desc": "a fox", **subject}]
+    )
     return list(lint_wording(spec, style, load_styles()))
 
 
@@ -28,12 +30,20 @@ def test_each_mistake_is_found_once_at_its_field(phrases, code, field):
 
 
 def test_words_that_only_look_like_mistakes_pass():
-    assert lint("no man's land, stacked boxes, a notice on gate No. 5", desc="a boxy six-cylinder box truck") == []
+    assert (
+        lint(
+            "no man's land, stacked boxes, a notice on gate No. 5",
+            desc="a boxy six-cylinder box truck",
+        )
+        == []
+    )
 
 
 def test_the_reference_specs_pass(reference_data):
     for name in ("city-roam", "trenchfire", "turbo-kart"):
-        spec = parse_spec((reference_data / "captions" / name / "spec.json").read_text(encoding="utf-8"))
+        spec = parse_spec(
+            (reference_data / "captions" / name / "spec.json").read_text(encoding="utf-8")
+        )
         assert list(lint_wording(spec, "", {})) == []
 
 

@@ -44,7 +44,13 @@ def test_saved_forms_read_as_the_clean_file(tmp_path, data):
 
 @pytest.mark.parametrize(
     ("typed", "meant"),
-    [("Cylinder", "cylinder"), ("ellipsoid", "sphere"), ("wireframe", "wire"), (" Box. ", "box"), ("ｂｏｘ", "box")],
+    [
+        ("Cylinder", "cylinder"),
+        ("ellipsoid", "sphere"),
+        ("wireframe", "wire"),
+        (" Box. ", "box"),
+        ("ｂｏｘ", "box"),
+    ],
 )
 def test_shapes_as_people_type_them(typed, meant):
     assert parse(shape=typed).shape == meant
@@ -64,7 +70,10 @@ def test_fields_as_people_type_them():
             {"subjects": [SUBJECT, {**SUBJECT, "color": "bleu"}]},
             'subjects[1].color "bleu" is not known. Did you mean "blue"',
         ),
-        ({"subjects": [{"color": "red", "descr": "x"}]}, 'subjects[0].desc is missing. Add, for example, "desc": "a'),
+        (
+            {"subjects": [{"color": "red", "descr": "x"}]},
+            'subjects[0].desc is missing. Add, for example, "desc": "a',
+        ),
         ({"subjects": [{"color": "red", "descr": "x"}]}, 'or rename "descr"'),
         ({"subjects": [{**SUBJECT, "many": "lots"}]}, "subjects[0].many must be true or false"),
         ({"subjects": [{**SUBJECT, "colour": "red"}]}, 'subjects[0] gives "color" twice'),
@@ -85,7 +94,10 @@ def test_an_error_names_the_field_and_the_fix(changes, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('```json\n{\n  "shape": "box"\n  "setting": ""}\n```', "line 4, column 3: Expecting ',' delimiter"),
+        (
+            '```json\n{\n  "shape": "box"\n  "setting": ""}\n```',
+            "line 4, column 3: Expecting ',' delimiter",
+        ),
         ("", "is empty"),
         ("[]", "the spec must be an object"),
         ("[" * 33, "nested more than 32 deep"),
@@ -107,7 +119,10 @@ def test_a_file_that_is_not_unicode_is_named(tmp_path):
 
 
 def test_an_unknown_key_only_warns(progress):
-    parse_spec(json.dumps({**SPEC, "stile": "x", "subjects": [{**SUBJECT, "meny": True}]}), warn=progress.warn)
+    parse_spec(
+        json.dumps({**SPEC, "stile": "x", "subjects": [{**SUBJECT, "meny": True}]}),
+        warn=progress.warn,
+    )
     assert progress.warnings == [
         'spec: unknown key "stile" is ignored. Did you mean "style"?',
         'spec: unknown key "subjects[0].meny" is ignored. Did you mean "many"?',
@@ -116,12 +131,19 @@ def test_an_unknown_key_only_warns(progress):
 
 _VALUES = st.recursive(
     st.none() | st.booleans() | st.floats() | st.text(max_size=8) | st.sampled_from(["red", "box"]),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from([*SUBJECT, "many", "x"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from([*SUBJECT, "many", "x"]), inner)
+    ),
     max_leaves=6,
 )
 
 
-@given(st.dictionaries(st.sampled_from([*SPEC, "style", "sound", "occlusion", "version"]), _VALUES, max_size=2))
+@given(
+    st.dictionaries(
+        st.sampled_from([*SPEC, "style", "sound", "occlusion", "version"]), _VALUES, max_size=2
+    )
+)
 def test_any_json_gives_a_caption_or_a_message(changes):
     try:
         assert build_caption(parse(**changes)).endswith("N/A")

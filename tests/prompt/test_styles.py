@@ -10,8 +10,16 @@ from anygamerenderer.prompt.lint import lint_wording
 from anygamerenderer.prompt.spec import Spec, Subject
 from anygamerenderer.prompt.styles import kind_of, load_styles
 
-CAST = {"character": "a fox", "vehicle": "a rally car", "weapon": "the player's own rifle, seen in first person"}
-SPEC = Spec(shape="box", setting="a moor.", subjects=[Subject(color="red", desc=desc) for desc in CAST.values()])
+CAST = {
+    "character": "a fox",
+    "vehicle": "a rally car",
+    "weapon": "the player's own rifle, seen in first person",
+}
+SPEC = Spec(
+    shape="box",
+    setting="a moor.",
+    subjects=[Subject(color="red", desc=desc) for desc in CAST.values()],
+)
 
 
 @pytest.fixture(autouse=True)
@@ -24,11 +32,15 @@ def own_file(tmp_path, monkeypatch):
 
 def test_every_preset_rewords_the_world_and_each_kind_and_passes_the_lint():
     styles = load_styles()
-    phrases = [getattr(style, part) for style in styles.values() for part in ("look", "world", *CAST)]
+    phrases = [
+        getattr(style, part) for style in styles.values() for part in ("look", "world", *CAST)
+    ]
     assert len(styles) >= 45 and len(set(phrases)) == len(phrases)
     for name, style in styles.items():
         caption = build_caption(SPEC, name)
-        assert f"is in {style.look}. " in caption and f"setting is a moor, {style.world}." in caption
+        assert (
+            f"is in {style.look}. " in caption and f"setting is a moor, {style.world}." in caption
+        )
         assert all(f"is {desc}, {getattr(style, kind)};" in caption for kind, desc in CAST.items())
     for phrase in phrases:
         as_subject = SPEC.model_copy(update={"subjects": [Subject(color="red", desc=phrase)]})
@@ -36,9 +48,15 @@ def test_every_preset_rewords_the_world_and_each_kind_and_passes_the_lint():
 
 
 def test_a_preset_is_named_in_any_spelling_or_in_the_spec_and_any_other_phrase_is_the_look_alone():
-    assert build_caption(SPEC, "Ink Wash") == build_caption(SPEC.model_copy(update={"style": "ink_wash"}))
+    assert build_caption(SPEC, "Ink Wash") == build_caption(
+        SPEC.model_copy(update={"style": "ink_wash"})
+    )
     caption = build_caption(SPEC, "an ink wash")
-    assert "is in an ink wash. " in caption and "is a fox;" in caption and "setting is a moor." in caption
+    assert (
+        "is in an ink wash. " in caption
+        and "is a fox;" in caption
+        and "setting is a moor." in caption
+    )
 
 
 @pytest.mark.parametrize(
@@ -67,7 +85,11 @@ def test_the_users_own_presets_are_used_and_listed(own_file):
     chalk = {"look": "a chalk drawing", "vehicle": "drawn in five lines."}
     own_file.write_text(json.dumps({"styles": {"My Chalk": chalk}})[:-1] + ",}", "utf-16")
     caption = build_caption(SPEC, "my-chalk")
-    assert "is in a chalk drawing." in caption and "car, drawn in five lines;" in caption and "is a fox;" in caption
+    assert (
+        "is in a chalk drawing." in caption
+        and "car, drawn in five lines;" in caption
+        and "is a fox;" in caption
+    )
     listed = CliRunner().invoke(app, ["caption", "--list-styles"]).stdout.splitlines()
     assert [line.split()[0] for line in listed] == list(load_styles()) and "my-chalk" in listed[-1]
 

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 HERE = Path(__file__).parent
-FROZEN, SAVED, SHIPPED = HERE / "frozen.json", HERE / "workflows", HERE.parents[1] / "workflows"
+FROZEN = HERE / "frozen.json"
+SAVED = HERE / "workflows"
+SHIPPED = HERE.parents[1] / "workflows"
 CALLS = {
     "jobs.server": ("render_on_server", "Choices", "Framing", "Settings", "Setup"),
     "cli.render": ("render_headless",),
@@ -35,12 +37,23 @@ def node_surface(comfy):
             for group in ("required", "optional"):
                 for key in node["input_order"].get(group, []):
                     kind, details = node["input"][group][key]
-                    files = details.keys() & {"video_upload", "image_upload"} or key in ("file", "lora_name")
+                    files = details.keys() & {"video_upload", "image_upload"} or key in (
+                        "file",
+                        "lora_name",
+                    )
                     choices = [
-                        it for it in details.get("options", []) if not files and not re.search(r"\.\w+$", str(it))
+                        it
+                        for it in details.get("options", [])
+                        if not files and not re.search(r"\.\w+$", str(it))
                     ]
                     inputs.append(
-                        _slot(key, group == "required", details.get("default"), type=kind, choices=choices or None)
+                        _slot(
+                            key,
+                            group == "required",
+                            details.get("default"),
+                            type=kind,
+                            choices=choices or None,
+                        )
                     )
             surface[f"{name} outputs"] = [{"name": kind} for kind in node["output"]]
     return surface
@@ -56,9 +69,12 @@ def command_surface():
 
     from anygamerenderer.cli.app import app
 
-    surface, waiting = {}, [("agr", get_command(app))]
+    surface = {}
+    waiting = [("agr", get_command(app))]
     for name, command in waiting:
-        waiting += [(f"{name} {word}", below) for word, below in getattr(command, "commands", {}).items()]
+        waiting += [
+            (f"{name} {word}", below) for word, below in getattr(command, "commands", {}).items()
+        ]
         surface[f"{name} arguments"], surface[f"{name} flags"] = arguments, flags = [], []
         for it in command.params:
             facts = {
@@ -97,9 +113,13 @@ def breaks(frozen, present):
         old = {slot["name"]: slot for slot in frozen[key]}
         for slot in present[key]:
             was = old.get(slot["name"], {})
-            changed = [fact for fact in ("type", "default") if fact in was and was[fact] != slot.get(fact)]
+            changed = [
+                fact for fact in ("type", "default") if fact in was and was[fact] != slot.get(fact)
+            ]
             changed += ["required"] * (slot.get("required", False) and not was.get("required"))
-            changed += ["choices"] * ("choices" in slot and not set(was.get("choices", [])) <= set(slot["choices"]))
+            changed += ["choices"] * (
+                "choices" in slot and not set(was.get("choices", [])) <= set(slot["choices"])
+            )
             found += [f"{key}: {slot['name']} changed in {fact}" for fact in changed]
     return found
 
@@ -107,7 +127,8 @@ def breaks(frozen, present):
 def save_workflows():
     """Each as NAME.N.json, with its API twin as NAME.N.api.json. A change of layout alone makes no new copy."""
     for path in sorted(SHIPPED.glob("*.json")):
-        twin, earlier = SHIPPED / "api" / path.name, list(SAVED.glob(f"{path.stem}.*.api.json"))
+        twin = SHIPPED / "api" / path.name
+        earlier = list(SAVED.glob(f"{path.stem}.*.api.json"))
         if json.loads(twin.read_bytes()) not in [json.loads(copy.read_bytes()) for copy in earlier]:
             shutil.copy(path, SAVED / f"{path.stem}.{len(earlier) + 1}.json")
             shutil.copy(twin, SAVED / f"{path.stem}.{len(earlier) + 1}.api.json")
@@ -120,7 +141,11 @@ def main():
     with tempfile.TemporaryDirectory() as base, ComfyServer(find_comfyui(), Path(base)) as comfy:
         present = {**node_surface(comfy), **command_surface(), **python_surface()}
     if (broken := breaks(json.loads(FROZEN.read_bytes()), present)) and "--force" not in sys.argv:
-        sys.exit("\n".join(["Nothing was recorded, because these would break what is released:", *broken]))
+        sys.exit(
+            "\n".join(
+                ["Nothing was recorded, because these would break what is released:", *broken]
+            )
+        )
     lists = (",".join(f"\n    {json.dumps(slot)}" for slot in slots) for slots in present.values())
     entries = sorted(f'  "{key}": [{slots}]' for key, slots in zip(present, lists, strict=True))
     FROZEN.write_text("{\n" + ",\n".join(entries) + "\n}\n")

@@ -25,7 +25,9 @@ from anygamerenderer.video.source import PictureSequence
 PINNED = Path(__file__).with_name("pinned")
 REPOSITORY = Path(__file__).parents[2]
 TIERS = ("exact", "fast", "draft")
-FRAMES, WINDOW, STEPS = 90, 73, 4
+FRAMES = 90
+WINDOW = 73
+STEPS = 4
 SIZE = Size(256, 160)
 LOOSE = {"density": 0.9, "error_budget": 9, "drift_limit": 9}
 """So that fast is sparse and reuses the reference, on random weights and in a small clip."""
@@ -51,7 +53,8 @@ def parameters_by_name(host, modules):
             return None
         stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
         return [
-            stars.get(it.kind) or ":" * (it.kind is it.KEYWORD_ONLY) + it.name + "=" * (it.default is not it.empty)
+            stars.get(it.kind)
+            or ":" * (it.kind is it.KEYWORD_ONLY) + it.name + "=" * (it.default is not it.empty)
             for it in signature.parameters.values()
         ]
 
@@ -65,7 +68,11 @@ def parameters_by_name(host, modules):
                 yield from (alias.name for alias in node.names if alias.asname == alias.name)
             elif isinstance(node, ast.Assign | ast.AnnAssign) and not prefix:
                 targets = ast.walk(ast.Tuple(getattr(node, "targets", None) or [node.target]))
-                yield from (it.id for it in targets if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Store))
+                yield from (
+                    it.id
+                    for it in targets
+                    if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Store)
+                )
 
     found = {}
     for name in modules:
@@ -73,7 +80,10 @@ def parameters_by_name(host, modules):
         if isinstance(modules, dict):
             names = modules[name]
         else:
-            names = [*declared(ast.parse(inspect.getsource(module)).body), *getattr(module, "__all__", ())]
+            names = [
+                *declared(ast.parse(inspect.getsource(module)).body),
+                *getattr(module, "__all__", ()),
+            ]
             names = [it for it in names if not any(part.startswith("_") for part in it.split("."))]
         found[name] = {}
         for dotted in names:
@@ -88,7 +98,9 @@ def call_breaks(released, present):
     if released is None or present is None:
         return [] if released is None else ["cannot be called"]
     before, now = ({it.strip(":="): it for it in parameters} for parameters in (released, present))
-    places_before, places_now = ([it.rstrip("=") for it in each if it[0] not in ":*"] for each in (released, present))
+    places_before, places_now = (
+        [it.rstrip("=") for it in each if it[0] not in ":*"] for each in (released, present)
+    )
     faults = [f"lost {name}" for name in before if name not in now]
     faults += ["changed its order"] * (places_now[: len(places_before)] != places_before)
     required = [name for name, it in now.items() if it[-1] not in "=*"]
@@ -107,7 +119,9 @@ def pictures(size):
 
 def _blockout(size):
     frames = pictures(size)
-    return plan_blockout(PictureSequence("clip", FRAMES, 24, lambda index: Image.fromarray(frames[index])), size=size)
+    return plan_blockout(
+        PictureSequence("clip", FRAMES, 24, lambda index: Image.fromarray(frames[index])), size=size
+    )
 
 
 def echo_take(speed, kept):
@@ -115,18 +129,30 @@ def echo_take(speed, kept):
     settings = Settings(steps=STEPS, speed=speed, window=WINDOW)
     with tempfile.TemporaryDirectory() as scratch:
         return render(
-            EchoEngine(), _blockout(Size(64, 32)), "a fox", Path(scratch, "a.mp4"), settings, Progress(), kept
+            EchoEngine(),
+            _blockout(Size(64, 32)),
+            "a fox",
+            Path(scratch, "a.mp4"),
+            settings,
+            Progress(),
+            kept,
         )
 
 
 def sampled_values(kept):
     """Some of each stream of each saved window."""
-    streams = [it.flatten() for path in sorted(kept.rglob("window-*")) for _, it in sorted(load_file(path).items())]
+    streams = [
+        it.flatten()
+        for path in sorted(kept.rglob("window-*"))
+        for _, it in sorted(load_file(path).items())
+    ]
     return [[round(value, 5) for value in it[:: len(it) // _VALUES + 1].tolist()] for it in streams]
 
 
 def headless_take(engine, speed, kept):
-    settings = Settings(steps=STEPS, speed=speed, window=WINDOW, audio="none", tuning=Tuning(**LOOSE))
+    settings = Settings(
+        steps=STEPS, speed=speed, window=WINDOW, audio="none", tuning=Tuning(**LOOSE)
+    )
     report = render(engine, _blockout(SIZE), "a fox", kept / "out.mp4", settings, Progress(), kept)
     return json.loads(report.to_json()), sampled_values(kept)
 
@@ -138,12 +164,24 @@ def comfyui_take(comfy, speed):
         folder.mkdir()
         for index, frame in enumerate(pictures(SIZE)):
             Image.fromarray(frame).save(folder / f"{index}.png")
-    sampler = {"speed": speed, "steps": STEPS, "window": str(WINDOW), "audio": "none", "caption": "a fox"}
-    graph = api_workflow("render_bf16", AGRLoadBlockout={"file": "pinned", "size": str(SIZE)}, AGRSampler=sampler)
+    sampler = {
+        "speed": speed,
+        "steps": STEPS,
+        "window": str(WINDOW),
+        "audio": "none",
+        "caption": "a fox",
+    }
+    graph = api_workflow(
+        "render_bf16", AGRLoadBlockout={"file": "pinned", "size": str(SIZE)}, AGRSampler=sampler
+    )
     inputs = graph[node_id(graph, "AGRSampler")]["inputs"]
     attention = {"model": inputs["model"], "speed": speed, "kernel": "auto", **LOOSE}
-    graph["attention"], inputs["model"] = {"class_type": "AGRAttention", "inputs": attention}, ["attention", 0]
-    graph["report"] = {"class_type": "PreviewAny", "inputs": {"source": [node_id(graph, "AGRSampler"), 1]}}
+    graph["attention"] = {"class_type": "AGRAttention", "inputs": attention}
+    inputs["model"] = ["attention", 0]
+    graph["report"] = {
+        "class_type": "PreviewAny",
+        "inputs": {"source": [node_id(graph, "AGRSampler"), 1]},
+    }
     del graph[node_id(graph, "AGRCompare")]
     runs = comfy.base / "user" / "__anygamerenderer" / "resume"
     earlier = set(runs.glob("*"))
@@ -162,21 +200,36 @@ def comfyui_identity(host):
 
     lora = load_file(host.path("loras", "anygamerenderer_lora.safetensors"))
     path = host.path("scratch", "pinned.safetensors")
-    save_file({key: torch.arange(it.numel()).view(it.shape) / 1024 for key, it in lora.items()}, path)
-    identity = host.engine(host.module("nodes.lora").apply_lora(host.model(lora=False), path, 0.5)).identity()
-    text = re.sub(r'\["[^"]*?(\w+\.safetensors)", \d+, \d+\]', r'["\1"]', json.dumps(identity, sort_keys=True))
-    return host.module("anygamerenderer.render.resume").digest(re.sub(r'"[^"]*embeddings"', '""', text))
+    save_file(
+        {key: torch.arange(it.numel()).view(it.shape) / 1024 for key, it in lora.items()}, path
+    )
+    identity = host.engine(
+        host.module("nodes.lora").apply_lora(host.model(lora=False), path, 0.5)
+    ).identity()
+    text = re.sub(
+        r'\["[^"]*?(\w+\.safetensors)", \d+, \d+\]', r'["\1"]', json.dumps(identity, sort_keys=True)
+    )
+    return host.module("anygamerenderer.render.resume").digest(
+        re.sub(r'"[^"]*embeddings"', '""', text)
+    )
 
 
 def _modules(package):
-    paths = sorted(path.relative_to(REPOSITORY).with_suffix("") for path in (REPOSITORY / package).rglob("*.py"))
-    return [".".join(path.parts).removesuffix(".__init__") for path in paths if path.name != "__main__"]
+    paths = sorted(
+        path.relative_to(REPOSITORY).with_suffix("")
+        for path in (REPOSITORY / package).rglob("*.py")
+    )
+    return [
+        ".".join(path.parts).removesuffix(".__init__") for path in paths if path.name != "__main__"
+    ]
 
 
 def _write(name, table):
     """A line for each entry of each part, so that a change is easy to read."""
     parts = (
-        f'  "{part}": {{' + ",".join(f'\n    "{key}": {json.dumps(value)}' for key, value in entries.items()) + "}"
+        f'  "{part}": {{'
+        + ",".join(f'\n    "{key}": {json.dumps(value)}' for key, value in entries.items())
+        + "}"
         for part, entries in table.items()
     )
     (PINNED / name).write_text("{\n" + ",\n".join(parts) + "\n}\n")
@@ -201,7 +254,9 @@ def main():
                 (first,) = kept.rglob("window-0001-*")
                 keys[speed] = first.relative_to(kept).as_posix()
                 latents["comfyui"][speed] = comfyui_take(comfy, speed)[1]
-                latents["headless"][speed] = headless_take(engine, speed, Path(base, "headless", speed))[1]
+                latents["headless"][speed] = headless_take(
+                    engine, speed, Path(base, "headless", speed)
+                )[1]
         shutil.copytree(Path(base, "echo", "fast"), PINNED / "resume")
     _write("keys.json", {"keys": keys})
     _write("latents.json", latents)

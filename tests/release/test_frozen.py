@@ -59,7 +59,8 @@ def refusals(host, graphs):
 
     with ThreadPoolExecutor() as thread:  # this one is inside ComfyUI's own event loop
         results = [
-            thread.submit(asyncio.run, execution.validate_prompt("saved", graph, None)).result() for graph in graphs
+            thread.submit(asyncio.run, execution.validate_prompt("saved", graph, None)).result()
+            for graph in graphs
         ]
     return [str(result) for result in results if not result[0] or result[3]]
 
@@ -77,11 +78,15 @@ def test_every_saved_workflow_opens_with_each_value_in_its_widget(comfy):
     load = "async (graph) => { await app.loadGraphData(graph); return (await app.graphToPrompt()).output; }"
     with open_page(comfy) as page:
         opened = [
-            page.evaluate(load, json.loads(twin.with_name(twin.name.replace(".api", "")).read_bytes()))
+            page.evaluate(
+                load, json.loads(twin.with_name(twin.name.replace(".api", "")).read_bytes())
+            )
             for twin in TWINS
         ]
     for twin, graph in zip(TWINS, opened, strict=True):
         for key, node in json.loads(twin.read_bytes()).items():
             values = {name: graph[key]["inputs"].get(name) for name in node["inputs"]}
-            assert (graph[key].get("class_type"), values) == (node["class_type"], node["inputs"]), twin.name
+            assert (graph[key].get("class_type"), values) == (node["class_type"], node["inputs"]), (
+                twin.name
+            )
     assert comfy.call(refusals, opened) == []

@@ -31,7 +31,9 @@ def wheel(tmp_path_factory):
     clone = shutil.copytree(
         REPOSITORY,
         folder / "clone",
-        ignore=shutil.ignore_patterns(".*", "build", "node_modules", "tests", "demo", "__pycache__", "*.egg-info"),
+        ignore=shutil.ignore_patterns(
+            ".*", "build", "node_modules", "tests", "demo", "__pycache__", "*.egg-info"
+        ),
     )
     git = (
         "git",
@@ -46,29 +48,48 @@ def wheel(tmp_path_factory):
     )
     for step in (["init"], ["add", "."], ["commit", "-m", "Test"]):
         run(*git, *step)
-    offline = ("--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir", "--disable-pip-version-check")
+    offline = (
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+        "--no-cache-dir",
+        "--disable-pip-version-check",
+    )
     run(sys.executable, "-m", "pip", "wheel", *offline, "-w", folder, f"git+{clone.as_uri()}")
     return next(folder.glob("*.whl"))
 
 
 def test_the_wheel_has_the_whole_library_and_the_api_workflows_and_nothing_else(wheel):
-    library = [path for path in (REPOSITORY / "anygamerenderer").rglob("*.*") if "__pycache__" not in path.parts]
+    library = [
+        path
+        for path in (REPOSITORY / "anygamerenderer").rglob("*.*")
+        if "__pycache__" not in path.parts
+    ]
     expected = {path.relative_to(REPOSITORY).as_posix() for path in library}
-    expected |= {f"anygamerenderer/workflows/{path.name}" for path in (REPOSITORY / "workflows" / "api").iterdir()}
+    expected |= {
+        f"anygamerenderer/workflows/{path.name}"
+        for path in (REPOSITORY / "workflows" / "api").iterdir()
+    }
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
 
 
-def test_the_wheel_renders_on_a_server_from_outside_the_checkout_without_torch(wheel, comfy, tmp_path):
+def test_the_wheel_renders_on_a_server_from_outside_the_checkout_without_torch(
+    wheel, comfy, tmp_path
+):
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(site := tmp_path / "site")
     (site / "torch.py").write_text("raise ImportError('a client needs no torch')")
     numbered_clip(tmp_path / "clip.mp4", 6)
     outside = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}}
-    assert str(site) in run(sys.executable, "-c", "import anygamerenderer; print(anygamerenderer.__file__)", **outside)
+    assert str(site) in run(
+        sys.executable, "-c", "import anygamerenderer; print(anygamerenderer.__file__)", **outside
+    )
     spec = site / "anygamerenderer" / "examples" / "agr_market_street.json"
     options = ("-o", "out.mp4", "--server", comfy.url, "--size", "64x32", "--steps", 1)
-    run(sys.executable, "-m", "anygamerenderer.cli", "render", "clip.mp4", spec, *options, **outside)
+    run(
+        sys.executable, "-m", "anygamerenderer.cli", "render", "clip.mp4", spec, *options, **outside
+    )
     assert describe(tmp_path / "out.mp4") == expected_description(6, (64, 32))
 
 
@@ -76,9 +97,15 @@ def test_installing_the_pack_adds_nothing_to_comfyui(comfy):
     def names(lines):
         return {match[0].lower() for line in lines if (match := re.match(r"[\w-]+", line))}
 
-    ours = [line for line in (REPOSITORY / "requirements.txt").read_text().splitlines() if not line.startswith("#")]
+    ours = [
+        line
+        for line in (REPOSITORY / "requirements.txt").read_text().splitlines()
+        if not line.startswith("#")
+    ]
     assert ours == PROJECT["project"]["dependencies"]
-    assert names(ours) <= names((comfy.root / "requirements.txt").read_text().splitlines()) - {"torch"}
+    assert names(ours) <= names((comfy.root / "requirements.txt").read_text().splitlines()) - {
+        "torch"
+    }
 
 
 def imported_on_load(path, seen):
@@ -89,7 +116,9 @@ def imported_on_load(path, seen):
     yield from imported_on_load(path.with_name("__init__.py"), seen)
     statements = ast.parse(path.read_text(encoding="utf-8")).body
     for node in statements:
-        if isinstance(node, ast.Try) or (isinstance(node, ast.If) and ast.unparse(node.test) != "TYPE_CHECKING"):
+        if isinstance(node, ast.Try) or (
+            isinstance(node, ast.If) and ast.unparse(node.test) != "TYPE_CHECKING"
+        ):
             statements += node.body
         elif isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)
@@ -103,7 +132,9 @@ def imported_on_load(path, seen):
 
 
 def test_loading_the_nodes_imports_no_extra_and_no_triton():
-    loaded = set(imported_on_load(REPOSITORY / "nodes" / "__init__.py", set())) - sys.stdlib_module_names
+    loaded = (
+        set(imported_on_load(REPOSITORY / "nodes" / "__init__.py", set())) - sys.stdlib_module_names
+    )
     ours = {"av", "einops", "numpy", "PIL", "pydantic", "pydantic_core", "safetensors", "scipy"}
     hosts = {"torch", "aiohttp", "comfy", "comfy_api", "folder_paths", "latent_preview", "server"}
     assert {"av", "comfy"} <= loaded <= ours | hosts

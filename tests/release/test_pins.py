@@ -11,7 +11,9 @@ from pins import PINNED, TIERS, call_breaks, parameters_by_name
 from anygamerenderer.progress import Progress
 from anygamerenderer.render.headless.open import open_engine
 
-NAMES, KEYS, LATENTS = (json.loads((PINNED / f"{name}.json").read_bytes()) for name in ("names", "keys", "latents"))
+NAMES, KEYS, LATENTS = (
+    json.loads((PINNED / f"{name}.json").read_bytes()) for name in ("names", "keys", "latents")
+)
 
 
 def breaks(released, present):
@@ -19,12 +21,18 @@ def breaks(released, present):
         f"{module}.{name}: {fault}"
         for module, names in released.items()
         for name, parameters in names.items()
-        for fault in (call_breaks(parameters, present[module][name]) if name in present[module] else ["is gone"])
+        for fault in (
+            call_breaks(parameters, present[module][name])
+            if name in present[module]
+            else ["is gone"]
+        )
     ]
 
 
 def test_every_name_of_the_library_takes_the_calls_that_it_took():
-    released = {module: names for module, names in NAMES.items() if module.startswith("anygamerenderer")}
+    released = {
+        module: names for module, names in NAMES.items() if module.startswith("anygamerenderer")
+    }
     if not importlib.util.find_spec("triton"):
         del released["anygamerenderer.attention.triton_kernels"]
     assert len(released) > 150 and breaks(released, parameters_by_name(None, released)) == []

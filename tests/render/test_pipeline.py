@@ -31,8 +31,17 @@ SIZE = Size(64, 64)
 @pytest.fixture
 def run(tmp_path, progress):
     def run(engine, frames=48, caption="a caption", clip=None, size=SIZE, **settings):
-        blockout = plan_blockout(open_source(clip or numbered_clip(tmp_path / "in.mp4", frames)), size=size)
-        render(engine, blockout, caption, tmp_path / "out" / "render.mp4", Settings(**settings), progress)
+        blockout = plan_blockout(
+            open_source(clip or numbered_clip(tmp_path / "in.mp4", frames)), size=size
+        )
+        render(
+            engine,
+            blockout,
+            caption,
+            tmp_path / "out" / "render.mp4",
+            Settings(**settings),
+            progress,
+        )
         return tmp_path / "out" / "render.mp4"
 
     return run
@@ -46,17 +55,26 @@ def test_frame_i_in_is_frame_i_out(run, frames):
 
 
 def test_a_15_fps_recording_keeps_its_duration_and_its_pictures(run, reference_data):
-    clip, size = reference_data / "clips" / "gamefactory-lava.mp4", Size(320, 192)
+    clip = reference_data / "clips" / "gamefactory-lava.mp4"
+    size = Size(320, 192)
     out = run(WatchedEngine(), clip=clip, size=size)
     assert describe(out) == expected_description(124, size)
     assert 0 <= 124 / 24 - 77 / 15 < 1 / 24
-    for shown, rendered in zip(plan_blockout(open_source(clip), size=size).frames(), read_frames(out), strict=True):
-        assert np.abs(shown.reshape(12, 16, 20, 16, 3).mean((1, 3)) - rendered[8::16, 8::16]).mean() < 3
+    for shown, rendered in zip(
+        plan_blockout(open_source(clip), size=size).frames(), read_frames(out), strict=True
+    ):
+        assert (
+            np.abs(shown.reshape(12, 16, 20, 16, 3).mean((1, 3)) - rendered[8::16, 8::16]).mean()
+            < 3
+        )
 
 
 def test_the_sound_keeps_the_level_that_the_model_gave_it(run, tmp_path):
     sound, _ = read_sound(
-        run(WatchedEngine(), clip=write_clip(tmp_path / "grey.mp4", [np.full((64, 64, 3), 64, np.uint8)] * 48))
+        run(
+            WatchedEngine(),
+            clip=write_clip(tmp_path / "grey.mp4", [np.full((64, 64, 3), 64, np.uint8)] * 48),
+        )
     )
     assert sound[:, 4000:60_000].std(axis=1) == pytest.approx([0.25 / 2**0.5] * 2, rel=0.03)
 
@@ -92,10 +110,15 @@ def test_every_phase_reports_from_start_to_end_and_each_step_is_previewed(run, p
         "Decoding",
         "Writing",
     ]
-    assert all((progress.counts(phase)[0], progress.counts(phase)[-1]) == (0, total) for phase, total in totals.items())
+    assert all(
+        (progress.counts(phase)[0], progress.counts(phase)[-1]) == (0, total)
+        for phase, total in totals.items()
+    )
     assert progress.counts("Sampling") == [0, 1, 2, 3, 4, 5]
     assert len(progress.previews) == 5
-    torch.testing.assert_close(progress.previews[0], progress.previews[-1])  # the guess, not the noisy latent
+    torch.testing.assert_close(
+        progress.previews[0], progress.previews[-1]
+    )  # the guess, not the noisy latent
 
 
 @pytest.mark.parametrize("phase", ["Reading the blockout", "Sampling", "Writing the video"])
@@ -145,9 +168,18 @@ def test_a_damaged_picture_in_the_last_window_is_found_before_any_network_runs(r
 
 
 def test_the_video_says_how_it_was_made(run):
-    with av.open(str(run(WatchedEngine(), caption="夜市 <script>", seed=9, steps=3, guide=False))) as container:
+    with av.open(
+        str(run(WatchedEngine(), caption="夜市 <script>", seed=9, steps=3, guide=False))
+    ) as container:
         made = json.loads(container.metadata["anygamerenderer"])
-    expected = {"caption": "夜市 <script>", "seed": 9, "steps": 3, "guide": False, "kernel": "echo", "windows": 1}
+    expected = {
+        "caption": "夜市 <script>",
+        "seed": 9,
+        "steps": 3,
+        "guide": False,
+        "kernel": "echo",
+        "windows": 1,
+    }
     assert made.items() >= {**expected, "version": 1, "anygamerenderer": __version__}.items()
 
 
@@ -156,7 +188,9 @@ def _gpu_full(*_):
 
 
 @pytest.mark.parametrize("method", ["encode_video", "encode_prompt", "predict", "decode_video"])
-@pytest.mark.parametrize("fail", [_gpu_full, lambda *_: torch.empty(2**60, dtype=torch.uint8)], ids=["gpu", "host"])
+@pytest.mark.parametrize(
+    "fail", [_gpu_full, lambda *_: torch.empty(2**60, dtype=torch.uint8)], ids=["gpu", "host"]
+)
 def test_running_out_of_memory_says_what_to_change(run, method, fail):
     engine = WatchedEngine()
     setattr(engine, method, fail)

@@ -44,21 +44,27 @@ def test_bad_settings_are_named(bad):
 
 
 def test_sigmas():
-    for stream, listed in zip(zip(*recipe.schedule(20), strict=True), (VIDEO_SIGMAS, AUDIO_SIGMAS), strict=True):
+    for stream, listed in zip(
+        zip(*recipe.schedule(20), strict=True), (VIDEO_SIGMAS, AUDIO_SIGMAS), strict=True
+    ):
         assert stream == pytest.approx([float(sigma) for sigma in listed.split()], abs=5e-5)
     assert recipe.schedule(3)[1] == pytest.approx((24 / 25, 6 / 7))
 
 
 def test_noise_is_one_generator_video_then_audio():
-    source, noise = generator(42), recipe.initial_noise(Geometry(124), 42)
+    source = generator(42)
+    noise = recipe.initial_noise(Geometry(124), 42)
     assert torch.equal(noise.video, torch.randn(1, 24, 37, 48, 84, generator=source))
     assert torch.equal(noise.audio, torch.randn(1, 32, 2, 207, generator=source))
 
 
 def test_the_reference_is_a_clamped_posterior_sample_rounded_through_fp16_then_normalised():
     moments = torch.randn(1, 48, 2, 4, 4, generator=generator(0))
-    moments[0, 24, 0, 0, 0], moments[0, 25, 0, 0, 0], moments[0, 1, 0, 0, 0] = 20.5, -90, 0
-    mean, std = torch.linspace(-1, 1, 24), torch.linspace(0.5, 3, 24)
+    moments[0, 24, 0, 0, 0] = 20.5
+    moments[0, 25, 0, 0, 0] = -90
+    moments[0, 1, 0, 0, 0] = 0
+    mean = torch.linspace(-1, 1, 24)
+    std = torch.linspace(0.5, 3, 24)
     mean[1] = 0  # so that the lower clamp's tiny deviation survives
     sample = DiagonalGaussianDistribution(moments).sample(generator(42)).half().float()
     expected = (sample - mean.view(24, 1, 1, 1)) / std.view(24, 1, 1, 1)
@@ -73,13 +79,17 @@ def test_the_reference_gets_a_thousandth_of_noise_from_a_fresh_generator():
 
 
 def test_the_last_frame_is_held():
-    frames = recipe.stack_frames((np.full((32, 32, 3), index, np.uint8) for index in range(120)), Geometry(124, 32, 32))
+    frames = recipe.stack_frames(
+        (np.full((32, 32, 3), index, np.uint8) for index in range(120)), Geometry(124, 32, 32)
+    )
     assert frames[:, 0, 0, 0].tolist() == [*range(120), 119, 119, 119, 119]
 
 
 def test_the_text_encoder_sees_every_twelfth_frame():
     frames = torch.arange(124, dtype=torch.uint8).view(-1, 1, 1, 1).expand(-1, 32, 32, 3)
-    assert recipe.prompt_pictures(frames, Geometry(124, 32, 32))[:, 0, 0, 0].tolist() == list(range(0, 121, 12))
+    assert recipe.prompt_pictures(frames, Geometry(124, 32, 32))[:, 0, 0, 0].tolist() == list(
+        range(0, 121, 12)
+    )
 
 
 def test_capped_pictures_are_shrunk_by_the_processors_bicubic():
@@ -91,14 +101,17 @@ def test_capped_pictures_are_shrunk_by_the_processors_bicubic():
 
 
 def test_euler_steps_each_stream_along_its_own_sigmas_in_float32():
-    levels, seen = recipe.schedule(20), []
+    levels = recipe.schedule(20)
+    seen = []
 
     def predict(x, sigmas):
         seen.append((x, sigmas))
         return Latents(torch.tensor([2.0]).bfloat16(), torch.tensor([-3.0]).bfloat16())
 
     result = recipe.euler(predict, Latents(torch.ones(1), torch.ones(1)), levels, lambda *_: None)
-    assert [sigmas for _, sigmas in seen] == levels[:20]  # 20 evaluations: no guidance, and none at 0
+    assert [sigmas for _, sigmas in seen] == levels[
+        :20
+    ]  # 20 evaluations: no guidance, and none at 0
     for x, sigmas in [*seen, (result, levels[20])]:
         assert (x.video.dtype, x.audio.dtype) == (torch.float32, torch.float32)
         assert x.video.item() == pytest.approx(1 + 2 * (1 - sigmas.video), abs=1e-6)
@@ -114,5 +127,7 @@ def test_it_stops_at_the_step_where_a_nan_appears(stream, value):
         return x._replace(**{stream: torch.tensor([value])}) if len(calls) == 7 else x
 
     with pytest.raises(RenderError, match=f"the {stream} at step 7 of 20.*bf16"):
-        recipe.euler(predict, Latents(torch.ones(1), torch.ones(1)), recipe.schedule(20), lambda *_: None)
+        recipe.euler(
+            predict, Latents(torch.ones(1), torch.ones(1)), recipe.schedule(20), lambda *_: None
+        )
     assert len(calls) == 7

@@ -44,16 +44,22 @@ def run(tmp_path, progress):
 
     def run(engine=None, folder="kept", caption="x", clip=clip, size=Size(64, 64), **settings):  # noqa: B008
         progress.updates.clear()
-        blockout, settings = (
-            plan_blockout(open_source(clip), size=size),
-            Settings(**{"steps": 2, "window": 73, **settings}),
-        )
+        blockout = plan_blockout(open_source(clip), size=size)
+        settings = Settings(**{"steps": 2, "window": 73, **settings})
         out = tmp_path / "out.mp4"
         run.report = render(
-            engine or Engine(), blockout, caption, out, settings, progress, folder and tmp_path / folder
+            engine or Engine(),
+            blockout,
+            caption,
+            out,
+            settings,
+            progress,
+            folder and tmp_path / folder,
         )
         return [
-            int(name.split()[2]) for name, done, _ in progress.updates if name.startswith("Sampling (") and not done
+            int(name.split()[2])
+            for name, done, _ in progress.updates
+            if name.startswith("Sampling (") and not done
         ]
 
     return run
@@ -133,7 +139,14 @@ def test_everything_that_decides_a_window_is_in_its_key_and_nothing_else(run, tm
     for change in [*changes, {"engine": Engine(name="other weights")}]:
         assert run(**change) == [1, 2, 3], change
     assert run(window=124) == [1, 2]
-    assert run(engine := Engine(), audio="none", clip=shutil.copy(tmp_path / "in.mp4", tmp_path / "moved.mp4")) == []
+    assert (
+        run(
+            engine := Engine(),
+            audio="none",
+            clip=shutil.copy(tmp_path / "in.mp4", tmp_path / "moved.mp4"),
+        )
+        == []
+    )
     assert engine.order == []
 
 
@@ -147,7 +160,11 @@ def _set_header(**changes):
     def spoil(path):
         with safe_open(path, "pt") as file:
             header = file.metadata()
-        save_file({key: value.clone() for key, value in load_file(path).items()}, path, {**header, **changes})
+        save_file(
+            {key: value.clone() for key, value in load_file(path).items()},
+            path,
+            {**header, **changes},
+        )
 
     return spoil
 
@@ -203,10 +220,18 @@ def test_unidentified_weights_turn_resume_off_and_say_so(run, tmp_path, progress
 
 def test_runs_are_cleared_a_week_after_their_last_use_and_nothing_else_is(run, tmp_path):
     run()
-    ages = {files(tmp_path)[0].parent.name: 30, "a" * 32: 8, "b" * 32: 6, "c" * 32: 99, "my notes": 99}
+    ages = {
+        files(tmp_path)[0].parent.name: 30,
+        "a" * 32: 8,
+        "b" * 32: 6,
+        "c" * 32: 99,
+        "my notes": 99,
+    }
     for name, days in ages.items():
         (tmp_path / "kept" / name).mkdir(exist_ok=True)
-        (tmp_path / "kept" / name / ("theirs.txt" if days == 99 else "window-9999-x.safetensors")).touch()
+        (
+            tmp_path / "kept" / name / ("theirs.txt" if days == 99 else "window-9999-x.safetensors")
+        ).touch()
         os.utime(tmp_path / "kept" / name, (time.time() - days * 86_400,) * 2)
     assert run() == []
     assert {path.name for path in (tmp_path / "kept").iterdir()} == ages.keys() - {"a" * 32}

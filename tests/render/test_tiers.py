@@ -33,7 +33,9 @@ from anygamerenderer.video.canvas import Size
 
 GEOMETRY = Geometry(39, 192, 128)
 TAGS = torch.tensor([1] * 6 + [0] * 8 + [1] * 6)
-CONDITIONING = Conditioning(Prompt(5 * seeded("text", (1, 20, 32)), TAGS), 80 * seeded("z", GEOMETRY.video_shape))
+CONDITIONING = Conditioning(
+    Prompt(5 * seeded("text", (1, 20, 32)), TAGS), 80 * seeded("z", GEOMETRY.video_shape)
+)
 LOOSE = Tuning(density=0.6, error_budget=9, drift_limit=9)
 
 
@@ -43,8 +45,11 @@ def engine(miniature_folder):
 
 
 def sample(engine, previous=None, on_step=lambda step: None, **settings):
-    record, settings = PassRecord(), Settings(steps=4, **settings)
-    latents = sampling.sample(engine, CONDITIONING, GEOMETRY, settings, Progress(), previous, "", on_step, record)
+    record = PassRecord()
+    settings = Settings(steps=4, **settings)
+    latents = sampling.sample(
+        engine, CONDITIONING, GEOMETRY, settings, Progress(), previous, "", on_step, record
+    )
     return latents, record.as_json()
 
 
@@ -56,7 +61,9 @@ def test_exact_gives_the_latents_of_diffusers_own_blocks(engine, monkeypatch, ch
 
     @torch.no_grad()
     def stock(conditioning, noise, levels, seed, loop):
-        return loop(Predictor(engine._network("transformer_ref"), conditioning, torch.device("cpu")), noise)
+        return loop(
+            Predictor(engine._network("transformer_ref"), conditioning, torch.device("cpu")), noise
+        )
 
     monkeypatch.setattr(engine, "sample", stock)
     calls = engine.attention.calls
@@ -70,32 +77,55 @@ def test_nothing_leaks_from_one_run_or_a_cancelled_one_to_the_next(engine, monke
             raise KeyboardInterrupt
 
     monkeypatch.setattr(passes, "tile_size", lambda grid: 16)
-    exact, fast = sample(engine), sample(engine, speed="fast", tuning=LOOSE)
-    assert fast[1]["steps_reused"] == [3] and fast[1]["density"][2] < 0.61 and not exact[0].video.equal(fast[0].video)
-    with pytest.raises(KeyboardInterrupt):  # by then every head has gone dense, and another seed's reference is kept
+    exact = sample(engine)
+    fast = sample(engine, speed="fast", tuning=LOOSE)
+    assert (
+        fast[1]["steps_reused"] == [3]
+        and fast[1]["density"][2] < 0.61
+        and not exact[0].video.equal(fast[0].video)
+    )
+    with pytest.raises(
+        KeyboardInterrupt
+    ):  # by then every head has gone dense, and another seed's reference is kept
         sample(engine, on_step=cancel, speed="fast", seed=1, tuning=replace(LOOSE, error_budget=0))
-    for before, settings in ((fast, {"speed": "fast", "tuning": LOOSE}), (exact, {"tuning": LOOSE})):
+    for before, settings in (
+        (fast, {"speed": "fast", "tuning": LOOSE}),
+        (exact, {"tuning": LOOSE}),
+    ):
         latents, record = sample(engine, **settings)
         assert latents.video.equal(before[0].video) and record == before[1]
 
 
 def blockout_of(tmp_path, frames, size=None):
-    return plan_blockout(open_source(numbered_clip(tmp_path / "in.mp4", frames)), size=size or Size(64, 64))
+    return plan_blockout(
+        open_source(numbered_clip(tmp_path / "in.mp4", frames)), size=size or Size(64, 64)
+    )
 
 
-def test_each_window_has_its_own_record_and_the_report_has_times_and_memory(engine, tmp_path, progress):
+def test_each_window_has_its_own_record_and_the_report_has_times_and_memory(
+    engine, tmp_path, progress
+):
     settings = Settings(steps=3, speed="fast", window=73, tuning=LOOSE, audio="none")
     out = tmp_path / "out.mp4"
-    report = json.loads(render(engine, blockout_of(tmp_path, 80, Size(32, 32)), "x", out, settings, progress).to_json())
+    report = json.loads(
+        render(
+            engine, blockout_of(tmp_path, 80, Size(32, 32)), "x", out, settings, progress
+        ).to_json()
+    )
     assert [(p["window"], p["steps_reused"], p["kernels"]) for p in report["passes"]] == [
         (window, [3], ["sdpa"]) for window in (1, 2)
     ]
     assert {"Reading the blockout", "Sampling", "Decoding"} < report["seconds"].keys()
     assert report["peak_host_bytes"] > 1e8 and report["tuning"]["density"] == 0.6
-    assert "unverified" in progress.notes[0] and "reused in 2 of 6 steps. Seconds: reading" in progress.notes[-1]
+    assert (
+        "unverified" in progress.notes[0]
+        and "reused in 2 of 6 steps. Seconds: reading" in progress.notes[-1]
+    )
     with av.open(str(out)) as video:
         tagged = json.loads(video.metadata["anygamerenderer"])
-    assert tagged == {key: value for key, value in report.items() if key != "seconds" and "peak" not in key}
+    assert tagged == {
+        key: value for key, value in report.items() if key != "seconds" and "peak" not in key
+    }
 
 
 def test_a_draft_is_8_steps_at_half_size_and_comes_back_at_full_size_in_place(tmp_path, progress):
@@ -104,27 +134,41 @@ def test_a_draft_is_8_steps_at_half_size_and_comes_back_at_full_size_in_place(tm
         frame = np.zeros((256, 448, 3), np.uint8)
         frame[number % 4 * 64 :][:64] = 255
         Image.fromarray(frame).save(folder / f"{number}.bmp")
-    engine, blockout = WatchedEngine(), plan_blockout(open_source(folder), size=Size(416, 256))
-    report = render(engine, blockout, "x", tmp_path / "out.mp4", Settings(speed="draft", window=73), progress)
-    assert [frames.shape[1:3] for frames in engine.encoded] == [(128, 224)] * 2 and len(engine.seen) == 2 * 8
+    engine = WatchedEngine()
+    blockout = plan_blockout(open_source(folder), size=Size(416, 256))
+    report = render(
+        engine, blockout, "x", tmp_path / "out.mp4", Settings(speed="draft", window=73), progress
+    )
+    assert [frames.shape[1:3] for frames in engine.encoded] == [(128, 224)] * 2 and len(
+        engine.seen
+    ) == 2 * 8
     assert all(seen[0].tier.tuning is None for seen in engine.seen)
     assert describe(tmp_path / "out.mp4") == expected_description(80, (416, 256))
     for got, given in zip(read_frames(tmp_path / "out.mp4"), blockout.frames(), strict=True):
         assert np.abs(got.astype(int) - given).mean() < 8
-    assert (report.width, json.loads(report.to_json())["steps_run"]) == (416, 8) and "not the final" in progress.notes[
-        0
-    ]
+    assert (report.width, json.loads(report.to_json())["steps_run"]) == (
+        416,
+        8,
+    ) and "not the final" in progress.notes[0]
     assert shrunk(replace(blockout, size=Size(1344, 768))).size == (672, 384)
     assert Settings(speed="draft", steps=3).steps_run == 3
 
 
-def test_saved_windows_belong_to_one_tier_and_its_settings_and_exact_keeps_its_released_key(tmp_path):
+def test_saved_windows_belong_to_one_tier_and_its_settings_and_exact_keeps_its_released_key(
+    tmp_path,
+):
     blockout = blockout_of(tmp_path, 22)
 
     def resumed(**settings):
         settings = Settings(steps=2, audio="none", **settings)
         return render(
-            WatchedEngine(), blockout, "x", tmp_path / "out.mp4", settings, Progress(), tmp_path / "r"
+            WatchedEngine(),
+            blockout,
+            "x",
+            tmp_path / "out.mp4",
+            settings,
+            Progress(),
+            tmp_path / "r",
         ).resumed
 
     assert resumed() == 0 and resumed(tuning=LOOSE) == 1
@@ -142,11 +186,23 @@ def test_a_proxys_colour_reaches_the_rows_that_show_it(tmp_path):
     (folder := tmp_path / "frames").mkdir()
     for number, frame in enumerate(frames):
         Image.fromarray(frame).save(folder / f"{number}.bmp")
-    engine, blockout = WatchedEngine(), plan_blockout(open_source(folder), size=Size(96, 64))
-    render(engine, blockout, "x", tmp_path / "out.mp4", Settings(steps=1, speed="fast", window=73), Progress())
+    engine = WatchedEngine()
+    blockout = plan_blockout(open_source(folder), size=Size(96, 64))
+    render(
+        engine,
+        blockout,
+        "x",
+        tmp_path / "out.mp4",
+        Settings(steps=1, speed="fast", window=73),
+        Progress(),
+    )
     first, second = (seen[0].proxies for seen in engine.seen)
-    for proxies, latents, blue in ((first, 22, 17), (second, 12, 2)):  # frame 56 is the second window's frame 5
+    for proxies, latents, blue in (
+        (first, 22, 17),
+        (second, 12, 2),
+    ):  # frame 56 is the second window's frame 5
         expected = torch.zeros(latents, 2, 3, dtype=torch.int16)
-        expected[:, 0, 2], expected[blue, 1, :2] = 1, 1 << 6
+        expected[:, 0, 2] = 1
+        expected[blue, 1, :2] = 1 << 6
         assert torch.equal(proxies, expected)
     assert proxy_rows([proxy_cells(frames[56])], Geometry(22, 96, 64))[-1, 1, 0] == 1 << 6

@@ -3,7 +3,16 @@ from itertools import groupby, pairwise
 import numpy as np
 import pytest
 import torch
-from clips import beep, beep_time, describe, expected_description, numbered_clip, read_frames, read_numbers, write_clip
+from clips import (
+    beep,
+    beep_time,
+    describe,
+    expected_description,
+    numbered_clip,
+    read_frames,
+    read_numbers,
+    write_clip,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from timelines import WatchedEngine
@@ -26,7 +35,14 @@ SIZE = Size(64, 64)
 def run(tmp_path, progress):
     def run(engine, clip, **settings):
         blockout = plan_blockout(open_source(clip), size=SIZE)
-        return render(engine, blockout, "x", tmp_path / "out.mp4", Settings(**{"steps": 3, **settings}), progress)
+        return render(
+            engine,
+            blockout,
+            "x",
+            tmp_path / "out.mp4",
+            Settings(**{"steps": 3, **settings}),
+            progress,
+        )
 
     return run
 
@@ -49,7 +65,11 @@ def test_the_plan_shows_every_frame_once_on_one_latent_timeline(frames, length):
 def test_the_first_window_has_the_takes_seed_and_no_other_repeats_one():
     windows = plan_windows(1440, 64, 64, 124)
     assert windows[0].seed(42) == 42
-    assert len({window.seed(take) for window in windows for take in range(40, 45)}) == 5 * len(windows) == 70
+    assert (
+        len({window.seed(take) for window in windows for take in range(40, 45)})
+        == 5 * len(windows)
+        == 70
+    )
 
 
 def test_a_minute_comes_back_with_every_frame_in_place_and_few_model_swaps(run, tmp_path):
@@ -58,14 +78,20 @@ def test_a_minute_comes_back_with_every_frame_in_place_and_few_model_swaps(run, 
     assert describe(tmp_path / "out.mp4") == expected_description(1440, SIZE)
     assert (report.window, report.windows) == (124, 14)
     runs = [(name, len(list(calls))) for name, calls in groupby(engine.order)]
-    assert runs == [(name, count) for count in (8, 6) for name in ("vae", "text encoder", "transformer")]
+    assert runs == [
+        (name, count) for count in (8, 6) for name in ("vae", "text encoder", "transformer")
+    ]
 
 
 @pytest.mark.parametrize("audio", ["generated", "source"])
 def test_a_flash_and_its_beep_in_the_last_window_are_within_a_frame(run, tmp_path, audio):
     frames = [np.full((64, 64, 3), 255 * (index == 1416), np.uint8) for index in range(1440)]
-    run(WatchedEngine(), write_clip(tmp_path / "in.mp4", frames, sounds=[beep(59, 60)]), audio=audio)
-    assert [index for index, frame in enumerate(read_frames(tmp_path / "out.mp4")) if frame.mean() > 128] == [1416]
+    run(
+        WatchedEngine(), write_clip(tmp_path / "in.mp4", frames, sounds=[beep(59, 60)]), audio=audio
+    )
+    assert [
+        index for index, frame in enumerate(read_frames(tmp_path / "out.mp4")) if frame.mean() > 128
+    ] == [1416]
     assert beep_time(tmp_path / "out.mp4") == pytest.approx(1416 / 24, abs=1 / 48)
 
 
@@ -86,10 +112,14 @@ def test_no_audio(run, tmp_path):
         (100, True, 328, [107]),
     ],
 )
-def test_auto_is_one_pass_where_it_is_short_enough_and_fits(run, tmp_path, progress, frames, fits, window, lengths):
+def test_auto_is_one_pass_where_it_is_short_enough_and_fits(
+    run, tmp_path, progress, frames, fits, window, lengths
+):
     engine = WatchedEngine()
     engine.fits = lambda geometry: fits
-    assert run(engine, numbered_clip(tmp_path / "in.mp4", frames), window=window).windows == len(lengths)
+    assert run(engine, numbered_clip(tmp_path / "in.mp4", frames), window=window).windows == len(
+        lengths
+    )
     assert [len(encoded) for encoded in engine.encoded] == lengths
     assert f"of {lengths[0]} frames" in progress.notes[0]
     assert read_numbers(tmp_path / "out.mp4") == list(range(frames))
@@ -98,7 +128,8 @@ def test_auto_is_one_pass_where_it_is_short_enough_and_fits(run, tmp_path, progr
 @pytest.mark.parametrize("guide", [True, False])
 def test_the_guide_is_the_last_seven_latents_and_can_be_switched_off(run, tmp_path, guide):
     run(engine := WatchedEngine(), numbered_clip(tmp_path / "in.mp4", 100), window=73, guide=guide)
-    first, second = engine.seen[0][0], engine.seen[-1][0]
+    first = engine.seen[0][0]
+    second = engine.seen[-1][0]
     assert first.guide is None and (second.guide is not None) == guide
     if guide:
         expected = recipe.noised_reference(first.reference[:, :, -7:], engine.seeds[1])
@@ -107,13 +138,16 @@ def test_the_guide_is_the_last_seven_latents_and_can_be_switched_off(run, tmp_pa
 
 def test_a_recording_that_changes_during_the_render_is_noticed(run, tmp_path):
     engine = WatchedEngine()
-    engine.prepare = lambda geometry: write_clip(tmp_path / "in.mp4", [np.zeros((64, 64, 3), np.uint8)] * 30)
+    engine.prepare = lambda geometry: write_clip(
+        tmp_path / "in.mp4", [np.zeros((64, 64, 3), np.uint8)] * 30
+    )
     with pytest.raises(InputError, match="other frames on a second reading"):
         run(engine, numbered_clip(tmp_path / "in.mp4", 30))
 
 
 def test_the_time_left_comes_from_measured_steps_and_leaves_out_the_models_loading():
-    pace, full = TimeEstimator(20, iter([500, 510, 520]).__next__), Geometry(124)
+    pace = TimeEstimator(20, iter([500, 510, 520]).__next__)
+    full = Geometry(124)
     assert pace.after_step(1, full, [full]) is None
     assert pace.after_step(2, full, [full]) == pytest.approx(10 * 38)
     assert 10 * 17 < pace.after_step(3, full, [Geometry(39)]) < 10 * (17 + 20 / 3)

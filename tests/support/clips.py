@@ -23,7 +23,9 @@ def number_of(frame):
 
 
 def colour_bars(width=128, height=SIDE):
-    return np.ascontiguousarray(np.broadcast_to(COLOURS[np.arange(width) * 4 // width], (height, width, 3)))
+    return np.ascontiguousarray(
+        np.broadcast_to(COLOURS[np.arange(width) * 4 // width], (height, width, 3))
+    )
 
 
 def bar_error(frame):
@@ -33,21 +35,36 @@ def bar_error(frame):
 
 
 def write_clip(
-    path, frames, rate=24, *, times=None, codec="libx264", pixels="yuv420p", options=None, setup=None, sounds=()
+    path,
+    frames,
+    rate=24,
+    *,
+    times=None,
+    codec="libx264",
+    pixels="yuv420p",
+    options=None,
+    setup=None,
+    sounds=(),
 ):
     """`frames` are RGB arrays or av frames. `setup` gets the stream. Each of `sounds` is a mono track at 48 kHz."""
-    frames = [f if isinstance(f, av.VideoFrame) else av.VideoFrame.from_ndarray(f, format="rgb24") for f in frames]
+    frames = [
+        f if isinstance(f, av.VideoFrame) else av.VideoFrame.from_ndarray(f, format="rgb24")
+        for f in frames
+    ]
     tick = Fraction(1, 1000) if times else 1 / Fraction(rate)
     quiet = {"libx265": {"x265-params": "log-level=none"}}.get(codec, {})
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=rate, options={**quiet, **(options or {})})
-        stream.width, stream.height, stream.pix_fmt = frames[0].width, frames[0].height, pixels
+        stream.width = frames[0].width
+        stream.height = frames[0].height
+        stream.pix_fmt = pixels
         stream.codec_context.time_base = tick
         if setup:
             setup(stream)
         tracks = [container.add_stream("aac", rate=48_000, layout="mono") for _ in sounds]
         for index, frame in enumerate(frames):
-            frame.pts, frame.time_base = round(times[index] * 1000) if times else index, tick
+            frame.pts = round(times[index] * 1000) if times else index
+            frame.time_base = tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
         for track, sound in zip(tracks, sounds, strict=True):
@@ -57,7 +74,8 @@ def write_clip(
 
 def add_sound(container, track, sound):
     frame = av.AudioFrame.from_ndarray(sound.astype(np.float32)[None], format="fltp", layout="mono")
-    frame.sample_rate, frame.pts = 48_000, 0
+    frame.sample_rate = 48_000
+    frame.pts = 0
     container.mux(track.encode(frame))
     container.mux(track.encode())
 
@@ -71,7 +89,9 @@ def read_frames(path):
     with av.open(str(path)) as container:
         for frame in container.decode(video=0):
             y, u, v = frame.to_ndarray(format="yuv444p").astype(np.float32)
-            y, u, v = (y - 16) / 219, (u - 128) / 224, (v - 128) / 224
+            y = (y - 16) / 219
+            u = (u - 128) / 224
+            v = (v - 128) / 224
             rgb = np.stack([y + 1.5748 * v, y - 0.1873 * u - 0.4681 * v, y + 1.8556 * u], axis=2)
             yield (rgb * 255).round().clip(0, 255).astype(np.uint8)
 
@@ -84,18 +104,24 @@ def read_sound(path):
     """[channels, samples], and the rate."""
     with av.open(str(path)) as container:
         frames = list(container.decode(audio=0))
-        return np.concatenate([frame.to_ndarray() for frame in frames], axis=1), frames[0].sample_rate
+        return np.concatenate([frame.to_ndarray() for frame in frames], axis=1), frames[
+            0
+        ].sample_rate
 
 
 def describe(path):
     with av.open(str(path)) as container:
-        video, codec = container.streams.video[0], container.streams.video[0].codec_context
+        video = container.streams.video[0]
+        codec = container.streams.video[0].codec_context
         return {
             "frames": video.frames,
             "size": (video.width, video.height),
             "format": (codec.name, codec.pix_fmt, video.average_rate),
             "colour": (codec.colorspace, codec.color_primaries, codec.color_trc, codec.color_range),
-            "audio": [(a.rate, a.channels, round(float(a.duration * a.time_base), 2)) for a in container.streams.audio],
+            "audio": [
+                (a.rate, a.channels, round(float(a.duration * a.time_base), 2))
+                for a in container.streams.audio
+            ],
         }
 
 

@@ -28,14 +28,18 @@ def find_comfyui():
         return (folder / "comfy" / "ldm" / "minimax" / "model.py").is_file()
 
     if named := os.environ.get("COMFYUI_PATH"):
-        assert has_h3(Path(named)), f"COMFYUI_PATH is {named}, which is not a ComfyUI with MiniMax-H3"
+        assert has_h3(Path(named)), (
+            f"COMFYUI_PATH is {named}, which is not a ComfyUI with MiniMax-H3"
+        )
         return Path(named)
     return next(filter(has_h3, [REPOSITORY.parent.parent, Path.home() / "comfy" / "ComfyUI"]), None)
 
 
 def _interpreter(root):
     own = (root / ".venv" / "bin" / "python", root / ".venv" / "Scripts" / "python.exe")
-    return os.environ.get("COMFYUI_PYTHON") or next((str(path) for path in own if path.exists()), sys.executable)
+    return os.environ.get("COMFYUI_PYTHON") or next(
+        (str(path) for path in own if path.exists()), sys.executable
+    )
 
 
 class RefusedError(Exception):
@@ -57,8 +61,11 @@ class Run:
 
 class ComfyServer:
     def __init__(self, root, base, **environment):
-        self.root, self.base, self._environment = root, base, environment
-        self.input, self.models = base / "input", base / "models"
+        self.root = root
+        self.base = base
+        self._environment = environment
+        self.input = base / "input"
+        self.models = base / "models"
         for folder in ("custom_nodes", "input", "calls"):
             (base / folder).mkdir()
         (base / "custom_nodes" / PACK_NAME).symlink_to(REPOSITORY)
@@ -84,7 +91,14 @@ class ComfyServer:
         flags = f"--cpu --listen 127.0.0.1 --port {port} --disable-api-nodes --database-url sqlite:///:memory:".split()
         with (self.base / "server.log").open("a") as log:
             self._process = subprocess.Popen(
-                [_interpreter(self.root), "main.py", *flags, "--fp32-text-enc", "--base-directory", self.base],
+                [
+                    _interpreter(self.root),
+                    "main.py",
+                    *flags,
+                    "--fp32-text-enc",
+                    "--base-directory",
+                    self.base,
+                ],
                 cwd=self.root,
                 stdout=log,
                 stderr=log,
@@ -109,18 +123,23 @@ class ComfyServer:
 
     def request(self, path, body=None):
         data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json"})
+        request = urllib.request.Request(
+            self.url + path, data, {"Content-Type": "application/json"}
+        )
         with _DIRECT.open(request, timeout=TIMEOUT) as response:
             return json.loads(response.read() or "null")
 
     def run(self, graph, on_progress=lambda run: None, check=True):
         """Queue `graph` and follow it to its end. `on_progress` is called at each progress message."""
-        client, run = uuid.uuid4().hex, Run()
+        client = uuid.uuid4().hex
+        run = Run()
         with connect(f"ws{self.url[4:]}/ws?clientId={client}", proxy=None, max_size=None) as events:
             try:
                 queued = self.request("/prompt", {"prompt": graph, "client_id": client})
             except urllib.error.HTTPError as refusal:
-                raise RefusedError(json.dumps(json.load(refusal), ensure_ascii=False).replace('\\"', '"')) from None
+                raise RefusedError(
+                    json.dumps(json.load(refusal), ensure_ascii=False).replace('\\"', '"')
+                ) from None
             assert not queued["node_errors"]
             while True:
                 message = events.recv(TIMEOUT)
@@ -128,10 +147,13 @@ class ComfyServer:
                     kind = int.from_bytes(message[:4], "big")
                     run.previews += kind == 1
                     if kind == 3:
-                        run.texts.append(message[8 + int.from_bytes(message[4:8], "big") :].decode())
+                        run.texts.append(
+                            message[8 + int.from_bytes(message[4:8], "big") :].decode()
+                        )
                     continue
                 event = json.loads(message)
-                kind, data = event["type"], event["data"]
+                kind = event["type"]
+                data = event["data"]
                 if data.get("prompt_id") != queued["prompt_id"]:
                     continue
                 if kind == "progress":
@@ -142,7 +164,9 @@ class ComfyServer:
                     run.error = data if kind == "execution_error" else None
                 elif kind == "executing" and data["node"] is None:
                     break
-        run.outputs = self.request(f"/history/{queued['prompt_id']}")[queued["prompt_id"]]["outputs"]
+        run.outputs = self.request(f"/history/{queued['prompt_id']}")[queued["prompt_id"]][
+            "outputs"
+        ]
         if check and run.error:
             raise AssertionError("".join([*run.error["traceback"], run.error["exception_message"]]))
         return run
@@ -164,9 +188,18 @@ class ComfyServer:
         Only the function's own source travels, with `torch` in scope: it must import whatever else it uses.
         """
         stem = self.base / "calls" / uuid.uuid4().hex
-        stem.with_suffix(".py").write_text("import torch\n" + textwrap.dedent(inspect.getsource(function)))
+        stem.with_suffix(".py").write_text(
+            "import torch\n" + textwrap.dedent(inspect.getsource(function))
+        )
         torch.save(args, stem.with_suffix(".in"))
-        self.run({"1": {"class_type": "TestCall", "inputs": {"stem": str(stem), "function": function.__name__}}})
+        self.run(
+            {
+                "1": {
+                    "class_type": "TestCall",
+                    "inputs": {"stem": str(stem), "function": function.__name__},
+                }
+            }
+        )
         return torch.load(stem.with_suffix(".out"))
 
 
@@ -176,7 +209,9 @@ def _write_miniature(host):
 
 def api_workflow(name, **overrides):
     """A shipped API workflow, with inputs replaced by node class: api_workflow(name, AGRSampler={"steps": 2})."""
-    graph = json.loads((REPOSITORY / "workflows" / "api" / f"{name}.json").read_text(encoding="utf-8"))
+    graph = json.loads(
+        (REPOSITORY / "workflows" / "api" / f"{name}.json").read_text(encoding="utf-8")
+    )
     for kind, inputs in overrides.items():
         graph[node_id(graph, kind)]["inputs"].update(inputs)
     return graph

@@ -26,7 +26,8 @@ class Said(NamedTuple):
 
 
 def agr(*arguments, status=0):
-    out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
+    out = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+    err = io.StringIO()
     with (
         patch.object(sys, "argv", ["agr", *map(str, arguments)]),
         patch.object(signal, "signal"),
@@ -43,7 +44,8 @@ def agr(*arguments, status=0):
 def write_jobs(path, *jobs):
     """Each job is given by what sets it apart. They are named 1, 2, 3…"""
     lines = [
-        {"primitive": "clip.mp4", "caption": CAPTION, "out": f"out/{n}.mp4", **job} for n, job in enumerate(jobs, 1)
+        {"primitive": "clip.mp4", "caption": CAPTION, "out": f"out/{n}.mp4", **job}
+        for n, job in enumerate(jobs, 1)
     ]
     path.write_text("\n".join(map(json.dumps, lines)))
     return path

@@ -16,16 +16,34 @@ def write_tiny_detector(folder, kind="owlv2"):
 
     name = {"owlv2": "Owlv2", "owlvit": "OwlViT"}[kind]
     letters = sorted(ByteLevel.alphabet())
-    tokens = [*letters, *(f"{letter}</w>" for letter in letters), "<|startoftext|>", "<|endoftext|>"]
-    tokenizer = transformers.CLIPTokenizer({token: n for n, token in enumerate(tokens)}, [], pad_token="!")
+    tokens = [
+        *letters,
+        *(f"{letter}</w>" for letter in letters),
+        "<|startoftext|>",
+        "<|endoftext|>",
+    ]
+    tokenizer = transformers.CLIPTokenizer(
+        {token: n for n, token in enumerate(tokens)}, [], pad_token="!"
+    )
     tokenizer.model_max_length = 16
     pictures = getattr(transformers, f"{name}ImageProcessor")(size={"height": 32, "width": 32})
     getattr(transformers, f"{name}Processor")(pictures, tokenizer).save_pretrained(folder)
 
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    ids = {"vocab_size": len(tokens), "bos_token_id": len(tokens) - 2, "eos_token_id": len(tokens) - 1}
+    sizes = {
+        "hidden_size": 16,
+        "intermediate_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    }
+    ids = {
+        "vocab_size": len(tokens),
+        "bos_token_id": len(tokens) - 2,
+        "eos_token_id": len(tokens) - 1,
+    }
     config = getattr(transformers, f"{name}Config")(
-        text_config={**sizes, **ids}, vision_config={**sizes, "image_size": 32, "patch_size": 16}, projection_dim=16
+        text_config={**sizes, **ids},
+        vision_config={**sizes, "image_size": 32, "patch_size": 16},
+        projection_dim=16,
     )
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
@@ -33,7 +51,9 @@ def write_tiny_detector(folder, kind="owlv2"):
         for layer in (model.box_head.dense2, model.class_head.dense0, model.class_head.logit_shift):
             layer.weight.zero_()
             layer.bias.zero_()
-        model.box_head.dense2.bias[:2] = -1  # the grid's boxes are centred on the cells' far corners
+        model.box_head.dense2.bias[
+            :2
+        ] = -1  # the grid's boxes are centred on the cells' far corners
     model.save_pretrained(folder)
     return folder
 
@@ -44,5 +64,10 @@ class DarkThings:
     name = "dark things"
 
     def detect(self, clip, phrases, progress):
-        found = (ndimage.find_objects(ndimage.label(np.max(frame, 2) < 70)[0]) for frame in clip.frames())
-        return [[Detection(x.start, y.start, x.stop - x.start, y.stop - y.start) for y, x in each] for each in found]
+        found = (
+            ndimage.find_objects(ndimage.label(np.max(frame, 2) < 70)[0]) for frame in clip.frames()
+        )
+        return [
+            [Detection(x.start, y.start, x.stop - x.start, y.stop - y.start) for y, x in each]
+            for each in found
+        ]

@@ -13,7 +13,8 @@ class FaultyLink:
 
     def __init__(self, url):
         self._target = ("127.0.0.1", int(url.rpartition(":")[2]))
-        self._listener, self._open = socket.create_server(("127.0.0.1", 0)), []
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._open = []
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         self.requests = []
         self.on_request = self.on_answer = lambda request: False
@@ -33,7 +34,9 @@ class FaultyLink:
     def _accept(self):
         with suppress(OSError):
             while True:
-                threading.Thread(target=self._relay, args=(self._listener.accept()[0],), daemon=True).start()
+                threading.Thread(
+                    target=self._relay, args=(self._listener.accept()[0],), daemon=True
+                ).start()
 
     def _relay(self, client):
         with suppress(OSError), client, socket.create_connection(self._target) as server:

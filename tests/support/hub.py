@@ -13,10 +13,12 @@ class Hub(ThreadingHTTPServer):
     def __init__(self, repositories):
         """`repositories` is {repository: {path: bytes}}."""
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url, self.repositories = f"http://127.0.0.1:{self.server_port}", repositories
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.repositories = repositories
         self.refusals = {}
         """By repository: a status and the hub's error code. The token `hf_accepted` gets past them."""
-        self.claimed_sizes, self.knows_ranges = {}, True
+        self.claimed_sizes = {}
+        self.knows_ranges = True
         self.send = lambda path, data, write: write(data)
         self.transfers = []
         """Each as (path, first byte)."""
@@ -30,7 +32,11 @@ class Hub(ThreadingHTTPServer):
         def entry(path, data):
             size = self.claimed_sizes.get(path, len(data))
             lfs = {"sha256": hashlib.sha256(data).hexdigest(), "size": size, "pointerSize": 130}
-            return {"rfilename": path, "size": size, **({"lfs": lfs} if path.endswith(".safetensors") else {})}
+            return {
+                "rfilename": path,
+                "size": size,
+                **({"lfs": lfs} if path.endswith(".safetensors") else {}),
+            }
 
         return {
             "id": repository,
@@ -50,8 +56,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def do_GET(self):
-        hub, path = self.server, unquote(urlsplit(self.path).path)[1:]
-        repository, _, name = path.removeprefix("api/models/").removeprefix("bytes/").partition(f"/resolve/{COMMIT}/")
+        hub = self.server
+        path = unquote(urlsplit(self.path).path)[1:]
+        repository, _, name = (
+            path.removeprefix("api/models/").removeprefix("bytes/").partition(f"/resolve/{COMMIT}/")
+        )
         if repository not in hub.repositories:
             self._head(401, X_Error_Code="RepoNotFound")
         elif path.startswith("api/"):
@@ -59,7 +68,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
         elif path.startswith("bytes/"):
             data = hub.repositories[repository][name]
-            first, last = map(int, self.headers["Range"][6:].split("-")) if hub.knows_ranges else (0, len(data) - 1)
+            first, last = (
+                map(int, self.headers["Range"][6:].split("-"))
+                if hub.knows_ranges
+                else (0, len(data) - 1)
+            )
             hub.transfers.append((name, first))
             self._head(206 if hub.knows_ranges else 200, last + 1 - first)
             hub.send(name, data[first : last + 1], self.wfile.write)

@@ -10,11 +10,15 @@ from torch.utils._pytree import tree_leaves
 class LiveBytes(TorchDispatchMode):
     def __init__(self, weights):
         super().__init__()
-        self.seen, self.live, self.peak = weakref.WeakSet(w.untyped_storage() for w in weights), 0, 0
+        self.seen = weakref.WeakSet(w.untyped_storage() for w in weights)
+        self.live = 0
+        self.peak = 0
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         out = func(*args, **(kwargs or {}))
-        for storage in (leaf.untyped_storage() for leaf in tree_leaves(out) if isinstance(leaf, torch.Tensor)):
+        for storage in (
+            leaf.untyped_storage() for leaf in tree_leaves(out) if isinstance(leaf, torch.Tensor)
+        ):
             if storage not in self.seen:
                 self.seen.add(storage)
                 self.add(storage.nbytes())

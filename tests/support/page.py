@@ -8,9 +8,18 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-_OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+_OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
 # Drawing without a GPU is most of what these tests cost.
-_SETTINGS = {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False, "LiteGraph.Canvas.MaximumFps": 10}
+_SETTINGS = {
+    "Comfy.TutorialCompleted": True,
+    "Comfy.Minimap.Visible": False,
+    "LiteGraph.Canvas.MaximumFps": 10,
+}
 _TIMEOUT = 120_000
 
 _DROP = """async ([name, data]) => {
@@ -31,11 +40,18 @@ def open_page(server):
     """Nothing but the server can be reached from it. `page.errors` gathers the errors that our scripts cause."""
     if find_chromium() is None:
         pytest.skip("no Chromium was found: install it, or set CHROMIUM_PATH")
-    server.request("/api/settings", {**_SETTINGS, "Comfy.VueNodes.Enabled": False, "Comfy.ColorPalette": "dark"})
+    server.request(
+        "/api/settings",
+        {**_SETTINGS, "Comfy.VueNodes.Enabled": False, "Comfy.ColorPalette": "dark"},
+    )
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=find_chromium(),
-            args=[*_OFFLINE, "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+            args=[
+                *_OFFLINE,
+                "--disable-gpu",
+                "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            ],
         )
         page = browser.new_page(viewport={"width": 1920, "height": 1080}, reduced_motion="reduce")
         page.set_default_timeout(_TIMEOUT)
@@ -47,7 +63,9 @@ def open_page(server):
                 page.errors.append(text)
 
         page.on("pageerror", lambda error: note(f"{error.stack}"))
-        page.on("console", lambda line: line.type == "error" and note(f"{line.text} {line.location}"))
+        page.on(
+            "console", lambda line: line.type == "error" and note(f"{line.text} {line.location}")
+        )
         page.on("dialog", lambda dialog: dialog.accept())
         page.goto(server.url)
         wait_until_ready(page)
@@ -56,7 +74,9 @@ def open_page(server):
 
 
 def wait_until_ready(page):
-    page.wait_for_function("window.app?.vueAppReady && window.app.extensionManager?.workflow?.activeWorkflow")
+    page.wait_for_function(
+        "window.app?.vueAppReady && window.app.extensionManager?.workflow?.activeWorkflow"
+    )
     page.wait_for_function("!app.extensionManager.spinner")
 
 
@@ -79,11 +99,16 @@ def use_setting(page, name, value):
 
 def widget(kind, name):
     """JavaScript for a widget of the one node of that class."""
-    return f"app.graph.nodes.find((n) => n.type === '{kind}').widgets.find((w) => w.name === '{name}')"
+    return (
+        f"app.graph.nodes.find((n) => n.type === '{kind}').widgets.find((w) => w.name === '{name}')"
+    )
 
 
 def set_widget(page, kind, name, value):
-    page.evaluate(f"value => {{ const w = {widget(kind, name)}; w.value = value; w.callback?.(value); }}", value)
+    page.evaluate(
+        f"value => {{ const w = {widget(kind, name)}; w.value = value; w.callback?.(value); }}",
+        value,
+    )
 
 
 def queued_graph(page):

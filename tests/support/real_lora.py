@@ -10,8 +10,14 @@ REAL_SHAPES = {
     f"lora_unet_blocks_{block}_{kind}.{part}": shape
     for block in range(50)
     for kind, (outputs, inputs) in _WIDTHS.items()
-    for part, shape in (("lora_down.weight", (128, inputs)), ("lora_up.weight", (outputs, 128)), ("alpha", ()))
+    for part, shape in (
+        ("lora_down.weight", (128, inputs)),
+        ("lora_up.weight", (outputs, 128)),
+        ("alpha", ()),
+    )
 }
 _KEY = "lora_unet_blocks_31_mlp_fc2.lora_up.weight"
-RENAMED = {key.replace("fc2", "fc3") if key == _KEY else key: shape for key, shape in REAL_SHAPES.items()}
+RENAMED = {
+    key.replace("fc2", "fc3") if key == _KEY else key: shape for key, shape in REAL_SHAPES.items()
+}
 MISSHAPEN = {**REAL_SHAPES, _KEY: (5375, 128)}

@@ -3,7 +3,10 @@ from anygamerenderer.progress import Progress
 
 class RecordedProgress(Progress):
     def __init__(self):
-        self.updates, self.previews, self.notes, self.warnings = [], [], [], []
+        self.updates = []
+        self.previews = []
+        self.notes = []
+        self.warnings = []
 
     def update(self, phase, done, total):
         self.updates.append((phase, done, total))

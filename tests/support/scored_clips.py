@@ -8,12 +8,16 @@ import numpy as np
 from anygamerenderer.video.canvas import Size
 from anygamerenderer.video.write import write_video
 
-FRAMES, SIZE = 48, Size(224, 128)
+FRAMES = 48
+SIZE = Size(224, 128)
 RGB = {"red": (235, 28, 28), "blue": (28, 76, 235)}
 SPEC = {
     "shape": "box",
     "setting": "a yard",
-    "subjects": [{"color": "red", "desc": "a knight in armour"}, {"color": "blue", "desc": "a wolf", "many": True}],
+    "subjects": [
+        {"color": "red", "desc": "a knight in armour"},
+        {"color": "blue", "desc": "a wolf", "many": True},
+    ],
 }
 
 
@@ -31,11 +35,17 @@ class Thing:
 
     def box(self, frame):
         left = self.x + self.speed * frame
-        return (left, self.y, left + self.side, self.y + self.side) if self.first <= frame <= self.last else None
+        return (
+            (left, self.y, left + self.side, self.y + self.side)
+            if self.first <= frame <= self.last
+            else None
+        )
 
 
 # 48 + 48 + 24 = 120 proxy-frames. The visitor makes one entrance, and two changes in the count of blue.
-KNIGHT, WOLF, VISITOR = Thing("red", 8, 8), Thing("blue", 180, 48, speed=-2), Thing("blue", 8, 88, 12, 35)
+KNIGHT = Thing("red", 8, 8)
+WOLF = Thing("blue", 180, 48, speed=-2)
+VISITOR = Thing("blue", 8, 88, 12, 35)
 CAST = [KNIGHT, WOLF, VISITOR]
 
 
@@ -53,7 +63,9 @@ def blockout_frames(things=CAST, count=FRAMES):
 
 
 def render_frames(things=CAST, count=FRAMES):
-    return _frames(things, (140, 150, 120), lambda thing: RGB[thing.colour] if thing.raw else 20, count)
+    return _frames(
+        things, (140, 150, 120), lambda thing: RGB[thing.colour] if thing.raw else 20, count
+    )
 
 
 def save(path, frames, zoom=1, sound=None):
@@ -67,7 +79,12 @@ def boxes_of(things=CAST, zoom=1, count=FRAMES):
     """As ComfyUI's BOUNDING_BOX."""
     return [
         [
-            {"x": box[0] * zoom, "y": box[1] * zoom, "width": thing.side * zoom, "height": thing.side * zoom}
+            {
+                "x": box[0] * zoom,
+                "y": box[1] * zoom,
+                "width": thing.side * zoom,
+                "height": thing.side * zoom,
+            }
             for thing in things
             if (box := thing.box(frame))
         ]

@@ -20,14 +20,18 @@ def relative(got, expected):
 
 def masked_attention(q, k, v, query_tile, key_tile, keep):
     """[heads, rows, dim] in float64. For each query tile, a dropped tile's rows are replaced by their mean."""
-    q, k, v = q.double(), k.double(), v.double()
+    q = q.double()
+    k = k.double()
+    v = v.double()
     members = torch.nn.functional.one_hot(key_tile).double()
     averaging = members @ (members / members.sum(0)).T
     out = torch.empty_like(q)
     for tile in query_tile.unique():
         kept = keep[:, tile][:, key_tile, None]
         keys, values = (torch.where(kept, x, averaging @ x) for x in (k, v))
-        out[:, query_tile == tile] = (q[:, query_tile == tile] @ keys.mT / q.shape[2] ** 0.5).softmax(-1) @ values
+        out[:, query_tile == tile] = (
+            q[:, query_tile == tile] @ keys.mT / q.shape[2] ** 0.5
+        ).softmax(-1) @ values
     return out
 
 
@@ -36,16 +40,26 @@ def backend_errors(backend, dtype, device="cpu", size=128, dim=128):
     those two lie apart. Tiles are ragged and scattered, and there are fewer queries than keys."""
     generator = torch.Generator().manual_seed(0)
     lengths = [torch.tensor([size, 37, size - 2]), torch.tensor([size, 1, size - 5, 64, size, 70])]
-    tiles = [torch.repeat_interleave(n)[torch.randperm(int(n.sum()), generator=generator)] for n in lengths]
+    tiles = [
+        torch.repeat_interleave(n)[torch.randperm(int(n.sum()), generator=generator)]
+        for n in lengths
+    ]
     rows = [
-        torch.cat([(own := (tile == i).nonzero()[:, 0])[torch.arange(size) % len(own)] for i in range(len(n))])
+        torch.cat(
+            [
+                (own := (tile == i).nonzero()[:, 0])[torch.arange(size) % len(own)]
+                for i in range(len(n))
+            ]
+        )
         for tile, n in zip(tiles, lengths, strict=True)
     ]
     q, k, v = (torch.randn(1, 2, len(tiles[side]), dim, generator=generator) for side in (0, 1, 1))
     k, v = (x + torch.randn(2, 6, dim, generator=generator)[:, tiles[1]] / 2 + 1 for x in (k, v))
     q, k, v = (x.to(dtype) for x in (q, k, v - 1))
     some = torch.rand(2, 3, 6, generator=generator) < 0.5
-    some[0, 0], some[1, 1], some[1, 2] = True, False, torch.arange(6) == 1
+    some[0, 0] = True
+    some[1, 1] = False
+    some[1, 2] = torch.arange(6) == 1
     packed = [
         pack(x.to(device), [0, 1], rows[side].to(device), lengths[side].to(device), bool(side))[0]
         for x, side in ((q, 0), (k, 1), (v, 1))
@@ -53,14 +67,19 @@ def backend_errors(backend, dtype, device="cpu", size=128, dim=128):
     whole = dense(q.double(), k.double(), v.double())[0][:, rows[0]]
     masked = masked_attention(q[0], k[0], v[0], *tiles, some)[:, rows[0]]
     errors = [
-        relative(backend(*packed, TilePlan(keep.to(device), lengths[1].to(device), size))[0].cpu(), expected)
+        relative(
+            backend(*packed, TilePlan(keep.to(device), lengths[1].to(device), size))[0].cpu(),
+            expected,
+        )
         for keep, expected in ((torch.ones_like(some), whole), (some, masked))
     ]
     return *errors, relative(masked, whole)
 
 
 def layout_of(grid, guide_frames=0, proxies=None, caption=20, vision=150, audio=30):
-    return RowLayout.packed(torch.tensor([1] * 5 + [0] * vision + [1] * caption), grid, audio, guide_frames, proxies)
+    return RowLayout.packed(
+        torch.tensor([1] * 5 + [0] * vision + [1] * caption), grid, audio, guide_frames, proxies
+    )
 
 
 def planted(grid=(16, 12, 24), dim=64, seed=0):
@@ -73,13 +92,17 @@ def planted(grid=(16, 12, 24), dim=64, seed=0):
 
     frames, height, width = grid
     t, y, x = torch.meshgrid(*map(torch.arange, grid), indexing="ij")
-    scenery = codes(3)[torch.randint(3, (frames, height, width), generator=generator)[t // 4, y // 4, x // 8]]
-    look, proxies = 0.8 * codes(*grid) + 0.6 * scenery, torch.zeros(grid, dtype=torch.long)
+    scenery = codes(3)[
+        torch.randint(3, (frames, height, width), generator=generator)[t // 4, y // 4, x // 8]
+    ]
+    look = 0.8 * codes(*grid) + 0.6 * scenery
+    proxies = torch.zeros(grid, dtype=torch.long)
     values = codes(*grid) + scenery
     for colour in range(3):
         here = (y // 2 == 2 * colour) & (x == (t + 8 * colour) % width)
         proxies[here] = 1 << colour
-        look[here], values[here] = 0.5 * codes(int(here.sum())) + 0.85 * codes(1), codes(int(here.sum())) + codes(1)
+        look[here] = 0.5 * codes(int(here.sum())) + 0.85 * codes(1)
+        values[here] = codes(int(here.sum())) + codes(1)
     layout = layout_of(grid, proxies=proxies)
     q, k, v = 0.1 * torch.randn(3, 1, 1, layout.rows, dim, generator=generator)
     on_entity = torch.zeros(layout.rows, dtype=torch.bool)
@@ -94,16 +117,29 @@ def planted(grid=(16, 12, 24), dim=64, seed=0):
 class Watched:
     """Sparse attention on one layout, keeping the plans that reach its back end."""
 
-    def __init__(self, layout, asking=None, backend=gather_attention, size=128, device="cpu", tiling=None, **tuning):
-        self.tiling, self.asking = tiling or Tiling(layout.rows, layout.videos, size), asking or layout.everything
-        self.plans, self.record = [], StepRecord()
+    def __init__(
+        self,
+        layout,
+        asking=None,
+        backend=gather_attention,
+        size=128,
+        device="cpu",
+        tiling=None,
+        **tuning,
+    ):
+        self.tiling = tiling or Tiling(layout.rows, layout.videos, size)
+        self.asking = asking or layout.everything
+        self.plans = []
+        self.record = StepRecord()
 
         def watched(q, k, v, plan):
             self.plans.append(plan)
             return backend(q, k, v, plan)
 
         kernels = KernelSet(dense, dense, watched)
-        self.attention = SparseAttention(self.tiling, [self.asking], Tuning(**tuning), kernels, torch.device(device))
+        self.attention = SparseAttention(
+            self.tiling, [self.asking], Tuning(**tuning), kernels, torch.device(device)
+        )
 
     def __call__(self, q, k, v, block=0):
         self.record = StepRecord()

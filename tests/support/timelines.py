@@ -15,7 +15,11 @@ class WatchedEngine(EchoEngine):
 
     def __init__(self):
         super().__init__()
-        self.encoded, self.prompted, self.seen, self.seeds, self.order = [], [], [], [], []
+        self.encoded = []
+        self.prompted = []
+        self.seen = []
+        self.seeds = []
+        self.order = []
 
     def encode_video(self, frames, phase):
         self.order.append("vae")
@@ -44,13 +48,18 @@ def saved_windows(folder):
 def timeline(windows):
     first, *later = windows
     video = torch.cat([first["video"], *(window["video"][:, :, 7:] for window in later)], dim=2)
-    return video, torch.cat([first["audio"], *(window["audio"][..., 37:] for window in later)], dim=3)
+    return video, torch.cat(
+        [first["audio"], *(window["audio"][..., 37:] for window in later)], dim=3
+    )
 
 
 def assert_equals_whole_decode(frames, sound, whole_frames, whole_sound):
     assert np.array_equal(frames, (whole_frames[: len(frames)] * 255).round().byte())
     samples = len(frames) * 32_000 // 24
-    assert np.abs(sound[:, :samples] - whole_sound[:, :samples].clamp(-1, 1).numpy()).max() < 1e-4 * whole_sound.std()
+    assert (
+        np.abs(sound[:, :samples] - whole_sound[:, :samples].clamp(-1, 1).numpy()).max()
+        < 1e-4 * whole_sound.std()
+    )
 
 
 class Written:

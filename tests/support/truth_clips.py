@@ -9,7 +9,8 @@ from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size
 from anygamerenderer.video.proxy_map import COLOURS
 
-SIZE, FRAMES = Size(640, 352), 12
+SIZE = Size(640, 352)
+FRAMES = 12
 CAMERA = Camera((0, 3.2, -7), pitch=14)
 TOWN = [Solid("box", (x, 0, z), (5, 9, 5)) for x in (-11, 11) for z in (8, 16)] + [
     Solid("box", (-3, 0, 26), (3, 7, 2)),
@@ -27,7 +28,13 @@ def parade(shape, several):
 
     def scene(t):
         for index, color in enumerate(COLOURS):
-            yield proxy(color, 1.55 * (index - 4) + 0.5 * t, 4 + index % 2, shape, yaw=20 + 30 * t + 9 * index)
+            yield proxy(
+                color,
+                1.55 * (index - 4) + 0.5 * t,
+                4 + index % 2,
+                shape,
+                yaw=20 + 30 * t + 9 * index,
+            )
             if color in several:
                 yield proxy(color, 2 * ((index + 4) % 9 - 4) - 0.6 * t, 15, shape)
 
@@ -42,7 +49,13 @@ def touching(t):
 
 def overlapping(t):
     for index, color in enumerate(("red", "green", "magenta", "yellow", "blue")):
-        yield proxy(color, 0.75 * (index - 2) + 0.4 * t * (-1) ** index, 1 + index % 2, "cylinder", (1.2, 1.8, 1.2))
+        yield proxy(
+            color,
+            0.75 * (index - 2) + 0.4 * t * (-1) ** index,
+            1 + index % 2,
+            "cylinder",
+            (1.2, 1.8, 1.2),
+        )
 
 
 def pillars(t):
@@ -65,7 +78,9 @@ def far(several):
 
     def scene(t):
         for index, color in enumerate(COLOURS):
-            for x, z in [(1.3 * (index - 4), 14), (1.3 * (4 - index) + 0.6, 10)][: 1 + (color in several)]:
+            for x, z in [(1.3 * (index - 4), 14), (1.3 * (4 - index) + 0.6, 10)][
+                : 1 + (color in several)
+            ]:
                 side = 6 * (z + 7.6) / 457
                 yield proxy(color, x + 0.6 * t, z, size=(side, side, 0.02), yaw=0)
 
@@ -91,13 +106,15 @@ def shaded(frame):
 
 def tinted(sky=None, floor=None, walls=None):
     """The sky pales towards the horizon."""
-    empty, town = draw([], CAMERA, SIZE), draw(TOWN, CAMERA, SIZE)
+    empty = draw([], CAMERA, SIZE)
+    town = draw(TOWN, CAMERA, SIZE)
     rows = np.arange(SIZE.height)[:, None, None]
     built = (town != empty).any(2, keepdims=True)
     places = (sky, ~built & (rows < 62)), (floor, ~built & (rows >= 62)), (walls, built)
 
     def effect(frame):
-        scenery, result = (frame == town).all(2, keepdims=True), frame
+        scenery = (frame == town).all(2, keepdims=True)
+        result = frame
         for colour, place in places:
             if colour:
                 paint = np.array(colour) * (frame / 237 if colour is not sky else 1)

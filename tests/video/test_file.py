@@ -7,7 +7,16 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-from clips import COLOURS, add_sound, bar_error, colour_bars, number_of, numbered, numbered_clip, write_clip
+from clips import (
+    COLOURS,
+    add_sound,
+    bar_error,
+    colour_bars,
+    number_of,
+    numbered,
+    numbered_clip,
+    write_clip,
+)
 from PIL import Image
 
 from anygamerenderer import examples
@@ -33,11 +42,18 @@ def first_frame(path, **options):
 
 def nearest(rate, frames, start=0):
     """Worked out apart from the product's own rule: round half down, but at most 1/48 s ahead."""
-    instants = [start + Fraction(i, 24) for i in range(math.ceil((frames / Fraction(rate) - start) * 24))]
-    return [min(math.ceil(t * rate - Fraction(1, 2)), int((t + Fraction(1, 48)) * rate), frames - 1) for t in instants]
+    instants = [
+        start + Fraction(i, 24) for i in range(math.ceil((frames / Fraction(rate) - start) * 24))
+    ]
+    return [
+        min(math.ceil(t * rate - Fraction(1, 2)), int((t + Fraction(1, 48)) * rate), frames - 1)
+        for t in instants
+    ]
 
 
-@pytest.mark.parametrize("rate", [15, 24, 25, Fraction(30000, 1001), 30, Fraction(60000, 1001), 60, 144], ids=str)
+@pytest.mark.parametrize(
+    "rate", [15, 24, 25, Fraction(30000, 1001), 30, Fraction(60000, 1001), 60, 144], ids=str
+)
 def test_any_rate(tmp_path, rate):
     frames = int(2 * rate) + 1
     assert numbers(numbered_clip(tmp_path / "a.mp4", frames, rate)) == nearest(rate, frames)
@@ -68,7 +84,9 @@ def test_every_format_gives_the_same_frames_from_any_start(tmp_path, name):
 
 
 def test_gif(tmp_path):
-    assert numbers(numbered_clip(tmp_path / "a.gif", 30, 10, codec="gif", pixels="rgb8")) == nearest(10, 30)
+    assert numbers(
+        numbered_clip(tmp_path / "a.gif", 30, 10, codec="gif", pixels="rgb8")
+    ) == nearest(10, 30)
 
 
 @pytest.mark.parametrize("frames", [1, 122, 123, 124, 360])
@@ -89,45 +107,67 @@ def tagged_bars(path, red, blue, tag, full=False, pixels="yuv420p"):
     """YUV by the textbook formula, so that neither the writing nor the reading rests on av's conversion."""
     r, g, b = np.moveaxis(colour_bars() / 255, 2, 0)
     y = red * r + (1 - red - blue) * g + blue * b
-    u, v = (b - y) / (2 - 2 * blue), (r - y) / (2 - 2 * red)
-    planes = [255 * y, 128 + 255 * u, 128 + 255 * v] if full else [16 + 219 * y, 128 + 224 * u, 128 + 224 * v]
-    frame = av.VideoFrame.from_ndarray(np.stack(planes).round().astype(np.uint8), format="yuv444p").reformat(
-        format=pixels
+    u = (b - y) / (2 - 2 * blue)
+    v = (r - y) / (2 - 2 * red)
+    planes = (
+        [255 * y, 128 + 255 * u, 128 + 255 * v]
+        if full
+        else [16 + 219 * y, 128 + 224 * u, 128 + 224 * v]
     )
-    frame.colorspace, frame.color_range = tag, 2 if full else 1
+    frame = av.VideoFrame.from_ndarray(
+        np.stack(planes).round().astype(np.uint8), format="yuv444p"
+    ).reformat(format=pixels)
+    frame.colorspace = tag
+    frame.color_range = 2 if full else 1
 
     def setup(stream):
-        stream.codec_context.colorspace, stream.codec_context.color_range = frame.colorspace, frame.color_range
+        stream.codec_context.colorspace = frame.colorspace
+        stream.codec_context.color_range = frame.color_range
 
     return write_clip(path, [frame], pixels=pixels, options={"qp": "0"}, setup=setup)
 
 
-BT601, BT709 = (0.299, 0.114), (0.2126, 0.0722)
+BT601 = (0.299, 0.114)
+BT709 = (0.2126, 0.0722)
 
 
-@pytest.mark.parametrize(("matrix", "tag"), [(BT709, 1), (BT601, 6), (BT601, 5), (BT601, 2)], ids=str)
 @pytest.mark.parametrize(
-    ("full", "pixels"), [(False, "yuv420p"), (True, "yuv420p"), (False, "yuv444p"), (False, "yuv420p10le")]
+    ("matrix", "tag"), [(BT709, 1), (BT601, 6), (BT601, 5), (BT601, 2)], ids=str
+)
+@pytest.mark.parametrize(
+    ("full", "pixels"),
+    [(False, "yuv420p"), (True, "yuv420p"), (False, "yuv444p"), (False, "yuv420p10le")],
 )
 def test_colours_within_four_levels(tmp_path, matrix, tag, full, pixels):
     assert bar_error(first_frame(tagged_bars(tmp_path / "a.mp4", *matrix, tag, full, pixels))) <= 4
 
 
-@pytest.mark.parametrize(("name", "codec", "pixels"), [("a.mkv", "ffv1", "gray"), ("a.mov", "png", "rgb24")])
+@pytest.mark.parametrize(
+    ("name", "codec", "pixels"), [("a.mkv", "ffv1", "gray"), ("a.mov", "png", "rgb24")]
+)
 def test_grey_and_rgb_video(tmp_path, name, codec, pixels):
     frame = av.VideoFrame.from_ndarray(np.full((64, 64), 200, np.uint8), format="gray")
-    assert np.abs(first_frame(write_clip(tmp_path / name, [frame], codec=codec, pixels=pixels)) - 200.0).max() <= 1
+    assert (
+        np.abs(
+            first_frame(write_clip(tmp_path / name, [frame], codec=codec, pixels=pixels)) - 200.0
+        ).max()
+        <= 1
+    )
 
 
 @pytest.mark.parametrize(("transfer", "name"), [(16, "PQ"), (18, "HLG")])
 def test_hdr_is_refused_by_name(tmp_path, transfer, name):
-    path = numbered_clip(tmp_path / "a.mp4", 2, setup=lambda s: setattr(s.codec_context, "color_trc", transfer))
+    path = numbered_clip(
+        tmp_path / "a.mp4", 2, setup=lambda s: setattr(s.codec_context, "color_trc", transfer)
+    )
     with pytest.raises(InputError, match=f"HDR.*{name}"):
         open_source(path)
 
 
 def test_alpha_is_laid_over_grey(tmp_path):
-    rgba = np.dstack([colour_bars(), np.broadcast_to(np.where(np.arange(128) < 32, 255, 0), (64, 128))])
+    rgba = np.dstack(
+        [colour_bars(), np.broadcast_to(np.where(np.arange(128) < 32, 255, 0), (64, 128))]
+    )
     frame = av.VideoFrame.from_ndarray(rgba.astype(np.uint8), format="rgba")
     shown = first_frame(write_clip(tmp_path / "a.mov", [frame], codec="png", pixels="rgba"))
     assert shown[32, [8, 24]].tolist() == [COLOURS[0].tolist(), list(BLOCKOUT_GREY)]
@@ -136,7 +176,9 @@ def test_alpha_is_laid_over_grey(tmp_path):
 @pytest.mark.parametrize("turns", [1, 2, 3])
 def test_a_rotation_tag_is_obeyed(tmp_path, turns):
     stored = np.ascontiguousarray(np.rot90(numbered(0x1237, 128, 72), -turns))
-    path = write_clip(tmp_path / "a.mp4", [stored], setup=lambda stream: stream.set_display_rotation(90 * turns))
+    path = write_clip(
+        tmp_path / "a.mp4", [stored], setup=lambda stream: stream.set_display_rotation(90 * turns)
+    )
     assert numbers(path) == [0x1237]
     assert plan(path, size=None).size == (1344, 768)
 
@@ -150,20 +192,31 @@ def test_non_square_pixels_get_their_true_shape(tmp_path):
 
 @pytest.mark.parametrize(
     ("source", "canvas"),
-    [((3840, 2160), (1344, 768)), ((321, 181), (1344, 768)), ((90, 160), (768, 1344)), ((215, 90), (1568, 672))],
+    [
+        ((3840, 2160), (1344, 768)),
+        ((321, 181), (1344, 768)),
+        ((90, 160), (768, 1344)),
+        ((215, 90), (1568, 672)),
+    ],
 )
 def test_any_shape_is_kept_whole(tmp_path, source, canvas):
     blockout = plan(
-        write_clip(tmp_path / "a.mp4", [numbered(0x9009, *source)], pixels="yuv444p"), size=None, fit="crop"
+        write_clip(tmp_path / "a.mp4", [numbered(0x9009, *source)], pixels="yuv444p"),
+        size=None,
+        fit="crop",
     )
     (frame,) = blockout.frames()
     assert (frame.shape, number_of(frame)) == ((canvas[1], canvas[0], 3), 0x9009)
-    assert any("trained at 1344x768" in warning for warning in blockout.warnings) == (canvas != (1344, 768))
+    assert any("trained at 1344x768" in warning for warning in blockout.warnings) == (
+        canvas != (1344, 768)
+    )
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_longer_audio_tracks_do_not_lengthen_the_clip(tmp_path, name):
-    assert numbers(numbered_clip(tmp_path / name, 24, sounds=[np.zeros(144_000)] * 2)) == list(range(24))
+    assert numbers(numbered_clip(tmp_path / name, 24, sounds=[np.zeros(144_000)] * 2)) == list(
+        range(24)
+    )
 
 
 def with_cover_art(path, frames):

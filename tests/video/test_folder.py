@@ -48,7 +48,10 @@ def test_sixteen_bit_colour(tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda folder: (folder / "f3.png").unlink(), "number 3 is missing between f2.png and f4.png"),
+        (
+            lambda folder: (folder / "f3.png").unlink(),
+            "number 3 is missing between f2.png and f4.png",
+        ),
         (lambda folder: dump(folder, "f{}.png", [9]), "number 6 to 8 is missing"),
         (lambda folder: dump(folder, "f{:02}.png", [3]), "have the same number"),
         (lambda folder: dump(folder, "depth{}.png", range(5)), "two sequences"),

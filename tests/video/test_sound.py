@@ -13,20 +13,26 @@ from anygamerenderer.video.write import write_video
 
 
 def prepared(path, **span):
-    plan_blockout(open_source(path), size=Size(64, 64), **span).save(out := path.with_name("out.mp4"), Progress())
+    plan_blockout(open_source(path), size=Size(64, 64), **span).save(
+        out := path.with_name("out.mp4"), Progress()
+    )
     return out
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
 @pytest.mark.parametrize("start", [0, 5.5])
 def test_the_first_track_stays_in_step_from_any_start(tmp_path, name, start):
-    clip = numbered_clip(tmp_path / name, 240, 30, options={"g": "30"}, sounds=[beep(7, 9), beep(6, 9)])
+    clip = numbered_clip(
+        tmp_path / name, 240, 30, options={"g": "30"}, sounds=[beep(7, 9), beep(6, 9)]
+    )
     assert beep_time(prepared(clip, start=start)) == pytest.approx(7 - start, abs=1 / 24)
     assert describe(tmp_path / "out.mp4")["audio"] == [(48_000, 2, 8 - start)]
 
 
 def test_sound_that_began_before_the_picture_is_cut_and_short_sound_is_padded(tmp_path):
-    clip = numbered_clip(tmp_path / "a.mkv", 50, 25, times=[1 + i / 25 for i in range(50)], sounds=[beep(1.5, 2)])
+    clip = numbered_clip(
+        tmp_path / "a.mkv", 50, 25, times=[1 + i / 25 for i in range(50)], sounds=[beep(1.5, 2)]
+    )
     assert beep_time(prepared(clip)) == pytest.approx(0.5, abs=1 / 24)
     assert describe(tmp_path / "out.mp4")["audio"] == [(48_000, 2, 2)]
 
@@ -51,7 +57,9 @@ def test_gaps_become_silence_repeats_are_cut_and_jitter_is_ignored():
 
 @pytest.mark.parametrize("rate", [44_100, 50_000])
 def test_any_sample_rate_is_written_in_step(tmp_path, rate):
-    with write_video(tmp_path / "a.mp4", Size(32, 32), Sound(rate, [np.float32([beep(4, 5, rate)] * 2)])) as writer:
+    with write_video(
+        tmp_path / "a.mp4", Size(32, 32), Sound(rate, [np.float32([beep(4, 5, rate)] * 2)])
+    ) as writer:
         for _ in range(120):
             writer.add_frame(np.zeros((32, 32, 3), np.uint8))
     assert beep_time(tmp_path / "a.mp4") == pytest.approx(4, abs=0.005)

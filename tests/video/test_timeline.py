@@ -11,7 +11,9 @@ RATES = st.fractions(1, 240, max_denominator=1001)
 
 
 def shown(times, count, start=Fraction(0), rounding=Fraction(0)):
-    return list(resample(((time, index) for index, time in enumerate(times)), start, count, rounding))
+    return list(
+        resample(((time, index) for index, time in enumerate(times)), start, count, rounding)
+    )
 
 
 @given(
@@ -34,7 +36,8 @@ def test_the_frame_count_covers_the_duration(rate, frames):
 @given(st.sampled_from([12, 15, 16, 24, 25, 30, 48, 50, 60, 120, 144]), st.integers(1, 300))
 def test_millisecond_timestamps_change_nothing(rate, frames):
     exact = [Fraction(index, rate) for index in range(frames)]
-    rounded, tick = [Fraction(round(time * 1000), 1000) for time in exact], Fraction(1, 1000)
+    rounded = [Fraction(round(time * 1000), 1000) for time in exact]
+    tick = Fraction(1, 1000)
     count = frame_count(Fraction(frames, rate))
     assert frame_count(rounded[-1] + Fraction(1, rate), tick) == count
     assert shown(rounded, count, rounding=tick) == shown(exact, count)

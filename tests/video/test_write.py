@@ -24,7 +24,8 @@ def test_the_file_is_what_browsers_play_in_true_colours(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("failure", "raised"), [(KeyboardInterrupt, KeyboardInterrupt), (OSError(28, "Full"), RenderError)]
+    ("failure", "raised"),
+    [(KeyboardInterrupt, KeyboardInterrupt), (OSError(28, "Full"), RenderError)],
 )
 def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, failure, raised):
     (path := tmp_path / "a.mp4").write_bytes(b"old")
@@ -34,7 +35,9 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, failure, raise
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
 
 
-def test_a_render_whose_name_is_open_in_a_player_is_kept_under_the_next_free_one(tmp_path, monkeypatch):
+def test_a_render_whose_name_is_open_in_a_player_is_kept_under_the_next_free_one(
+    tmp_path, monkeypatch
+):
     def as_on_windows(source, target):
         if Path(target).exists():
             raise PermissionError(13, "Access is denied")
@@ -47,7 +50,9 @@ def test_a_render_whose_name_is_open_in_a_player_is_kept_under_the_next_free_one
     with refusal, write_video(tmp_path / "a.mp4", SIZE) as writer:
         writer.add_frame(colour_bars())
     assert describe(tmp_path / "a-3.mp4") == expected_description(1, SIZE, sound=False)
-    assert [file.read_bytes() for file in tmp_path.iterdir() if file.name != "a-3.mp4"] == [b"old"] * 2
+    assert [file.read_bytes() for file in tmp_path.iterdir() if file.name != "a-3.mp4"] == [
+        b"old"
+    ] * 2
 
 
 def test_bad_outputs_are_refused_beforehand(tmp_path):

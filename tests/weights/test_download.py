@@ -29,13 +29,24 @@ BIG = MODEL.hub_path(SMALL)
 
 
 def weights(name):
-    return save({name: np.random.default_rng(0).integers(0, 256, 2_000_000 if name == BIG else 100, np.uint8)})
+    return save(
+        {
+            name: np.random.default_rng(0).integers(
+                0, 256, 2_000_000 if name == BIG else 100, np.uint8
+            )
+        }
+    )
 
 
 @pytest.fixture
 def hub():
-    paths = {part.hub_path(preset) for part in PARTS if part is not LORA for preset in (FULL, SMALL)}
-    files = {COMFY_REPOSITORY: {path: weights(path) for path in paths}, LORA_REPOSITORY: {LORA_FILE: weights("lora")}}
+    paths = {
+        part.hub_path(preset) for part in PARTS if part is not LORA for preset in (FULL, SMALL)
+    }
+    files = {
+        COMFY_REPOSITORY: {path: weights(path) for path in paths},
+        LORA_REPOSITORY: {LORA_FILE: weights("lora")},
+    }
     with closing(Hub(files)) as hub:
         yield hub
 
@@ -45,11 +56,27 @@ def start(hub, tmp_path):
     (tmp_path / "ComfyUI" / "custom_nodes").mkdir(parents=True)
 
     def start(*arguments, **more):
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "HUGGING"))}
-        environment.update(HF_ENDPOINT=hub.url, HF_HOME=str(tmp_path / "hf"), HF_HUB_DISABLE_TELEMETRY="1", **more)
-        environment.update(COMFYUI_PATH=str(tmp_path / "ComfyUI"), XDG_CACHE_HOME=str(tmp_path / "cache"), no_proxy="*")
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        return subprocess.Popen([*AGR, "download", *map(str, arguments)], env=environment, text=True, **pipes)
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("HF_", "HUGGING"))
+        }
+        environment.update(
+            HF_ENDPOINT=hub.url, HF_HOME=str(tmp_path / "hf"), HF_HUB_DISABLE_TELEMETRY="1", **more
+        )
+        environment.update(
+            COMFYUI_PATH=str(tmp_path / "ComfyUI"),
+            XDG_CACHE_HOME=str(tmp_path / "cache"),
+            no_proxy="*",
+        )
+        pipes = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.STDOUT,
+        }
+        return subprocess.Popen(
+            [*AGR, "download", *map(str, arguments)], env=environment, text=True, **pipes
+        )
 
     return start
 
@@ -71,26 +98,42 @@ def models(tmp_path):
 
 
 def contents(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
 
 
 def preset(hub, name):
     return {
-        f"{part.folder}/{part.file(name)}": hub.repositories[part.repository][part.hub_path(name)] for part in PARTS
+        f"{part.folder}/{part.file(name)}": hub.repositories[part.repository][part.hub_path(name)]
+        for part in PARTS
     }
 
 
-def test_a_preset_goes_into_comfyuis_folders_and_only_what_is_lacking_is_fetched(hub, download, models):
+def test_a_preset_goes_into_comfyuis_folders_and_only_what_is_lacking_is_fetched(
+    hub, download, models
+):
     said = download("--dry-run")
-    assert "2.0 MB" in said and "Community License" in said and not hub.transfers and not models.exists()
+    assert (
+        "2.0 MB" in said
+        and "Community License" in said
+        and not hub.transfers
+        and not models.exists()
+    )
     download()
     assert contents(models) == preset(hub, SMALL)
     (models / "loras" / LORA_FILE).write_bytes(weights("lora")[:-1])
     (models / "vae").rename(models.parent / "elsewhere")
-    (models.parent / "extra_model_paths.yaml").write_text("mine:\n  base_path: .\n  vae: elsewhere\n")
+    (models.parent / "extra_model_paths.yaml").write_text(
+        "mine:\n  base_path: .\n  vae: elsewhere\n"
+    )
     hub.transfers.clear()
     assert "replaces a broken file" in download("--preset", "full", "--to", models)
-    assert [name for name, _ in hub.transfers] == [part.hub_path(FULL) for part in PARTS if part.folder != "vae"]
+    assert [name for name, _ in hub.transfers] == [
+        part.hub_path(FULL) for part in PARTS if part.folder != "vae"
+    ]
     assert contents(models / "loras") == {LORA_FILE: weights("lora")}
 
 
@@ -117,18 +160,24 @@ def test_a_transfer_goes_on_after_a_cut_and_after_a_kill(hub, start, download, m
     assert contents(models) == preset(hub, SMALL)
 
 
-def test_a_mirror_without_ranges_starts_again_and_damaged_bytes_are_never_installed(hub, download, models):
+def test_a_mirror_without_ranges_starts_again_and_damaged_bytes_are_never_installed(
+    hub, download, models
+):
     hub.knows_ranges = False
     hub.send = lambda path, data, write: write(
         data[:1000] if len(hub.transfers) == 1 else data[:-1] + b"!" if path == LORA_FILE else data
     )
     assert f"{LORA_FILE}: arrived damaged" in download(status=1)
-    assert contents(models) == {path: data for path, data in preset(hub, SMALL).items() if "loras" not in path}
+    assert contents(models) == {
+        path: data for path, data in preset(hub, SMALL).items() if "loras" not in path
+    }
 
 
 def test_a_refusal_is_explained_before_anything_is_fetched(hub, download, models):
     hub.refusals[LORA_REPOSITORY] = 401, "GatedRepo"
-    assert f"is gated. Accept its licence at https://huggingface.co/{LORA_REPOSITORY}" in download(status=1)
+    assert f"is gated. Accept its licence at https://huggingface.co/{LORA_REPOSITORY}" in download(
+        status=1
+    )
     hub.refusals[LORA_REPOSITORY] = 403, ""
     assert "refuses your account, token or region" in download(status=1)
     assert not hub.transfers and not models.exists()
@@ -146,9 +195,15 @@ def test_the_headless_preset_becomes_the_default_model_only_once_it_is_whole(
 ):
     model = contents(miniature_folder)
     hub.repositories[LORA_REPOSITORY] = {LORA_FILE: model.pop(LORA_FILE)}
-    hub.repositories[HUB_MODEL] = {**model, "transformer/fl2va.safetensors": b"x", "vae/../../out.json": b"x"}
+    hub.repositories[HUB_MODEL] = {
+        **model,
+        "transformer/fl2va.safetensors": b"x",
+        "vae/../../out.json": b"x",
+    }
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    hub.send = lambda path, data, write: write(data[::-1] if path.startswith("vae/diffusion") else data)
+    hub.send = lambda path, data, write: write(
+        data[::-1] if path.startswith("vae/diffusion") else data
+    )
     download("--preset", "headless", status=1)
     assert not model_folder(HUB_MODEL).exists()
     hub.send = lambda path, data, write: write(data)

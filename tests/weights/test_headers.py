@@ -18,7 +18,10 @@ from anygamerenderer.weights import download, lora
 from anygamerenderer.weights.headers import fault_of, read_header
 from anygamerenderer.weights.transfer import HubFile
 
-WHOLE = save({"a": torch.ones(3, 5), "b": torch.ones(2, dtype=torch.bfloat16), "empty": torch.ones(0)}, {"k": "v"})
+WHOLE = save(
+    {"a": torch.ones(3, 5), "b": torch.ones(2, dtype=torch.bfloat16), "empty": torch.ones(0)},
+    {"k": "v"},
+)
 PAGE_FILE = "The paging file is too small for this operation to complete. (os error 1455)"
 
 
@@ -33,13 +36,19 @@ def test_a_header_says_what_safetensors_own_reader_does(tmp_path):
 def test_every_cut_and_every_kind_of_damage_is_found(tmp_path):
     path = tmp_path / "a.safetensors"
     headers = [b"{]", b'{"a": 1}', b'{"a": {"data_offsets": [0]}}', b"{" + b'"a":{' * 5000, b"{}"]
-    others = [WHOLE + b"x", b"version https://git-lfs", *(len(it).to_bytes(8, "little") + it for it in headers)]
+    others = [
+        WHOLE + b"x",
+        b"version https://git-lfs",
+        *(len(it).to_bytes(8, "little") + it for it in headers),
+    ]
     for data in [*(WHOLE[:length] for length in range(len(WHOLE))), *others]:
         path.write_bytes(data)
         assert fault_of(path), data
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a sparse file and a limit on the address space")
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="needs a sparse file and a limit on the address space"
+)
 def test_a_whole_file_that_is_too_large_to_map_is_whole(tmp_path):
     size = 21 * 10**9
     header = json.dumps({"a": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}}).encode()
@@ -62,13 +71,17 @@ def test_a_file_that_cannot_be_read_starts_no_download_and_none_is_advised(tmp_p
         raise PermissionError(13, "The file is being used by another process")
 
     monkeypatch.setattr(Path, "open", refuse)
-    with pytest.raises(InputError, match=r"cannot be read \(The file is being used.*do not download it again"):
+    with pytest.raises(
+        InputError, match=r"cannot be read \(The file is being used.*do not download it again"
+    ):
         download._item(HubFile("a/b", "main", path.name, len(WHOLE), None, path), [path])
     finding = installs._file("weights", path, "Fetch it again")
     assert "cannot be read" in finding.text and "do not download it again" in finding.remedy
 
 
-def test_loaders_that_cannot_map_a_file_do_not_call_it_broken(tmp_path, monkeypatch, miniature_folder):
+def test_loaders_that_cannot_map_a_file_do_not_call_it_broken(
+    tmp_path, monkeypatch, miniature_folder
+):
     def refuse(*_, **__):
         raise OSError(PAGE_FILE)
 

@@ -21,7 +21,10 @@ def full_size():
 
 
 def test_the_real_lora_fits_the_full_size_model(full_size):
-    assert (len(REAL_SHAPES), sum(math.prod(shape) for shape in REAL_SHAPES.values() if shape)) == (600, 596_377_600)
+    assert (len(REAL_SHAPES), sum(math.prod(shape) for shape in REAL_SHAPES.values() if shape)) == (
+        600,
+        596_377_600,
+    )
     check_lora(REAL_SHAPES, full_size, "real")
 
 
@@ -45,7 +48,8 @@ def test_a_lora_that_does_not_fully_apply_is_an_error(full_size, shapes, cause):
 
 
 def test_damaged_files(tmp_path):
-    layers, path = {"blocks.0.attn.qkv_proj": (12, 4)}, tmp_path / "lora.safetensors"
+    layers = {"blocks.0.attn.qkv_proj": (12, 4)}
+    path = tmp_path / "lora.safetensors"
     with pytest.raises(InputError, match="no such file"):
         load_lora(path, layers)
     save_file({**miniature_lora(layers), f"{FIRST}.alpha": torch.tensor(torch.nan)}, path)

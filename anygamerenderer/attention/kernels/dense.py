@@ -51,7 +51,9 @@ def _flash_package(module: str, generations: range, q: Tensor, k: Tensor, v: Ten
 
 def call_flash_package(module: str, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     """FlashAttention takes rows before heads, and some releases also return the log-sum-exp."""
-    out = installed(module, "flash_attn_func")(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2))
+    out = installed(module, "flash_attn_func")(
+        q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
+    )
     return (out[0] if isinstance(out, tuple) else out).transpose(1, 2)
 
 

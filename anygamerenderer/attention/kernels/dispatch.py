@@ -31,10 +31,16 @@ def within_32_bit_offsets(x: Any) -> Any:
 class Dispatcher:
     """A kernel that stands for the best of the pool's, or for the one that the user named."""
 
-    def __init__(self, choice: str = AUTO, progress: Progress | None = None, pool: KernelPool = POOL) -> None:
+    def __init__(
+        self, choice: str = AUTO, progress: Progress | None = None, pool: KernelPool = POOL
+    ) -> None:
         if choice != AUTO and choice not in pool.kernels:
-            raise InputError(f'{pool.what} "{choice}" is not known. Use {", ".join([AUTO, *pool.kernels])}.')
-        self.choice, self._progress, self._pool = choice, progress or Progress(), pool
+            raise InputError(
+                f'{pool.what} "{choice}" is not known. Use {", ".join([AUTO, *pool.kernels])}.'
+            )
+        self.choice = choice
+        self._progress = progress or Progress()
+        self._pool = pool
         self._named = choice != AUTO
         self.kernel: str | None = None
         """The last one that ran, of those that are not lossy."""
@@ -46,7 +52,9 @@ class Dispatcher:
     def check_available(self, device: torch.device, dtype: torch.dtype) -> None:
         """Try a named kernel on a small problem, so that its refusal need not wait for the model to load."""
         if self.choice != AUTO:
-            qkv = torch.randn(3, 1, 2, 256, HEAD_DIM, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+            qkv = torch.randn(
+                3, 1, 2, 256, HEAD_DIM, generator=torch.Generator().manual_seed(0)
+            ).to(device, dtype)
             self._pool.choose(self.choice, *qkv)
 
     def keep(self, name: str, device: torch.device, dtype: torch.dtype) -> None:
@@ -62,7 +70,9 @@ class Dispatcher:
         """A lossy kernel may take the call, where it passes its check and beats the one that ran before."""
         if self._named or self.kernel is None:
             return self(q, k, v)
-        return self._noted(self._pool.run(AUTO, (q, k, v), among=[self.kernel, *self._pool.lossy]), k)
+        return self._noted(
+            self._pool.run(AUTO, (q, k, v), among=[self.kernel, *self._pool.lossy]), k
+        )
 
     def _noted(self, outcome: KernelResult, k: Tensor) -> Tensor:
         if outcome.name is not None:

@@ -44,9 +44,12 @@ class KernelPool:
     last_resort = SDPA
 
     def __init__(
-        self, kernels: Mapping[str, Callable[..., Tensor]], lossy: Mapping[str, Callable[..., Tensor]] | None = None
+        self,
+        kernels: Mapping[str, Callable[..., Tensor]],
+        lossy: Mapping[str, Callable[..., Tensor]] | None = None,
     ) -> None:
-        self.kernels, self.lossy = kernels, lossy or {}
+        self.kernels = kernels
+        self.lossy = lossy or {}
         self._timings: dict[Hashable, list[Trial]] = {}
         self._checks: dict[Hashable, dict[str, Trial]] = {}
 
@@ -83,7 +86,9 @@ class KernelPool:
             if size_class not in self._timings:
                 self._timings[size_class] = bench.race(among or self._candidates(q))
             trials = {timing.name: timing for timing in self._timings[size_class]}
-            passed = sorted((t for t in trials.values() if not t.problem), key=lambda t: t.seconds or 0)
+            passed = sorted(
+                (t for t in trials.values() if not t.problem), key=lambda t: t.seconds or 0
+            )
             for name in [*(t.name for t in passed), self.last_resort]:
                 if not bench.check(name).problem:
                     return KernelResult(name, list(trials.values()), bench.result(name))
@@ -100,7 +105,9 @@ class _Bench:
     """The trials of one call. The last output is kept, so that a check costs no second run."""
 
     def __init__(self, pool: KernelPool, inputs: tuple[Any, ...], checks: dict[str, Trial]) -> None:
-        self._pool, self._inputs, self._checks = pool, inputs, checks
+        self._pool = pool
+        self._inputs = inputs
+        self._checks = checks
         self._kernels = {**pool.kernels, **pool.lossy}
         self._reference: Float32Baseline | None = None
         self._last: dict[str, Tensor] = {}
@@ -116,7 +123,9 @@ class _Bench:
             self._reference = self._reference or self._pool._reference(*self._inputs)
             if not self._reference.is_finite():
                 raise FloatingPointError
-            self._checks[name] = run_trial(name, lambda *_: self.result(name), self._inputs, self._reference, runs=0)
+            self._checks[name] = run_trial(
+                name, lambda *_: self.result(name), self._inputs, self._reference, runs=0
+            )
         return self._checks[name]
 
     def race(self, names: Sequence[str]) -> list[Trial]:
@@ -126,6 +135,8 @@ class _Bench:
             return trials
         self._last.clear()
         return [
-            t if t.problem else replace(t, seconds=best_time(self._kernels[t.name], self._inputs, TIMED_RUNS))
+            t
+            if t.problem
+            else replace(t, seconds=best_time(self._kernels[t.name], self._inputs, TIMED_RUNS))
             for t in trials
         ]

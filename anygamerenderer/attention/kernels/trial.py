@@ -44,7 +44,9 @@ class Float32Baseline:
     def __init__(self, q: Tensor, k: Tensor, v: Tensor) -> None:
         count = q.shape[2]
         self.shape = (*q.shape[:3], v.shape[3])
-        self.rows = torch.linspace(0, count - 1, min(count, SAMPLED_ROWS)).round().long().to(q.device)
+        self.rows = (
+            torch.linspace(0, count - 1, min(count, SAMPLED_ROWS)).round().long().to(q.device)
+        )
         # One head at a time, so that it costs megabytes.
         heads = [
             plain_attention(q[:, head, self.rows], k[:, head], v[:, head], self._bias(head))
@@ -68,11 +70,17 @@ class Float32Baseline:
 
 
 def run_trial(
-    name: str, kernel: Callable[..., Tensor], qkv: tuple[Any, ...], reference: Float32Baseline, runs: int
+    name: str,
+    kernel: Callable[..., Tensor],
+    qkv: tuple[Any, ...],
+    reference: Float32Baseline,
+    runs: int,
 ) -> Trial:
     """One call that is checked (and warms the kernel up), then the best of `runs` timed ones."""
     tolerance = INT8_TOLERANCE if INT8 in name else TOLERANCE
-    with warnings.catch_warnings(record=True) as reasons:  # torch gives its reasons for a refusal as warnings
+    with warnings.catch_warnings(
+        record=True
+    ) as reasons:  # torch gives its reasons for a refusal as warnings
         warnings.simplefilter("always")
         try:
             error = reference.error(kernel(*qkv))
@@ -82,10 +90,16 @@ def run_trial(
             if is_out_of_memory(failure):
                 raise  # no fault of the kernel's, so it must not be remembered as one
             said = [str(reason.message).partition(" (Triggered")[0] for reason in reasons]
-            details = [line for line in said if not line.endswith(("because:", "runtime disabled."))]
-            return Trial(name, f"cannot run here ({' '.join([str(failure), *details]).strip()[:300]})")
+            details = [
+                line for line in said if not line.endswith(("because:", "runtime disabled."))
+            ]
+            return Trial(
+                name, f"cannot run here ({' '.join([str(failure), *details]).strip()[:300]})"
+            )
     if not error <= tolerance:
-        return Trial(name, f"gave wrong numbers (relative error {error:.2g}, limit {tolerance})", wrong=True)
+        return Trial(
+            name, f"gave wrong numbers (relative error {error:.2g}, limit {tolerance})", wrong=True
+        )
     return Trial(name, seconds=best_time(kernel, qkv, runs))
 
 

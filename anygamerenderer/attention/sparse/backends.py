@@ -55,7 +55,11 @@ SPARSE_POOL = SparsePool(BACKENDS)
 def check_backend(name: str, device: torch.device, dtype: torch.dtype) -> None:
     """Try a named back end on a small problem, so that its refusal need not wait for the third step."""
     if name != AUTO:
-        x = torch.randn(1, 1, 256, HEAD_DIM, generator=torch.Generator().manual_seed(0)).to(device, dtype)
-        rows, lengths = torch.arange(256, device=device), torch.tensor([128, 100], device=device)
-        keys, keep = pack(x, [0], rows, lengths, tail=True)[0], torch.eye(2, dtype=torch.bool, device=device)[None]
+        x = torch.randn(1, 1, 256, HEAD_DIM, generator=torch.Generator().manual_seed(0)).to(
+            device, dtype
+        )
+        rows = torch.arange(256, device=device)
+        lengths = torch.tensor([128, 100], device=device)
+        keys = pack(x, [0], rows, lengths, tail=True)[0]
+        keep = torch.eye(2, dtype=torch.bool, device=device)[None]
         SPARSE_POOL.choose(name, x / 4, keys, keys, TilePlan(keep, lengths, 128))

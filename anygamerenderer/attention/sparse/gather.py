@@ -26,30 +26,46 @@ _HIDDEN = -30_000
 def gather_attention(q: Tensor, k: Tensor, v: Tensor, plan: TilePlan) -> Tensor:
     tail_bias = plan.tail_bias().clamp_min(_HIDDEN).to(q.dtype)
     # Not on cuDNN, which would build a plan for each of the many lengths.
-    with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]) if q.is_cuda else nullcontext():
+    with (
+        sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+        if q.is_cuda
+        else nullcontext()
+    ):
         return (gather_queries if q.device.type == "cpu" else gather_keys)(q, k, v, plan, tail_bias)
 
 
 def gather_keys(q: Tensor, k: Tensor, v: Tensor, plan: TilePlan, tail_bias: Tensor) -> Tensor:
     """Each query tile gathers the tail and the key tiles that it keeps, in batches of lists of about one length."""
-    size, dim, tail = plan.size, q.shape[3], plan.tail_tiles
+    size = plan.size
+    dim = q.shape[3]
+    tail = plan.tail_tiles
     heads, query_tiles, _ = plan.keep.shape
     order, counts = (part.flatten(0, 1) for part in plan.lists())
-    first = torch.arange(heads, device=q.device).repeat_interleave(query_tiles)[:, None] * (plan.tiles + tail)
-    sources = first + torch.cat([(plan.tiles + torch.arange(tail, device=q.device)).expand(len(order), -1), order], 1)
+    first = torch.arange(heads, device=q.device).repeat_interleave(query_tiles)[:, None] * (
+        plan.tiles + tail
+    )
+    sources = first + torch.cat(
+        [(plan.tiles + torch.arange(tail, device=q.device)).expand(len(order), -1), order], 1
+    )
     # Tiles past a list's end pad it to its batch's length. They take the last row of this table, which hides them.
     key_bias = pad(plan.key_bias().clamp_min(_HIDDEN), (0, 0, 0, 1), value=_HIDDEN).to(q.dtype)
-    order = order.masked_fill(torch.arange(plan.tiles, device=q.device) >= counts[:, None], plan.tiles)
+    order = order.masked_fill(
+        torch.arange(plan.tiles, device=q.device) >= counts[:, None], plan.tiles
+    )
 
     queries, keys, values = (x.reshape(-1, size, dim) for x in (q, k, v))
-    out, room = torch.empty_like(queries), _GATHERED_BYTES // (2 * size * dim * q.element_size())
+    out = torch.empty_like(queries)
+    room = _GATHERED_BYTES // (2 * size * dim * q.element_size())
     counts, longest_first = counts.sort(descending=True, stable=True)
-    lengths, done = counts.tolist(), 0
+    lengths = counts.tolist()
+    done = 0
     while done < len(lengths):
         kept = lengths[done]
         batch = longest_first[done : done + max(1, room // (kept + tail))]
         chosen = sources[batch, : kept + tail].flatten()
-        bias = torch.cat([tail_bias.flatten(0, 1)[batch], key_bias[order[batch, :kept]].flatten(1)], dim=1)
+        bias = torch.cat(
+            [tail_bias.flatten(0, 1)[batch], key_bias[order[batch, :kept]].flatten(1)], dim=1
+        )
         out[batch] = scaled_dot_product_attention(
             queries[batch][None],
             keys.index_select(0, chosen).view(1, len(batch), -1, dim),
@@ -66,14 +82,16 @@ _GROUP_ROWS = 16_384
 
 def gather_queries(q: Tensor, k: Tensor, v: Tensor, plan: TilePlan, tail_bias: Tensor) -> Tensor:
     """Each thread takes whole groups, because the calls are too short for threads to wait for each other in them."""
-    threads, (heads, tiles, _) = torch.get_num_threads(), plan.keep.shape
+    threads = torch.get_num_threads()
+    (heads, tiles, _) = plan.keep.shape
     parts = min(tiles, threads * math.ceil(q.shape[2] / _GROUP_ROWS / threads))
     queries = q.reshape(heads, tiles, plan.size, -1)
 
     @torch.inference_mode()
     def work(job: int) -> Tensor:
         head, part = divmod(job, parts)
-        own, keys = slice(tiles * part // parts, tiles * (part + 1) // parts), slice(head, head + 1)
+        own = slice(tiles * part // parts, tiles * (part + 1) // parts)
+        keys = slice(head, head + 1)
         group = TilePlan(plan.keep[head, own], plan.lengths, plan.size)
         return _group(queries[head, own], k[:, keys], v[:, keys], group, tail_bias[head, own])
 
@@ -85,19 +103,28 @@ def gather_queries(q: Tensor, k: Tensor, v: Tensor, plan: TilePlan, tail_bias: T
 
 
 def _group(q: Tensor, k: Tensor, v: Tensor, plan: TilePlan, tail_bias: Tensor) -> Tensor:
-    attend, (_, size, dim) = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu, q.shape
+    attend = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    (_, size, dim) = q.shape
     tail = (x.narrow(2, plan.tiles * size, plan.tiles).expand(-1, len(q), -1, -1) for x in (k, v))
     out, weight = (
-        x[0].float().contiguous() for x in attend(q[None], *tail, attn_mask=tail_bias[None, :, None, : plan.tiles])
+        x[0].float().contiguous()
+        for x in attend(q[None], *tail, attn_mask=tail_bias[None, :, None, : plan.tiles])
     )
-    results, asking = out.unbind(), torch.empty_like(q)
+    results = out.unbind()
+    asking = torch.empty_like(q)
     lists = plan.keep.T.nonzero()[:, 1].split(plan.keep.sum(0).tolist())
     for tile, (keepers, length) in enumerate(zip(lists, plan.lengths.tolist(), strict=True)):
         if len(keepers):
             own = torch.index_select(q, 0, keepers, out=asking[: len(keepers)]).view(1, 1, -1, dim)
-            part, more = attend(own, k.narrow(2, tile * size, length), v.narrow(2, tile * size, length))
-            more, before = more.view(-1, size), weight[keepers]
+            part, more = attend(
+                own, k.narrow(2, tile * size, length), v.narrow(2, tile * size, length)
+            )
+            more = more.view(-1, size)
+            before = weight[keepers]
             weight[keepers] = torch.logaddexp(before, more)
-            parts, shares = part.view(-1, size, dim).float(), (more - before).sigmoid_()[..., None]
-            torch._foreach_lerp_([results[index] for index in keepers.tolist()], parts.unbind(), shares.unbind())
+            parts = part.view(-1, size, dim).float()
+            shares = (more - before).sigmoid_()[..., None]
+            torch._foreach_lerp_(
+                [results[index] for index in keepers.tolist()], parts.unbind(), shares.unbind()
+            )
     return out

@@ -41,14 +41,18 @@ class GuardSample:
         """Each head's relative L2 error: the worse of the two groups'. `got` is [heads, `rows` of the sample, dim]."""
         truth = truth[:, rows].float()
         groups = torch.stack([self._on_proxy[rows], ~self._on_proxy[rows]], dim=1).float()
-        wrong, whole = (got.float() - truth).square().sum(-1) @ groups, truth.square().sum(-1) @ groups
+        wrong = (got.float() - truth).square().sum(-1) @ groups
+        whole = truth.square().sum(-1) @ groups
         return (wrong / whole.clamp_min(1e-30)).sqrt().amax(1).tolist()
 
 
 def _spread(places: Tensor, count: int, turn: int) -> Tensor:
     if count >= len(places):
         return places
-    return places[(torch.arange(count, device=places.device) * len(places) // count + turn * _STRIDE) % len(places)]
+    return places[
+        (torch.arange(count, device=places.device) * len(places) // count + turn * _STRIDE)
+        % len(places)
+    ]
 
 
 DENSEST = 0.6
@@ -74,24 +78,38 @@ class KernelSet:
 
 class SparseAttention:
     def __init__(
-        self, tiling: Tiling, askers: Sequence[RowRanges], tuning: Tuning, kernels: KernelSet, device: torch.device
+        self,
+        tiling: Tiling,
+        askers: Sequence[RowRanges],
+        tuning: Tuning,
+        kernels: KernelSet,
+        device: torch.device,
     ) -> None:
         """`askers` is every set of rows that will ask queries. All that lasts on `device` is made here."""
         densities = ladder(tuning.density)
         self.queries = {asking: QueryTiles(tiling, asking, densities, device) for asking in askers}
-        self.rows, self.lengths, self.size = tiling.rows.flatten().to(device), tiling.lengths.to(device), tiling.size
-        self.kernels, self.budget, self.top = kernels, tuning.error_budget, len(densities)
+        self.rows = tiling.rows.flatten().to(device)
+        self.lengths = tiling.lengths.to(device)
+        self.size = tiling.size
+        self.kernels = kernels
+        self.budget = tuning.error_budget
+        self.top = len(densities)
         self.rungs: dict[int, list[int]] = {}
         """For each block, each head's place on the ladder. `top` is dense. A head never climbs down."""
         self._turn = 0
 
-    def __call__(self, block: int, asking: RowRanges, record: StepRecord, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        queries, known = self.queries[asking], block in self.rungs
+    def __call__(
+        self, block: int, asking: RowRanges, record: StepRecord, q: Tensor, k: Tensor, v: Tensor
+    ) -> Tensor:
+        queries = self.queries[asking]
+        known = block in self.rungs
         rungs = self.rungs.setdefault(block, [0] * q.shape[1])
         self._turn += 1
         out = None
         if heads := [head for head, rung in enumerate(rungs) if rung < self.top]:
-            out = _Call(self, queries, GuardSample(queries, self._turn), rungs, record, (q, k, v)).run(heads, not known)
+            out = _Call(
+                self, queries, GuardSample(queries, self._turn), rungs, record, (q, k, v)
+            ).run(heads, not known)
         dense = [head for head, rung in enumerate(rungs) if rung == self.top]
         record.pairs += len(rungs) * queries.pairs
         record.exact_pairs += len(dense) * queries.pairs
@@ -99,7 +117,9 @@ class SparseAttention:
             del out
             return self.kernels.dense(q, k, v)
         for head in dense:  # one at a time, which copies nothing and is always the same shape
-            out[:, head : head + 1] = self.kernels.dense(*(x[:, head : head + 1] for x in (q, k, v)))
+            out[:, head : head + 1] = self.kernels.dense(
+                *(x[:, head : head + 1] for x in (q, k, v))
+            )
         return out
 
 
@@ -113,11 +133,16 @@ class _Call:
         record: StepRecord,
         qkv: tuple[Tensor, Tensor, Tensor],
     ) -> None:
-        self._attention, self._queries, self._sample = attention, queries, sample
-        self._rungs, self._record, self._qkv = rungs, record, qkv
+        self._attention = attention
+        self._queries = queries
+        self._sample = sample
+        self._rungs = rungs
+        self._record = record
+        self._qkv = qkv
         q, k, v = qkv
         dense = attention.kernels.exact(q[:, :, torch.cat([sample.places, queries.exact])], k, v)
-        self._truth, self._exact = dense[0, :, : len(sample.places)], dense[:, :, len(sample.places) :]
+        self._truth = dense[0, :, : len(sample.places)]
+        self._exact = dense[:, :, len(sample.places) :]
         self._out = q.new_empty(q.shape)
 
     def run(self, heads: list[int], forecast: bool) -> Tensor:
@@ -130,9 +155,12 @@ class _Call:
 
     def _attempt(self, heads: list[int], forecast: bool) -> list[int]:
         """Returns the heads that are not done."""
-        attention, queries = self._attention, self._queries
+        attention = self._attention
+        queries = self._queries
         q, query_means = pack(self._qkv[0], heads, queries.places, queries.lengths, tail=False)
-        (k, key_means), (v, _) = (pack(x, heads, attention.rows, attention.lengths, tail=True) for x in self._qkv[1:])
+        (k, key_means), (v, _) = (
+            pack(x, heads, attention.rows, attention.lengths, tail=True) for x in self._qkv[1:]
+        )
         scores = query_means @ key_means.mT / q.shape[3] ** 0.5 + attention.lengths.log()
 
         def plan_at(rungs: list[int]) -> TilePlan:
@@ -141,11 +169,18 @@ class _Call:
 
         if forecast:
             self._forecast(heads, (q, k, v), plan_at)
-        if not (staying := [index for index, head in enumerate(heads) if self._rungs[head] < attention.top]):
+        if not (
+            staying := [
+                index for index, head in enumerate(heads) if self._rungs[head] < attention.top
+            ]
+        ):
             return []
         if len(staying) < len(heads):
-            heads, scores = [heads[index] for index in staying], scores[staying]
-            q, k, v = q[:, staying], k[:, staying], v[:, staying]
+            heads = [heads[index] for index in staying]
+            scores = scores[staying]
+            q = q[:, staying]
+            k = k[:, staying]
+            v = v[:, staying]
         plan = plan_at([self._rungs[head] for head in heads])
         got = attention.kernels.sparse(q, k, v, plan)[0]
         errors = self._sample.errors(got[:, self._sample.slots], self._truth[heads])
@@ -161,14 +196,21 @@ class _Call:
         return left
 
     def _forecast(
-        self, heads: list[int], qkv: tuple[Tensor, Tensor, Tensor], plan_at: Callable[[list[int]], TilePlan]
+        self,
+        heads: list[int],
+        qkv: tuple[Tensor, Tensor, Tensor],
+        plan_at: Callable[[list[int]], TilePlan],
     ) -> None:
         """Skip the rungs that would be rejected, found on a few rows in plain torch for a hundredth of a run."""
-        (q, k, v), slots, budget = (x[0] for x in qkv), self._sample.slots[_FORECAST], self._attention.budget
+        (q, k, v) = (x[0] for x in qkv)
+        slots = self._sample.slots[_FORECAST]
+        budget = self._attention.budget
         for rung in range(self._attention.top):
             if here := [index for index, head in enumerate(heads) if self._rungs[head] == rung]:
                 plan = plan_at([rung] * len(heads))
-                got = torch.stack([plain_attention(q[i, slots], k[i], v[i], plan.bias(i, slots)) for i in here])
+                got = torch.stack(
+                    [plain_attention(q[i, slots], k[i], v[i], plan.bias(i, slots)) for i in here]
+                )
                 errors = self._sample.errors(got, self._truth[[heads[i] for i in here]], _FORECAST)
                 for index, error in zip(here, errors, strict=True):
                     if not error <= budget:

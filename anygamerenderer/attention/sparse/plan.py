@@ -46,7 +46,10 @@ class TilePlan:
     def bias(self, head: int, slots: Tensor) -> Tensor:
         """[slots, keys]: the plan written out in full, for a few queries."""
         one = TilePlan(self.keep[head, slots // self.size], self.lengths, self.size)
-        return torch.cat([(one.keep.float().log()[..., None] + self.key_bias()).flatten(1), one.tail_bias()], dim=1)
+        return torch.cat(
+            [(one.keep.float().log()[..., None] + self.key_bias()).flatten(1), one.tail_bias()],
+            dim=1,
+        )
 
 
 Backend = Callable[[Tensor, Tensor, Tensor, TilePlan], Tensor]
@@ -66,12 +69,17 @@ def _live(lengths: Tensor, size: int) -> Tensor:
     return torch.arange(size, device=lengths.device) < lengths[:, None]
 
 
-def pack(x: Tensor, heads: Sequence[int], rows: Tensor, lengths: Tensor, tail: bool) -> tuple[Tensor, Tensor]:
+def pack(
+    x: Tensor, heads: Sequence[int], rows: Tensor, lengths: Tensor, tail: bool
+) -> tuple[Tensor, Tensor]:
     """`rows` of `x` in those heads, and each tile's mean as [heads, tiles, dim]."""
-    tiles, size = len(lengths), len(rows) // len(lengths)
+    tiles = len(lengths)
+    size = len(rows) // len(lengths)
     packed = x.new_empty(1, len(heads), len(rows) + tail * (tiles + -tiles % size), x.shape[3])
     means = x.new_empty(len(heads), tiles, 1, x.shape[3])
-    weights = (_live(lengths, size) / size).to(x.dtype)[:, None]  # a power of two, so exact in any float type
+    weights = (_live(lengths, size) / size).to(x.dtype)[
+        :, None
+    ]  # a power of two, so exact in any float type
     for index, head in enumerate(heads):
         own = torch.index_select(x[0, head], 0, rows, out=packed[0, index, : len(rows)])
         torch.bmm(weights, own.view(tiles, size, -1), out=means[index])
@@ -83,6 +91,10 @@ def pack(x: Tensor, heads: Sequence[int], rows: Tensor, lengths: Tensor, tail: b
 
 def choose_tiles(scores: Tensor, forced: Tensor, lengths: Tensor, budgets: Tensor) -> Tensor:
     """The forced tiles, then the best-scoring others while their rows fit in `budgets` [heads, query tiles]."""
-    order = scores.nan_to_num().masked_fill(forced, math.inf).argsort(dim=-1, descending=True, stable=True)
+    order = (
+        scores.nan_to_num()
+        .masked_fill(forced, math.inf)
+        .argsort(dim=-1, descending=True, stable=True)
+    )
     fits = lengths[order].cumsum(-1) <= budgets[..., None]
     return torch.zeros_like(fits).scatter_(-1, order, fits)

@@ -33,8 +33,11 @@ def _slab(depth: int, height: int, width: int, size: int) -> tuple[float, int, i
     """
     cuts = []
     for rows in range(1, min(height, size // depth) + 1):
-        down, across = math.ceil(height / rows), math.ceil(width / (size // (depth * rows)))
-        cuts.append((down * across * (2 + 1 / depth + down / height + across / width), down, across))
+        down = math.ceil(height / rows)
+        across = math.ceil(width / (size // (depth * rows)))
+        cuts.append(
+            (down * across * (2 + 1 / depth + down / height + across / width), down, across)
+        )
     return min(cuts)
 
 
@@ -45,12 +48,18 @@ def cut(grid: Grid, size: int) -> Tensor:
     for count in range(1, frames + 1):
         depths = range(1, min(count, size, _DEEPEST) + 1)
         best.append(
-            min((best[count - d][0] + _slab(d, height, width, size)[0], [d, *best[count - d][1]]) for d in depths)
+            min(
+                (best[count - d][0] + _slab(d, height, width, size)[0], [d, *best[count - d][1]])
+                for d in depths
+            )
         )
-    slabs, tiles = [], 0
+    slabs = []
+    tiles = 0
     for depth in sorted(best[frames][1], reverse=True):
         _, down, across = _slab(depth, height, width, size)
-        numbers = (torch.arange(height) * down // height)[:, None] * across + torch.arange(width) * across // width
+        numbers = (torch.arange(height) * down // height)[:, None] * across + torch.arange(
+            width
+        ) * across // width
         slabs.append((tiles + numbers).expand(depth, -1, -1))
         tiles += down * across
     return torch.cat(slabs)
@@ -68,7 +77,11 @@ class Tiling:
         entities = _entities(videos)
         placed = [
             self._add_video(video, entities)
-            for video in (GuideRows(videos.reference, frames, 0), GuideRows(videos.target, frames, 0), *videos.guides)
+            for video in (
+                GuideRows(videos.reference, frames, 0),
+                GuideRows(videos.target, frames, 0),
+                *videos.guides,
+            )
         ]
         start = 0
         for tag, run in groupby(videos.tags.tolist()):
@@ -82,9 +95,13 @@ class Tiling:
 
         self.lengths = self.tile_of.bincount()
         slot = torch.arange(size).minimum(self.lengths[:, None] - 1)
-        self.rows = self.tile_of.argsort(stable=True)[(self.lengths.cumsum(0) - self.lengths)[:, None] + slot]
+        self.rows = self.tile_of.argsort(stable=True)[
+            (self.lengths.cumsum(0) - self.lengths)[:, None] + slot
+        ]
         """[tiles, size]: each tile's rows, the last repeated to fill it."""
-        self.forced = self._touching(placed) | self._same_colour() | torch.eye(self._count, dtype=torch.bool)
+        self.forced = (
+            self._touching(placed) | self._same_colour() | torch.eye(self._count, dtype=torch.bool)
+        )
         """[query tiles, key tiles]"""
         self.forced[:, self.routed :] = self.forced[self.routed :] = True
 
@@ -96,18 +113,25 @@ class Tiling:
         """Returns its tiles' numbers on the target's grid, and -1 where it does not reach."""
         shown = slice(video.first, video.first + video.frames)
         placed = torch.full(entities.shape, -1)
-        placed[shown] = self._count + cut((video.frames, entities.shape[1], entities.shape[2]), self.size)
+        placed[shown] = self._count + cut(
+            (video.frames, entities.shape[1], entities.shape[2]), self.size
+        )
         rows = slice(video.start, video.start + placed[shown].numel())
-        self.tile_of[rows], self.colours[rows] = placed[shown].flatten(), entities[shown].flatten()
+        self.tile_of[rows] = placed[shown].flatten()
+        self.colours[rows] = entities[shown].flatten()
         return placed
 
     def _add_run(self, rows: Tensor) -> None:
         if len(rows):
-            self.tile_of[rows] = self._count + torch.arange(len(rows)) * math.ceil(len(rows) / self.size) // len(rows)
+            self.tile_of[rows] = self._count + torch.arange(len(rows)) * math.ceil(
+                len(rows) / self.size
+            ) // len(rows)
 
     def _touching(self, placed: list[Tensor]) -> Tensor:
         """Tiles that lie at the same place or share a face, within a video or between two."""
-        links = torch.zeros(self._count + 1, self._count + 1, dtype=torch.bool)  # -1 lands in the spare row
+        links = torch.zeros(
+            self._count + 1, self._count + 1, dtype=torch.bool
+        )  # -1 lands in the spare row
         for one, other in product(placed, repeat=2):
             links[one, other] = True
             for axis, side in enumerate(one.shape):
@@ -115,7 +139,9 @@ class Tiling:
         return (links | links.T)[:-1, :-1]
 
     def _same_colour(self) -> Tensor:
-        shows = (self.colours[self.rows][..., None] >> torch.arange(COLOUR_BITS) & 1).amax(1).float()
+        shows = (
+            (self.colours[self.rows][..., None] >> torch.arange(COLOUR_BITS) & 1).amax(1).float()
+        )
         return shows @ shows.T > 0
 
 
@@ -130,27 +156,39 @@ def _entities(videos: AlignedVideos) -> Tensor:
 class QueryTiles:
     """q holds only the rows that ask. A *place* is an index into those."""
 
-    def __init__(self, tiling: Tiling, asking: RowRanges, densities: Sequence[float], device: torch.device) -> None:
+    def __init__(
+        self, tiling: Tiling, asking: RowRanges, densities: Sequence[float], device: torch.device
+    ) -> None:
         rows = torch.cat([torch.arange(span.start, span.stop) for span in asking])
         place = torch.full_like(tiling.tile_of, -1).index_put((rows,), torch.arange(len(rows)))
         tiles = (place[tiling.rows[: tiling.routed, 0]] >= 0).nonzero()[:, 0]
-        places, lengths, forced = place[tiling.rows[tiles]], tiling.lengths[tiles], tiling.forced[tiles]
+        places = place[tiling.rows[tiles]]
+        lengths = tiling.lengths[tiles]
+        forced = tiling.forced[tiles]
         live = torch.arange(tiling.size) < lengths[:, None]
-        routed, on_proxy = tiling.tile_of[rows] < tiling.routed, tiling.colours[rows] > 0
+        routed = tiling.tile_of[rows] < tiling.routed
+        on_proxy = tiling.colours[rows] > 0
 
         self.pairs = len(rows) * len(place)
         self.exact_pairs = int((~routed).sum()) * len(place)
         forced_keys = (forced * tiling.lengths).sum(1)
 
         def density(keys: int) -> float:
-            return (self.exact_pairs + int((lengths * forced_keys.clamp_min(keys)).sum())) / self.pairs
+            return (
+                self.exact_pairs + int((lengths * forced_keys.clamp_min(keys)).sum())
+            ) / self.pairs
 
         self.least_density = density(0)
         # A tile that must keep more than its share does so at the others' expense.
-        shares = [max(0, bisect_right(range(len(place) + 1), wanted, key=density) - 1) for wanted in densities]
+        shares = [
+            max(0, bisect_right(range(len(place) + 1), wanted, key=density) - 1)
+            for wanted in densities
+        ]
         self.budgets = torch.stack([forced_keys.clamp_min(share) for share in shares]).to(device)
         """[densities, tiles]: the key rows that each tile may keep."""
-        self.places, self.lengths, self.forced = places.flatten().to(device), lengths.to(device), forced.to(device)
+        self.places = places.flatten().to(device)
+        self.lengths = lengths.to(device)
+        self.forced = forced.to(device)
         slots = torch.zeros_like(rows).index_put((places[live],), live.flatten().nonzero()[:, 0])
         self.slots = slots.to(device)
         """For each routed place, where it lies among the tiles' rows."""

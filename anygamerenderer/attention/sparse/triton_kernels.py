@@ -24,7 +24,8 @@ def quantise_keys(
 ) -> None:
     """One scale a block. Taking the head's mean key from every key changes no softmax, and narrows the range."""
     head = tl.program_id(1).to(tl.int64)
-    block, dims = head * blocks + tl.program_id(0), tl.arange(0, DIM)
+    block = head * blocks + tl.program_id(0)
+    dims = tl.arange(0, DIM)
     at = block * BLOCK_K * DIM + tl.arange(0, BLOCK_K)[:, None] * DIM + dims[None, :]
     x = tl.load(keys + at).to(tl.float32) - tl.load(centres + head * DIM + dims)[None, :]
     scale = tl.maximum(tl.max(tl.abs(x)), 1e-20) / 127
@@ -53,13 +54,20 @@ def _absorb(
     at = tl.arange(0, BLOCK_K)[:, None] * DIM + tl.arange(0, DIM)[None, :]
     scores = tl.dot(q, tl.trans(tl.load(keys + start + at)))
     if INT8:
-        scores = scores.to(tl.float32) * (q_scale * tl.load(key_scales + block))[:, None] + bias[None, :]
+        scores = (
+            scores.to(tl.float32) * (q_scale * tl.load(key_scales + block))[:, None] + bias[None, :]
+        )
     else:
         scores = scores * q_scale + bias[None, :]
     new_top = tl.maximum(top, tl.max(scores, 1))
-    weights, fade = tl.exp2(scores - new_top[:, None]), tl.exp2(top - new_top)
+    weights = tl.exp2(scores - new_top[:, None])
+    fade = tl.exp2(top - new_top)
     v = tl.load(values + start + at)
-    return new_top, total * fade + tl.sum(weights, 1), tl.dot(weights.to(v.dtype), v, out * fade[:, None])
+    return (
+        new_top,
+        total * fade + tl.sum(weights, 1),
+        tl.dot(weights.to(v.dtype), v, out * fade[:, None]),
+    )
 
 
 @triton.jit(do_not_specialize=["query_tiles", "blocks_a_tile", "key_blocks", "tail_blocks"])
@@ -84,7 +92,8 @@ def attend(
     INT8: tl.constexpr,
 ) -> None:
     """A program for each block of queries in each head. `lists` and `counts` are in blocks of BLOCK_K keys."""
-    head, program = tl.program_id(1).to(tl.int64), tl.program_id(0)
+    head = tl.program_id(1).to(tl.int64)
+    program = tl.program_id(0)
     tile = head * query_tiles + program // blocks_a_tile
     first_query = (head * query_tiles * blocks_a_tile + program) * (BLOCK_Q * DIM)
     at = tl.arange(0, BLOCK_Q)[:, None] * DIM + tl.arange(0, DIM)[None, :]
@@ -96,12 +105,17 @@ def attend(
     tail_bias += tile * tail_blocks * BLOCK_K
     columns = tl.arange(0, BLOCK_K)
 
-    q, q_scale = tl.load(queries + first_query + at), scale * _LOG2_E
+    q = tl.load(queries + first_query + at)
+    q_scale = scale * _LOG2_E
     if INT8:
         step = tl.maximum(tl.max(tl.abs(q.to(tl.float32)), 1), 1e-20) / 127
-        q, q_scale = _to_int8(q.to(tl.float32), step[:, None]), step * q_scale
-    top = tl.full([BLOCK_Q], -1e30, tl.float32)  # finite, so that a block that is hidden whole gives no NaN
-    total, out = tl.zeros([BLOCK_Q], tl.float32), tl.zeros([BLOCK_Q, DIM], tl.float32)
+        q = _to_int8(q.to(tl.float32), step[:, None])
+        q_scale = step * q_scale
+    top = tl.full(
+        [BLOCK_Q], -1e30, tl.float32
+    )  # finite, so that a block that is hidden whole gives no NaN
+    total = tl.zeros([BLOCK_Q], tl.float32)
+    out = tl.zeros([BLOCK_Q, DIM], tl.float32)
     for index in range(tl.load(counts + tile)):
         block = tl.load(lists + index)
         bias = tl.load(key_bias + block * BLOCK_K + columns)

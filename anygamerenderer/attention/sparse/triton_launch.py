@@ -34,20 +34,44 @@ def triton_attention(q: Tensor, k: Tensor, v: Tensor, plan: TilePlan, int8: bool
     from .triton_kernels import attend, quantise_keys
 
     launch = launch_for(torch.cuda.get_device_capability(q.device) if q.is_cuda else None, int8)
-    q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
-    (_, heads, rows, dim), split = q.shape, plan.size // launch.block_k
+    q = q.contiguous()
+    k = k.contiguous()
+    v = v.contiguous()
+    (_, heads, rows, dim) = q.shape
+    split = plan.size // launch.block_k
     order, counts = plan.lists()
-    lists = (order.int()[..., None] * split + torch.arange(split, dtype=torch.int32, device=q.device)).contiguous()
+    lists = (
+        order.int()[..., None] * split + torch.arange(split, dtype=torch.int32, device=q.device)
+    ).contiguous()
     blocks = k.shape[2] // launch.block_k
-    out, scales = torch.empty_like(q), q.new_empty(heads, blocks, dtype=torch.float32)
-    with torch.cuda.device(q.device) if q.is_cuda else nullcontext():  # Triton launches on the current device
+    out = torch.empty_like(q)
+    scales = q.new_empty(heads, blocks, dtype=torch.float32)
+    with (
+        torch.cuda.device(q.device) if q.is_cuda else nullcontext()
+    ):  # Triton launches on the current device
         if int8:
             centres = k[0, :, plan.tiles * plan.size :][:, : plan.tiles].float().mean(1)
             k, unrounded = torch.empty_like(k, dtype=torch.int8), k
             quantise_keys[blocks, heads](unrounded, centres, k, scales, blocks, dim, launch.block_k)
         attend[rows // launch.block_q, heads](
-            *(q, k, v, scales, plan.key_bias(), plan.tail_bias(), lists, (counts * split).int(), out, dim**-0.5),
-            *(rows // plan.size, plan.size // launch.block_q, plan.tiles * split, plan.tail_tiles * split),
+            *(
+                q,
+                k,
+                v,
+                scales,
+                plan.key_bias(),
+                plan.tail_bias(),
+                lists,
+                (counts * split).int(),
+                out,
+                dim**-0.5,
+            ),
+            *(
+                rows // plan.size,
+                plan.size // launch.block_q,
+                plan.tiles * split,
+                plan.tail_tiles * split,
+            ),
             *(dim, launch.block_q, launch.block_k, int8),
             num_warps=launch.warps,
             num_stages=launch.stages,
@@ -59,7 +83,9 @@ def _check_available(q: Tensor) -> None:
     if os.environ.get("TRITON_INTERPRET") != "1":
         require_cuda(q)
         if (capability := torch.cuda.get_device_capability(q.device)) < (8, 0):
-            raise UnavailableError(f"is not for a GPU of compute capability {capability[0]}.{capability[1]}")
+            raise UnavailableError(
+                f"is not for a GPU of compute capability {capability[0]}.{capability[1]}"
+            )
     installed("triton", "jit")
     if q.dtype not in (torch.bfloat16, torch.float16):
         raise UnavailableError(f"needs bf16 or fp16, and the model runs in {q.dtype}")

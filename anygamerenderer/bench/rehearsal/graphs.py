@@ -15,7 +15,8 @@ EncoderFormat = Literal["nvfp4", "bf16"]
 
 RESULT = "result"
 """The id of the node that brings a graph's measurements into the history."""
-STOCK, NO_LORA = "stock", "no LoRA"
+STOCK = "stock"
+NO_LORA = "no LoRA"
 STEPS = {"exact": 2, "fast": 6, "draft": DRAFT_STEPS, STOCK: 2, NO_LORA: 1}
 """Each run, in order, with enough steps to get past what is paid only once: loading, trials and dense steps."""
 _ACCEPT_ALL = {"error_budget": 10, "drift_limit": 10}
@@ -49,7 +50,9 @@ class Rehearsal:
         if self.vram is not None and not 1 <= self.vram <= 10_000:
             raise InputError(f"--vram is {self.vram:g}. Give a card's memory in GB, such as 24.")
         if not 0 <= self.duration <= 60:
-            raise InputError(f"--duration is {self.duration:g}. Give the seconds to take of the 5 s example.")
+            raise InputError(
+                f"--duration is {self.duration:g}. Give the seconds to take of the 5 s example."
+            )
 
     @property
     def disk_bytes(self) -> int:
@@ -67,7 +70,10 @@ class Rehearsal:
             "audio_vae": (AUDIO_VAE, FULL),
             "lora": (LORA, FULL),
         }
-        return {key: (part.folder, f"random_{part.file(preset)}") for key, (part, preset) in parts.items()}
+        return {
+            key: (part.folder, f"random_{part.file(preset)}")
+            for key, (part, preset) in parts.items()
+        }
 
 
 def weights_graph(rehearsal: Rehearsal) -> Graph:
@@ -79,18 +85,26 @@ def weights_graph(rehearsal: Rehearsal) -> Graph:
         "miniature": rehearsal.miniature,
     }
     return {
-        "weights": {"class_type": "AGRRehearsalWeights", "inputs": {"request": json.dumps(request)}},
+        "weights": {
+            "class_type": "AGRRehearsalWeights",
+            "inputs": {"request": json.dumps(request)},
+        },
         RESULT: _shown(["weights", 0]),
     }
 
 
 def run_graph(rehearsal: Rehearsal, run: str) -> Graph:
-    return _stock_sampler_graph(rehearsal, run) if run in (STOCK, NO_LORA) else _our_sampler_graph(rehearsal, run)
+    return (
+        _stock_sampler_graph(rehearsal, run)
+        if run in (STOCK, NO_LORA)
+        else _our_sampler_graph(rehearsal, run)
+    )
 
 
 def _our_sampler_graph(rehearsal: Rehearsal, speed: str) -> Graph:
     graph = _on_random_weights(shipped_workflow(), rehearsal, "AGRSampler")
-    sampler_id, save_id = node_of(graph, "AGRSampler"), node_of(graph, "SaveVideo")
+    sampler_id = node_of(graph, "AGRSampler")
+    save_id = node_of(graph, "SaveVideo")
     sampler = graph[sampler_id]["inputs"]
     sampler.update(speed=speed, steps=STEPS[speed], resume=False)
     if speed == "fast":
@@ -132,9 +146,15 @@ def _on_random_weights(graph: Graph, rehearsal: Rehearsal, decoder: str) -> Grap
 def _measured(graph: Graph, run: str, model_user_id: str, sampler_id: str) -> Graph:
     """The nodes that lead to the sampler, with a probe before the one that takes the model, and its result."""
     user = graph[model_user_id]["inputs"]
-    graph["probe"] = {"class_type": "AGRRehearsalProbe", "inputs": {"model": user["model"], "run": run}}
+    graph["probe"] = {
+        "class_type": "AGRRehearsalProbe",
+        "inputs": {"model": user["model"], "run": run},
+    }
     user["model"] = ["probe", 0]
-    graph["measured"] = {"class_type": "AGRRehearsalResult", "inputs": {"after": [sampler_id, 0], "run": run}}
+    graph["measured"] = {
+        "class_type": "AGRRehearsalResult",
+        "inputs": {"after": [sampler_id, 0], "run": run},
+    }
     return {**leading_to(graph, "measured"), RESULT: _shown(["measured", 0])}
 
 

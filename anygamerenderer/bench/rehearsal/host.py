@@ -49,17 +49,33 @@ class Host:
         if not comfy.version or not (comfy.root / "main.py").is_file():
             raise InputError(f"{folder}: is not a ComfyUI. Give the folder that has its main.py.")
         if is_too_old(comfy.version):
-            raise InputError(f"{folder}: is ComfyUI {comfy.version}. Update it to {'.'.join(map(str, OLDEST))}.")
-        packs = [pack for pack in (_LIBRARY.parent, *comfy.packs()) if (pack / "nodes" / "rehearsal").is_dir()]
+            raise InputError(
+                f"{folder}: is ComfyUI {comfy.version}. Update it to {'.'.join(map(str, OLDEST))}."
+            )
+        packs = [
+            pack
+            for pack in (_LIBRARY.parent, *comfy.packs())
+            if (pack / "nodes" / "rehearsal").is_dir()
+        ]
         if not packs:
-            raise InputError(f"{comfy.root}: lacks this release of the pack. Clone it into custom_nodes, or update it.")
+            raise InputError(
+                f"{comfy.root}: lacks this release of the pack. Clone it into custom_nodes, or update it."
+            )
         return cls(comfy.root, _interpreter(comfy.root), packs[0])
 
     @contextmanager
     def card(self, vram: float | None) -> Iterator[Card | None]:
         """Its GPU, if it has one. Inside, at most `vram` GiB of that is free."""
-        command = [self.python, "-c", _RUN_SCRIPT, ballast.__file__, *([str(int(vram * GIB))] if vram else [])]
-        with _running(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        command = [
+            self.python,
+            "-c",
+            _RUN_SCRIPT,
+            ballast.__file__,
+            *([str(int(vram * GIB))] if vram else []),
+        ]
+        with _running(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ) as process:
             assert process.stdout
             said = []
             for line in process.stdout:
@@ -85,7 +101,12 @@ class Host:
         command = [
             *(self.python, "main.py", "--listen", "127.0.0.1", "--port", str(port)),
             *("--base-directory", str(base), "--front-end-root", str(base / "page")),
-            *("--database-url", "sqlite:///:memory:", "--disable-api-nodes", "--disable-auto-launch"),
+            *(
+                "--database-url",
+                "sqlite:///:memory:",
+                "--disable-api-nodes",
+                "--disable-auto-launch",
+            ),
             *("--disable-all-custom-nodes", "--whitelist-custom-nodes", _PACK_NAME),
             *(["--cpu"] if on_cpu else []),
         ]
@@ -93,7 +114,9 @@ class Host:
         environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
         with (
             log.open("wb") as output,
-            _running(command, cwd=self.root, env=environment, stdout=output, stderr=output) as process,
+            _running(
+                command, cwd=self.root, env=environment, stdout=output, stderr=output
+            ) as process,
         ):
             server = _OwnServer(f"127.0.0.1:{port}", process, log)
             server.wait_until_ready()
@@ -102,7 +125,9 @@ class Host:
     def _copy_pack(self, target: Path) -> None:
         """A copy, because a link needs a privilege on Windows."""
         for part in ("nodes", "anygamerenderer"):
-            shutil.copytree(self.pack / part, target / part, ignore=shutil.ignore_patterns("__pycache__"))
+            shutil.copytree(
+                self.pack / part, target / part, ignore=shutil.ignore_patterns("__pycache__")
+            )
         (target / "__init__.py").write_text("from .nodes.rehearsal import comfy_entrypoint\n")
 
 
@@ -110,10 +135,16 @@ def _interpreter(root: Path) -> str:
     """Its virtual environment's, or the portable build's, or else ours."""
     environments = [folder / name for folder in (root, root.parent) for name in (".venv", "venv")]
     candidates = [
-        *(environment / program for environment in environments for program in ("bin/python", "Scripts/python.exe")),
+        *(
+            environment / program
+            for environment in environments
+            for program in ("bin/python", "Scripts/python.exe")
+        ),
         root.parent / "python_embeded" / "python.exe",
     ]
-    return os.environ.get("COMFYUI_PYTHON") or next((str(it) for it in candidates if it.is_file()), sys.executable)
+    return os.environ.get("COMFYUI_PYTHON") or next(
+        (str(it) for it in candidates if it.is_file()), sys.executable
+    )
 
 
 @contextmanager

@@ -27,12 +27,22 @@ SAMPLING = "Sampling"
 _PREFIX = "agr-rehearsal-"
 _EDGE_BLOCKS = 2
 """At each end of the model. They differ from the rest: they stay dense, and the last computes fewer rows."""
-_PASS_KEYS = ("kernels", "density", "dense_because", "steps_reused", "reuse_kept", "reuse_stopped", "streamed_blocks")
+_PASS_KEYS = (
+    "kernels",
+    "density",
+    "dense_because",
+    "steps_reused",
+    "reuse_kept",
+    "reuse_stopped",
+    "streamed_blocks",
+)
 
 Result = dict[str, Any]
 
 
-def rehearse(comfyui: Path, rehearsal: Rehearsal, progress: Progress, scratch: Path | None = None) -> Result:
+def rehearse(
+    comfyui: Path, rehearsal: Rehearsal, progress: Progress, scratch: Path | None = None
+) -> Result:
     """The weights are written under `scratch`, by default the system's temporary folder, and removed at the end."""
     host = Host.at(comfyui)
     scratch = (scratch or Path(gettempdir())).absolute()
@@ -40,12 +50,17 @@ def rehearse(comfyui: Path, rehearsal: Rehearsal, progress: Progress, scratch: P
     progress.update("Starting ComfyUI", 0, 1)
     with host.card(rehearsal.vram) as card:
         _check_card(card, rehearsal, host)
-        with _removed_afterwards(scratch, progress) as base, host.serving(base, on_cpu=card is None) as server:
+        with (
+            _removed_afterwards(scratch, progress) as base,
+            host.serving(base, on_cpu=card is None) as server,
+        ):
             machine = server.json("/system_stats")
             written = _submit(server, weights_graph(rehearsal), progress)[RESULT]
             measured, failures = _run_all(server, rehearsal, progress)
     exact = measured["exact"][REPORT]
-    distances = {run: outputs[RESULT]["distances"].get("exact") for run, outputs in measured.items()}
+    distances = {
+        run: outputs[RESULT]["distances"].get("exact") for run, outputs in measured.items()
+    }
     return {
         "version": REHEARSAL_VERSION,
         **_describe_machine(machine),
@@ -56,11 +71,16 @@ def rehearse(comfyui: Path, rehearsal: Rehearsal, progress: Progress, scratch: P
         "lora": exact["lora"],
         "runs": {run: _summarise(run, measured, card) for run in measured if run != NO_LORA},
         "failures": failures,
-        "first_prediction": {"from_stock": distances.get(STOCK), "without_lora": distances.get(NO_LORA)},
+        "first_prediction": {
+            "from_stock": distances.get(STOCK),
+            "without_lora": distances.get(NO_LORA),
+        },
     }
 
 
-def _run_all(server: Connection, rehearsal: Rehearsal, progress: Progress) -> tuple[dict[str, Result], dict[str, str]]:
+def _run_all(
+    server: Connection, rehearsal: Rehearsal, progress: Progress
+) -> tuple[dict[str, Result], dict[str, str]]:
     """What each run measured, or why it failed. That the stock graph does not fit on a card is a finding too."""
     measured: dict[str, Result] = {}
     failures = {}
@@ -87,7 +107,9 @@ def _removed_afterwards(scratch: Path, progress: Progress) -> Iterator[Path]:
                 time.sleep(pause)
                 shutil.rmtree(folder, ignore_errors=True)
         if folder.exists():
-            progress.warn(f"{folder}: could not be removed. It holds only random weights: delete it.")
+            progress.warn(
+                f"{folder}: could not be removed. It holds only random weights: delete it."
+            )
 
 
 def _check_room(scratch: Path, rehearsal: Rehearsal) -> None:
@@ -95,7 +117,9 @@ def _check_room(scratch: Path, rehearsal: Rehearsal) -> None:
         free = shutil.disk_usage(scratch).free
         Path(mkdtemp(prefix=_PREFIX, dir=scratch)).rmdir()
     except OSError as error:
-        raise InputError(f"{scratch}: cannot be written to ({error.strerror}). Give a folder as --scratch.") from error
+        raise InputError(
+            f"{scratch}: cannot be written to ({error.strerror}). Give a folder as --scratch."
+        ) from error
     if free < rehearsal.disk_bytes:
         raise InputError(
             f"{scratch}: the random weights need {describe_size(rehearsal.disk_bytes)} of disk space, and "
@@ -105,14 +129,18 @@ def _check_room(scratch: Path, rehearsal: Rehearsal) -> None:
 
 def _check_card(card: Card | None, rehearsal: Rehearsal, host: Host) -> None:
     if card is None and rehearsal.vram:
-        raise InputError(f"--vram holds back a GPU's memory, and {host.python} sees no CUDA GPU. Leave it out.")
+        raise InputError(
+            f"--vram holds back a GPU's memory, and {host.python} sees no CUDA GPU. Leave it out."
+        )
     if card is None and not (rehearsal.miniature or rehearsal.size):
         raise InputError(
             f"{host.python}: sees no CUDA GPU, and a CPU would take days at full size. Set COMFYUI_PYTHON to the "
             "Python that runs ComfyUI, or try the command with --miniature."
         )
     if card and rehearsal.vram and rehearsal.vram > round(card.total_bytes / GIB) + 1:
-        raise InputError(f"--vram is {rehearsal.vram:g}, and this card has {card.total_bytes / GIB:.0f} GB. Give less.")
+        raise InputError(
+            f"--vram is {rehearsal.vram:g}, and this card has {card.total_bytes / GIB:.0f} GB. Give less."
+        )
 
 
 class _Quiet(Progress):
@@ -139,9 +167,12 @@ def _submit(server: Connection, graph: Graph, progress: Progress) -> Result:
 
 
 def _describe_machine(stats: Mapping[str, Any]) -> Result:
-    system, device = stats["system"], stats["devices"][0]
+    system = stats["system"]
+    device = stats["devices"][0]
     return {
-        "device": device["name"].partition(" : ")[0].removeprefix(f"{device['type']}:{device['index']} "),
+        "device": device["name"]
+        .partition(" : ")[0]
+        .removeprefix(f"{device['type']}:{device['index']} "),
         "torch": system["pytorch_version"],
         "comfyui": system["comfyui_version"],
         "ram_bytes": system["ram_total"],
@@ -149,10 +180,13 @@ def _describe_machine(stats: Mapping[str, Any]) -> Result:
 
 
 def _summarise(run: str, measured: Mapping[str, Result], card: Card | None) -> Result:
-    probe, report = measured[run][RESULT], measured[run].get(REPORT, {})
+    probe = measured[run][RESULT]
+    report = measured[run].get(REPORT, {})
     first = measured["exact"]
     # Only the first run loads the model, and encodes at the full size. A render in any other tier would do both too.
-    loading = first[REPORT]["seconds"][SAMPLING] - sum(step["seconds"] for step in first[RESULT]["steps"])
+    loading = first[REPORT]["seconds"][SAMPLING] - sum(
+        step["seconds"] for step in first[RESULT]["steps"]
+    )
     phases = {**first[REPORT]["seconds"], **report.get("seconds", {})}
     steps = whole_schedule([whole_model(step) for step in probe["steps"]], run)
     phases[SAMPLING] = max(0, loading) + sum(steps)
@@ -165,7 +199,10 @@ def _summarise(run: str, measured: Mapping[str, Result], card: Card | None) -> R
         "peak_gpu_bytes": report.get("peak_gpu_bytes"),
         "peak_host_bytes": report.get("peak_host_bytes"),
         **{key: record.get(key) for key in _PASS_KEYS},
-        "estimate": {"sampling_seconds": round(phases[SAMPLING], 2), "clip_seconds": round(sum(phases.values()), 2)},
+        "estimate": {
+            "sampling_seconds": round(phases[SAMPLING], 2),
+            "clip_seconds": round(sum(phases.values()), 2),
+        },
     }
 
 
@@ -173,7 +210,9 @@ def whole_model(step: Mapping[str, Any]) -> float:
     """A step's seconds with all 50 blocks: each missing one takes as long as the median of those in the middle."""
     blocks = step["blocks"]
     edge = min(_EDGE_BLOCKS, (len(blocks) - 1) // 2)
-    return step["seconds"] + (BLOCKS - len(blocks)) * statistics.median(blocks[edge : len(blocks) - edge])
+    return step["seconds"] + (BLOCKS - len(blocks)) * statistics.median(
+        blocks[edge : len(blocks) - edge]
+    )
 
 
 def whole_schedule(steps: Sequence[float], run: str) -> list[float]:

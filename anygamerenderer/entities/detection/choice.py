@@ -18,7 +18,9 @@ def is_hub_id(name: str) -> bool:
 
 def check_threshold(threshold: float | None) -> None:
     if threshold is not None and not 0 < threshold <= 1:
-        raise InputError(f"threshold is {threshold:g}. Give a confidence above 0 and up to 1, such as 0.2.")
+        raise InputError(
+            f"threshold is {threshold:g}. Give a confidence above 0 and up to 1, such as 0.2."
+        )
 
 
 @lru_cache(maxsize=1)
@@ -37,8 +39,12 @@ def detector_folder(name: str) -> Path:
     folder = Path(name).expanduser()
     if name.strip() and folder.is_dir():
         return folder
-    if not is_hub_id(name) or folder.parent.is_dir():  # a mistyped folder is not looked for on the hub
-        raise InputError(f'detector "{name}" is not a folder, or a hub id such as {DEFAULT_DETECTOR}.')
+    if (
+        not is_hub_id(name) or folder.parent.is_dir()
+    ):  # a mistyped folder is not looked for on the hub
+        raise InputError(
+            f'detector "{name}" is not a folder, or a hub id such as {DEFAULT_DETECTOR}.'
+        )
     return download_detector(name)
 
 
@@ -47,8 +53,12 @@ def download_detector(repository: str) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(repository, allow_patterns=["*.json", "*.txt", "*.safetensors"]))
-    except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
+        return Path(
+            snapshot_download(repository, allow_patterns=["*.json", "*.txt", "*.safetensors"])
+        )
+    except (
+        Exception
+    ) as error:  # the hub's client raises its HTTP library's errors as well as its own
         cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
         raise RenderError(
             f'detector "{repository}" is not a folder here, and could not be downloaded ({cause}). Check the name and '

@@ -60,9 +60,13 @@ class GivenBoxes:
             )
         boxes = [detection.box for frame in self.frames for detection in frame]
         if boxes and all(right <= 1.5 and bottom <= 1.5 for _, _, right, bottom in boxes):
-            raise InputError(f"{self.name}: its boxes are shares of the picture. Give them in the render's pixels.")
+            raise InputError(
+                f"{self.name}: its boxes are shares of the picture. Give them in the render's pixels."
+            )
         if outside := sum(box[0] >= clip.size.width or box[1] >= clip.size.height for box in boxes):
-            progress.warn(f"{self.name}: {outside} boxes lie outside the render's {clip.size}. Are they in its pixels?")
+            progress.warn(
+                f"{self.name}: {outside} boxes lie outside the render's {clip.size}. Are they in its pixels?"
+            )
         return self.frames
 
 
@@ -74,7 +78,9 @@ def read_boxes_json(path: Path) -> Any:
     """Programs write these files, which are far over a spec's limit, so they are strict JSON."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path}: is over the limit of 256 MB for a file of boxes. Is it the right file?")
+            raise InputError(
+                f"{path}: is over the limit of 256 MB for a file of boxes. Is it the right file?"
+            )
         return json.loads(path.read_bytes())
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
@@ -84,16 +90,27 @@ def read_boxes_json(path: Path) -> Any:
             "Write the file again."
         ) from error
     except (UnicodeError, RecursionError) as error:
-        raise InputError(f"{path}: is not a JSON file of boxes, in UTF-8 or UTF-16. Is it the right file?") from error
+        raise InputError(
+            f"{path}: is not a JSON file of boxes, in UTF-8 or UTF-16. Is it the right file?"
+        ) from error
 
 
 def parse_detections(frames: Any, name: str) -> Detections:
-    if not isinstance(frames, list | tuple) or not all(isinstance(frame, list | tuple | None) for frame in frames):
-        raise InputError(f"{name}: must be a list that holds a list of boxes for each frame: [[{_EXAMPLE}], [], ...].")
+    if not isinstance(frames, list | tuple) or not all(
+        isinstance(frame, list | tuple | None) for frame in frames
+    ):
+        raise InputError(
+            f"{name}: must be a list that holds a list of boxes for each frame: [[{_EXAMPLE}], [], ...]."
+        )
     if crowded := [index for index, frame in enumerate(frames) if len(frame or ()) > MAX_BOXES]:
-        raise InputError(f"{name}: frame {crowded[0]} has over {MAX_BOXES} boxes. Raise that detector's threshold.")
+        raise InputError(
+            f"{name}: frame {crowded[0]} has over {MAX_BOXES} boxes. Raise that detector's threshold."
+        )
     return [
-        [_parse_box(box, f"{name}: frame {index}, box {number}") for number, box in enumerate(frame or ())]
+        [
+            _parse_box(box, f"{name}: frame {index}, box {number}")
+            for number, box in enumerate(frame or ())
+        ]
         for index, frame in enumerate(frames)
     ]
 
@@ -101,7 +118,9 @@ def parse_detections(frames: Any, name: str) -> Detections:
 def _parse_box(box: Any, where: str) -> Detection:
     if not isinstance(box, Mapping):
         raise InputError(f"{where}: must be an object, such as {_EXAMPLE}.")
-    fields = {"score": 1.0} | {str(key).strip().lower(): value for key, value in box.items() if value is not None}
+    fields = {"score": 1.0} | {
+        str(key).strip().lower(): value for key, value in box.items() if value is not None
+    }
     numbers = []
     for key in Detection._fields[:5]:
         if key not in fields:
@@ -125,4 +144,8 @@ def as_bounding_boxes(frames: Sequence[Sequence[Detection]]) -> list[list[dict[s
 
 def detections_json(frames: Sequence[Sequence[Detection]]) -> str:
     """A line for each frame."""
-    return "[\n" + ",\n".join(json.dumps(frame, ensure_ascii=False) for frame in as_bounding_boxes(frames)) + "\n]\n"
+    return (
+        "[\n"
+        + ",\n".join(json.dumps(frame, ensure_ascii=False) for frame in as_bounding_boxes(frames))
+        + "\n]\n"
+    )

@@ -32,10 +32,13 @@ _ADJECTIVES = _words(
     "big black blue bright brown dark fast fat giant gold gray green grey huge large lean little long low new old "
     "orange pale pink purple red round short silver sleek slim small squat stout tall thin white wide wild yellow young"
 )
-_GROUPS = _words("army band crowd fleet flock group herd horde line pack pair queue row squad swarm team wave")
+_GROUPS = _words(
+    "army band crowd fleet flock group herd horde line pack pair queue row squad swarm team wave"
+)
 _VAGUE = _words("avatar character enemy entity hero object player unit vehicle weapon")
 _DEFINITION = re.compile(
-    rf"^<Subject \d+> is (.+?); (represented in <Video 1> by the|every) ({'|'.join(COLOURS)}) ", re.M | re.S
+    rf"^<Subject \d+> is (.+?); (represented in <Video 1> by the|every) ({'|'.join(COLOURS)}) ",
+    re.M | re.S,
 )
 
 
@@ -64,7 +67,9 @@ def _head(text: str) -> list[str]:
         if token.endswith(("'s", "’s")) or (token == "of" and words[-1] in _GROUPS):
             words = []
         elif token in (",", "and"):  # between adjectives, or else after the noun
-            if following in _ARTICLES | _LINKS | _VERBS or not _describes(words[-1] if words else ""):
+            if following in _ARTICLES | _LINKS | _VERBS or not _describes(
+                words[-1] if words else ""
+            ):
                 break
             words += [token] * (token == "and")
         elif words and _follows_noun(words[-1], token, following):
@@ -80,16 +85,23 @@ def _follows_noun(previous: str, token: str, following: str) -> bool:
     if token in _VERBS:
         return opens or not _describes(previous) or token.endswith("ing")
     if _is_participle(token):
-        return (opens or not following[:1].isalnum() or following in ("or", "and")) and previous not in _ADJECTIVES
+        return (
+            opens or not following[:1].isalnum() or following in ("or", "and")
+        ) and previous not in _ADJECTIVES
     return token in _LINKS | _ARTICLES or not token[0].isalnum()
 
 
 def _describes(word: str) -> bool:
-    return word in _ADJECTIVES or re.search(r"([^e]y|ed|ing|ous|ful|ish|ive|less|ic|en)$|-", word) is not None
+    return (
+        word in _ADJECTIVES
+        or re.search(r"([^e]y|ed|ing|ous|ful|ish|ive|less|ic|en)$|-", word) is not None
+    )
 
 
 def _is_participle(word: str) -> bool:
-    noun = re.fullmatch(r"(vi)?king|.*(ck|th|ap|lf)ling|building|thing|wing|sled|steed|moped|(bi|quadru)ped", word)
+    noun = re.fullmatch(
+        r"(vi)?king|.*(ck|th|ap|lf)ling|building|thing|wing|sled|steed|moped|(bi|quadru)ped", word
+    )
     return word.endswith(("ing", "ed")) and not noun
 
 
@@ -97,7 +109,9 @@ def phrase_of(subject: Subject) -> str:
     return " ".join(subject.detect.split()) if subject.detect else short_phrase(subject.desc)
 
 
-def phrases_for(subjects: Sequence[Subject], warn: Callable[[str], None] = lambda _: None) -> list[str]:
+def phrases_for(
+    subjects: Sequence[Subject], warn: Callable[[str], None] = lambda _: None
+) -> list[str]:
     for subject in subjects:
         if not re.search("[a-zA-Z]", phrase := phrase_of(subject)):
             warn(
@@ -107,13 +121,17 @@ def phrases_for(subjects: Sequence[Subject], warn: Callable[[str], None] = lambd
     return list(dict.fromkeys([*map(phrase_of, subjects), *GENERIC]))
 
 
-def subjects_of(text: str, name: str = "spec", warn: Callable[[str], None] = lambda _: None) -> list[Subject]:
+def subjects_of(
+    text: str, name: str = "spec", warn: Callable[[str], None] = lambda _: None
+) -> list[Subject]:
     """From a spec's JSON, or from a finished caption."""
     text = text.removeprefix("\ufeff")
     if name.lower().endswith(".json") or text.lstrip().startswith(("{", "```")):
         return parse_spec(text, name, warn).subjects
     if "subject_definitions:" not in text:
-        raise InputError(f"{name}: is neither a spec nor a caption that was built from one. Give the render's spec.")
+        raise InputError(
+            f"{name}: is neither a spec nor a caption that was built from one. Give the render's spec."
+        )
     return [
         Subject.model_validate({"color": colour, "desc": desc, "many": wording == "every"})
         for desc, wording, colour in _DEFINITION.findall(text)

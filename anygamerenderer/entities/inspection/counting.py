@@ -13,7 +13,8 @@ from ..proxies.blobs import Blob
 
 _MOST = 300  # blobs followed at once: the largest
 _LASTING = 3  # frames
-_PLAIN_AREA, _PLAIN_CHROMA = 16, 150  # a blob like this is no noise, however briefly it shows
+_PLAIN_AREA = 16
+_PLAIN_CHROMA = 150  # a blob like this is no noise, however briefly it shows
 _SMALL = 150  # pixels, below which compression can shift a hue to the next name's
 
 
@@ -43,7 +44,9 @@ class ProxyCounter:
         self.cut = np.zeros(len(COLOURS), int)
         """How often a proxy was seen to be cut in pieces."""
         self.hues = np.zeros(len(COLOURS), complex)
-        self._width, self._height, self._frame = width, height, 0
+        self._width = width
+        self._height = height
+        self._frame = 0
         self._trails: list[_Trail] = []
 
     def add(self, blobs: list[Blob]) -> None:
@@ -76,7 +79,10 @@ class ProxyCounter:
         """A first-person weapon is large, and reaches in from the bottom right."""
         left, top, right, bottom = blob.box
         return (
-            (bottom >= self._height - 1 or (right >= self._width - 1 and bottom > 0.8 * self._height))
+            (
+                bottom >= self._height - 1
+                or (right >= self._width - 1 and bottom > 0.8 * self._height)
+            )
             and left + right > 1.12 * self._width
             and top > 0.2 * self._height
             and blob.area > 0.008 * self._width * self._height
@@ -90,14 +96,23 @@ class ProxyCounter:
             np.array([(*blob.box, blob.hue, blob.area) for blob in group])
             for group in (blobs, [trail.blob for trail in self._trails])
         )
-        new, old = new[:, None], old[None]
-        gap = (np.maximum(new[..., :2], old[..., :2]) - np.minimum(new[..., 2:4], old[..., 2:4])).max(-1)
+        new = new[:, None]
+        old = old[None]
+        gap = (
+            np.maximum(new[..., :2], old[..., :2]) - np.minimum(new[..., 2:4], old[..., 2:4])
+        ).max(-1)
         turn = np.abs(hue_difference(new[..., 4], old[..., 4]))
-        possible = (gap < self._width / 50) & (turn < np.where(np.maximum(new[..., 5], old[..., 5]) < _SMALL, 30, 14))
+        possible = (gap < self._width / 50) & (
+            turn < np.where(np.maximum(new[..., 5], old[..., 5]) < _SMALL, 30, 14)
+        )
         cost = np.abs(new[..., :4] - old[..., :4]).sum(-1) + turn
-        rows, columns = linear_sum_assignment(np.where(possible, cost, 8 * (self._width + self._height)))
+        rows, columns = linear_sum_assignment(
+            np.where(possible, cost, 8 * (self._width + self._height))
+        )
         return {
-            row: column for row, column in zip(rows.tolist(), columns.tolist(), strict=True) if possible[row, column]
+            row: column
+            for row, column in zip(rows.tolist(), columns.tolist(), strict=True)
+            if possible[row, column]
         }
 
     def _count(self, trail: _Trail) -> None:

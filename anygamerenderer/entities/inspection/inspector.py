@@ -27,7 +27,8 @@ Watch = Callable[[Proxies], None]
 
 _STEADY = 3  # frames for which a count must hold
 _SMALL_CANVAS = 256  # pixels on the short side
-_SHAPE_FRAMES, _STILLS = 24, 8
+_SHAPE_FRAMES = 24
+_STILLS = 8
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ class ColourUse:
         return [(first, end - 1) for first, end in changes.reshape(-1, 2).tolist()]
 
     def __str__(self) -> str:
-        number = [f"up to {self.most} at once" if self.many else "one at a time"] if self.most else []
+        number = (
+            [f"up to {self.most} at once" if self.many else "one at a time"] if self.most else []
+        )
         return ", and ".join(number + ["a first-person weapon"] * self.weapon)
 
 
@@ -80,7 +83,8 @@ class Inspection:
     def notices(self) -> list[str]:
         """How the clip differs from those that the LoRA learned from."""
         parts = " and ".join(
-            f"{'' if place == 'walls' else 'a '}{colour} {place}" for colour, place in self.backdrop.parts
+            f"{'' if place == 'walls' else 'a '}{colour} {place}"
+            for colour, place in self.backdrop.parts
         )
         parts = parts.replace("a orange", "an orange")
         if not self.is_blockout:
@@ -90,7 +94,11 @@ class Inspection:
                 + "It can be rendered, although the LoRA learned from pale grey geometry."
             ]
         return (
-            [f"The clip has {parts}, left out as background. The LoRA learned from a pale grey one."] if parts else []
+            [
+                f"The clip has {parts}, left out as background. The LoRA learned from a pale grey one."
+            ]
+            if parts
+            else []
         )
 
     def draft(self) -> dict[str, Any]:
@@ -105,10 +113,17 @@ class Inspection:
                 desc = f"{UNFILLED} what {'each' if use.many else 'the'} {use.color} proxy becomes"
                 subjects.append({"color": use.color, "desc": desc, "many": use.many})
         setting = f"{UNFILLED} what the grey geometry becomes"
-        return {"version": SPEC_VERSION, "shape": self.shape or "box", "setting": setting, "subjects": subjects}
+        return {
+            "version": SPEC_VERSION,
+            "shape": self.shape or "box",
+            "setting": setting,
+            "subjects": subjects,
+        }
 
 
-def inspect_blockout(blockout: Blockout, progress: Progress, watch: Watch | None = None) -> Inspection:
+def inspect_blockout(
+    blockout: Blockout, progress: Progress, watch: Watch | None = None
+) -> Inspection:
     """It holds a few frames at a time, however long the clip is. `watch` is given each frame's proxies."""
     # Most clips are grey throughout, and need no pass of their own to learn a backdrop.
     if watch is None and not Backdrop.learn(blockout.part(0, 1).frames()).parts:
@@ -118,7 +133,9 @@ def inspect_blockout(blockout: Blockout, progress: Progress, watch: Watch | None
     return _read(blockout, find_backdrop(blockout, progress), progress, watch)
 
 
-def _read(blockout: Blockout, backdrop: Backdrop, progress: Progress, watch: Watch | None) -> Inspection:
+def _read(
+    blockout: Blockout, backdrop: Backdrop, progress: Progress, watch: Watch | None
+) -> Inspection:
     count = blockout.frame_count
     census = ProxyCounter(count, *blockout.size)
     spread = set(np.linspace(0, count - 1, _STILLS).round().tolist())
@@ -142,20 +159,30 @@ def _read(blockout: Blockout, backdrop: Backdrop, progress: Progress, watch: Wat
     for use in colours:
         if use.color in best and not (use.counts + use.held)[list(stills)].any():
             stills[best[use.color][1]] = best[use.color][2:]
-    shape, share = next(((shape, n / votes.total()) for shape, n in votes.most_common(1)), (None, 0.0))
+    shape, share = next(
+        ((shape, n / votes.total()) for shape, n in votes.most_common(1)), (None, 0.0)
+    )
     shrunk = min(blockout.size) < min(_SMALL_CANVAS, min(blockout.source.size) / 2)
-    is_blockout = shrunk or bool(np.median([_is_blockout(frame) for frame, _ in stills.values()]) >= 0.5)
+    is_blockout = shrunk or bool(
+        np.median([_is_blockout(frame) for frame, _ in stills.values()]) >= 0.5
+    )
     stills = dict(sorted(stills.items()))
-    return Inspection(blockout.size, shrunk, count, colours, shape, share, backdrop, is_blockout, stills)
+    return Inspection(
+        blockout.size, shrunk, count, colours, shape, share, backdrop, is_blockout, stills
+    )
 
 
 def _use(census: ProxyCounter, column: int) -> ColourUse | None:
-    counts, held = census.counts[:, column], census.weapons[:, column] > 0
+    counts = census.counts[:, column]
+    held = census.weapons[:, column] > 0
     if not counts.any() and not held.any():
         return None
     sure = counts - census.doubtful[:, column]
     # Blobs that lie like the halves of one are two where an occluder hardly ever showed between such blobs.
-    if np.count_nonzero(counts > sure) > max(2 * _STEADY, 2 * census.cut[column]) or len(counts) <= 2 * _STEADY:
+    if (
+        np.count_nonzero(counts > sure) > max(2 * _STEADY, 2 * census.cut[column])
+        or len(counts) <= 2 * _STEADY
+    ):
         sure = counts
     steady = int(np.sort(sure)[-min(_STEADY, math.ceil(len(sure) / 2))])
     most = max(steady, int(counts.any() and not held.any()))

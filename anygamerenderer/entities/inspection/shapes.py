@@ -13,7 +13,9 @@ _MIN_SIDE = 14  # pixels
 _BLUR = 4  # pixels to each side of an outline over which compression may spread it
 _EXAMINED = 3  # blobs of a frame: the largest
 _CORNERS = np.linspace(-0.7, 0.7, 29)[:, None]
-_ARCS = np.array(np.meshgrid([-0.1, -0.05, 0, 0.05, 0.1], [0.9, 1, 1.15, 2])).reshape(2, -1, 1)  # centres and radii
+_ARCS = np.array(np.meshgrid([-0.1, -0.05, 0, 0.05, 0.1], [0.9, 1, 1.15, 2])).reshape(
+    2, -1, 1
+)  # centres and radii
 
 
 def shape_votes(frame: Frame, proxies: Proxies) -> Counter[Shape]:
@@ -24,11 +26,15 @@ def shape_votes(frame: Frame, proxies: Proxies) -> Counter[Shape]:
         (blob.area, index)
         for index, blob in enumerate(proxies.blobs)
         for left, top, right, bottom in [blob.box]
-        if min(right - left, bottom - top) >= _MIN_SIDE and min(left, top, width - right, height - bottom) >= _BLUR
+        if min(right - left, bottom - top) >= _MIN_SIDE
+        and min(left, top, width - right, height - bottom) >= _BLUR
     ]
     for _, index in sorted(whole, reverse=True)[:_EXAMINED]:
-        mask, (left, top, right, bottom) = proxies.mask(index), proxies.blobs[index].box
-        if shape := _shape_of(frame[top - _BLUR : bottom + _BLUR, left:right], mask, proxies.blobs[index].pieces > 1):
+        mask = proxies.mask(index)
+        (left, top, right, bottom) = proxies.blobs[index].box
+        if shape := _shape_of(
+            frame[top - _BLUR : bottom + _BLUR, left:right], mask, proxies.blobs[index].pieces > 1
+        ):
             votes[shape] += min(mask.shape)
     return votes
 
@@ -66,7 +72,8 @@ def _is_ellipse(mask: NDArray[np.bool_]) -> bool:
 def _end_errors(pixels: Frame, mask: NDArray[np.bool_]) -> tuple[float, float]:
     """The mean square distance of the top outline from the best pair of lines, and from the best arc."""
     columns = np.flatnonzero(mask[: max(2, min(mask.shape) // 3)].any(0))
-    left, span = columns[0], columns[-1] + 1 - columns[0]
+    left = columns[0]
+    span = columns[-1] + 1 - columns[0]
     columns = columns[(trim := max(2, span // 10)) : -trim]
     if len(columns) < 8:
         return 0, 0
@@ -75,10 +82,14 @@ def _end_errors(pixels: Frame, mask: NDArray[np.bool_]) -> tuple[float, float]:
     across = pixels[rough + np.arange(2 * _BLUR)[:, None], columns].astype(float)
     contrast = across[-1] - across[0]
     covered = ((across - across[0]) * contrast).sum((0, 2)) / (contrast * contrast).sum(1).clip(1)
-    x, y = 2 * (columns + 0.5 - left) / span - 1, rough - covered
+    x = 2 * (columns + 0.5 - left) / span - 1
+    y = rough - covered
     arcs = -np.sqrt((1 - ((x - _ARCS[0]) / _ARCS[1]) ** 2).clip(0))
     bends = np.concatenate([np.abs(x - _CORNERS), arcs])
     line = np.linalg.qr(np.stack([np.ones_like(x), x], axis=1))[0]
-    bends, rest = bends - bends @ line @ line.T, y - y @ line @ line.T
-    errors = (rest @ rest - (bends @ rest).clip(0) ** 2 / (bends * bends).sum(1).clip(1e-9)) / len(x)
+    bends = bends - bends @ line @ line.T
+    rest = y - y @ line @ line.T
+    errors = (rest @ rest - (bends @ rest).clip(0) ** 2 / (bends * bends).sum(1).clip(1e-9)) / len(
+        x
+    )
     return errors[: len(_CORNERS)].min(), errors[len(_CORNERS) :].min()

@@ -16,13 +16,24 @@ from .summary import headline
 
 RGB = tuple[int, int, int]
 
-_WIDTH, _MARGIN, _GAP, _LINE, _ROW, _LEGEND = 1600, 28, 12, 26, 50, 320
-_PAPER, _TRACK, _INK, _FAINT, _NOTICE = (24, 25, 28), (42, 44, 49), (236, 237, 240), (160, 164, 172), (240, 190, 90)
+_WIDTH = 1600
+_MARGIN = 28
+_GAP = 12
+_LINE = 26
+_ROW = 50
+_LEGEND = 320
+_PAPER = (24, 25, 28)
+_TRACK = (42, 44, 49)
+_INK = (236, 237, 240)
+_FAINT = (160, 164, 172)
+_NOTICE = (240, 190, 90)
 _MOST_BOXES = 60
 
 
 def swatch(colour: str) -> RGB:
-    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(HUES[colour] / 360, 0.82, 0.95))
+    red, green, blue = (
+        round(255 * part) for part in colorsys.hsv_to_rgb(HUES[colour] / 360, 0.82, 0.95)
+    )
     return red, green, blue
 
 
@@ -43,7 +54,8 @@ def contact_sheet(inspection: Inspection) -> Image.Image:
 
     known: set[str] = {use.color for use in inspection.colours}
     for number, (index, (frame, proxies)) in enumerate(inspection.stills.items()):
-        x, y = _MARGIN + number % columns * (width + _GAP), grid + number // columns * (height + _LINE + _GAP)
+        x = _MARGIN + number % columns * (width + _GAP)
+        y = grid + number // columns * (height + _LINE + _GAP)
         sheet.paste(_labelled(frame, proxies, known, (width, height)), (x, y))
         draw.text((x, y + height + 4), f"frame {index}, {index / FPS:.2f} s", _FAINT, _font(15))
     for number, use in enumerate(inspection.colours):
@@ -60,29 +72,43 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 
-def _labelled(frame: Frame, proxies: Proxies, known: set[str], size: tuple[int, int]) -> Image.Image:
+def _labelled(
+    frame: Frame, proxies: Proxies, known: set[str], size: tuple[int, int]
+) -> Image.Image:
     """A box on each proxy, and along the top each colour's name and count."""
     picture = Image.fromarray(frame).resize(size, Image.Resampling.LANCZOS)
-    draw, scale = ImageDraw.Draw(picture), size[0] / proxies.size.width
-    blobs = sorted((blob for blob in proxies.blobs if blob.color in known), key=lambda blob: blob.area)
+    draw = ImageDraw.Draw(picture)
+    scale = size[0] / proxies.size.width
+    blobs = sorted(
+        (blob for blob in proxies.blobs if blob.color in known), key=lambda blob: blob.area
+    )
     for blob in blobs[-_MOST_BOXES:]:
         draw.rectangle((np.array(blob.box) * scale + (-3, -3, 2, 2)).tolist(), outline=_PAPER)
-    x, y = 5.0, 5
+    x = 5.0
+    y = 5
     for colour in HUES:
         if number := sum(blob.color == colour for blob in blobs):
             text = f"{number} {colour}"
             length = draw.textlength(text, _font(14)) + 12
             if x + length > size[0]:
-                x, y = 5, y + 23
+                x = 5
+                y = y + 23
             draw.rectangle((x, y, x + length, y + 19), swatch(colour))
-            draw.text((x + 6, y + 1), text, "white" if colour in ("red", "blue", "purple") else "black", _font(14))
+            draw.text(
+                (x + 6, y + 1),
+                text,
+                "white" if colour in ("red", "blue", "purple") else "black",
+                _font(14),
+            )
             x += length + 5
     return picture
 
 
 def _draw_timeline(draw: ImageDraw.ImageDraw, use: ColourUse, top: int) -> None:
     """Its height is the number of proxies. A column that covers several frames shows their highest."""
-    left, right, bottom = _MARGIN + _LEGEND, _WIDTH - _MARGIN, top + _ROW - _GAP
+    left = _MARGIN + _LEGEND
+    right = _WIDTH - _MARGIN
+    bottom = top + _ROW - _GAP
     draw.rectangle((_MARGIN, top, _MARGIN + _ROW - _GAP, bottom), swatch(use.color))
     draw.text((_MARGIN + _ROW, top - 2), use.color + " (many)" * use.many, _INK, _font(18))
     draw.text((_MARGIN + _ROW, top + 21), str(use), _FAINT, _font(13))
@@ -95,7 +121,8 @@ def _draw_timeline(draw: ImageDraw.ImageDraw, use: ColourUse, top: int) -> None:
 
 
 def _draw_axis(draw: ImageDraw.ImageDraw, frames: int, top: int) -> None:
-    seconds, left = frames / FPS, _MARGIN + _LEGEND
+    seconds = frames / FPS
+    left = _MARGIN + _LEGEND
     step = next(step for step in (0.25, 0.5, 1, 2, 5, 10, 30, 60, 120, 300) if seconds / step <= 12)
     for time in np.arange(0, seconds * 0.97, step):
         x = left + (_WIDTH - _MARGIN - left) * time / seconds

@@ -31,7 +31,9 @@ def review_caption(
     return build_caption(spec, style, styles)
 
 
-def review(spec: Spec | None, inspection: Inspection | None, style: str, styles: Mapping[str, Style]) -> list[Finding]:
+def review(
+    spec: Spec | None, inspection: Inspection | None, style: str, styles: Mapping[str, Style]
+) -> list[Finding]:
     findings = list(lint_wording(spec, style, styles)) if spec else []
     if inspection is None:
         return findings
@@ -40,25 +42,42 @@ def review(spec: Spec | None, inspection: Inspection | None, style: str, styles:
     against = list(_against(spec, inspection)) if spec else []
     if notices or inspection.shrunk:
         doubt = f" Or {inspection.size} is too small to tell." if inspection.shrunk else ""
-        against = [replace(finding, message=finding.message + doubt, certain=False) for finding in against]
+        against = [
+            replace(finding, message=finding.message + doubt, certain=False) for finding in against
+        ]
     return [*notices, *against, *findings]
 
 
 def _against(spec: Spec, inspection: Inspection) -> Iterator[Finding]:
     found = {use.color: use for use in inspection.colours}
     for use in found.values():
-        if indices := [index for index, subject in enumerate(spec.subjects) if subject.color == use.color]:
+        if indices := [
+            index for index, subject in enumerate(spec.subjects) if subject.color == use.color
+        ]:
             yield from _wrong_many(spec, indices, use)
         else:
             where = f"{use}, from frame {use.spans[0][0]}"
-            yield Finding("unbound", "subjects", f"has none for {use.color}, which is in the clip ({where}). Add one.")
+            yield Finding(
+                "unbound",
+                "subjects",
+                f"has none for {use.color}, which is in the clip ({where}). Add one.",
+            )
     for index, subject in enumerate(spec.subjects):
         if subject.color not in found:
             choices = f"Use one that it has ({', '.join(found)}), or remove" if found else "Remove"
             message = f"is {subject.color}, and the clip has no {subject.color} proxy. {choices} the subject."
             yield Finding("no-proxy", f"subjects[{index}].color", message)
-    if inspection.shape not in (None, spec.shape) and inspection.shape_share >= _SURE_SHAPE and not inspection.shrunk:
-        yield Finding("shape", "shape", f"is {spec.shape}, and the clip's proxies look like {inspection.shape}.", False)
+    if (
+        inspection.shape not in (None, spec.shape)
+        and inspection.shape_share >= _SURE_SHAPE
+        and not inspection.shrunk
+    ):
+        yield Finding(
+            "shape",
+            "shape",
+            f"is {spec.shape}, and the clip's proxies look like {inspection.shape}.",
+            False,
+        )
 
 
 def _wrong_many(spec: Spec, indices: list[int], use: ColourUse) -> Iterator[Finding]:
@@ -77,7 +96,11 @@ def _wrong_many(spec: Spec, indices: list[int], use: ColourUse) -> Iterator[Find
         message = f"is false, and the clip has up to {use.most} {use.color} proxies at once. Set it to true."
         yield Finding("many", f"subjects[{indices[-1]}].many", message)
     elif several and not use.many:
-        message = f"is true, and the clip never has two {use.color} proxies at once. Set it to false"
+        message = (
+            f"is true, and the clip never has two {use.color} proxies at once. Set it to false"
+        )
         comes_back = len(use.spans) > 1
         ending = ", unless it is another one each time." if comes_back else "."
-        yield Finding("many", f"subjects[{several[0]}].many", message + ending, certain=not comes_back)
+        yield Finding(
+            "many", f"subjects[{several[0]}].many", message + ending, certain=not comes_back
+        )

@@ -27,7 +27,9 @@ def as_json(inspection: Inspection, problems: list[str]) -> dict[str, Any]:
             for use in inspection.colours
         ],
         "shape": inspection.shape,
-        "background": [{"color": colour, "place": place} for colour, place in inspection.backdrop.parts],
+        "background": [
+            {"color": colour, "place": place} for colour, place in inspection.backdrop.parts
+        ],
         "is_blockout": inspection.is_blockout,
         "spec": inspection.draft(),
         "problems": problems,
@@ -41,7 +43,9 @@ def headline(inspection: Inspection) -> str:
 
 
 def as_text(inspection: Inspection) -> str:
-    lines = [f"{use.color}: {use}; {_when(use, inspection.frame_count)}" for use in inspection.colours]
+    lines = [
+        f"{use.color}: {use}; {_when(use, inspection.frame_count)}" for use in inspection.colours
+    ]
     return "\n".join([headline(inspection), *(lines or ["No proxies were found."])])
 
 
@@ -49,5 +53,7 @@ def _when(use: ColourUse, frames: int) -> str:
     spans = use.spans
     if spans == [(0, frames - 1)]:
         return "throughout"
-    listed = ", ".join(f"{first}-{last}" if last > first else str(first) for first, last in spans[:4])
+    listed = ", ".join(
+        f"{first}-{last}" if last > first else str(first) for first, last in spans[:4]
+    )
     return f"frames {listed}" + (f" and {len(spans) - 4} more stretches" if len(spans) > 4 else "")

@@ -12,7 +12,16 @@ from scipy import ndimage
 from ...progress import Progress
 from ...video.blockout import Blockout
 from ...video.canvas import Frame, Size, fit_picture
-from ...video.proxy_map import COLOURS, Floats, as_table, hue_and_chroma, look_up, nearest_colour, palette, proxy_map
+from ...video.proxy_map import (
+    COLOURS,
+    Floats,
+    as_table,
+    hue_and_chroma,
+    look_up,
+    nearest_colour,
+    palette,
+    proxy_map,
+)
 from ...video.timeline import resample
 
 TINTED = 24
@@ -20,9 +29,11 @@ TINTED = 24
 VIVID = 170
 """The chroma from which a surface may as well be a proxy close to the camera."""
 
-_SAMPLES, _SAMPLE_WIDTH = 12, 168
+_SAMPLES = 12
+_SAMPLE_WIDTH = 168
 _EDGE = 20  # levels between neighbouring pixels at which one surface ends
-_HUE_MARGIN, _CHROMA_MARGIN = 10, 22
+_HUE_MARGIN = 10
+_CHROMA_MARGIN = 22
 _PLACES = ("sky", "floor", "walls")
 
 
@@ -38,16 +49,21 @@ class Backdrop:
     @classmethod
     def learn(cls, frames: Iterable[Frame]) -> "Backdrop":
         """From a few frames spread over a clip: the smooth surfaces that keep lying along the picture's edges."""
-        seen = np.stack([_edge_surfaces(frame[:: (step := _step(frame)), ::step]) for frame in frames])
+        seen = np.stack(
+            [_edge_surfaces(frame[:: (step := _step(frame)), ::step]) for frame in frames]
+        )
         near = ndimage.maximum_filter1d(seen, 2 * _HUE_MARGIN + 1, mode="wrap")
-        share, strongest = (near > 0).any(1).mean(0), near.max((0, 1))
+        share = (near > 0).any(1).mean(0)
+        strongest = near.max((0, 1))
         lasting = share >= np.where(strongest < VIVID, 0.15, 0.5)
         parts: list[tuple[str, str]] = []
         for place, hues in zip(_PLACES, (seen * lasting).sum(0), strict=True):
             named = np.bincount(nearest_colour(np.arange(360)), hues, len(COLOURS))
             if named.any() and (colour := COLOURS[named.argmax()]) not in dict(parts):
                 parts.append((colour, place))
-        return cls(np.where(lasting, strongest + _CHROMA_MARGIN, 0).astype(np.float32), tuple(parts))
+        return cls(
+            np.where(lasting, strongest + _CHROMA_MARGIN, 0).astype(np.float32), tuple(parts)
+        )
 
     def labels(self, frame: Frame) -> NDArray[np.uint8]:
         """As `proxy_map`, with len(COLOURS) added to the backdrop's labels."""
@@ -59,7 +75,9 @@ class Backdrop:
     @cached_property
     def _table(self) -> NDArray[np.uint8]:
         labels, hue, chroma = palette()
-        return as_table(np.where((labels > 0) & (chroma <= self.limit(hue)), labels + len(COLOURS), labels))
+        return as_table(
+            np.where((labels > 0) & (chroma <= self.limit(hue)), labels + len(COLOURS), labels)
+        )
 
 
 def find_backdrop(blockout: Blockout, progress: Progress | None = None) -> Backdrop:
@@ -73,7 +91,8 @@ def sample_size(size: Size) -> Size:
 
 def _samples(blockout: Blockout, progress: Progress) -> Iterator[Frame]:
     """A dozen small frames, evenly spread. The others are decoded, but not converted."""
-    count, source = blockout.frame_count, blockout.source
+    count = blockout.frame_count
+    source = blockout.source
     wanted = set(np.linspace(0, count - 1, _SAMPLES).round().tolist())
     with closing(source.pictures(blockout.start)) as pictures:
         for index, picture in enumerate(resample(pictures, blockout.start, count, source.rounding)):
@@ -92,23 +111,37 @@ def _edge_surfaces(frame: Frame) -> Floats:
     hue, chroma = hue_and_chroma(frame)
     # Shading changes a surface's brightness, and hardly the differences between its channels.
     tint = np.subtract(frame[..., 1:], frame[..., :-1], dtype=np.int16)
-    smooth = (chroma > TINTED) & (ndimage.morphological_gradient(tint, size=(3, 3, 1)).max(2) < _EDGE)
+    smooth = (chroma > TINTED) & (
+        ndimage.morphological_gradient(tint, size=(3, 3, 1)).max(2) < _EDGE
+    )
     surfaces, count = ndimage.label(smooth)
 
     def share(pixels: NDArray) -> NDArray:
         return np.bincount(pixels.reshape(-1), minlength=count + 1) / pixels.size
 
     area = share(surfaces)
-    mean = np.stack([np.bincount(surfaces.reshape(-1), plane.reshape(-1)) for plane in np.moveaxis(frame, 2, 0)], 1)
+    mean = np.stack(
+        [
+            np.bincount(surfaces.reshape(-1), plane.reshape(-1))
+            for plane in np.moveaxis(frame, 2, 0)
+        ],
+        1,
+    )
     mean_hue, mean_chroma = hue_and_chroma(mean / (area * surfaces.size).clip(1)[:, None])
     vivid = mean_chroma >= VIVID
     name = 1 + nearest_colour(mean_hue) + len(COLOURS) * vivid
     name[0] = 0
-    top, bottom, sides = share(surfaces[0]), share(surfaces[-1]), np.maximum(*map(share, surfaces.T[[0, -1]]))
+    top = share(surfaces[0])
+    bottom = share(surfaces[-1])
+    sides = np.maximum(*map(share, surfaces.T[[0, -1]]))
     # Towers cut a sky into several surfaces.
     sky = (top > 0) & (np.bincount(name, top)[name] >= np.where(vivid, 0.2, 0.08))
     floor = bottom >= np.where(vivid, 0.5, 0.3)
-    walls = ~floor & (top < 0.8) & ((sides >= 0.55) | (~sky & (area >= 0.3)) | (~vivid & (sides >= 0.4)))
+    walls = (
+        ~floor
+        & (top < 0.8)
+        & ((sides >= 0.55) | (~sky & (area >= 0.3)) | (~vivid & (sides >= 0.4)))
+    )
     for place, chosen in enumerate((sky & ~floor & ~walls, floor, walls)):
         pixels = chosen[surfaces] & smooth
         np.maximum.at(found[place], hue[pixels].astype(np.intp) % 360, chroma[pixels])

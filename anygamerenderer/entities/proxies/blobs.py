@@ -59,7 +59,9 @@ class Proxies:
         return own.paint(bottom - top, right - left, top, left) > 0
 
 
-def frames_and_proxies(blockout: Blockout, backdrop: Backdrop) -> Generator[tuple[Frame, Proxies], None, None]:
+def frames_and_proxies(
+    blockout: Blockout, backdrop: Backdrop
+) -> Generator[tuple[Frame, Proxies], None, None]:
     """Each frame is decoded while the one before it is searched."""
     with closing(blockout.frames()) as frames, ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, frames, None)
@@ -79,13 +81,24 @@ def find_proxies(frame: Frame, backdrop: Backdrop = _GREY, join: bool = True) ->
     if join and count > 1:
         colour = nearest_colour(hue_and_chroma(pieces.rgb)[0])
         likely, certain = pairs_to_join(frame, pieces.runs.boxes(count), pieces.area, colour)
-        whole, cluster = components(count, *certain), components(count, *likely)
+        whole = components(count, *certain)
+        cluster = components(count, *likely)
     runs = pieces.runs.relabelled(whole[pieces.runs.label - 1] + 1)
     area = np.bincount(whole, pieces.area)
-    hue, chroma = hue_and_chroma(np.stack([np.bincount(whole, c * pieces.area) / area for c in pieces.rgb.T], axis=1))
+    hue, chroma = hue_and_chroma(
+        np.stack([np.bincount(whole, c * pieces.area) / area for c in pieces.rgb.T], axis=1)
+    )
     clusters = np.zeros(len(area), np.intp)
     clusters[whole] = cluster
-    columns = nearest_colour(hue), runs.boxes(len(area)), area, hue, chroma, np.bincount(whole), clusters
+    columns = (
+        nearest_colour(hue),
+        runs.boxes(len(area)),
+        area,
+        hue,
+        chroma,
+        np.bincount(whole),
+        clusters,
+    )
     blobs = [
         Blob(cast(Color, COLOURS[name]), tuple(box), int(pixels), *rest)
         for name, box, pixels, *rest in zip(*(column.tolist() for column in columns), strict=True)

@@ -22,7 +22,8 @@ class PixelRuns:
     @classmethod
     def of(cls, labels: NDArray[np.uint8]) -> "PixelRuns":
         """Label 0 has none."""
-        width, flat = labels.shape[1], labels.reshape(-1)
+        width = labels.shape[1]
+        flat = labels.reshape(-1)
         begins = np.empty(flat.size + 1, bool)
         np.not_equal(flat[1:], flat[:-1], out=begins[1:-1])
         begins[::width] = True
@@ -46,17 +47,22 @@ class PixelRuns:
     def contacts(self) -> tuple[Ints, Ints, Ints]:
         """Every two runs that touch, and the length of their shared border, which is 0 at a corner."""
         pitch = int(self.right.max(initial=0)) + 2
-        starts, ends = self.row * pitch + self.left, self.row * pitch + self.right
+        starts = self.row * pitch + self.left
+        ends = self.row * pitch + self.right
         first = np.searchsorted(ends, starts + pitch)
         count = np.searchsorted(starts, ends + pitch, "right") - first
-        upper, lower = np.repeat(np.arange(len(self)), count), spans(first, count)
-        shared = np.minimum(self.right[upper], self.right[lower]) - np.maximum(self.left[upper], self.left[lower])
+        upper = np.repeat(np.arange(len(self)), count)
+        lower = spans(first, count)
+        shared = np.minimum(self.right[upper], self.right[lower]) - np.maximum(
+            self.left[upper], self.left[lower]
+        )
         beside = np.flatnonzero(ends[:-1] == starts[1:])
         return np.r_[upper, beside], np.r_[lower, beside + 1], np.r_[shared, np.ones_like(beside)]
 
     def boxes(self, count: int) -> Ints:
         """[count, 4]: left, top, right and bottom of labels 1 to `count`."""
-        low, high = np.full((2, count), np.iinfo(np.int32).max, np.intp), np.zeros((2, count), np.intp)
+        low = np.full((2, count), np.iinfo(np.int32).max, np.intp)
+        high = np.zeros((2, count), np.intp)
         for axis, (begin, end) in enumerate(((self.left, self.right), (self.row, self.row + 1))):
             np.minimum.at(low[axis], self.label - 1, begin)
             np.maximum.at(high[axis], self.label - 1, end)

@@ -26,7 +26,8 @@ from .runs import components
 
 SETTLED = 4
 """Frames for which a proxy must have been seen before it is looked for within another's blob."""
-INSIDE, HIDDEN = 0.6, 0.9
+INSIDE = 0.6
+HIDDEN = 0.9
 """Shares of its expected box: within a blob, for it to be there; and within a larger proxy's, for it to be unseen."""
 _TOUCH = 2  # pixels over which compression joins two proxies
 
@@ -59,16 +60,22 @@ def pieces_in(frame: Frame, backdrop: Backdrop) -> list[Piece]:
     parts = find_proxies(frame, backdrop, join=False).blobs
     blobs = np.arange(len(parts))
     if len(parts) > 1:
-        boxes, area, colour = map(np.array, zip(*((p.box, p.area, COLOURS.index(p.color)) for p in parts), strict=True))
+        boxes, area, colour = map(
+            np.array, zip(*((p.box, p.area, COLOURS.index(p.color)) for p in parts), strict=True)
+        )
         _, certain = pairs_to_join(frame, boxes, area, colour)
         blobs = components(len(parts), *certain)
-    return [Piece(part.color, part.box, blob) for part, blob in zip(parts, blobs.tolist(), strict=True)]
+    return [
+        Piece(part.color, part.box, blob) for part, blob in zip(parts, blobs.tolist(), strict=True)
+    ]
 
 
 def track_pieces(frames: Sequence[Sequence[Piece]], size: Size) -> list[Track]:
     tracks = []
     for colour in {piece.colour for pieces in frames for piece in pieces}:
-        boxes = _joined([[piece for piece in pieces if piece.colour == colour] for pieces in frames], size)
+        boxes = _joined(
+            [[piece for piece in pieces if piece.colour == colour] for pieces in frames], size
+        )
         # Backwards first, for those that touch from the moment they appear.
         backwards, _ = _untangled(reversed(boxes), colour, size)
         _, linker = _untangled(reversed(backwards), colour, size)
@@ -88,8 +95,11 @@ def _joined(frames: Sequence[Sequence[Piece]], size: Size) -> list[Boxes]:
         blobs = defaultdict(list)
         for piece, number in zip(pieces, own, strict=True):
             blobs[piece.blob].append(number)
-        votes.update(pair for members in blobs.values() for pair in combinations(sorted(members), 2))
-    tracks, joins = linker.tracks(), defaultdict(list)
+        votes.update(
+            pair for members in blobs.values() for pair in combinations(sorted(members), 2)
+        )
+    tracks = linker.tracks()
+    joins = defaultdict(list)
     for pair, count in votes.items():
         both = np.intersect1d(tracks[pair[0]].frames, tracks[pair[1]].frames, assume_unique=True)
         if 2 * count >= len(both):
@@ -97,26 +107,35 @@ def _joined(frames: Sequence[Sequence[Piece]], size: Size) -> list[Boxes]:
                 joins[frame].append([numbers[frame].index(number) for number in pair])
     for frame, pairs in joins.items():
         whole = components(len(boxes[frame]), *np.transpose(pairs))
-        ordered, starts = boxes[frame][whole.argsort()], np.unique(np.sort(whole), return_index=True)[1]
+        ordered = boxes[frame][whole.argsort()]
+        starts = np.unique(np.sort(whole), return_index=True)[1]
         boxes[frame] = np.hstack(
-            [np.minimum.reduceat(ordered[:, :2], starts), np.maximum.reduceat(ordered[:, 2:], starts)]
+            [
+                np.minimum.reduceat(ordered[:, :2], starts),
+                np.maximum.reduceat(ordered[:, 2:], starts),
+            ]
         )
     return boxes
 
 
 def _untangled(frames: Iterable[Boxes], colour: str, size: Size) -> tuple[list[Boxes], Linker]:
     """Where several tracks run into one blob, each gets its own part of it."""
-    result, linker = [], Linker(size)
+    result = []
+    linker = Linker(size)
     for boxes in frames:
-        expected, live = linker.expected(), linker.live
+        expected = linker.expected()
+        live = linker.live
         rows, columns = linker.near_pairs(boxes, [colour] * len(boxes))
-        lost = np.setdiff1d(np.flatnonzero((live["missed"] == 0) & (live["length"] >= SETTLED)), rows)
+        lost = np.setdiff1d(
+            np.flatnonzero((live["missed"] == 0) & (live["length"] >= SETTLED)), rows
+        )
         if len(lost) and len(boxes):
             inside = overlaps(expected[lost], boxes) / areas(expected[lost])[:, None]
             hosts = np.where(inside.max(1) >= INSIDE, inside.argmax(1), -1)
             shared = np.unique(hosts[hosts >= 0])
             parts = [
-                _parts(boxes[host], expected[np.r_[rows[columns == host], lost[hosts == host]]]) for host in shared
+                _parts(boxes[host], expected[np.r_[rows[columns == host], lost[hosts == host]]])
+                for host in shared
             ]
             boxes = np.concatenate([np.delete(boxes, shared, 0), *parts])
         linker.add(boxes, [colour] * len(boxes))
@@ -131,7 +150,8 @@ def _parts(blob: Boxes, expected: Boxes) -> Boxes:
     expected = expected[(overlaps(expected + reach * [-1, -1, 1, 1], expected) > 0).sum(1) > 1]
     if len(expected) < 2:
         return blob[None]
-    whole, size = np.concatenate([expected[:, :2].min(0), expected[:, 2:].max(0)]), sides(expected)
+    whole = np.concatenate([expected[:, :2].min(0), expected[:, 2:].max(0)])
+    size = sides(expected)
     room = sides(whole) - size
     place = np.divide(expected[:, :2] - whole[:2], room, out=np.zeros_like(room), where=room > 1e-6)
     size = np.where(room > 1e-6, np.minimum(size, sides(blob)), sides(blob))

@@ -12,7 +12,8 @@ from ...video.canvas import Frame
 MAX_OFFSET = 24
 MIN_AGREEMENT = 0.1
 """Below it, the best offset is chance."""
-_PICTURE, _CELL = (256, 144), 4
+_PICTURE = (256, 144)
+_CELL = 4
 _NOISE = 3  # levels by which compression changes a still picture
 
 _Motion = NDArray[np.float64]
@@ -59,16 +60,24 @@ class Aligner:
         self._last = small
 
     def result(self) -> Alignment:
-        known = {offset: value for offset, sums in self._sums.items() if (value := sums.value()) is not None}
+        known = {
+            offset: value
+            for offset, sums in self._sums.items()
+            if (value := sums.value()) is not None
+        }
         if not known:
             return Alignment(None, None)
-        best = max(known, key=lambda offset: (round(known[offset], 3), -abs(offset)))  # a loop agrees at many
+        best = max(
+            known, key=lambda offset: (round(known[offset], 3), -abs(offset))
+        )  # a loop agrees at many
         return Alignment(best if known[best] >= MIN_AGREEMENT else None, known[best])
 
 
 def _motion(before: NDArray[np.int16], after: NDArray[np.int16]) -> _Motion:
     """The root keeps a few edges of high contrast from outweighing the rest."""
-    change = np.maximum.reduce([np.abs(after[..., channel] - before[..., channel]) for channel in range(3)])
+    change = np.maximum.reduce(
+        [np.abs(after[..., channel] - before[..., channel]) for channel in range(3)]
+    )
     cells = (change - _NOISE).clip(0).reshape(-1, _CELL, _PICTURE[0] // _CELL, _CELL).mean((1, 3))
     return np.sqrt(cells).ravel()
 
@@ -86,5 +95,7 @@ class _Correlation:
         self._products += both @ both.T
 
     def value(self) -> float | None:
-        (first, shared), (_, second) = self._products - self._totals @ self._totals.T / max(self._count, 1)
+        (first, shared), (_, second) = self._products - self._totals @ self._totals.T / max(
+            self._count, 1
+        )
         return float(shared / np.sqrt(first * second)) if min(first, second) > 1e-6 else None

@@ -29,32 +29,51 @@ class Comparison:
     proxy_ssim: float | None
 
     def __str__(self) -> str:
-        parts = ("Overall", self.psnr, self.ssim), ("On the proxies", self.proxy_psnr, self.proxy_ssim)
+        parts = (
+            ("Overall", self.psnr, self.ssim),
+            ("On the proxies", self.proxy_psnr, self.proxy_ssim),
+        )
         return "\n".join(
-            f"{where}: PSNR {psnr:.1f} dB, SSIM {ssim:.3f}" for where, psnr, ssim in parts if ssim is not None
+            f"{where}: PSNR {psnr:.1f} dB, SSIM {ssim:.3f}"
+            for where, psnr, ssim in parts
+            if ssim is not None
         )
 
     def as_json(self) -> dict[str, Any]:
         return {"version": COMPARISON_VERSION, **asdict(self)}
 
 
-def compare(first: Blockout, second: Blockout, blockout: Blockout | None, path: Path, progress: Progress) -> Comparison:
+def compare(
+    first: Blockout, second: Blockout, blockout: Blockout | None, path: Path, progress: Progress
+) -> Comparison:
     """Writes the side-by-side, with the second's sound, or else the first's. The first sets the size."""
     count = min(first.frame_count, second.frame_count)
     if first.frame_count != second.frame_count:
-        progress.warn(f"The clips have {first.frame_count} and {second.frame_count} frames. {count} are compared.")
+        progress.warn(
+            f"The clips have {first.frame_count} and {second.frame_count} frames. {count} are compared."
+        )
     if blockout and blockout.frame_count < count:
-        raise InputError(f"The blockout has {blockout.frame_count} frames, and the clips have {count}. Is it theirs?")
+        raise InputError(
+            f"The blockout has {blockout.frame_count} frames, and the clips have {count}. Is it theirs?"
+        )
     if not _same_shape(first.size, second.size):
-        progress.warn(f"The clips are {first.size} and {second.size}. The second gets grey bars, which are measured.")
+        progress.warn(
+            f"The clips are {first.size} and {second.size}. The second gets grey bars, which are measured."
+        )
     left, right = (_fitted(clip, first.size, count) for clip in (first, second))
     guide = _fitted(blockout, first.size, count) if blockout else None
-    backdrop, similarity, done = guide and find_backdrop(guide, progress), Similarity(), itertools.count(1)
+    backdrop = guide and find_backdrop(guide, progress)
+    similarity = Similarity()
+    done = itertools.count(1)
 
     with closing((guide or left).frames()) as guides:
 
         def measure(one: Frame, other: Frame) -> None:
-            mask = find_proxies(one if guide == left else next(guides), backdrop, False).ids > 0 if backdrop else None
+            mask = (
+                find_proxies(one if guide == left else next(guides), backdrop, False).ids > 0
+                if backdrop
+                else None
+            )
             similarity.add(one, other, mask)
             progress.update("Comparing", next(done), count)
 
@@ -67,4 +86,6 @@ def _same_shape(one: Size, other: Size) -> bool:
 
 
 def _fitted(clip: Blockout, size: Size, count: int) -> Blockout:
-    return replace(clip, size=size, frame_count=count, fit=clip.fit if _same_shape(clip.size, size) else "pad")
+    return replace(
+        clip, size=size, frame_count=count, fit=clip.fit if _same_shape(clip.size, size) else "pad"
+    )

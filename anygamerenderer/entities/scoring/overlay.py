@@ -15,8 +15,11 @@ from ..tracks import by_frame
 from .scorecard import Scorecard
 
 # They differ in lightness too, for those who do not tell red from green.
-MATCHED, MISSED, INVENTED = (0, 200, 140), (235, 40, 50), (255, 215, 0)
-_MIN_SIDE, _MOST_LABELS = 640, 30
+MATCHED = (0, 200, 140)
+MISSED = (235, 40, 50)
+INVENTED = (255, 215, 0)
+_MIN_SIDE = 640
+_MOST_LABELS = 30
 
 
 def write_overlay(card: Scorecard, render: Blockout, path: Path, progress: Progress) -> None:
@@ -26,23 +29,31 @@ def write_overlay(card: Scorecard, render: Blockout, path: Path, progress: Progr
     line = max(2, round(max(size) / 450))
     font = ImageFont.load_default(max(12, max(size) // 80))
     proxies, detected = (
-        by_frame([entity.paired.track for entity in side], card.frame_count) for side in (card.proxies, card.detected)
+        by_frame([entity.paired.track for entity in side], card.frame_count)
+        for side in (card.proxies, card.detected)
     )
     with write_video(path, size, render.sound()) as writer:
         for number, frame in enumerate(replace(render, size=size).frames()):
-            marks: dict[tuple[int, int, int], list[tuple[Boxes, str]]] = {MATCHED: [], MISSED: [], INVENTED: []}
+            marks: dict[tuple[int, int, int], list[tuple[Boxes, str]]] = {
+                MATCHED: [],
+                MISSED: [],
+                INVENTED: [],
+            }
             picture = Image.fromarray(frame)
             draw = ImageDraw.Draw(picture)
             for index, place in proxies[number]:
                 proxy = card.proxies[index]
                 box = rescaled(proxy.paired.track.boxes[place], card.size, size)
                 if proxy.paired.partners[place] < 0:
-                    marks[MISSED].append((box, proxy.name + ", unrendered" * bool(proxy.unrendered[place])))
+                    marks[MISSED].append(
+                        (box, proxy.name + ", unrendered" * bool(proxy.unrendered[place]))
+                    )
                 else:  # where it should be, thinly, beside where it is
                     draw.rectangle(_corners(box), outline=MATCHED)
             for index, place in detected[number]:
                 seen = card.detected[index].paired
-                box, partner = rescaled(seen.track.boxes[place], card.size, size), seen.partners[place]
+                box = rescaled(seen.track.boxes[place], card.size, size)
+                partner = seen.partners[place]
                 if partner < 0:
                     marks[INVENTED].append((box, seen.track.label or card.detected[index].name))
                 else:
@@ -54,7 +65,10 @@ def write_overlay(card: Scorecard, render: Blockout, path: Path, progress: Progr
                         _tag(draw, size, box[0], box[1], name[:40], colour, font)
             left = 0.0
             names = ("matched", "missed", "invented")
-            legend = [(f"{len(marks[colour])} {name}", colour) for name, colour in zip(names, marks, strict=True)]
+            legend = [
+                (f"{len(marks[colour])} {name}", colour)
+                for name, colour in zip(names, marks, strict=True)
+            ]
             for text, colour in [(f"frame {number}", (235, 235, 235)), *legend]:
                 left = _tag(draw, size, left, 0, text, colour, font)
             writer.add_frame(np.asarray(picture))
@@ -76,8 +90,10 @@ def _tag(
     font: ImageFont.FreeTypeFont | ImageFont.ImageFont,
 ) -> float:
     """Moved to lie within the picture. Gives its right edge."""
-    width, height = draw.textlength(text := " ".join(text.split()), font) + 8, font.getbbox("Ag")[3] + 3
-    left, top = max(0, min(left, size.width - width)), max(0, bottom - height)
+    width = draw.textlength(text := " ".join(text.split()), font) + 8
+    height = font.getbbox("Ag")[3] + 3
+    left = max(0, min(left, size.width - width))
+    top = max(0, bottom - height)
     draw.rectangle((left, top, left + width, top + height), colour)
     draw.text((left + 4, top), text, "white" if colour == MISSED else "black", font)
     return left + width

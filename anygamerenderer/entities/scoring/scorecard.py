@@ -58,7 +58,11 @@ class ColourGroup:
 
     @property
     def name(self) -> str:
-        return f"{self.colour}: {', '.join(self.phrases) or 'no subject'}" if self.colour else "other detections"
+        return (
+            f"{self.colour}: {', '.join(self.phrases) or 'no subject'}"
+            if self.colour
+            else "other detections"
+        )
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,13 @@ class Scorecard:
             partners = Counter(one.paired.partners[one.paired.matched].tolist()).most_common()
             frames = spans(one.paired.track.frames.tolist())
             matches = [others[index].name for index, _ in partners]
-            return {"id": one.name, "color": one.colour, "frames": frames, "matches": matches, **_fields(one.scores)}
+            return {
+                "id": one.name,
+                "color": one.colour,
+                "frames": frames,
+                "matches": matches,
+                **_fields(one.scores),
+            }
 
         return {
             "version": SCORECARD_VERSION,
@@ -97,11 +107,19 @@ class Scorecard:
             **self.size._asdict(),
             "detector": self.detector,
             "subjects": [
-                {"color": group.colour, "phrases": group.phrases, "proxies": group.proxies, **_fields(group.scores)}
+                {
+                    "color": group.colour,
+                    "phrases": group.phrases,
+                    "proxies": group.proxies,
+                    **_fields(group.scores),
+                }
                 for group in self.groups
             ],
             "entities": [entity(proxy, self.detected) for proxy in self.proxies],
-            "detected": [{**entity(seen, self.proxies), "label": seen.paired.track.label} for seen in self.detected],
+            "detected": [
+                {**entity(seen, self.proxies), "label": seen.paired.track.label}
+                for seen in self.detected
+            ],
         }
 
     def to_json(self) -> str:
@@ -111,7 +129,9 @@ class Scorecard:
 def _fields(scores: Scores) -> dict[str, Any]:
     return {
         **{name: tally.share for name, tally in scores.items()},
-        "counts": {name: {"count": tally.count, "of": tally.cases} for name, tally in scores.items()},
+        "counts": {
+            name: {"count": tally.count, "of": tally.cases} for name, tally in scores.items()
+        },
         "wrong_frames": {name: spans(tally.wrong) for name, tally in scores.items() if tally.wrong},
     }
 
@@ -126,19 +146,30 @@ def score_tracks(
     """The groups, proxies and detected tracks of a scorecard."""
     left, right = match(proxies, detected, frame_count)
     numbers: Counter[str] = Counter()
-    expected, seen = [], []
+    expected = []
+    seen = []
     for proxy, unchanged in zip(left, unrendered, strict=True):
         numbers[colour := proxy.track.label] += 1
         scores = summed([score_proxy(proxy, unchanged, right, frame_count)])
-        expected.append(ScoredEntity(f"{colour} {numbers[colour]}", colour, proxy, unchanged, scores))
+        expected.append(
+            ScoredEntity(f"{colour} {numbers[colour]}", colour, proxy, unchanged, scores)
+        )
     for number, one in enumerate(right, 1):
         scores = summed([score_detected(one)])
         matched = Counter(proxies[index].label for index in one.partners[one.matched].tolist())
-        like = _colour_for(one.track.label, subjects) if scores["hallucinated"].count else matched.most_common(1)[0][0]
-        seen.append(ScoredEntity(f"detected {number}", like, one, np.zeros(len(one.ious), bool), scores))
+        like = (
+            _colour_for(one.track.label, subjects)
+            if scores["hallucinated"].count
+            else matched.most_common(1)[0][0]
+        )
+        seen.append(
+            ScoredEntity(f"detected {number}", like, one, np.zeros(len(one.ious), bool), scores)
+        )
 
     groups = []
-    for key in dict.fromkeys([*(subject.color for subject in subjects), *numbers, *(one.colour for one in seen)]):
+    for key in dict.fromkeys(
+        [*(subject.color for subject in subjects), *numbers, *(one.colour for one in seen)]
+    ):
         members = [proxy.paired for proxy in expected if proxy.colour == key]
         scores = summed(one.scores for one in (*expected, *seen) if one.colour == key)
         scores = {**scores, "missed_count_changes": score_count_changes(members, frame_count)}
@@ -150,5 +181,9 @@ def score_tracks(
 def _colour_for(label: str, subjects: Sequence[Subject]) -> str | None:
     """Another detector may say "sheep" for our "a white sheep"."""
     ending = f" {label.lower().removeprefix('a ').removeprefix('an ')}"
-    colours = {subject.color for subject in subjects if label and f" {phrase_of(subject).lower()}".endswith(ending)}
+    colours = {
+        subject.color
+        for subject in subjects
+        if label and f" {phrase_of(subject).lower()}".endswith(ending)
+    }
     return colours.pop() if len(colours) == 1 else None

@@ -84,8 +84,12 @@ def score_render(
     proxies = long_enough(track_proxies(blockout, progress) if proxies is None else proxies)
     _warn_of_colours(proxies, subjects, progress)
     detections = finder.detect(render, phrases_for(subjects, progress.warn), progress)
-    unrendered, alignment = compare_pixels(blockout, replace(render, size=blockout.size), proxies, progress)
-    scaled = [replace(track, boxes=rescaled(track.boxes, blockout.size, render.size)) for track in proxies]
+    unrendered, alignment = compare_pixels(
+        blockout, replace(render, size=blockout.size), proxies, progress
+    )
+    scaled = [
+        replace(track, boxes=rescaled(track.boxes, blockout.size, render.size)) for track in proxies
+    ]
     detected = long_enough(track_detections(detections, render.size))
     entities = score_tracks(scaled, unrendered, detected, subjects, render.frame_count)
     return Scorecard(render.frame_count, render.size, finder.name, detections, alignment, *entities)
@@ -107,11 +111,15 @@ def compare_pixels(
     """In which of its frames each proxy is unrendered, and the clips' alignment. Both clips have one size."""
     unrendered = [np.zeros(len(track.frames), bool) for track in proxies]
     aligner = Aligner(blockout.frame_count)
-    frames = zip(blockout.frames(), render.frames(), by_frame(proxies, blockout.frame_count), strict=True)
+    frames = zip(
+        blockout.frames(), render.frames(), by_frame(proxies, blockout.frame_count), strict=True
+    )
     for done, (before, after, present) in enumerate(frames, 1):
         aligner.add(before, after)
         for index, place in present:
-            unrendered[index][place] = is_unrendered(before, after, proxies[index].boxes[place], proxies[index].label)
+            unrendered[index][place] = is_unrendered(
+                before, after, proxies[index].boxes[place], proxies[index].label
+            )
         progress.update("Comparing the clips", done, blockout.frame_count)
     return unrendered, aligner.result()
 
@@ -119,7 +127,8 @@ def compare_pixels(
 def is_unrendered(blockout: Frame, render: Frame, box: Boxes, colour: str) -> bool:
     """The proxy's pixels are those of its colour in its box: the ground around a cylinder may well stay grey."""
     left, top, right, bottom = np.rint(box).astype(int).clip(0).tolist()
-    before, after = blockout[top:bottom, left:right], render[top:bottom, left:right]
+    before = blockout[top:bottom, left:right]
+    after = render[top:bottom, left:right]
     labels = proxy_map(before)
     own = labels == COLOURS.index(colour) + 1
     if not own.any():  # a far proxy's few pixels may blur to the next hue
@@ -128,12 +137,17 @@ def is_unrendered(blockout: Frame, render: Frame, box: Boxes, colour: str) -> bo
     return bool(own.any() and 2 * unchanged.sum() >= len(unchanged))
 
 
-def _warn_of_colours(proxies: Sequence[Track], subjects: Sequence[Subject], progress: Progress) -> None:
-    tracked, named = {track.label for track in proxies}, {subject.color for subject in subjects}
+def _warn_of_colours(
+    proxies: Sequence[Track], subjects: Sequence[Subject], progress: Progress
+) -> None:
+    tracked = {track.label for track in proxies}
+    named = {subject.color for subject in subjects}
     if not tracked:
         progress.warn(
             f"No proxy is in the blockout for {MIN_TRACK} frames, so only hallucinated has cases. Is it the blockout, "
             "and not the render? Its proxies must be flat, vivid colours."
         )
     elif unbound := [colour for colour in COLOURS if colour in tracked - named]:
-        progress.warn(f"No subject is {' or '.join(unbound)}, so those proxies count, with no phrase to find them by.")
+        progress.warn(
+            f"No subject is {' or '.join(unbound)}, so those proxies count, with no phrase to find them by."
+        )

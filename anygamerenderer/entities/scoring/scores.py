@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from ..boxes import as_boxes, best_pairs, ious
 from ..tracks import Track, by_frame
 
-MATCH_IOU, POSITION_IOU = 0.1, 0.5
+MATCH_IOU = 0.1
+POSITION_IOU = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,19 +36,27 @@ def match(
 ) -> tuple[list[MatchedTrack], list[MatchedTrack]]:
     """Boxes are paired one to one for the greatest total IoU, whatever their labels."""
     left, right = (
-        [MatchedTrack(track, np.full(len(track.frames), -1), np.zeros(len(track.frames))) for track in tracks]
+        [
+            MatchedTrack(track, np.full(len(track.frames), -1), np.zeros(len(track.frames)))
+            for track in tracks
+        ]
         for tracks in (proxies, detected)
     )
-    for here, there in zip(by_frame(proxies, frame_count), by_frame(detected, frame_count), strict=True):
+    for here, there in zip(
+        by_frame(proxies, frame_count), by_frame(detected, frame_count), strict=True
+    ):
         overlap = ious(
             as_boxes([proxies[index].boxes[place] for index, place in here]),
             as_boxes([detected[index].boxes[place] for index, place in there]),
         ).round(9)  # so that scaling a box cannot move it across a threshold
         for row, column in zip(*best_pairs(overlap), strict=True):
             if (iou := overlap[row, column]) >= MATCH_IOU:
-                (proxy, proxy_place), (seen, seen_place) = here[row], there[column]
-                left[proxy].partners[proxy_place], left[proxy].ious[proxy_place] = seen, iou
-                right[seen].partners[seen_place], right[seen].ious[seen_place] = proxy, iou
+                (proxy, proxy_place) = here[row]
+                (seen, seen_place) = there[column]
+                left[proxy].partners[proxy_place] = seen
+                left[proxy].ious[proxy_place] = iou
+                right[seen].partners[seen_place] = proxy
+                right[seen].ious[seen_place] = iou
     return left, right
 
 
@@ -101,8 +110,14 @@ def overall(scores: Scores) -> float:
 
     A render in which nothing was detected invented nothing, so all takes of one blockout have the same terms.
     """
-    shares = {name: tally.share for name, tally in scores.items()} | {"hallucinated": scores["hallucinated"].share or 0}
-    terms = [share if name in HIGHER_IS_BETTER else 1 - share for name, share in shares.items() if share is not None]
+    shares = {name: tally.share for name, tally in scores.items()} | {
+        "hallucinated": scores["hallucinated"].share or 0
+    }
+    terms = [
+        share if name in HIGHER_IS_BETTER else 1 - share
+        for name, share in shares.items()
+        if share is not None
+    ]
     return sum(terms) / len(terms)
 
 
@@ -118,10 +133,15 @@ def spans(frames: Iterable[int]) -> list[tuple[int, int]]:
 
 
 def score_proxy(
-    proxy: MatchedTrack, unrendered: NDArray[np.bool_], detected: Sequence[MatchedTrack], frame_count: int
+    proxy: MatchedTrack,
+    unrendered: NDArray[np.bool_],
+    detected: Sequence[MatchedTrack],
+    frame_count: int,
 ) -> Scores:
     """`unrendered` has an entry for each of the proxy's frames."""
-    frames, matched, first = proxy.track.frames, proxy.matched, int(proxy.track.frames[0])
+    frames = proxy.track.frames
+    matched = proxy.matched
+    first = int(proxy.track.frames[0])
     running = matched[1:] & matched[:-1] & (np.diff(frames) == 1)
     close = proxy.ious >= POSITION_IOU
     scores = {
@@ -160,8 +180,14 @@ def score_count_changes(proxies: Sequence[MatchedTrack], frame_count: int) -> Ta
                 came[first].append(not matched.isdisjoint(range(first, first + GRACE + 1)))
             if last + 1 < frame_count:
                 went[last + 1].append(not matched.isdisjoint(range(last - GRACE, last + 1)))
-    changes = {frame: change for frame in {*came, *went} if (change := len(came[frame]) - len(went[frame]))}
-    missed = [frame for frame, change in changes.items() if sum((came if change > 0 else went)[frame]) < abs(change)]
+    changes = {
+        frame: change for frame in {*came, *went} if (change := len(came[frame]) - len(went[frame]))
+    }
+    missed = [
+        frame
+        for frame, change in changes.items()
+        if sum((came if change > 0 else went)[frame]) < abs(change)
+    ]
     return Tally(len(missed), len(changes), frozenset(missed))
 
 

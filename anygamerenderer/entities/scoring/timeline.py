@@ -11,11 +11,25 @@ from .scorecard import Scorecard, ScoredEntity
 from .scores import POSITION_IOU, SCORES
 from .table import percent, worst_first
 
-LOOSE, UNRENDERED = (70, 130, 220), (190, 110, 235)
-_PAPER, _ABSENT, _INK, _FAINT = (28, 30, 34), (44, 47, 53), (235, 235, 235), (160, 165, 172)
+LOOSE = (70, 130, 220)
+UNRENDERED = (190, 110, 235)
+_PAPER = (28, 30, 34)
+_ABSENT = (44, 47, 53)
+_INK = (235, 235, 235)
+_FAINT = (160, 165, 172)
 # From best to worst. Where a pixel covers several frames, the worst shows.
-_STATES = {"matched": MATCHED, "out of place": LOOSE, "invented": INVENTED, "missed": MISSED, "unrendered": UNRENDERED}
-_MARGIN, _NAMES, _BARS, _ROW, _HEAD = 24, 190, 992, 22, 150
+_STATES = {
+    "matched": MATCHED,
+    "out of place": LOOSE,
+    "invented": INVENTED,
+    "missed": MISSED,
+    "unrendered": UNRENDERED,
+}
+_MARGIN = 24
+_NAMES = 190
+_BARS = 992
+_ROW = 22
+_HEAD = 150
 MOST_ROWS = 60
 
 
@@ -26,13 +40,18 @@ def draw_timeline(card: Scorecard) -> Image.Image:
     order = [group.colour for group in card.groups]
     proxies = sorted(card.proxies, key=lambda proxy: order.index(proxy.colour))
     rows = [entity for entity in (*proxies, *card.detected) if entity in chosen]
-    left, bottom = _MARGIN + _NAMES, _HEAD + _ROW * max(1, len(rows))
+    left = _MARGIN + _NAMES
+    bottom = _HEAD + _ROW * max(1, len(rows))
     picture = Image.new("RGB", (left + _BARS + _MARGIN, bottom + 64), _PAPER)
     draw = ImageDraw.Draw(picture)
-    small, large = ImageFont.load_default(14), ImageFont.load_default(26)
+    small = ImageFont.load_default(14)
+    large = ImageFont.load_default(26)
 
     x = float(_MARGIN)
-    for name, share in [("overall", card.overall), *((name, card.scores[name].share) for name in SCORES)]:
+    for name, share in [
+        ("overall", card.overall),
+        *((name, card.scores[name].share) for name in SCORES),
+    ]:
         draw.text((x, 20), percent(share), _INK, large)
         draw.text((x, 54), name, _FAINT, small)
         x += _NAMES if name == "overall" else _BARS / len(SCORES)
@@ -46,12 +65,17 @@ def draw_timeline(card: Scorecard) -> Image.Image:
         draw.line((x, _HEAD - 24, x, bottom - 4), _ABSENT)
         draw.text((x + 4, _HEAD - 26), str(frame), _FAINT, small)
     for number, entity in enumerate(rows):
-        top, label = _HEAD + number * _ROW, entity.paired.track.label
-        name = " ".join((f"{entity.name}: {label}" if entity.invented and label else entity.name).split())
+        top = _HEAD + number * _ROW
+        label = entity.paired.track.label
+        name = " ".join(
+            (f"{entity.name}: {label}" if entity.invented and label else entity.name).split()
+        )
         while draw.textlength(name, small) > _NAMES - 8:
             name = name[:-4] + "..."
         draw.text((_MARGIN, top), name, _INK, small)
-        picture.paste(Image.fromarray(_bar(entity, card.frame_count)[None].repeat(_ROW - 5, 0)), (left, top))
+        picture.paste(
+            Image.fromarray(_bar(entity, card.frame_count)[None].repeat(_ROW - 5, 0)), (left, top)
+        )
     if not rows:
         draw.text((left + 4, _HEAD), "No proxies, and nothing invented.", _FAINT, small)
 
@@ -72,10 +96,15 @@ def timeline_png(card: Scorecard) -> bytes:
 
 def _bar(entity: ScoredEntity, frame_count: int) -> NDArray[np.uint8]:
     code = {name: number for number, name in enumerate(_STATES, 1)}
-    paired, states = entity.paired, np.zeros(frame_count, int)
+    paired = entity.paired
+    states = np.zeros(frame_count, int)
     states[paired.track.frames] = np.select(
         [entity.unrendered, ~paired.matched, paired.ious < POSITION_IOU],
-        [code["unrendered"], code["invented" if entity.invented else "missed"], code["out of place"]],
+        [
+            code["unrendered"],
+            code["invented" if entity.invented else "missed"],
+            code["out of place"],
+        ],
         code["matched"],
     )
     shown = np.maximum.reduceat(states, np.arange(_BARS) * frame_count // _BARS)

@@ -34,7 +34,9 @@ class TrueEntity(BaseModel):
 
     def tracks(self, frame_count: int) -> list[Track]:
         """As a tracker must, it counts an entity that was long out of sight as a new one."""
-        rows = np.array([row for row in self.sightings if row[0] < frame_count], np.intp).reshape(-1, 5)
+        rows = np.array([row for row in self.sightings if row[0] < frame_count], np.intp).reshape(
+            -1, 5
+        )
         parts = np.split(rows, np.flatnonzero(np.diff(rows[:, 0]) > MAX_GAP + 1) + 1)
         return [Track(self.color, part[:, 0], as_boxes(part[:, 1:])) for part in parts if len(part)]
 
@@ -50,8 +52,13 @@ class Truth(BaseModel):
     def tracks(self, blockout: Blockout) -> list[Track]:
         """For `blockout`, which may be the clip's beginning, and of another size."""
         size = Size(self.width, self.height)
-        tracks = [track for entity in self.entities for track in entity.tracks(blockout.frame_count)]
-        return [Track(track.label, track.frames, rescaled(track.boxes, size, blockout.size)) for track in tracks]
+        tracks = [
+            track for entity in self.entities for track in entity.tracks(blockout.frame_count)
+        ]
+        return [
+            Track(track.label, track.frames, rescaled(track.boxes, size, blockout.size))
+            for track in tracks
+        ]
 
 
 def truth_path(blockout: Path) -> Path:
@@ -96,7 +103,8 @@ def agreement(found: Sequence[Track], truth: Truth) -> Agreement:
         own = [track for track in found if track.label == colour]
         left, right = match([track for track, _ in true[colour]], own, truth.frames)
         for paired, (track, frames) in zip(left, true[colour], strict=True):
-            touching, close = np.isin(track.frames, frames), paired.ious >= POSITION_IOU
+            touching = np.isin(track.frames, frames)
+            close = paired.ious >= POSITION_IOU
             counts = (~touching, ~touching & close, touching, touching & close)
             total += Agreement(*(int(count.sum()) for count in counts))
             total += Agreement(switches=int(np.count_nonzero(np.diff(paired.partners[close]))))

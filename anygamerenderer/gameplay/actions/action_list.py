@@ -13,17 +13,26 @@ _FIELDS = ("w", "s", "a", "d", "shift", "ctrl", "collision", "delta_pitch", "del
 
 
 def from_action_list(items: list[Any], name: str) -> Actions:
-    segments, presses = (items[:-1], items[-1]) if items and isinstance(items[-1], str) else (items, "")
+    segments, presses = (
+        (items[:-1], items[-1]) if items and isinstance(items[-1], str) else (items, "")
+    )
     if not segments:
-        raise InputError(f'{name}: has no segments. Write, for example: [[77, "1 0 0 0 0 0 0 0 0"]]')
-    rows, ends = [], [-1]
+        raise InputError(
+            f'{name}: has no segments. Write, for example: [[77, "1 0 0 0 0 0 0 0 0"]]'
+        )
+    rows = []
+    ends = [-1]
     for number, segment in enumerate(segments, 1):
         place = f"{name}: segment {number}, from frame {ends[-1] + 1}"
         if not (isinstance(segment, list) and len(segment) == 2 and isinstance(segment[1], str)):
-            raise InputError(f'{place}: must be a last frame and nine values, such as [77, "1 0 0 0 0 0 0 0 0"].')
+            raise InputError(
+                f'{place}: must be a last frame and nine values, such as [77, "1 0 0 0 0 0 0 0 0"].'
+            )
         last = _number(segment[0])
         if not last.is_integer() or last <= ends[-1]:
-            raise InputError(f"{place}: cannot end at frame {segment[0]}. Give a whole number, {ends[-1] + 1} or more.")
+            raise InputError(
+                f"{place}: cannot end at frame {segment[0]}. Give a whole number, {ends[-1] + 1} or more."
+            )
         check_length(last + 1, place)
         rows.append(_row(segment[1].split(), f"{place} to {last:.0f}"))
         ends.append(int(last))
@@ -31,7 +40,9 @@ def from_action_list(items: list[Any], name: str) -> Actions:
     for word in presses.replace(",", " ").split():
         frame = _number(word)
         if not frame.is_integer() or not 0 <= frame < len(table):
-            raise InputError(f'{name}: space is pressed on frame "{word}". The frames are 0 to {len(table) - 1}.')
+            raise InputError(
+                f'{name}: space is pressed on frame "{word}". The frames are 0 to {len(table) - 1}.'
+            )
         table[int(frame), JUMP] = 1
     return Actions(table, GAMEFACTORY_RATE, name)
 
@@ -57,5 +68,7 @@ def _row(words: list[str], place: str) -> list[float]:
     *keys, pitch, yaw = values = [_number(word) for word in words]
     for field, word, value in zip(_FIELDS, words, values, strict=True):
         if not (abs(value) <= 1e6 if field.startswith("delta") else value in (0, 1)):
-            raise InputError(f'{place}: {field} is "{word}". Give {"a number" if "delta" in field else "0 or 1"}.')
+            raise InputError(
+                f'{place}: {field} is "{word}". Give {"a number" if "delta" in field else "0 or 1"}.'
+            )
     return [*keys, 0, pitch * GAMEFACTORY_DEGREES, yaw * GAMEFACTORY_DEGREES]

@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from .sequence import GAMEFACTORY_DEGREES, GAMEFACTORY_RATE, Action, Actions, Conditions, check_length
+from .sequence import (
+    GAMEFACTORY_DEGREES,
+    GAMEFACTORY_RATE,
+    Action,
+    Actions,
+    Conditions,
+    check_length,
+)
 
 METADATA_VERSION = 1
 """Of the keys that we add: `version`, `fps` and `scs_held`."""
@@ -24,11 +31,17 @@ def entries(metadata: Any, name: str) -> list[MetadataEntry]:
     """In frame order, whatever their order in the file."""
     found = metadata.get("actions") if isinstance(metadata, dict) else None
     if not isinstance(found, dict) or not found:
-        raise InputError(f'{name}: is not GF-Minecraft metadata, which has "actions": {{"0": {{...}}, "1": ...}}.')
+        raise InputError(
+            f'{name}: is not GF-Minecraft metadata, which has "actions": {{"0": {{...}}, "1": ...}}.'
+        )
     check_length(len(found), name)
     for frame in range(len(found)):
         if not isinstance(found.get(str(frame)), dict):
-            fault = "must be an object in braces" if str(frame) in found else 'is missing. Number them from "0" on'
+            fault = (
+                "must be an object in braces"
+                if str(frame) in found
+                else 'is missing. Number them from "0" on'
+            )
             raise InputError(f"{name}: frame {frame} {fault}.")
     return [found[str(frame)] for frame in range(len(found))]
 
@@ -44,9 +57,15 @@ def _fault(entry: MetadataEntry, field: str, place: str, remedy: str) -> InputEr
 
 def code(entry: MetadataEntry, field: str, place: str) -> str:
     """The key that `ws`, `ad` or `scs` stands for."""
-    value, meanings = entry.get(field), _CODES[field.removesuffix("_held")]
+    value = entry.get(field)
+    meanings = _CODES[field.removesuffix("_held")]
     if not _is_number(value) or value not in range(len(meanings)):
-        raise _fault(entry, field, place, ", ".join(f"{index} for {word}" for index, word in enumerate(meanings)))
+        raise _fault(
+            entry,
+            field,
+            place,
+            ", ".join(f"{index} for {word}" for index, word in enumerate(meanings)),
+        )
     return meanings[int(entry[field])]
 
 
@@ -66,7 +85,9 @@ def position(entry: MetadataEntry, place: str) -> list[float]:
 def from_metadata(metadata: Any, name: str) -> Actions:
     found = entries(metadata, name)
     if metadata.get("version", METADATA_VERSION) != METADATA_VERSION and "fps" in metadata:
-        raise _fault(metadata, "version", name, f"version {METADATA_VERSION}, or update AnyGameRenderer")
+        raise _fault(
+            metadata, "version", name, f"version {METADATA_VERSION}, or update AnyGameRenderer"
+        )
     table = np.zeros((len(found), len(Action._fields)))
     poses = np.zeros((len(found), 5)) if any("pos" in entry for entry in found) else None
     for frame, entry in enumerate(found):
@@ -74,7 +95,10 @@ def from_metadata(metadata: Any, name: str) -> Actions:
         if frame:  # entry 0 is no action
             table[frame] = _action(entry, place)
         if poses is not None:
-            poses[frame] = *position(entry, place), *(poses[frame - 1, 3:] + table[frame, -2:] if frame else (0, 0))
+            poses[frame] = (
+                *position(entry, place),
+                *(poses[frame - 1, 3:] + table[frame, -2:] if frame else (0, 0)),
+            )
             for column, field in ((3, "pitch"), (4, "yaw")):
                 if field in entry:
                     poses[frame, column] = number(entry, field, place)
@@ -88,7 +112,9 @@ def _action(entry: MetadataEntry, place: str) -> Action:
     keys = {code(entry, field, place) for field in (*_CODES, *(entry.keys() & {"scs_held"}))}
     if entry.get("collision"):
         keys.add("collision")
-    pitch, yaw = (number(entry, field, place) * GAMEFACTORY_DEGREES for field in ("pitch_delta", "yaw_delta"))
+    pitch, yaw = (
+        number(entry, field, place) * GAMEFACTORY_DEGREES for field in ("pitch_delta", "yaw_delta")
+    )
     return Action._make([*(key in keys for key in Action._fields[:-2]), pitch, yaw])
 
 

@@ -19,7 +19,9 @@ def read_file(path: Path, fallback: str | None = None) -> str:
     """UTF-8 or UTF-16, or failing that the `fallback` encoding."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MB. Is it the right file?")
+            raise InputError(
+                f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MB. Is it the right file?"
+            )
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
@@ -27,7 +29,9 @@ def read_file(path: Path, fallback: str | None = None) -> str:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         if fallback is None:
-            raise InputError(f"{path}: byte {error.start} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+            raise InputError(
+                f"{path}: byte {error.start} is not UTF-8 or UTF-16 text. Save it as UTF-8."
+            ) from error
         return data.decode(fallback, errors="replace")
 
 
@@ -36,7 +40,9 @@ def read_json(text: str, name: str) -> Any:
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found = dict(pairs)
-        if len(found) < len(pairs) and (key := next((key for key, value in pairs if found[key] != value), None)):
+        if len(found) < len(pairs) and (
+            key := next((key for key, value in pairs if found[key] != value), None)
+        ):
             raise InputError(f'{name}: "{key}" is given twice, with different values. Keep one.')
         return found
 
@@ -49,7 +55,9 @@ def read_json(text: str, name: str) -> Any:
     except (ValueError, RecursionError) as error:
         if len(text) <= MAX_BYTES // 4:
             return parse_json(text, name)
-        raise InputError(f"{name}: broken JSON ({error}). It may be truncated: copy it again.") from error
+        raise InputError(
+            f"{name}: broken JSON ({error}). It may be truncated: copy it again."
+        ) from error
 
 
 def parse_actions(text: str, name: str = "actions", fps: float | None = None) -> Actions:

@@ -25,21 +25,46 @@ _KEY_WORDS = {
     }.items()
     for word in words.split()
 }
-_OTHER_WORDS = ("walk", "move", "go", "strafe", "wait", "idle", "stop", "and", "while", "for", "in", "over", "then")
+_OTHER_WORDS = (
+    "walk",
+    "move",
+    "go",
+    "strafe",
+    "wait",
+    "idle",
+    "stop",
+    "and",
+    "while",
+    "for",
+    "in",
+    "over",
+    "then",
+)
 _DIRECTIONS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 
 _NUMBER = r"(?<![\w.-])(\d+(?:\.\d*)?|\.\d+)"
-_UNITS = {"ms|milliseconds?": 1e-3, "s|secs?|seconds?": 1, "mins?|minutes?": 60, "f|frames?": 1 / FPS}
+_UNITS = {
+    "ms|milliseconds?": 1e-3,
+    "s|secs?|seconds?": 1,
+    "mins?|minutes?": 60,
+    "f|frames?": 1 / FPS,
+}
 _DURATION = re.compile(rf"{_NUMBER}\s*({'|'.join(_UNITS)})\b")
-_TURN = re.compile(rf"\b(?:turn|look)\s+({'|'.join(_DIRECTIONS)})\s+(?:by\s+)?{_NUMBER}\s*(?:°|deg(?:rees?)?\b|(?!\S))")
+_TURN = re.compile(
+    rf"\b(?:turn|look)\s+({'|'.join(_DIRECTIONS)})\s+(?:by\s+)?{_NUMBER}\s*(?:°|deg(?:rees?)?\b|(?!\S))"
+)
 
 
 def parse_script(text: str, name: str = "script") -> Actions:
     """Commands run one after another, and the words of one command run together."""
-    rows, counts = [Action()], [1]  # frame 0 shows the start, so the whole of a first turn or jump is seen
-    seconds, frames = 0.0, 1
+    rows = [Action()]
+    counts = [1]  # frame 0 shows the start, so the whole of a first turn or jump is seen
+    seconds = 0.0
+    frames = 1
     for number, line in enumerate(unicodedata.normalize("NFKC", text).splitlines(), 1):
-        line = re.sub(r"(?<=\d),(?=\d\d?(?!\d))", ".", re.split(r"#|//|^\s*```", line)[0])  # a decimal comma
+        line = re.sub(
+            r"(?<=\d),(?=\d\d?(?!\d))", ".", re.split(r"#|//|^\s*```", line)[0]
+        )  # a decimal comma
         for command in filter(None, map(str.strip, re.split(r";|,(?!\d)", line))):
             place = f'{name}: line {number}, "{command[:60]}"'
             action, duration = _command(command.lower().rstrip("."), place)
@@ -51,7 +76,9 @@ def parse_script(text: str, name: str = "script") -> Actions:
             counts += [1, count - 1]
             frames += count
     if len(rows) == 1:
-        raise InputError(f"{name}: has no actions. Write, for example: forward 2s; turn right 90 1s; jump")
+        raise InputError(
+            f"{name}: has no actions. Write, for example: forward 2s; turn right 90 1s; jump"
+        )
     return Actions(np.repeat(np.array(rows, float), counts, 0), Fraction(FPS), name, timed=True)
 
 
@@ -66,7 +93,10 @@ def _command(command: str, place: str) -> tuple[Action, float]:
     if durations and not durations[0]:
         raise InputError(f"{place}: takes no time. Give a duration such as 0.5s.")
     command = re.sub(r"[+&]", " ", _DURATION.sub(" ", command))
-    turns = [np.multiply(_DIRECTIONS[way], min(float(angle), 1e9)) for way, angle in _TURN.findall(command)]
+    turns = [
+        np.multiply(_DIRECTIONS[way], min(float(angle), 1e9))
+        for way, angle in _TURN.findall(command)
+    ]
     pitch, yaw = sum(turns, np.zeros(2)).tolist()
     if math.hypot(pitch, yaw) > 1e6:
         raise InputError(f"{place}: turns too far. Give an angle in degrees, such as 90.")
@@ -75,14 +105,18 @@ def _command(command: str, place: str) -> tuple[Action, float]:
         if word not in _KEY_WORDS and word not in _OTHER_WORDS:
             raise InputError(f"{place}: {_advice(word)}")
     if not words and not turns:
-        raise InputError(f"{place}: does not say what to do. Write forward or wait before the duration.")
+        raise InputError(
+            f"{place}: does not say what to do. Write forward or wait before the duration."
+        )
     keys = {_KEY_WORDS[word] for word in words if word in _KEY_WORDS}
     if not keys & {"forward", "back", "left", "right"}:
         if "strafe" in words:
             raise InputError(f"{place}: does not say which way. Write strafe left or strafe right.")
         if "sprint" in keys or {"walk", "move", "go"} & set(words):
             keys.add("forward")
-    return Action._make([*(key in keys for key in KEYS), pitch, yaw]), durations[0] if durations else 1
+    return Action._make([*(key in keys for key in KEYS), pitch, yaw]), durations[
+        0
+    ] if durations else 1
 
 
 def _advice(word: str) -> str:

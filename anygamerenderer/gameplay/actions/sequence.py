@@ -36,7 +36,8 @@ class Action(NamedTuple):
 
 
 KEYS = Action._fields[:-2]
-JUMP, COLLISION = KEYS.index("jump"), KEYS.index("collision")
+JUMP = KEYS.index("jump")
+COLLISION = KEYS.index("collision")
 
 
 @dataclass(frozen=True)
@@ -82,18 +83,23 @@ class Actions:
     def at_rate(self, fps: float) -> "Actions":
         """The same entries, declared to run at `fps`."""
         if not 1 <= fps <= 1000:
-            raise InputError(f"{self.name}: a rate of {fps:g} fps is not possible. Give one from 1 to 1000.")
+            raise InputError(
+                f"{self.name}: a rate of {fps:g} fps is not possible. Give one from 1 to 1000."
+            )
         return replace(self, rate=exact(fps), timed=True)
 
     def part(self, first: int, count: int) -> "Actions":
         span = slice(first, first + count)
-        return replace(self, table=self.table[span], poses=None if self.poses is None else self.poses[span])
+        return replace(
+            self, table=self.table[span], poses=None if self.poses is None else self.poses[span]
+        )
 
     def resampled(self, rate: Fraction | int) -> "Actions":
         """As long as before. The turns add up to the same angles, and the shortest press still gets a frame."""
         if rate == self.rate:
             return self
-        scale, count = float(rate / self.rate), math.ceil(self.seconds * rate)
+        scale = float(rate / self.rate)
+        count = math.ceil(self.seconds * rate)
         check_length(count, f"{self.name} at {float(rate):g} fps")
         instants = np.arange(count) / scale  # in source frames
         instants[-1] = len(self) - 1
@@ -102,7 +108,9 @@ class Actions:
             total = np.interp(instants, np.arange(len(self)), self.table[:, column].cumsum())
             table[:, column] = np.diff(total, prepend=0)
         for column in range(len(KEYS)):
-            for start, stop in np.flatnonzero(np.diff(self.table[:, column], prepend=0, append=0)).reshape(-1, 2):
+            for start, stop in np.flatnonzero(
+                np.diff(self.table[:, column], prepend=0, append=0)
+            ).reshape(-1, 2):
                 first = min(count - 1, math.floor((start - 1) * scale + 0.5) + 1) if start else 0
                 last = count if stop == len(self) else math.floor((stop - 1) * scale + 0.5)
                 if column == JUMP and stop - start == 1:
@@ -118,10 +126,15 @@ _LEAP = 5  # metres in a frame: a teleport, which has no places in between
 def _poses_at(poses: NDArray[np.float64], instants: NDArray[np.float64]) -> NDArray[np.float64]:
     poses = np.column_stack([poses[:, :4], np.unwrap(poses[:, 4], period=360)])
     before = np.minimum(instants.astype(int), len(poses) - 1)
-    step, share = poses[np.minimum(before + 1, len(poses) - 1)] - poses[before], (instants - before)[:, None]
-    return poses[before] + step * np.where(np.linalg.norm(step[:, :3], axis=1)[:, None] > _LEAP, share.round(), share)
+    step = poses[np.minimum(before + 1, len(poses) - 1)] - poses[before]
+    share = (instants - before)[:, None]
+    return poses[before] + step * np.where(
+        np.linalg.norm(step[:, :3], axis=1)[:, None] > _LEAP, share.round(), share
+    )
 
 
 def check_length(frames: float, place: str) -> None:
     if frames > MAX_FRAMES:
-        raise InputError(f"{place}: goes past the limit of {MAX_FRAMES:,} frames of actions. Split it.")
+        raise InputError(
+            f"{place}: goes past the limit of {MAX_FRAMES:,} frames of actions. Split it."
+        )

@@ -11,7 +11,12 @@ from typing import NamedTuple
 from ...errors import InputError
 from ..actions.reading import read_file
 
-_HEADINGS = {"video": "video|name|file", "start": "start|first", "end": r"\bend|last", "prompt": "prompt|caption|text"}
+_HEADINGS = {
+    "video": "video|name|file",
+    "start": "start|first",
+    "end": r"\bend|last",
+    "prompt": "prompt|caption|text",
+}
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
 
@@ -26,7 +31,9 @@ class Annotation(NamedTuple):
 
 
 def read_annotations(path: Path) -> list[Annotation]:
-    text = read_file(path, fallback="cp1252")  # what Excel's plain "CSV" is in Western Europe and America
+    text = read_file(
+        path, fallback="cp1252"
+    )  # what Excel's plain "CSV" is in Western Europe and America
     rows, columns, width = _table(text, path)
     found = []
     for line, row in rows:
@@ -34,29 +41,41 @@ def read_annotations(path: Path) -> list[Annotation]:
             continue
         place = f"{path}: line {line}"
         if any(row[width:]):
-            raise InputError(f"{place}: has more cells than the header. Put the prompt in double quotes.")
+            raise InputError(
+                f"{place}: has more cells than the header. Put the prompt in double quotes."
+            )
         video, start, end, prompt = (row[column] if column < len(row) else "" for column in columns)
         if not video:
             raise InputError(f"{place}: has no video name.")
-        first, last = _frame(start, "start", place), _frame(end, "end", place)
+        first = _frame(start, "start", place)
+        last = _frame(end, "end", place)
         if last < first:
-            raise InputError(f"{place}: ends at frame {last}, before it starts at {first}. Swap them.")
+            raise InputError(
+                f"{place}: ends at frame {last}, before it starts at {first}. Swap them."
+            )
         name = re.sub(r"(?i)^.*[/\\]|\.(mp4|json)$", "", video)
         found.append(Annotation(name, first, last, " ".join(prompt.split())))
     return found
 
 
-def _rows(text: str, delimiter: str, path: Path, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+def _rows(
+    text: str, delimiter: str, path: Path, strict: bool = False
+) -> Iterator[tuple[int, list[str]]]:
     lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text, newline=None))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     try:
         for row in reader:
             yield (
                 reader.line_num,
-                [unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b\x1a\0") for cell in row],
+                [
+                    unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b\x1a\0")
+                    for cell in row
+                ],
             )
     except csv.Error as error:
-        raise InputError(f"{path}: line {reader.line_num} is not CSV ({error}). Check its quotes.") from error
+        raise InputError(
+            f"{path}: line {reader.line_num} is not CSV ({error}). Check its quotes."
+        ) from error
 
 
 def _table(text: str, path: Path) -> tuple[Iterator[tuple[int, list[str]]], list[int], int]:
@@ -72,7 +91,9 @@ def _table(text: str, path: Path) -> tuple[Iterator[tuple[int, list[str]]], list
                 )
             if line > _TITLE_ROWS:
                 break
-    raise InputError(f"{path}: needs the columns Original video name, Start frame index, End frame index and Prompt.")
+    raise InputError(
+        f"{path}: needs the columns Original video name, Start frame index, End frame index and Prompt."
+    )
 
 
 def _columns(row: list[str]) -> list[int] | None:
@@ -80,7 +101,11 @@ def _columns(row: list[str]) -> list[int] | None:
     cells = [cell.lower() if len(cell) < 40 else "" for cell in row]
     columns: dict[str, int] = {}
     for field in ("start", "end", "prompt", "video"):
-        free = (i for i, cell in enumerate(cells) if i not in columns.values() and re.search(_HEADINGS[field], cell))
+        free = (
+            i
+            for i, cell in enumerate(cells)
+            if i not in columns.values() and re.search(_HEADINGS[field], cell)
+        )
         if (column := next(free, None)) is None:
             return None
         columns[field] = column
@@ -90,7 +115,9 @@ def _columns(row: list[str]) -> list[int] | None:
 def _whole(cell: str) -> int | None:
     """A frame is a whole number, so 1,200 and 1.200 can only be twelve hundred. 12.000 could be either."""
     cell = unicodedata.normalize("NFKC", cell).lstrip("'+")
-    if re.fullmatch(r"[1-9]\d{0,2}([,. '’]\d{3}){1,2}", cell) and not re.fullmatch(r"\d+\.000", cell):
+    if re.fullmatch(r"[1-9]\d{0,2}([,. '’]\d{3}){1,2}", cell) and not re.fullmatch(
+        r"\d+\.000", cell
+    ):
         return int(re.sub(r"\D", "", cell))
     match = re.fullmatch(r"(\d{1,9})([.,]0{0,2})?", cell)
     return int(match[1]) if match else None
@@ -99,5 +126,7 @@ def _whole(cell: str) -> int | None:
 def _frame(cell: str, which: str, place: str) -> int:
     frame = _whole(cell)
     if frame is None:
-        raise InputError(f'{place}: the {which} frame is "{cell[:40]}". Give a plain whole number, such as 1200.')
+        raise InputError(
+            f'{place}: the {which} frame is "{cell[:40]}". Give a plain whole number, such as 1200.'
+        )
     return frame

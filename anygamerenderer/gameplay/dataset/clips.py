@@ -29,14 +29,17 @@ class ClipFrames:
         return self.count
 
     def __iter__(self) -> Iterator[Frame]:
-        rate, given = self.video.rate, 0
+        rate = self.video.rate
+        given = 0
         with closing(self.video.pictures(max(Fraction(0), (self.first - 1) / rate))) as pictures:
             for time, picture in pictures:
                 if round(time * rate) >= self.first:
                     yield picture(self.video.size)
                     if (given := given + 1) == self.count:
                         return
-        raise InputError(f"{self.video.name}: has no frame {self.first + given}. It may be truncated: copy it again.")
+        raise InputError(
+            f"{self.video.name}: has no frame {self.first + given}. It may be truncated: copy it again."
+        )
 
 
 class DatasetClip(NamedTuple):
@@ -46,12 +49,16 @@ class DatasetClip(NamedTuple):
     prompt: str
 
 
-def iterate_clips(folder: Path, on_error: Callable[[InputError], None] | None = None) -> Iterator[DatasetClip]:
+def iterate_clips(
+    folder: Path, on_error: Callable[[InputError], None] | None = None
+) -> Iterator[DatasetClip]:
     """A clip for each row of `annotation.csv`. With `on_error`, a bad one is passed to it, and the rest go on."""
 
     @lru_cache(maxsize=1)
     def recording(name: str) -> tuple[VideoFile, Actions]:
-        return VideoFile(folder / "video" / f"{name}.mp4"), load_actions(folder / "metadata" / f"{name}.json")
+        return VideoFile(folder / "video" / f"{name}.mp4"), load_actions(
+            folder / "metadata" / f"{name}.json"
+        )
 
     for row in read_annotations(folder / "annotation.csv"):
         try:
@@ -79,9 +86,17 @@ def load_clip(path: Path, fps: float | None = None, clip: int = 0) -> Actions:
 
 def annotated(actions: Actions, video: str, table: Path | None, clip: int) -> Actions:
     """`clip` counts the video's rows in the `table` from 1. 0 is the whole video, with its first clip's prompt."""
-    rows = [row for row in read_annotations(table) if row.video == unicodedata.normalize("NFC", video)] if table else []
+    rows = (
+        [row for row in read_annotations(table) if row.video == unicodedata.normalize("NFC", video)]
+        if table
+        else []
+    )
     if not 0 <= clip <= len(rows):
-        where = f"{table.name} lists {len(rows)} for it" if table else "it is not in a dataset with an annotation.csv"
+        where = (
+            f"{table.name} lists {len(rows)} for it"
+            if table
+            else "it is not in a dataset with an annotation.csv"
+        )
         raise InputError(f"{actions.name}: has no clip {clip}, as {where}.")
     if clip:
         return _row_of(actions, rows[clip - 1])

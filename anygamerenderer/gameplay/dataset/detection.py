@@ -22,7 +22,10 @@ class DetectionRules:
     """Standing with no key down is no collision, and a fresh press in mid-air is no jump."""
 
     def __post_init__(self) -> None:
-        for name, value in (("threshold", self.threshold), ("height threshold", self.height_threshold)):
+        for name, value in (
+            ("threshold", self.threshold),
+            ("height threshold", self.height_threshold),
+        ):
             if not 0 <= value < 1e9:
                 raise InputError(f"the {name} is {value}. Give a distance, 0 or more.")
 
@@ -37,14 +40,20 @@ class DetectionSummary:
     failed: list[Path] = field(default_factory=list)
 
 
-def detect(metadata: Any, rules: DetectionRules | None = None, name: str = "metadata") -> dict[str, Any]:
+def detect(
+    metadata: Any, rules: DetectionRules | None = None, name: str = "metadata"
+) -> dict[str, Any]:
     """A copy, with `collision`, `jump_invalid` and `delta_pos` in each entry."""
-    found, rules = entries(metadata, name), rules or DetectionRules()
+    found = entries(metadata, name)
+    rules = rules or DetectionRules()
     marked = {"0": {**found[0], "collision": 0, "jump_invalid": 0, "delta_pos": [0.0, 0.0, 0.0]}}
-    before, rose, was_jumping = position(found[0], f"{name}: frame 0"), 0.0, False
+    before = position(found[0], f"{name}: frame 0")
+    rose = 0.0
+    was_jumping = False
     for frame, entry in enumerate(found[1:], 1):
         place = f"{name}: frame {frame}"
-        now, pressed = position(entry, place), code(entry, "scs", place) == "jump"
+        now = position(entry, place)
+        pressed = code(entry, "scs", place) == "jump"
         dx, dy, dz = delta = [new - old for new, old in zip(now, before, strict=True)]
         still = abs(dx) <= rules.threshold and abs(dz) <= rules.threshold
         jumping = pressed and dy > rules.height_threshold
@@ -58,7 +67,9 @@ def detect(metadata: Any, rules: DetectionRules | None = None, name: str = "meta
             "jump_invalid": int(pressed and not valid),
             "delta_pos": delta,
         }
-        before, rose, was_jumping = now, dy, jumping
+        before = now
+        rose = dy
+        was_jumping = jumping
     return {**metadata, "actions": marked}
 
 
@@ -68,10 +79,13 @@ def detect_folder(
     """From `dataset`/metadata to `dataset`/metadata-detection, a file at a time. A bad one is reported and passed."""
     source = dataset / "metadata"
     if not source.is_dir() and dataset.resolve().name == "metadata":
-        source, dataset = dataset, dataset.resolve().parent
+        source = dataset
+        dataset = dataset.resolve().parent
     paths = sorted(path for path in source.glob("[!.]*") if path.suffix.lower() == ".json")
     if not paths:
-        raise InputError(f"{dataset}: has no metadata/NAME.json. Give the folder that holds metadata/.")
+        raise InputError(
+            f"{dataset}: has no metadata/NAME.json. Give the folder that holds metadata/."
+        )
     summary = DetectionSummary(output or dataset / "metadata-detection")
     check_output(summary.folder / paths[0].name, paths[:1])
     for done, path in enumerate(paths, 1):
@@ -85,6 +99,8 @@ def detect_folder(
             summary.files += 1
             summary.frames += len(result["actions"])
             summary.collisions += sum(entry["collision"] for entry in result["actions"].values())
-            summary.invalid_jumps += sum(entry["jump_invalid"] for entry in result["actions"].values())
+            summary.invalid_jumps += sum(
+                entry["jump_invalid"] for entry in result["actions"].values()
+            )
         progress.update("Detecting", done, len(paths))
     return summary

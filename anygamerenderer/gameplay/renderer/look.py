@@ -11,8 +11,11 @@ from .solids import Camera, axes
 SKY = 0.93
 LIGHT = np.array([-0.62, 0.78, -0.12]) / math.hypot(-0.62, 0.78, -0.12)
 
-_GROUND, _GRID_LINE = 0.67, 0.57
-_GRID, _LINE_WIDTH, _HAZE_DISTANCE = 2.0, 0.1, 160.0  # metres
+_GROUND = 0.67
+_GRID_LINE = 0.57
+_GRID = 2.0
+_LINE_WIDTH = 0.1
+_HAZE_DISTANCE = 160.0  # metres
 
 
 def lit(facing: Tensor) -> Tensor:
@@ -32,8 +35,11 @@ def hazed(grey: Tensor, depth: Tensor, fog: float) -> Tensor:
 
 def ground_nearness(camera: Camera, up: Tensor) -> Tensor:
     """1 / depth of the plane y = 0 along each row, which has one depth as the camera never rolls; 0 for the sky."""
-    pitch, height = math.radians(camera.pitch), camera.position[1]
-    return ((math.sin(pitch) - up * math.cos(pitch)) * (1 / height if height > 0 else 0)).clamp_min(0)
+    pitch = math.radians(camera.pitch)
+    height = camera.position[1]
+    return ((math.sin(pitch) - up * math.cos(pitch)) * (1 / height if height > 0 else 0)).clamp_min(
+        0
+    )
 
 
 def backdrop(camera: Camera, right: Tensor, up: Tensor, focal: float, fog: float) -> Tensor:
@@ -42,7 +48,9 @@ def backdrop(camera: Camera, right: Tensor, up: Tensor, focal: float, fog: float
     The ray of a pixel is (right, up, 1) in the camera's frame, and a pixel is 1 / `focal` wide there.
     """
     depth = 1 / ground_nearness(camera, up).clamp_min(1e-4)[:, None]
-    deeper = depth * depth * math.cos(math.radians(camera.pitch)) / max(camera.position[1], 1e-3)  # by a step up
+    deeper = (
+        depth * depth * math.cos(math.radians(camera.pitch)) / max(camera.position[1], 1e-3)
+    )  # by a step up
     line = torch.zeros(len(up), len(right), device=up.device)
     for origin, (across, upward, ahead) in zip(
         camera.position[::2], axes(camera.yaw, camera.pitch)[::2].tolist(), strict=True
@@ -51,7 +59,13 @@ def backdrop(camera: Camera, right: Tensor, up: Tensor, focal: float, fog: float
         cell = (ray * (depth / _GRID)).add_(origin / _GRID % 1)
         to_line = cell.sub_(cell.round()).abs_()
         # A line spreads and fades as a pixel covers more ground, or it would shimmer.
-        spread = ray.mul_(deeper).add_(depth * upward).abs_().add_(depth * abs(across)).div_(focal * _GRID)
+        spread = (
+            ray.mul_(deeper)
+            .add_(depth * upward)
+            .abs_()
+            .add_(depth * abs(across))
+            .div_(focal * _GRID)
+        )
         spread.clamp_min_(1e-6)
         half = _LINE_WIDTH / _GRID / 2
         inner = ((to_line - half) / spread).clamp_(-0.5, 0.5)

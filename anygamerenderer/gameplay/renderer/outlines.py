@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from .look import LIGHT
 from .solids import BOX, CYLINDER, SPHERE, Doubles, SolidTable
 
-_WIRE_METRES, _WIRE_PIXELS = 0.05, 2  # a wire is as thick as the greater
+_WIRE_METRES = 0.05
+_WIRE_PIXELS = 2  # a wire is as thick as the greater
 
 
 class Planes(NamedTuple):
@@ -61,20 +62,29 @@ class Outlines:
     cylinders: Cylinders
 
 
-def outlines(solids: SolidTable, eye: Doubles, view: Doubles, reach: tuple[float, float], focal: float) -> Outlines:
+def outlines(
+    solids: SolidTable, eye: Doubles, view: Doubles, reach: tuple[float, float], focal: float
+) -> Outlines:
     """`reach` is the `right` and `up` of the picture's corner."""
     solids = replace(solids, centre=(solids.centre - eye) @ view, turn=view.T @ solids.turn)
     solids = solids[_in_view(solids.corners(), reach) & (solids.half > 0).all(1)]
-    solids = solids.with_wires_as_beams(np.maximum(_WIRE_METRES, _WIRE_PIXELS * solids.centre[:, 2] / focal))
+    solids = solids.with_wires_as_beams(
+        np.maximum(_WIRE_METRES, _WIRE_PIXELS * solids.centre[:, 2] / focal)
+    )
     _, up, depth = solids.corners().transpose(2, 0, 1)
-    slope, ahead = up / np.maximum(depth, 1e-6), (depth > 1e-6).all(1)
-    heights = np.where(ahead[:, None], np.stack([slope.max(1), slope.min(1)], 1), [reach[1], -reach[1]])
+    slope = up / np.maximum(depth, 1e-6)
+    ahead = (depth > 1e-6).all(1)
+    heights = np.where(
+        ahead[:, None], np.stack([slope.max(1), slope.min(1)], 1), [reach[1], -reach[1]]
+    )
 
     ray = solids.turn.transpose(0, 2, 1) / solids.half[:, :, None]
     origin = -np.einsum("nij,nj->ni", ray, solids.centre)
     light = LIGHT @ view
     facing = light @ solids.turn
-    boxes, spheres, cylinders = (np.flatnonzero(solids.shape == shape) for shape in (BOX, SPHERE, CYLINDER))
+    boxes, spheres, cylinders = (
+        np.flatnonzero(solids.shape == shape) for shape in (BOX, SPHERE, CYLINDER)
+    )
     spheres = spheres[np.linalg.norm(origin[spheres], axis=1) > 1 + 1e-6]
     return Outlines(
         solids,
@@ -98,7 +108,8 @@ def _faces(boxes: NDArray[np.int64], ray: Doubles, origin: Doubles, facing: Doub
     which, axis = np.nonzero(np.abs(origin[boxes]) > 1 + 1e-9)
     solid = boxes[which]
     side = np.sign(origin[solid, axis])[:, None]
-    gap, towards = side - origin[solid, axis, None], ray[solid, axis]
+    gap = side - origin[solid, axis, None]
+    towards = ray[solid, axis]
     edges = [
         -side * end * ((end - origin[solid, other, None]) * towards - gap * ray[solid, other])
         for other in ((axis + 1) % 3, (axis + 2) % 3)
@@ -109,7 +120,8 @@ def _faces(boxes: NDArray[np.int64], ray: Doubles, origin: Doubles, facing: Doub
 
 def _balls(solid: NDArray[np.int64], ray: Doubles, origin: Doubles) -> Balls:
     x, y, z = origin.T
-    around, above = np.arctan2(z, x)[:, None], np.arctan2(y, np.hypot(x, z))[:, None]
+    around = np.arctan2(z, x)[:, None]
+    above = np.arctan2(y, np.hypot(x, z))[:, None]
     level = np.cos(around) * ray[:, 0] + np.sin(around) * ray[:, 2]
     turned = [
         np.cos(above) * level + np.sin(above) * ray[:, 1],
@@ -119,17 +131,25 @@ def _balls(solid: NDArray[np.int64], ray: Doubles, origin: Doubles) -> Balls:
     return Balls(solid, np.stack(turned, 1), np.linalg.norm(origin, axis=1))
 
 
-def _cylinders(solid: NDArray[np.int64], ray: Doubles, origin: Doubles, facing: Doubles) -> Cylinders:
+def _cylinders(
+    solid: NDArray[np.int64], ray: Doubles, origin: Doubles, facing: Doubles
+) -> Cylinders:
     sides = _balls(solid, ray, origin * [1, 0, 1])
     out, up, across = sides.ray.transpose(1, 0, 2)
-    distance, height = sides.distance[:, None], origin[:, 1:2]
+    distance = sides.distance[:, None]
+    height = origin[:, 1:2]
     outside = np.maximum(distance, 1 + 1e-6)
-    nearness, width = out / (1 / outside - outside), np.sqrt(1 - outside**-2)
+    nearness = out / (1 / outside - outside)
+    width = np.sqrt(1 - outside**-2)
     edges = [
-        form for end in (-1, 1) for form in (width * nearness + end * across, nearness + end * (height * nearness + up))
+        form
+        for end in (-1, 1)
+        for form in (width * nearness + end * across, nearness + end * (height * nearness + up))
     ]
     side = np.where(height < 0, -1.0, 1.0)
-    gaps = [np.where(np.abs(gap) < 1e-5, side * 1e-5, gap) for gap in (side - height, -side - height)]
+    gaps = [
+        np.where(np.abs(gap) < 1e-5, side * 1e-5, gap) for gap in (side - height, -side - height)
+    ]
     discs = [np.stack([up / gap, distance * up / gap + out, across], 1) for gap in gaps]
     return Cylinders(
         sides._replace(ray=sides.ray * [[1], [0], [1]]),

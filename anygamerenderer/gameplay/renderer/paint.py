@@ -9,7 +9,9 @@ from .screen import COLUMNS, ROWS
 from .solids import proxy_rgb
 from .spans import BACKDROP, Crossings, ScanlineSpans
 
-_ONE = 2**16  # sums are of whole numbers, so that their order, which a GPU does not keep, changes nothing
+_ONE = (
+    2**16
+)  # sums are of whole numbers, so that their order, which a GPU does not keep, changes nothing
 _PALETTE = [(0, 0, 0), *([round(255 * part) for part in proxy_rgb(name)] for name in COLOURS)]  # type: ignore[arg-type]
 
 
@@ -19,32 +21,54 @@ def paint(seen: ScanlineSpans, colour: Tensor, backdrop: Tensor, top: int, fog: 
     Each span is a step up from the one before it, so a running sum along the row fills it in.
     """
     height, width = backdrop.shape
-    behind, length = seen.solid == BACKDROP, seen.stop - seen.start - 1
+    behind = seen.solid == BACKDROP
+    length = seen.stop - seen.start - 1
     first, last = (
-        255 * _ONE * hazed(seen.shade + seen.shading * along, _depth(seen.nearness + seen.nearing * along), fog)
+        255
+        * _ONE
+        * hazed(
+            seen.shade + seen.shading * along, _depth(seen.nearness + seen.nearing * along), fog
+        )
         for along in (0, length)
     )
-    grey, wide = (colour == 0) & ~behind, length > 2 * COLUMNS
+    grey = (colour == 0) & ~behind
+    wide = length > 2 * COLUMNS
     slope = ((last - first) * COLUMNS / length.clamp_min(1)).round().long() * (grey & wide)
-    level = ((first + last) / 2).long() * grey - slope * (seen.start + seen.stop - COLUMNS) // (2 * COLUMNS)
+    level = ((first + last) / 2).long() * grey - slope * (seen.start + seen.stop - COLUMNS) // (
+        2 * COLUMNS
+    )
     # Red, green, blue and the backdrop's share each sum to under 2¹⁵, so they travel in one number.
     packed = [red | green << 16 | blue << 32 for red, green, blue in _PALETTE]
-    flat = torch.tensor(packed, device=colour.device).index_select(0, colour) + (behind.long() << 48)
+    flat = torch.tensor(packed, device=colour.device).index_select(0, colour) + (
+        behind.long() << 48
+    )
 
-    pixel, late = seen.start // COLUMNS, seen.start % COLUMNS
+    pixel = seen.start // COLUMNS
+    late = seen.start % COLUMNS
     place = (seen.row // ROWS - top) * (width + 1) + pixel
     continues = seen.start > 0
 
     def summed(value: Tensor) -> Tensor:
         step = value - value.roll(1) * continues
         steps = value.new_zeros(height * (width + 1))
-        steps.scatter_add_(0, place, step * (COLUMNS - late)).scatter_add_(0, place + 1, step * late)
+        steps.scatter_add_(0, place, step * (COLUMNS - late)).scatter_add_(
+            0, place + 1, step * late
+        )
         return steps.view(height, width + 1).cumsum_(1)
 
-    greys = summed(level).addcmul_(summed(slope), torch.arange(width + 1, device=colour.device))[:, :width]
+    greys = summed(level).addcmul_(summed(slope), torch.arange(width + 1, device=colour.device))[
+        :, :width
+    ]
     *proxies, share = summed(flat).view(torch.int16).view(height, width + 1, 4)[:, :width].unbind(2)
-    light = greys.float().div_(_ONE).addcmul_(backdrop, share.float(), value=255).add_(ROWS * COLUMNS / 2)
-    return torch.stack([(light + part).div_(ROWS * COLUMNS).clamp_(0, 255).byte() for part in proxies], 2)
+    light = (
+        greys.float()
+        .div_(_ONE)
+        .addcmul_(backdrop, share.float(), value=255)
+        .add_(ROWS * COLUMNS / 2)
+    )
+    return torch.stack(
+        [(light + part).div_(ROWS * COLUMNS).clamp_(0, 255).byte() for part in proxies], 2
+    )
 
 
 def _depth(nearness: Tensor) -> Tensor:

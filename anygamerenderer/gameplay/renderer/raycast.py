@@ -65,7 +65,8 @@ def cylinder(origin: Tensor, rays: Tensor, half_size: Tensor) -> tuple[Tensor, T
     enter_side, leave_side = _round(origin[::2], rays[::2])
     enter_cap, leave_cap = _slabs(origin[1], rays[1])
     enter = torch.maximum(enter_side, enter_cap)
-    point, on_cap = origin + enter * rays, enter_cap > enter_side
+    point = origin + enter * rays
+    on_cap = enter_cap > enter_side
     normal = torch.stack([point[0] * ~on_cap, -rays[1].sign() * on_cap, point[2] * ~on_cap])
     return _seen(enter, torch.minimum(leave_side, leave_cap)), normal
 
@@ -84,28 +85,44 @@ INTERSECT: dict[Shape, Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 _SAMPLES = 2  # rays across each side of a pixel
-_SKY, _GROUND, _GRID_LINE = 0.93, 0.67, 0.57
-_GRID, _LINE_WIDTH, _HAZE_DISTANCE = 2.0, 0.05, 160.0  # metres
+_SKY = 0.93
+_GROUND = 0.67
+_GRID_LINE = 0.57
+_GRID = 2.0
+_LINE_WIDTH = 0.05
+_HAZE_DISTANCE = 160.0  # metres
 _LIGHT = torch.nn.functional.normalize(torch.tensor([-0.62, 0.78, -0.12]), dim=0)
 _CORNERS = torch.tensor(list(itertools.product((-1.0, 1.0), repeat=3))).T
 
 
 def _turn(yaw: float, pitch: float = 0) -> Tensor:
     """Its columns are right, up and forward."""
-    (sin_y, cos_y), (sin_p, cos_p) = ((math.sin(a), math.cos(a)) for a in map(math.radians, (yaw, pitch)))
+    (sin_y, cos_y), (sin_p, cos_p) = (
+        (math.sin(a), math.cos(a)) for a in map(math.radians, (yaw, pitch))
+    )
     return torch.tensor(
-        [[cos_y, sin_y * sin_p, sin_y * cos_p], [0, cos_p, -sin_p], [-sin_y, cos_y * sin_p, cos_y * cos_p]]
+        [
+            [cos_y, sin_y * sin_p, sin_y * cos_p],
+            [0, cos_p, -sin_p],
+            [-sin_y, cos_y * sin_p, cos_y * cos_p],
+        ]
     )
 
 
 def draw(solids: Iterable[Solid], camera: Camera, size: Size) -> Frame:
-    width, height = size.width * _SAMPLES, size.height * _SAMPLES
+    width = size.width * _SAMPLES
+    height = size.height * _SAMPLES
     focal = width / 2 / math.tan(math.radians(camera.fov / 2))
     right = (torch.arange(width) + 0.5 - width / 2) / focal
     up = (height / 2 - 0.5 - torch.arange(height)) / focal
-    eye, view = torch.tensor(camera.position, dtype=torch.float32), _turn(camera.yaw, camera.pitch)
+    eye = torch.tensor(camera.position, dtype=torch.float32)
+    view = _turn(camera.yaw, camera.pitch)
     # Each ray advances 1 along the view axis, so that distance along it is depth.
-    rays = view[:, 0, None, None] * right + view[:, 1, None, None] * up[:, None] + view[:, 2, None, None]
+    rays = (
+        view[:, 0, None, None] * right
+        + view[:, 1, None, None] * up[:, None]
+        + view[:, 2, None, None]
+    )
 
     depth, grey = _ground(eye, rays, focal)
     picture = grey.expand(3, -1, -1).clone()
@@ -152,13 +169,16 @@ def _hazed(grey: Tensor, depth: Tensor) -> Tensor:
     return _SKY + (grey - _SKY) * (-depth / _HAZE_DISTANCE).exp()
 
 
-def _screen_area(corners: Tensor, focal: float, width: int, height: int) -> tuple[slice, slice] | None:
+def _screen_area(
+    corners: Tensor, focal: float, width: int, height: int
+) -> tuple[slice, slice] | None:
     """The rows and columns that a solid can cover, from its [3, 8] corners in the camera's frame."""
     ahead = corners[2] > 1e-3
     if not ahead.any():
         return None
     if not ahead.all():  # cut it at the camera's plane
-        front, back = corners[:, ahead, None], corners[:, None, ~ahead]
+        front = corners[:, ahead, None]
+        back = corners[:, None, ~ahead]
         cuts = front + (back - front) * (front[2] - 1e-3) / (front[2] - back[2])
         corners = torch.cat([corners[:, ahead], cuts.flatten(1)], dim=1)
     columns = (width / 2 + focal * corners[0] / corners[2]).clamp(0, width)

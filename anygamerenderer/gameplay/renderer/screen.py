@@ -10,7 +10,8 @@ from torch import Tensor
 
 from ...video.canvas import Size
 
-ROWS, COLUMNS = 3, 15
+ROWS = 3
+COLUMNS = 15
 """Samples down and across a pixel. Both are odd, so one is at its centre. Columns cost nothing."""
 
 Interval = tuple[Tensor, Tensor]
@@ -33,7 +34,9 @@ class Screen:
         return self.size.width * COLUMNS
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.as_tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else None, device=self.device)
+        return torch.as_tensor(
+            array, dtype=torch.float32 if array.dtype.kind == "f" else None, device=self.device
+        )
 
     def pick(self, array: NDArray[Any], index: Tensor) -> Tensor:
         return self.tensor(array).index_select(0, index)
@@ -52,19 +55,23 @@ class Screen:
         slope = edges[..., 0]
         slope = torch.where(slope == 0, 1e-20, slope)
         crossing = -(edges[..., 1] * up[:, None] + edges[..., 2]) / slope
-        low, high = torch.where(slope > 0, crossing, -math.inf), torch.where(slope > 0, math.inf, crossing)
+        low = torch.where(slope > 0, crossing, -math.inf)
+        high = torch.where(slope > 0, math.inf, crossing)
         return self._column(low.amax(1)), self._column(high.amin(1))
 
     def within_cone(self, cone: Tensor, up: Tensor) -> Interval:
         """Where the first of the [n, 3, 3] forms is at least the length of the other two, as a vector."""
-        (w, x, y), (w0, x0, y0) = cone[..., 0].T, (cone[..., 1] * up[:, None] + cone[..., 2]).T
-        a, b = x * x + y * y - w * w, x * x0 + y * y0 - w * w0
+        (w, x, y) = cone[..., 0].T
+        (w0, x0, y0) = (cone[..., 1] * up[:, None] + cone[..., 2]).T
+        a = x * x + y * y - w * w
+        b = x * x0 + y * y0 - w * w0
         # b² − ac by Lagrange's identity, which keeps its precision for a small, far solid.
         square = (w0 * x - w * x0) ** 2 + (w0 * y - w * y0) ** 2 - (x0 * y - y0 * x) ** 2
         a = torch.where(a == 0, 1e-20, a)
         far = -(b + square.clamp_min(0).sqrt().copysign(b))
         roots = far / a, ((x0 * x0 + y0 * y0 - w0 * w0) / far).nan_to_num(0)
-        low, high = torch.minimum(*roots), torch.maximum(*roots)
+        low = torch.minimum(*roots)
+        high = torch.maximum(*roots)
         closed = a > 0  # or else the row starts or ends inside the cone
         missed = closed & ((square <= 0) | (w0 * a < w * b))
         low, high = (
@@ -74,10 +81,17 @@ class Screen:
         return self._column(low), self._column(torch.where(missed, -math.inf, high))
 
     def _column(self, right: Tensor) -> Tensor:
-        return (right * (self.focal * COLUMNS) + (self.columns / 2 - 0.5)).clamp(0, self.columns).ceil().long()
+        return (
+            (right * (self.focal * COLUMNS) + (self.columns / 2 - 0.5))
+            .clamp(0, self.columns)
+            .ceil()
+            .long()
+        )
 
 
 def spread(first: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
     """Every run of `count` numbers from `first`, end to end: which run each number is of, and the number."""
     run = torch.repeat_interleave(count)
-    return run, torch.arange(len(run), device=run.device) + (first + count - count.cumsum(0)).index_select(0, run)
+    return run, torch.arange(len(run), device=run.device) + (
+        first + count - count.cumsum(0)
+    ).index_select(0, run)

@@ -25,8 +25,21 @@ def proxy_rgb(color: Color) -> Point:
 def axes(yaw: ArrayLike, pitch: ArrayLike = 0) -> NDArray[np.float64]:
     """[..., 3, 3], whose columns are right, up and forward."""
     yaw, pitch = np.broadcast_arrays(np.radians(yaw), np.radians(pitch))
-    sin_y, cos_y, sin_p, cos_p = np.sin(yaw), np.cos(yaw), np.sin(pitch), np.cos(pitch)
-    entries = [cos_y, sin_y * sin_p, sin_y * cos_p, 0 * yaw, cos_p, -sin_p, -sin_y, cos_y * sin_p, cos_y * cos_p]
+    sin_y = np.sin(yaw)
+    cos_y = np.cos(yaw)
+    sin_p = np.sin(pitch)
+    cos_p = np.cos(pitch)
+    entries = [
+        cos_y,
+        sin_y * sin_p,
+        sin_y * cos_p,
+        0 * yaw,
+        cos_p,
+        -sin_p,
+        -sin_y,
+        cos_y * sin_p,
+        cos_y * cos_p,
+    ]
     return np.stack(entries, -1).reshape(*yaw.shape, 3, 3)
 
 
@@ -56,11 +69,16 @@ class Camera:
 Doubles = NDArray[np.float64]
 
 SHAPES: tuple[Shape, ...] = get_args(Shape)
-BOX, WIRE, CYLINDER, SPHERE = (SHAPES.index(shape) for shape in ("box", "wire", "cylinder", "sphere"))
+BOX, WIRE, CYLINDER, SPHERE = (
+    SHAPES.index(shape) for shape in ("box", "wire", "cylinder", "sphere")
+)
 
-_TINT, _GOLDEN = 0.07, 0.618034  # the range of tints, and a step that keeps neighbours in a list apart
+_TINT = 0.07
+_GOLDEN = 0.618034  # the range of tints, and a step that keeps neighbours in a list apart
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
-_EDGES = np.array([middle for middle in itertools.product((-1.0, 0.0, 1.0), repeat=3) if middle.count(0) == 1])
+_EDGES = np.array(
+    [middle for middle in itertools.product((-1.0, 0.0, 1.0), repeat=3) if middle.count(0) == 1]
+)
 
 
 @dataclass(frozen=True)
@@ -81,19 +99,33 @@ class SolidTable:
     @classmethod
     def of(cls, solids: Iterable[Solid], counted: bool = False) -> "SolidTable":
         rows = [
-            (SHAPES.index(s.shape), COLOURS.index(s.color) + 1 if s.color else 0, s.yaw, *s.base, *s.size)
+            (
+                SHAPES.index(s.shape),
+                COLOURS.index(s.color) + 1 if s.color else 0,
+                s.yaw,
+                *s.base,
+                *s.size,
+            )
             for s in solids
         ]
         data = np.array(rows, np.float64).reshape(-1, 9)
-        turn, half = axes(data[:, 2]), data[:, 6:] / 2
+        turn = axes(data[:, 2])
+        half = data[:, 6:] / 2
         owner = np.arange(len(data)) if counted else np.full(len(data), -1)
         shape, colour = data[:, :2].astype(np.int64).T
-        return cls(shape, data[:, 3:6] + half * [0, 1, 0], half, turn, colour, owner, np.zeros(len(data)))
+        return cls(
+            shape, data[:, 3:6] + half * [0, 1, 0], half, turn, colour, owner, np.zeros(len(data))
+        )
 
     @classmethod
     def joined(cls, tables: Iterable["SolidTable"]) -> "SolidTable":
         parts = list(tables) or [cls.of([])]
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        return cls(
+            *(
+                np.concatenate([getattr(part, field.name) for part in parts])
+                for field in fields(cls)
+            )
+        )
 
     def __len__(self) -> int:
         return len(self.shape)
@@ -116,8 +148,14 @@ class SolidTable:
     def with_wires_as_beams(self, width: Doubles) -> "SolidTable":
         """Each wire box becomes its twelve edges, `width` thick."""
         wires = np.flatnonzero(self.shape == WIRE).repeat(len(_EDGES))
-        beams, edge = self[wires], np.tile(_EDGES, (len(wires) // len(_EDGES), 1))
+        beams = self[wires]
+        edge = np.tile(_EDGES, (len(wires) // len(_EDGES), 1))
         thin = np.minimum(width[wires, None] / 2, beams.half)
         centre = beams.centre + np.einsum("nij,nj->ni", beams.turn, edge * (beams.half - thin))
-        beams = replace(beams, shape=np.full(len(wires), BOX), centre=centre, half=np.where(edge, thin, beams.half))
+        beams = replace(
+            beams,
+            shape=np.full(len(wires), BOX),
+            centre=centre,
+            half=np.where(edge, thin, beams.half),
+        )
         return SolidTable.joined([self[self.shape != WIRE], beams])

@@ -42,7 +42,9 @@ Crossed = tuple[Planes | Balls, Crossings]
 def crossings(outlines: Outlines, screen: Screen, rows: range) -> Iterator[Crossed]:
     edges = screen.size.height * ROWS / 2 - 0.5 - outlines.heights * screen.focal * ROWS
     bounds = (np.floor(edges) + np.array([0, 2])).clip(rows.start, rows.stop).astype(np.int64)
-    faces, spheres, cylinders = outlines.faces, outlines.spheres, outlines.cylinders
+    faces = outlines.faces
+    spheres = outlines.spheres
+    cylinders = outlines.cylinders
     for solid, cross in (
         (faces.planes.solid, partial(_faces, faces)),
         (spheres.solid, partial(_spheres, spheres)),
@@ -71,9 +73,13 @@ def _spheres(spheres: Balls, screen: Screen, which: Tensor, up: Tensor) -> _Foun
 
 def _cylinders(cylinders: Cylinders, screen: Screen, which: Tensor, up: Tensor) -> _Found:
     """The outline is that of two discs and the rectangle between them. The side is what the cap leaves of it."""
-    cap, far_cap = (screen.within_cone(screen.pick(cylinders.discs[:, end], which), up) for end in (0, 1))
+    cap, far_cap = (
+        screen.within_cone(screen.pick(cylinders.discs[:, end], which), up) for end in (0, 1)
+    )
     parts = cap, far_cap, screen.within_edges(screen.pick(cylinders.edges, which), up)
-    start = torch.stack([torch.where(low < high, low, screen.columns) for low, high in parts]).amin(0)
+    start = torch.stack([torch.where(low < high, low, screen.columns) for low, high in parts]).amin(
+        0
+    )
     stop = torch.stack([torch.where(low < high, high, 0) for low, high in parts]).amax(0)
     capped = screen.pick(cylinders.cap_seen, which) & (cap[0] < cap[1])
     cap = torch.where(capped, cap[0], stop), torch.where(capped, cap[1], stop)
@@ -83,20 +89,31 @@ def _cylinders(cylinders: Cylinders, screen: Screen, which: Tensor, up: Tensor) 
     yield cylinders.sides, (cap[1], stop * outside)
 
 
-def without_hidden(crossed: list[Crossed], outlines: Outlines, screen: Screen, rows: range) -> list[Crossed]:
+def without_hidden(
+    crossed: list[Crossed], outlines: Outlines, screen: Screen, rows: range
+) -> list[Crossed]:
     """A quick first cut: drop what, in each cell that it touches, is wholly behind something that fills the cell."""
-    cells, (nearest, farthest) = screen.columns // _CELL + 1, screen.tensor(outlines.depths).T
+    cells = screen.columns // _CELL + 1
+    (nearest, farthest) = screen.tensor(outlines.depths).T
     horizon = torch.full((len(rows) * cells,), torch.inf, device=screen.device)
     for _, found in crossed:
-        first, stop = -(-found.start // _CELL), (found.stop + (found.stop == screen.columns) * _CELL) // _CELL
+        first = -(-found.start // _CELL)
+        stop = (found.stop + (found.stop == screen.columns) * _CELL) // _CELL
         run, cell = spread((found.row - rows.start) * cells + first, (stop - first).clamp_min(0))
-        horizon.scatter_reduce_(0, cell, farthest.index_select(0, found.solid).index_select(0, run), "amin")
+        horizon.scatter_reduce_(
+            0, cell, farthest.index_select(0, found.solid).index_select(0, run), "amin"
+        )
     kept = []
     for surfaces, found in crossed:
-        first, last = found.start // _CELL, (found.stop - 1) // _CELL
+        first = found.start // _CELL
+        last = (found.stop - 1) // _CELL
         run, cell = spread((found.row - rows.start) * cells + first, last + 1 - first)
-        open_to = horizon.new_zeros(len(first)).scatter_reduce_(0, run, horizon.index_select(0, cell), "amax")
-        kept.append((surfaces, found.where(nearest.index_select(0, found.solid) <= open_to * _MARGIN)))
+        open_to = horizon.new_zeros(len(first)).scatter_reduce_(
+            0, run, horizon.index_select(0, cell), "amax"
+        )
+        kept.append(
+            (surfaces, found.where(nearest.index_select(0, found.solid) <= open_to * _MARGIN))
+        )
     return kept
 
 
@@ -120,7 +137,9 @@ class ScanlineSpans(NamedTuple):
         return ScanlineSpans(*(column.index_select(0, index) for column in self))
 
     def nearness_at(self, index: Tensor, column: Tensor) -> Tensor:
-        start, nearness, nearing = (part.index_select(0, index) for part in (self.start, self.nearness, self.nearing))
+        start, nearness, nearing = (
+            part.index_select(0, index) for part in (self.start, self.nearness, self.nearing)
+        )
         return nearness + nearing * (column - start)
 
 
@@ -129,8 +148,13 @@ def spans_of(
 ) -> ScanlineSpans:
     """The backdrop has a span the width of every row, so each sample is in at least one."""
     row = screen.count(rows.start, rows.stop)
-    zero, level = torch.zeros_like(row), torch.zeros_like(ground_nearness)
-    parts = [ScanlineSpans(zero + BACKDROP, row, zero, zero + screen.columns, ground_nearness, level, level, level)]
+    zero = torch.zeros_like(row)
+    level = torch.zeros_like(ground_nearness)
+    parts = [
+        ScanlineSpans(
+            zero + BACKDROP, row, zero, zero + screen.columns, ground_nearness, level, level, level
+        )
+    ]
     for surfaces, found in crossed:
         if isinstance(surfaces, Planes):
             parts.append(_flat(surfaces, found, screen))
@@ -142,9 +166,17 @@ def spans_of(
 def _flat(planes: Planes, found: Crossings, screen: Screen) -> ScanlineSpans:
     across, upward, ahead = screen.pick(planes.nearness, found.which).T
     nearness = across * screen.right(found.start) + upward * screen.up(found.row) + ahead
-    shade, nearing = lit(screen.pick(planes.facing, found.which)), across / (screen.focal * COLUMNS)
+    shade = lit(screen.pick(planes.facing, found.which))
+    nearing = across / (screen.focal * COLUMNS)
     return ScanlineSpans(
-        found.solid, found.row, found.start, found.stop, nearness, nearing, shade, torch.zeros_like(shade)
+        found.solid,
+        found.row,
+        found.start,
+        found.stop,
+        nearness,
+        nearing,
+        shade,
+        torch.zeros_like(shade),
     )
 
 
@@ -152,10 +184,13 @@ def _curved(balls: Balls, found: Crossings, screen: Screen, light: Doubles) -> S
     # Pieces that turn by equal angles, and as many as keep the depth right to about a pixel.
     pieces = ((found.stop - found.start) / (2 * COLUMNS)).sqrt().ceil().long()
     run, knot = spread(torch.zeros_like(pieces), pieces + 1)
-    which, solid, row, start, stop, pieces = (part.index_select(0, run) for part in (*found, pieces))
+    which, solid, row, start, stop, pieces = (
+        part.index_select(0, run) for part in (*found, pieces)
+    )
     column = start + ((stop - start) * (0.5 - 0.5 * (math.pi * knot / pieces).cos())).round().long()
 
-    forms, distance = screen.pick(balls.ray, which).permute(1, 2, 0).contiguous(), screen.pick(balls.distance, which)
+    forms = screen.pick(balls.ray, which).permute(1, 2, 0).contiguous()
+    distance = screen.pick(balls.distance, which)
     ray = forms[:, 0] * screen.right(column) + forms[:, 1] * screen.up(row) + forms[:, 2]
     beyond = screen.pick(balls.distance**2 - 1, which)
     root = (ray[0] ** 2 - beyond * (ray[1] ** 2 + ray[2] ** 2)).clamp_min(0).sqrt()
@@ -166,6 +201,13 @@ def _curved(balls: Balls, found: Crossings, screen: Screen, light: Doubles) -> S
 
     length = column.diff()
     spans = ScanlineSpans(
-        solid, row, column, column[1:], nearness, nearness.diff() / length, shade, shade.diff() / length
+        solid,
+        row,
+        column,
+        column[1:],
+        nearness,
+        nearness.diff() / length,
+        shade,
+        shade.diff() / length,
     )
     return spans.take(((knot[1:] > 0) & (length > 0)).nonzero()[:, 0])

@@ -52,16 +52,18 @@ class Drawing:
     def sightings(self) -> dict[int, Sighting]:
         """By number. A proxy with no visible pixel has none."""
         owner, _, first, stop = self.visible.T
-        pixels, whole = np.bincount(owner, stop - first), _boxes(self.covered)
-        return {key: Sighting(int(pixels[key]), box, whole[key]) for key, box in _boxes(self.visible).items()}
+        pixels = np.bincount(owner, stop - first)
+        whole = _boxes(self.covered)
+        return {
+            key: Sighting(int(pixels[key]), box, whole[key])
+            for key, box in _boxes(self.visible).items()
+        }
 
 
 def _boxes(runs: OwnerRuns) -> dict[int, Box]:
     runs = runs[runs[:, 0].argsort()]
     owners, starts = np.unique(runs[:, 0], return_index=True)
-    (top, left), (bottom, right) = (
-        np.minimum.reduceat(runs[:, 1:3], starts).T,
-        np.maximum.reduceat(runs[:, 1::2], starts).T,
-    )
+    (top, left) = np.minimum.reduceat(runs[:, 1:3], starts).T
+    (bottom, right) = np.maximum.reduceat(runs[:, 1::2], starts).T
     boxes = np.stack([left, top, right - left, bottom + 1 - top], 1)
     return {owner: Box(*box) for owner, box in zip(owners.tolist(), boxes.tolist(), strict=True)}

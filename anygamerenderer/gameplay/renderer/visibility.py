@@ -15,8 +15,12 @@ _SAME_DEPTH = 1e-5
 
 def nearest(spans: ScanlineSpans, rows: range, columns: int) -> ScanlineSpans:
     """The parts of `spans` that are seen: in order, and covering every sample of `rows` once."""
-    stride, count = columns + 1, len(spans.row)
-    row, column = (torch.arange(*run, device=spans.row.device) for run in ((len(rows),), (0, columns, _LONGEST)))
+    stride = columns + 1
+    count = len(spans.row)
+    row, column = (
+        torch.arange(*run, device=spans.row.device)
+        for run in ((len(rows),), (0, columns, _LONGEST))
+    )
     offset = (spans.row - rows.start) * stride
     # Cut each row wherever a span starts or stops. Across a piece, the same spans then compete.
     ends, order = torch.cat(
@@ -24,12 +28,15 @@ def nearest(spans: ScanlineSpans, rows: range, columns: int) -> ScanlineSpans:
     ).sort()
     cuts, rank = ends.unique_consecutive(return_inverse=True)
     rank = torch.empty_like(rank).scatter_(0, order, rank)
-    first, covered = rank[:count], rank[count : 2 * count] - rank[:count]
+    first = rank[:count]
+    covered = rank[count : 2 * count] - rank[:count]
     if len(rows) > 1 and covered.sum() > _MOST_PAIRS:
         middle = rows.start + len(rows) // 2
         upper = spans.row < middle
         halves = (upper, range(rows.start, middle)), (~upper, range(middle, rows.stop))
-        parts = [nearest(spans.take(chosen.nonzero()[:, 0]), half, columns) for chosen, half in halves]
+        parts = [
+            nearest(spans.take(chosen.nonzero()[:, 0]), half, columns) for chosen, half in halves
+        ]
         return ScanlineSpans(*(torch.cat(part) for part in zip(*parts, strict=True)))
 
     span, piece = spread(first, covered)
@@ -37,10 +44,14 @@ def nearest(spans: ScanlineSpans, rows: range, columns: int) -> ScanlineSpans:
     winner, start = _settle(spans, span, piece, start, start + cuts.diff())
     order = ((spans.row.index_select(0, winner) - rows.start) * stride + start).argsort()
     winner, start = _joined(winner.index_select(0, order), start.index_select(0, order))
-    seen, stop = spans.take(winner), (start.roll(-1) - 1) % columns + 1
+    seen = spans.take(winner)
+    stop = (start.roll(-1) - 1) % columns + 1
     along = start - seen.start
     return seen._replace(
-        start=start, stop=stop, nearness=seen.nearness + seen.nearing * along, shade=seen.shade + seen.shading * along
+        start=start,
+        stop=stop,
+        nearness=seen.nearness + seen.nearing * along,
+        shade=seen.shade + seen.shading * along,
     )
 
 
@@ -50,7 +61,9 @@ def _joined(winner: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
     return winner.index_select(0, kept), start.index_select(0, kept)
 
 
-def _settle(spans: ScanlineSpans, span: Tensor, piece: Tensor, start: Tensor, stop: Tensor) -> tuple[Tensor, Tensor]:
+def _settle(
+    spans: ScanlineSpans, span: Tensor, piece: Tensor, start: Tensor, stop: Tensor
+) -> tuple[Tensor, Tensor]:
     """The nearest `span` over each `piece`, with the piece's start.
 
     Nearness is linear, so a span that is nearest at both ends is nearest between them. Where the ends differ, two
@@ -67,7 +80,9 @@ def _settle(spans: ScanlineSpans, span: Tensor, piece: Tensor, start: Tensor, st
         lead = nearness - spans.nearness_at(other, low)
         lag = spans.nearness_at(other, high) - spans.nearness_at(one, high)
         crossing = (lag > _SAME_DEPTH * nearness.abs()) & (high > low)
-        cut = (low + ((high - low) * lead / (lead + lag)).nan_to_num(0).long() + 1).clamp(low + 1, high)[crossing]
+        cut = (low + ((high - low) * lead / (lead + lag)).nan_to_num(0).long() + 1).clamp(
+            low + 1, high
+        )[crossing]
         split = doubt[crossing]
         real[split] = False
         kept = real.nonzero()[:, 0]
@@ -77,8 +92,10 @@ def _settle(spans: ScanlineSpans, span: Tensor, piece: Tensor, start: Tensor, st
         renumbered[split] = torch.arange(len(split), device=split.device)
         piece = renumbered.index_select(0, piece)
         again = (piece >= 0).nonzero()[:, 0]
-        span, piece = span[again].repeat(2), torch.cat([piece[again], piece[again] + len(split)])
-        start, stop = torch.cat([start[split], cut]), torch.cat([cut, stop[split]])
+        span = span[again].repeat(2)
+        piece = torch.cat([piece[again], piece[again] + len(split)])
+        start = torch.cat([start[split], cut])
+        stop = torch.cat([cut, stop[split]])
     winner, start = (torch.cat(part) for part in zip(*settled, strict=True))
     return winner, start
 
@@ -87,10 +104,13 @@ def _nearest_at_ends(
     spans: ScanlineSpans, span: Tensor, piece: Tensor, start: Tensor, last: Tensor
 ) -> Iterator[Tensor]:
     """Floats that are not negative sort as their bits do, so one maximum gives the nearness and whose it is."""
-    nearness, nearing = spans.nearness.index_select(0, span), spans.nearing.index_select(0, span)
+    nearness = spans.nearness.index_select(0, span)
+    nearing = spans.nearing.index_select(0, span)
     steps = start.float().index_select(0, piece).sub_(spans.start.float().index_select(0, span))
     keys = torch.stack([span.int(), span.int()], 1)
     for along in (steps, (last - start).float().index_select(0, piece)):
         keys[:, 1] = nearness.addcmul_(nearing, along).clamp_min(0).view(torch.int32)
-        best = torch.full_like(start, -1).scatter_reduce_(0, piece, keys.view(torch.int64)[:, 0], "amax")
+        best = torch.full_like(start, -1).scatter_reduce_(
+            0, piece, keys.view(torch.int64)[:, 0], "amax"
+        )
         yield best.view(torch.int32)[::2].long()

@@ -19,7 +19,11 @@ class Obstacle(NamedTuple):
     def heights(self, x: float, z: float, radius: float) -> tuple[float, float] | None:
         """Its bottom and top over this place, if it is there."""
         across, along = self._own(x, z, radius)
-        out = math.hypot(across, along) if self.shape in (CYLINDER, SPHERE) else max(abs(across), abs(along))
+        out = (
+            math.hypot(across, along)
+            if self.shape in (CYLINDER, SPHERE)
+            else max(abs(across), abs(along))
+        )
         if out >= 1:
             return None
         half = self.half[1] * (math.sqrt(1 - out * out) if self.shape == SPHERE else 1)
@@ -29,15 +33,20 @@ class Obstacle(NamedTuple):
         """Level, outward and of length 1, at a place on or near its side."""
         across, along = self._own(x, z, radius)
         if self.shape in (CYLINDER, SPHERE):
-            across, along = across / (self.half[0] + radius), along / (self.half[2] + radius)
+            across = across / (self.half[0] + radius)
+            along = along / (self.half[2] + radius)
         else:
             across, along = (across, 0) if abs(across) > abs(along) else (0, along)
         length = math.hypot(across, along) or 1
-        return (across * self.cos + along * self.sin) / length, (along * self.cos - across * self.sin) / length
+        return (across * self.cos + along * self.sin) / length, (
+            along * self.cos - across * self.sin
+        ) / length
 
     def _own(self, x: float, z: float, radius: float) -> tuple[float, float]:
-        x, z = x - self.centre[0], z - self.centre[2]
-        across, along = x * self.cos - z * self.sin, x * self.sin + z * self.cos
+        x = x - self.centre[0]
+        z = z - self.centre[2]
+        across = x * self.cos - z * self.sin
+        along = x * self.sin + z * self.cos
         return across / (self.half[0] + radius), along / (self.half[2] + radius)
 
 
@@ -51,14 +60,17 @@ class Surroundings:
 
     def __init__(self, stage: StagedScene, radius: float, reach: float, least: float = 0) -> None:
         self._least = least
-        self._stage, self.radius, self._reach = stage, radius, reach + 1.5 * radius + _GATHER
+        self._stage = stage
+        self.radius = radius
+        self._reach = reach + 1.5 * radius + _GATHER
         self._place: Point = (math.inf, 0, 0)
         self._near: list[Obstacle] = []
 
     def follow(self, place: Point) -> None:
         if math.dist(place[::2], self._place[::2]) > _GATHER:
             blocks = self._stage.blocks(place, self._reach)
-            self._place, self._near = place, obstacles_of(blocks[2 * blocks.half[:, ::2].max(1) >= self._least])
+            self._place = place
+            self._near = obstacles_of(blocks[2 * blocks.half[:, ::2].max(1) >= self._least])
 
     def between(self, x: float, z: float, low: float, high: float) -> Obstacle | None:
         """One that is in the way between these heights."""
@@ -70,8 +82,11 @@ class Surroundings:
 
     def floor_and_ceiling(self, x: float, z: float, height: float) -> tuple[float, float]:
         """The nearest surfaces below and above a `height` that is free."""
-        floor, ceiling = 0.0, math.inf
-        for bottom, top in filter(None, (obstacle.heights(x, z, self.radius) for obstacle in self._near)):
+        floor = 0.0
+        ceiling = math.inf
+        for bottom, top in filter(
+            None, (obstacle.heights(x, z, self.radius) for obstacle in self._near)
+        ):
             if top <= height + 1e-9:
                 floor = max(floor, top)
             else:

@@ -11,8 +11,11 @@ from ..renderer.solids import Point
 from .obstacles import Obstacle, Surroundings
 from .staging import StagedScene
 
-SPRINT, SNEAK = 1.3, 0.3  # of the walking speed
-GRAVITY, JUMP_HEIGHT, STEP_HEIGHT = 32.0, 1.25, 0.3
+SPRINT = 1.3
+SNEAK = 0.3  # of the walking speed
+GRAVITY = 32.0
+JUMP_HEIGHT = 1.25
+STEP_HEIGHT = 0.3
 _STRIDE = 0.15  # the longest move that is tried at once, so that no thin wall is stepped over
 _STICK = 0.02  # a slide along a wall, or a jump under a ceiling, that would be shorter than this does not happen
 
@@ -37,8 +40,12 @@ def simulate(actions: Actions, stage: StagedScene) -> Iterator[PlayerState]:
 class _Body:
     def __init__(self, stage: StagedScene) -> None:
         player = stage.scene.player
-        (self.x, self.y, self.z), self.yaw, self.pitch = player.at, player.yaw, 0.0
-        self.height, self.speed, self.rising = player.size[1], player.speed, 0.0
+        (self.x, self.y, self.z) = player.at
+        self.yaw = player.yaw
+        self.pitch = 0.0
+        self.height = player.size[1]
+        self.speed = player.speed
+        self.rising = 0.0
         self.world = Surroundings(stage, max(player.size[::2]) / 2, SPRINT * self.speed / FPS)
         self.world.follow(player.at)
         if self.y < 0 or self.world.between(self.x, self.z, self.y, self.y + self.height):
@@ -50,15 +57,21 @@ class _Body:
 
     def step(self, action: Action) -> PlayerState:
         self.world.follow((self.x, self.y, self.z))
-        self.yaw, self.pitch = self.yaw + action.yaw, min(90, max(-90, self.pitch + action.pitch))
+        self.yaw = self.yaw + action.yaw
+        self.pitch = min(90, max(-90, self.pitch + action.pitch))
         jumped = self._rise_or_fall(action.jump)
-        ahead, aside = action.forward - action.back, action.right - action.left
+        ahead = action.forward - action.back
+        aside = action.right - action.left
         collided = False
         if ahead or aside:
             heading = math.radians(self.yaw) + math.atan2(aside, ahead)
-            distance = self.speed * (SNEAK if action.sneak else SPRINT if action.sprint else 1) / FPS
+            distance = (
+                self.speed * (SNEAK if action.sneak else SPRINT if action.sprint else 1) / FPS
+            )
             collided = not self._walk(math.sin(heading), math.cos(heading), distance)
-        return PlayerState((self.x, self.y, self.z), self.yaw, self.pitch, action.sneak, jumped, collided)
+        return PlayerState(
+            (self.x, self.y, self.z), self.yaw, self.pitch, action.sneak, jumped, collided
+        )
 
     def _rise_or_fall(self, jump: bool) -> bool:
         floor, ceiling = self.world.floor_and_ceiling(self.x, self.z, self.y)
@@ -67,22 +80,27 @@ class _Body:
         if jumped:
             self.rising = math.sqrt(2 * GRAVITY * JUMP_HEIGHT)
         free = self.y + self.rising / FPS - GRAVITY / FPS**2 / 2
-        self.y, self.grounded = max(floor, min(free, highest)), free <= floor
+        self.y = max(floor, min(free, highest))
+        self.grounded = free <= floor
         self.rising = self.rising - GRAVITY / FPS if self.y == free else 0
         return jumped
 
     def _walk(self, east: float, north: float, distance: float) -> bool:
-        start, strides = (self.x, self.y, self.z, self.grounded), math.ceil(distance / _STRIDE)
+        start = (self.x, self.y, self.z, self.grounded)
+        strides = math.ceil(distance / _STRIDE)
         touched = False
         for _ in range(strides):
-            dx, dz = east * distance / strides, north * distance / strides
+            dx = east * distance / strides
+            dz = north * distance / strides
             for _ in range(2):  # up to a wall, then along it
                 wall, done = self._advance(dx, dz)
                 if wall is None:
                     break
-                touched, (nx, nz) = True, wall.normal(self.x, self.z, self.world.radius)
+                touched = True
+                (nx, nz) = wall.normal(self.x, self.z, self.world.radius)
                 into = dx * nx + dz * nz
-                dx, dz = (dx - into * nx) * (1 - done) + 1e-6 * nx, (dz - into * nz) * (1 - done) + 1e-6 * nz
+                dx = (dx - into * nx) * (1 - done) + 1e-6 * nx
+                dz = (dz - into * nz) * (1 - done) + 1e-6 * nz
         if touched and math.hypot(self.x - start[0], self.z - start[2]) < _STICK:
             self.x, self.y, self.z, self.grounded = start
             return False
@@ -90,16 +108,20 @@ class _Body:
 
     def _advance(self, dx: float, dz: float) -> tuple[Obstacle | None, float]:
         """As far as it can go: what stopped it, and the share of the way that it went."""
-        wall, free, blocked = self._blocker(self.x + dx, self.z + dz), 0.0, 1.0
+        wall = self._blocker(self.x + dx, self.z + dz)
+        free = 0.0
+        blocked = 1.0
         if wall is None:
             free = 1
         while blocked - free > 1e-3:
             middle = (free + blocked) / 2
             if nearer := self._blocker(self.x + dx * middle, self.z + dz * middle):
-                wall, blocked = nearer, middle
+                wall = nearer
+                blocked = middle
             else:
                 free = middle
-        self.x, self.z = self.x + dx * free, self.z + dz * free
+        self.x = self.x + dx * free
+        self.z = self.z + dz * free
         self.y, self.grounded = self._footing(self.x, self.z)
         return wall, free
 
@@ -107,7 +129,9 @@ class _Body:
         """On the ground, it follows a low step or a slope, up or down."""
         if self.grounded:
             floor = self.world.floor_and_ceiling(x, z, self.y + STEP_HEIGHT)[0]
-            if floor >= self.y - STEP_HEIGHT and not self.world.between(x, z, floor, floor + self.height):
+            if floor >= self.y - STEP_HEIGHT and not self.world.between(
+                x, z, floor, floor + self.height
+            ):
                 return floor, True
         return self.y, False
 

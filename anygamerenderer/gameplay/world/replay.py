@@ -18,19 +18,26 @@ from .staging import Motion, StagedScene
 
 _MARGIN = 0.4  # metres of room around the player
 _KERB = 0.15  # a block no higher than this is ground, and stays
-_PILLAR, _PILLAR_GAP, _PILLAR_REACH = 2.0, 0.08, 2  # their side, the joint that shows motion, and how many to a side
+_PILLAR = 2.0
+_PILLAR_GAP = 0.08
+_PILLAR_REACH = 2  # their side, the joint that shows motion, and how many to a side
 
 
 def recorded_states(actions: Actions, scene: Scene) -> list[PlayerState]:
     """At 24 fps, moved and turned to start where the scene's player does, with its lowest point at the player's."""
     actions = actions.resampled(FPS)
     if actions.poses is None:
-        raise InputError(f'{actions.name}: has no path to replay. That needs GF-Minecraft metadata with "pos".')
-    path, (pitch, yaw) = actions.poses[:, :3] - actions.poses[0, :3], actions.poses[:, 3:].T
+        raise InputError(
+            f'{actions.name}: has no path to replay. That needs GF-Minecraft metadata with "pos".'
+        )
+    path = actions.poses[:, :3] - actions.poses[0, :3]
+    (pitch, yaw) = actions.poses[:, 3:].T
     path[:, 1] -= path[:, 1].min()
     # Minecraft's x runs the other way from ours. Other recorders' may not, which the keys give away.
     forward, back, left, right = actions.table[1:, :4].T
-    east = (forward - back) * np.sin(np.radians(yaw[1:])) + (right - left) * np.cos(np.radians(yaw[1:]))
+    east = (forward - back) * np.sin(np.radians(yaw[1:])) + (right - left) * np.cos(
+        np.radians(yaw[1:])
+    )
     if east @ np.sign(np.diff(path[:, 0])) <= 0:
         path[:, 0] *= -1
     turn = scene.player.yaw - yaw[0]
@@ -49,9 +56,12 @@ class ClearedScene(StagedScene):
     def __init__(self, scene: Scene, states: Sequence[PlayerState]) -> None:
         self._path = np.array([state.position for state in states])
         self._tree = KDTree(self._path[:, ::2])
-        self._radius, self._height = max(scene.player.size[::2]) / 2 + _MARGIN, scene.player.size[1]
+        self._radius = max(scene.player.size[::2]) / 2 + _MARGIN
+        self._height = scene.player.size[1]
         super().__init__(
-            scene.model_copy(update={"entities": [e for e in scene.entities if not self._meets(e, scene)]})
+            scene.model_copy(
+                update={"entities": [e for e in scene.entities if not self._meets(e, scene)]}
+            )
         )
         self._pillars = SolidTable.of(self._ground()).tinted()
         self._verdicts: dict[bytes, bool] = {}
@@ -69,12 +79,20 @@ class ClearedScene(StagedScene):
         bottom, top = (blocks.centre[:, 1] + end * blocks.half[:, 1] for end in (-1, 1))
         for index in np.flatnonzero(gone):
             reach_of = np.hypot(*blocks.half[index, ::2])
-            gone |= (bottom > _KERB) & (top > top[index]) & (blocks.clearance(blocks.centre[index]) < reach_of / 2)
-        return SolidTable.joined([blocks[~gone], self._pillars[self._pillars.clearance(place) < reach]])
+            gone |= (
+                (bottom > _KERB)
+                & (top > top[index])
+                & (blocks.clearance(blocks.centre[index]) < reach_of / 2)
+            )
+        return SolidTable.joined(
+            [blocks[~gone], self._pillars[self._pillars.clearance(place) < reach]]
+        )
 
     def _in_the_way(self, block: SolidTable) -> bool:
         (obstacle,) = obstacles_of(block)
-        near = self._tree.query_ball_point(obstacle.centre[::2], math.hypot(*obstacle.half[::2]) + 1.5 * self._radius)
+        near = self._tree.query_ball_point(
+            obstacle.centre[::2], math.hypot(*obstacle.half[::2]) + 1.5 * self._radius
+        )
         return any(
             (heights := obstacle.heights(x, z, self._radius))
             and heights[1] > y + _KERB
@@ -87,7 +105,9 @@ class ClearedScene(StagedScene):
         gaps = Motion(entity).places(times) - self._path
         if scene.repeat:
             gaps[:, ::2] -= np.round(gaps[:, ::2] / scene.repeat) * scene.repeat
-        alive = (times >= entity.appear) & (times < (math.inf if entity.vanish is None else entity.vanish))
+        alive = (times >= entity.appear) & (
+            times < (math.inf if entity.vanish is None else entity.vanish)
+        )
         level = (gaps[:, 1] < self._height) & (gaps[:, 1] > -entity.size[1])
         close = np.hypot(*gaps[:, ::2].T) < self._radius + max(entity.size[::2]) / 2
         return not entity.held and bool((alive & level & close).any())
@@ -96,14 +116,21 @@ class ClearedScene(StagedScene):
         """Pillars as high as the nearest place where the player stood, and never higher than the path over them."""
         height = self._path[:, 1]
         rise = np.pad(np.diff(height), 1, "edge") if len(height) > 1 else np.zeros(2)
-        before, after = rise[:-1], rise[1:]
-        level, landing, leaving = np.abs(before) + np.abs(after) < 1e-6, before <= 0, after > before + 0.1
-        stood: Doubles = self._path[level | ((landing | leaving) & (after >= 0)) | (height == height.min())]
+        before = rise[:-1]
+        after = rise[1:]
+        level = np.abs(before) + np.abs(after) < 1e-6
+        landing = before <= 0
+        leaving = after > before + 0.1
+        stood: Doubles = self._path[
+            level | ((landing | leaving) & (after >= 0)) | (height == height.min())
+        ]
         around = list(itertools.product(range(-_PILLAR_REACH, _PILLAR_REACH + 1), repeat=2))
         cells = np.unique(np.floor(stood[stood[:, 1] > _KERB][:, ::2] / _PILLAR), axis=0)
         centres = (np.unique((cells[:, None] + around).reshape(-1, 2), axis=0) + 0.5) * _PILLAR
         tops = stood[KDTree(stood[:, ::2]).query(centres)[1], 1]
-        over = self._tree.query_ball_point(centres, _PILLAR / 2 + self._radius - _MARGIN, p=math.inf)
+        over = self._tree.query_ball_point(
+            centres, _PILLAR / 2 + self._radius - _MARGIN, p=math.inf
+        )
         side = _PILLAR - _PILLAR_GAP
         return [
             Solid("box", (x, 0, z), (side, tall, side))

@@ -37,7 +37,9 @@ def _rows(*forms: str) -> AfterValidator:
             raise ValueError(f"must have rows that are all {' or all '.join(forms)}")
         for index, (before, row) in enumerate(pairwise(rows), 1):
             if row[0] <= before[0]:
-                raise ValueError(f"must go forward in time, but row {index} is at {row[0]:g} s, after {before[0]:g} s")
+                raise ValueError(
+                    f"must go forward in time, but row {index} is at {row[0]:g} s, after {before[0]:g} s"
+                )
         return rows
 
     return AfterValidator(check)
@@ -45,7 +47,9 @@ def _rows(*forms: str) -> AfterValidator:
 
 def _known_version(version: int) -> int:
     if version != SCENE_VERSION:
-        raise ValueError(f"is {version}, and this release reads version {SCENE_VERSION}. Update AnyGameRenderer")
+        raise ValueError(
+            f"is {version}, and this release reads version {SCENE_VERSION}. Update AnyGameRenderer"
+        )
     return version
 
 
@@ -77,7 +81,9 @@ class Entity(_Mover):
     yaw: Number | None = None
     smooth: bool = False
     loop: bool = False
-    path: Annotated[Rows, _rows("[time, x, y, z]", "[time, x, y, z, yaw]")] = Field(default_factory=list)
+    path: Annotated[Rows, _rows("[time, x, y, z]", "[time, x, y, z, yaw]")] = Field(
+        default_factory=list
+    )
     appear: Number = 0
     vanish: Number | None = None
     held: bool = False
@@ -86,7 +92,9 @@ class Entity(_Mover):
     @model_validator(mode="after")
     def _lives(self) -> "Entity":
         if self.vanish is not None and self.vanish <= self.appear:
-            raise ValueError(f"vanishes at {self.vanish:g} s, before it appears at {self.appear:g} s. Swap them")
+            raise ValueError(
+                f"vanishes at {self.vanish:g} s, before it appears at {self.appear:g} s. Swap them"
+            )
         return self
 
 
@@ -99,7 +107,9 @@ class CameraRig(_Mover):
     fov: Fov = 70
     smooth: bool = False
     loop: bool = False
-    path: Annotated[Rows, _rows("[time, x, y, z]", "[time, x, y, z, yaw, pitch]")] = Field(default_factory=list)
+    path: Annotated[Rows, _rows("[time, x, y, z]", "[time, x, y, z, yaw, pitch]")] = Field(
+        default_factory=list
+    )
     follow: str = ""
     chase: bool = False
 
@@ -136,18 +146,26 @@ class Scene(_Lenient):
     def _followed_exists(self) -> "Scene":
         name = self.camera.follow if self.camera else ""
         if name and sum(entity.name == name and not entity.held for entity in self.entities) != 1:
-            raise ValueError(f'has a camera that follows "{name}". Give exactly one entity that "name"')
+            raise ValueError(
+                f'has a camera that follows "{name}". Give exactly one entity that "name"'
+            )
         return self
 
 
-def parse_scene(text: str, name: str = "scene", warn: Callable[[str], None] = lambda _: None) -> Scene:
+def parse_scene(
+    text: str, name: str = "scene", warn: Callable[[str], None] = lambda _: None
+) -> Scene:
     """Validate a scene's JSON text. Its first faults are listed in one `InputError`; unknown keys only warn."""
     if not text.strip():
-        raise InputError(f"{name}: is empty. `agr actions scene NAME` prints a scene to start from.")
+        raise InputError(
+            f"{name}: is empty. `agr actions scene NAME` prints a scene to start from."
+        )
     try:
         scene = Scene.model_validate(parse_json(text, name))
     except ValidationError as error:
-        raise InputError("\n".join(f"{name}: {_explain(fault)}." for fault in error.errors()[:10])) from error
+        raise InputError(
+            "\n".join(f"{name}: {_explain(fault)}." for fault in error.errors()[:10])
+        ) from error
     for (kind, key), place in _unknown_keys(scene, "", {}).items():
         nearest = difflib.get_close_matches(key[:100], list(kind.model_fields), n=1, cutoff=0)[0]
         warn(f'{name}: unknown key "{place}{key}" is ignored. Did you mean "{nearest}"?')
@@ -156,7 +174,9 @@ def parse_scene(text: str, name: str = "scene", warn: Callable[[str], None] = la
 
 def load_scene(path: Path, warn: Callable[[str], None] = lambda _: None) -> Scene:
     if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise InputError(f'{path}: larger than the limit of 1 MB for a scene. Use fewer blocks, with "repeat".')
+        raise InputError(
+            f'{path}: larger than the limit of 1 MB for a scene. Use fewer blocks, with "repeat".'
+        )
     return parse_scene(read_text(path), str(path), warn)
 
 
@@ -164,13 +184,23 @@ def scene_text(scene: Scene) -> str:
     """JSON with a line for each subject, entity and block."""
 
     def line(value: Any) -> str:
-        return re.sub(r'("(?:[^"\\]|\\.)*")|\.0(?=[],}]|$)', r"\1", json.dumps(value, ensure_ascii=False))
+        return re.sub(
+            r'("(?:[^"\\]|\\.)*")|\.0(?=[],}]|$)', r"\1", json.dumps(value, ensure_ascii=False)
+        )
 
     def lines(value: Any) -> str:
-        return "[\n" + ",\n".join(f"    {line(v)}" for v in value) + "\n  ]" if isinstance(value, list) else line(value)
+        return (
+            "[\n" + ",\n".join(f"    {line(v)}" for v in value) + "\n  ]"
+            if isinstance(value, list)
+            else line(value)
+        )
 
     data = {"version": SCENE_VERSION, **scene.model_dump(exclude_unset=True)}
-    return "{\n" + ",\n".join(f"  {line(key)}: {lines(value)}" for key, value in data.items()) + "\n}\n"
+    return (
+        "{\n"
+        + ",\n".join(f"  {line(key)}: {lines(value)}" for key, value in data.items())
+        + "\n}\n"
+    )
 
 
 _Unknown = dict[tuple[type[BaseModel], str], str]
@@ -181,7 +211,11 @@ def _unknown_keys(part: BaseModel, place: str, found: _Unknown) -> _Unknown:
     for key in part.model_extra or {}:
         found.setdefault((type(part), key), place)
     for field, value in part:
-        children = {f"[{i}]": child for i, child in enumerate(value)} if isinstance(value, list) else {"": value}
+        children = (
+            {f"[{i}]": child for i, child in enumerate(value)}
+            if isinstance(value, list)
+            else {"": value}
+        )
         for index, child in children.items():
             if isinstance(child, BaseModel):
                 _unknown_keys(child, f"{place}{field}{index}.", found)
@@ -189,15 +223,19 @@ def _unknown_keys(part: BaseModel, place: str, found: _Unknown) -> _Unknown:
 
 
 def _explain(fault: ErrorDetails) -> str:
-    place, kind = fault["loc"], fault["type"]
+    place = fault["loc"]
+    kind = fault["type"]
     problem = f"is not valid: {fault['msg'].replace('Input', 'it')}"
     if kind == "value_error":
         problem = str(fault["ctx"]["error"])
     elif kind == "missing" and isinstance(place[-1], str):
         problem = "is missing"
     elif kind == "missing" or (kind in ("tuple_type", "too_long") and place[-1] in ("at", "size")):
-        place, problem = place[: -1 if kind == "missing" else None], "must be three numbers, such as [1, 0, 2.5]"
+        place = place[: -1 if kind == "missing" else None]
+        problem = "must be three numbers, such as [1, 0, 2.5]"
     elif kind == "model_type":
         problem = "must be an object in braces, {...}"
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(
+        "."
+    )
     return f"{field or 'the scene'} {problem}"

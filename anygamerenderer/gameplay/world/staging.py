@@ -13,7 +13,9 @@ import numpy as np
 from ..renderer.solids import Camera, Doubles, Point, Solid, SolidTable, axes
 from .scene import CameraRig, Entity, Scene
 
-_GLANCE = 0.1  # seconds before and after, over which a heading is taken, so that a corner is a quick turn
+_GLANCE = (
+    0.1  # seconds before and after, over which a heading is taken, so that a corner is a quick turn
+)
 
 
 class Motion:
@@ -21,18 +23,26 @@ class Motion:
 
     def __init__(self, mover: Entity | CameraRig) -> None:
         rows = np.array(mover.path or [(0, *mover.at)], float)
-        self._times, self._values, self._loop = rows[:, 0], rows[:, 1:], mover.loop and len(rows) > 1
+        self._times = rows[:, 0]
+        self._values = rows[:, 1:]
+        self._loop = mover.loop and len(rows) > 1
         self._curve: Callable[[Any], Doubles] | None = None
         self._yaw = mover.yaw
         if mover.smooth and len(rows) > 2:
             from scipy.interpolate import CubicSpline, PchipInterpolator
 
             closed = self._loop and np.array_equal(self._values[0], self._values[-1])
-            times, values = self._times, self._values  # PCHIP never overshoots, so it keeps out of the ground
-            self._curve = CubicSpline(times, values, bc_type="periodic") if closed else PchipInterpolator(times, values)
+            times = self._times
+            values = self._values  # PCHIP never overshoots, so it keeps out of the ground
+            self._curve = (
+                CubicSpline(times, values, bc_type="periodic")
+                if closed
+                else PchipInterpolator(times, values)
+            )
         steps = np.diff(self._values[:, :3:2], axis=0)
         moving = np.flatnonzero(steps.any(1))
-        self._departures, self._headings = self._times[moving], np.degrees(np.arctan2(*steps[moving].T))
+        self._departures = self._times[moving]
+        self._headings = np.degrees(np.arctan2(*steps[moving].T))
 
     def at(self, time: float) -> list[float]:
         """x, y, z, and whatever else the path's rows have."""
@@ -44,7 +54,12 @@ class Motion:
     def pose(self, time: float) -> tuple[float, float, float, float]:
         """x, y, z and yaw."""
         x, y, z, *angles = self.at(time)
-        return x, y, z, angles[0] if angles else self._heading(time) if self._yaw is None else self._yaw
+        return (
+            x,
+            y,
+            z,
+            angles[0] if angles else self._heading(time) if self._yaw is None else self._yaw,
+        )
 
     def _rows(self, time: Any) -> Doubles:
         time = self._within(time)
@@ -53,21 +68,34 @@ class Motion:
         return np.array([np.interp(time, self._times, column) for column in self._values.T]).T
 
     def _within(self, time: Any) -> Any:
-        first, last = self._times[0], self._times[-1]
-        return first + (time - first) % (last - first) if self._loop else np.minimum(np.maximum(time, first), last)
+        first = self._times[0]
+        last = self._times[-1]
+        return (
+            first + (time - first) % (last - first)
+            if self._loop
+            else np.minimum(np.maximum(time, first), last)
+        )
 
     def _heading(self, time: float) -> float:
         if not len(self._headings):
             return 0
         time = self._within(time)
-        earlier, later = time - _GLANCE, time + _GLANCE
-        if not np.array_equal(self._values[0], self._values[-1]):  # or the leap back to the start would spin it
-            earlier, later = max(earlier, self._times[0]), min(later, self._times[-1] - 1e-9)
-        before, after = self.at(earlier), self.at(later)
-        across, along = after[0] - before[0], after[2] - before[2]
+        earlier = time - _GLANCE
+        later = time + _GLANCE
+        if not np.array_equal(
+            self._values[0], self._values[-1]
+        ):  # or the leap back to the start would spin it
+            earlier = max(earlier, self._times[0])
+            later = min(later, self._times[-1] - 1e-9)
+        before = self.at(earlier)
+        after = self.at(later)
+        across = after[0] - before[0]
+        along = after[2] - before[2]
         if math.hypot(across, along) > 1e-6:
             return math.degrees(math.atan2(across, along))
-        return float(self._headings[max(0, int(np.searchsorted(self._departures, time, "right")) - 1)])
+        return float(
+            self._headings[max(0, int(np.searchsorted(self._departures, time, "right")) - 1)]
+        )
 
 
 _FOG = 0.4  # of `repeat`: nearer than the place, at any edge of the picture, where one copy gives way to the next
@@ -85,25 +113,39 @@ class StagedScene:
 
     def blocks(self, place: Point, reach: float = math.inf) -> SolidTable:
         """Those that come within `reach` of `place`, seen from above."""
-        blocks = replace(self._blocks, centre=self._blocks.centre + self.shift(self._blocks.centre, place))
+        blocks = replace(
+            self._blocks, centre=self._blocks.centre + self.shift(self._blocks.centre, place)
+        )
         return blocks[blocks.clearance(place) < reach]
 
     def proxies(self, time: float) -> dict[int, Solid]:
         """The entities that are alive, by their index in the scene's list, where their paths have them."""
         alive = {}
-        for index, (entity, motion) in enumerate(zip(self.scene.entities, self._motions, strict=True)):
-            if entity.appear <= time + 1e-6 < (math.inf if entity.vanish is None else entity.vanish):
+        for index, (entity, motion) in enumerate(
+            zip(self.scene.entities, self._motions, strict=True)
+        ):
+            if (
+                entity.appear
+                <= time + 1e-6
+                < (math.inf if entity.vanish is None else entity.vanish)
+            ):
                 x, y, z, yaw = motion.pose(time)
-                alive[index] = Solid(entity.shape or self.scene.shape, (x, y, z), entity.size, yaw, entity.color)
+                alive[index] = Solid(
+                    entity.shape or self.scene.shape, (x, y, z), entity.size, yaw, entity.color
+                )
         return alive
 
     def entities(self, time: float, camera: Camera) -> SolidTable:
         """The proxies as this camera finds them, each owning its index."""
         alive = self.proxies(time)
-        table, owners = SolidTable.of(alive.values()), list(alive)
-        held, view = np.array([self.scene.entities[i].held for i in owners], bool), axes(camera.yaw, camera.pitch)
-        centre, turn = table.centre + self.shift(table.centre, camera.position), table.turn
-        centre[held], turn[held] = camera.position + table.centre[held] @ view.T, view @ turn[held]
+        table = SolidTable.of(alive.values())
+        owners = list(alive)
+        held = np.array([self.scene.entities[i].held for i in owners], bool)
+        view = axes(camera.yaw, camera.pitch)
+        centre = table.centre + self.shift(table.centre, camera.position)
+        turn = table.turn
+        centre[held] = camera.position + table.centre[held] @ view.T
+        turn[held] = view @ turn[held]
         return replace(table, centre=centre, turn=turn, owner=np.array(owners, np.int64))
 
     def camera(self, time: float) -> Camera:
@@ -114,13 +156,20 @@ class StagedScene:
         x, y, z, *angles = self._rig.at(time)
         yaw, pitch = angles or (rig.yaw, rig.pitch)
         if rig.follow:
-            leader = next(i for i, entity in enumerate(self.scene.entities) if entity.name == rig.follow)
+            leader = next(
+                i for i, entity in enumerate(self.scene.entities) if entity.name == rig.follow
+            )
             *place, heading = self._motions[leader].pose(time)
             turn = heading if rig.chase else 0
-            (x, y, z), yaw = (place + axes(turn) @ (x, y, z)).tolist(), yaw + turn
+            (x, y, z) = (place + axes(turn) @ (x, y, z)).tolist()
+            yaw = yaw + turn
         return Camera((x, y, z), yaw, pitch, rig.fov)
 
     def shift(self, centres: Doubles, place: Point) -> Doubles:
         """From each centre to its copy that is nearest to `place`."""
         period = self.scene.repeat
-        return np.round((place - centres) / period) * [period, 0, period] if period else np.zeros_like(centres)
+        return (
+            np.round((place - centres) / period) * [period, 0, period]
+            if period
+            else np.zeros_like(centres)
+        )

@@ -30,8 +30,11 @@ class _Stopped(BaseException):
 
 class RemoteRenderer:
     def __init__(self, setup: RendererSetup, crew: WorkerPlan, stop: threading.Event) -> None:
-        remote = ray.remote(max_restarts=-1, max_task_retries=RETRIES, max_concurrency=2, **crew.options)
-        self._actor, self._stop = remote(Worker).remote(setup, crew.keep_share, __version__), stop
+        remote = ray.remote(
+            max_restarts=-1, max_task_retries=RETRIES, max_concurrency=2, **crew.options
+        )
+        self._actor = remote(Worker).remote(setup, crew.keep_share, __version__)
+        self._stop = stop
 
     def serve(self, batch: Batch, progress: Progress) -> None:
         """A worker with nothing left to do gives up its GPU, so that Ray can restart there one whose machine died."""
@@ -70,7 +73,9 @@ class RemoteRenderer:
         write_bytes(job.out, video)
         return report
 
-    def _await(self, call: Any, progress: Progress, wanted: Callable[[], bool] = lambda: True) -> Any:
+    def _await(
+        self, call: Any, progress: Progress, wanted: Callable[[], bool] = lambda: True
+    ) -> Any:
         news = None
         while True:
             finished = ray.wait([call], timeout=_POLL)[0]

@@ -22,7 +22,9 @@ def ray_session(address: str, **resources: Any) -> Iterator[None]:
 
     settings = {"RAY_USAGE_STATS_ENABLED": "0"}
     if address == LOCAL:
-        settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this is what keeps it on loopback
+        settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = (
+            "0"  # on Linux too, this is what keeps it on loopback
+        )
     elif address != "auto":
         _check_listening(address)
     with patch.dict(os.environ, settings), redirect_stdout(sys.stderr):  # Ray prints its warnings
@@ -32,13 +34,25 @@ def ray_session(address: str, **resources: Any) -> Iterator[None]:
         try:
             if address == LOCAL:
                 with _private():
-                    ray.init(LOCAL, include_dashboard=False, object_store_memory=_OBJECT_STORE, **quiet, **resources)
+                    ray.init(
+                        LOCAL,
+                        include_dashboard=False,
+                        object_store_memory=_OBJECT_STORE,
+                        **quiet,
+                        **resources,
+                    )
             else:
                 ray.init(address, **quiet)
         except Exception as error:  # its own, gRPC's and the system's
             remedy = "Check that it runs, with the same versions of Python and Ray as here."
-            remedy = "Try again: on a busy machine its start can time out." if address == LOCAL else remedy
-            raise RenderError(f"--ray {address}: {str(error).strip().rstrip('.')}. {remedy}") from error
+            remedy = (
+                "Try again: on a busy machine its start can time out."
+                if address == LOCAL
+                else remedy
+            )
+            raise RenderError(
+                f"--ray {address}: {str(error).strip().rstrip('.')}. {remedy}"
+            ) from error
         try:
             yield
         finally:
@@ -54,7 +68,10 @@ def _private() -> Iterator[None]:
     from ray._private import node, ray_constants
 
     # The second is read from the environment on import, which may be long past.
-    with patch.object(node.Node, "start_api_server"), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+    with (
+        patch.object(node.Node, "start_api_server"),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+    ):
         yield
 
 
@@ -62,12 +79,17 @@ def _check_listening(address: str) -> None:
     """Ray itself would go on trying for many minutes."""
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
-        host, port = parts.hostname, parts.port or (10001 if parts.scheme == "ray" else None)
+        host = parts.hostname
+        port = parts.port or (10001 if parts.scheme == "ray" else None)
     except ValueError:
         host = port = None
     if not host or not port:
-        raise InputError(f'--ray "{address}" is not understood. Give local, auto, HOST:PORT or ray://HOST:PORT.')
+        raise InputError(
+            f'--ray "{address}" is not understood. Give local, auto, HOST:PORT or ray://HOST:PORT.'
+        )
     try:
         socket.create_connection((host, port), timeout=10).close()
     except (OSError, UnicodeError) as error:
-        raise RenderError(f"Ray at {address} cannot be reached ({error}). Check that its head is running.") from error
+        raise RenderError(
+            f"Ray at {address} cannot be reached ({error}). Check that its head is running."
+        ) from error

@@ -10,15 +10,21 @@ from ...weights.hub_layout import NETWORKS, model_folder
 GIB = 2**30
 _H3_LARGEST = 62 * GIB
 _NEEDS_A_GPU = 8 * GIB
-_CPU_WORKERS, _MOST_CORES = 2, 8
+_CPU_WORKERS = 2
+_MOST_CORES = 8
 
 
 def host_bytes(model: str) -> int:
     """The least host memory that a worker needs: the largest network with room to load it, and the process itself."""
     largest = 0 if model == MINIATURE else _H3_LARGEST
     if (folder := model_folder(model)).is_dir():
-        largest = max(sum(path.stat().st_size for path in (folder / part).glob("*.safetensors")) for part in NETWORKS)
-    return int(1.15 * min(largest, _H3_LARGEST)) + GIB  # the files may hold layers that are not loaded
+        largest = max(
+            sum(path.stat().st_size for path in (folder / part).glob("*.safetensors"))
+            for part in NETWORKS
+        )
+    return (
+        int(1.15 * min(largest, _H3_LARGEST)) + GIB
+    )  # the files may hold layers that are not loaded
 
 
 @dataclass(frozen=True)
@@ -32,11 +38,15 @@ class WorkerPlan:
     """GPUs that get no worker, for lack of host memory."""
 
 
-def plan_workers(nodes: Sequence[Mapping[str, float]], need: int, most: int | None, jobs: int) -> WorkerPlan:
+def plan_workers(
+    nodes: Sequence[Mapping[str, float]], need: int, most: int | None, jobs: int
+) -> WorkerPlan:
     """`nodes` are the machines' resources. A cluster with no GPU gets a worker a core, and two unless `most` says."""
     unit = "GPU" if any(node.get("GPU") for node in nodes) else "CPU"
     if unit == "CPU" and need > _NEEDS_A_GPU:
-        raise MemoryShortError("These weights need a CUDA GPU, and Ray has none. Check the wiring with the miniature.")
+        raise MemoryShortError(
+            "These weights need a CUDA GPU, and Ray has none. Check the wiring with the miniature."
+        )
     nodes = [node for node in nodes if node.get(unit, 0) >= 1]
     room = [(node, min(int(node[unit]), int(node.get("memory", 0) // need))) for node in nodes]
     room = [(node, count) for node, count in room if count]
@@ -47,7 +57,9 @@ def plan_workers(nodes: Sequence[Mapping[str, float]], need: int, most: int | No
             f"{free / GIB:.0f} GiB. Close other programs, or start Ray with a smaller --object-store-memory."
         )
     places = sum(count for _, count in room)
-    wanted = min(jobs, most or (sum(int(node[unit]) for node in nodes) if unit == "GPU" else _CPU_WORKERS))
+    wanted = min(
+        jobs, most or (sum(int(node[unit]) for node in nodes) if unit == "GPU" else _CPU_WORKERS)
+    )
     workers = min(places, wanted)
     cores = min(node.get("CPU", 0) // min(count, workers) for node, count in room)
     options = {

@@ -43,7 +43,9 @@ class Worker:
     """Our errors are returned, not raised, so that they arrive as they are."""
 
     def __init__(self, setup: RendererSetup, keep_share: float, version: str) -> None:
-        self._setup, self._keep_share, self._version = setup, keep_share, version
+        self._setup = setup
+        self._keep_share = keep_share
+        self._version = version
         self._mailbox = _Mailbox()
         self._renderer: LocalRenderer | None = None
         if ray.get_runtime_context().was_current_actor_reconstructed:
@@ -52,7 +54,9 @@ class Worker:
     def _opened(self) -> LocalRenderer:
         """On first use, which is also the retried job's after Ray has restarted the actor."""
         if self._version != __version__:
-            raise RenderError(f"It has AnyGameRenderer {__version__}, not {self._version}. Install the same one.")
+            raise RenderError(
+                f"It has AnyGameRenderer {__version__}, not {self._version}. Install the same one."
+            )
         if self._renderer is None:
             self._renderer = LocalRenderer(self._setup, self._mailbox, self._keep_share)
             self._mailbox.note(f"Ready on {socket.gethostname()}, as process {os.getpid()}.")
@@ -67,7 +71,8 @@ class Worker:
 
     def render(self, job: Job, recording: bytes) -> tuple[bytes, str] | AGRError:
         with TemporaryDirectory(prefix="agr-job-", ignore_cleanup_errors=True) as folder:
-            clip, out = Path(folder, "in", job.clip.name), Path(folder, "out.mp4")
+            clip = Path(folder, "in", job.clip.name)
+            out = Path(folder, "out.mp4")
             try:
                 clip.parent.mkdir()
                 clip.write_bytes(recording)

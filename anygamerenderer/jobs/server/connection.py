@@ -19,7 +19,17 @@ PATIENCE = 600.0
 PAUSE = 1.0
 TIMEOUTS = 10.0, 60.0
 """To connect, and for an answer."""
-_GATEWAY_ERRORS = (502, 503, 504, 520, 521, 522, 523, 524, 530)  # from a proxy or a tunnel in front of it
+_GATEWAY_ERRORS = (
+    502,
+    503,
+    504,
+    520,
+    521,
+    522,
+    523,
+    524,
+    530,
+)  # from a proxy or a tunnel in front of it
 
 
 class UnreachableError(RendererLostError):
@@ -36,13 +46,16 @@ class Connection:
         try:
             parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
             known = (
-                bool(re.fullmatch(r"https?://[\w.:-]+", f"{parts.scheme}://{parts.hostname or ''}")) and parts.port != 0
+                bool(re.fullmatch(r"https?://[\w.:-]+", f"{parts.scheme}://{parts.hostname or ''}"))
+                and parts.port != 0
             )
         except ValueError:
             known = False
         if not known:
             shown = re.sub(r"[^/]*@", "", url)
-            raise InputError(f'server "{shown}" is not an address. Give one such as http://127.0.0.1:8188.')
+            raise InputError(
+                f'server "{shown}" is not an address. Give one such as http://127.0.0.1:8188.'
+            )
         self.url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
         self.name = self.url.replace(parts.netloc, parts.netloc.rpartition("@")[2])
         self.is_local = bool(re.fullmatch(r"localhost|127(\.\d+){3}|::1", parts.hostname or ""))
@@ -53,11 +66,15 @@ class Connection:
         try:
             with requests.Session() as session:
                 session.trust_env = not self.is_local  # a proxy would reach its own loopback
-                response = session.request(method, self.url + path, **{"timeout": TIMEOUTS, **options})
+                response = session.request(
+                    method, self.url + path, **{"timeout": TIMEOUTS, **options}
+                )
         except requests.RequestException as error:
             raise self.unreachable(error) from None  # its text can hold the password
         if response.status_code in _GATEWAY_ERRORS:
-            raise UnreachableError(f"{self.name}: its proxy says {response.status_code}. Check that ComfyUI runs.")
+            raise UnreachableError(
+                f"{self.name}: its proxy says {response.status_code}. Check that ComfyUI runs."
+            )
         if not response.ok and response.status_code not in allow:
             remedy = {
                 401: "Give the login in the address: https://USER:PASSWORD@HOST.",
@@ -65,21 +82,27 @@ class Connection:
                 404: "Check that this is the address of a ComfyUI, 0.33.0 or later.",
                 413: "Raise the upload limit of ComfyUI (--max-upload-size MB) or of the proxy in front of it.",
             }.get(response.status_code, "See the server's log.")
-            raise RenderError(f"{self.name}: answered {path} with {response.status_code} {response.reason}. {remedy}")
+            raise RenderError(
+                f"{self.name}: answered {path} with {response.status_code} {response.reason}. {remedy}"
+            )
         return response
 
     def json(self, path: str, allow: tuple[int, ...] = (), **options: Any) -> Any:
         try:
             return self.request(path, allow, **options).json()
         except ValueError as error:
-            raise RenderError(f"{self.name}: is not a ComfyUI ({path} gave no JSON). Check the address.") from error
+            raise RenderError(
+                f"{self.name}: is not a ComfyUI ({path} gave no JSON). Check the address."
+            ) from error
 
     def unreachable(self, error: requests.RequestException) -> UnreachableError:
         if isinstance(error, requests.ReadTimeout):
             return BusyError(f"{self.name}: does not answer. Check that ComfyUI is not stuck.")
         said = re.search(r"\[(?:Errno|WinError) -?\d+\] ([^\"')]+)|\[SSL: (\w+)\]", str(error))
         cause = said[1] or said[2] if said else type(error).__name__
-        return UnreachableError(f"{self.name}: cannot be reached ({cause}). Check the address, and that ComfyUI runs.")
+        return UnreachableError(
+            f"{self.name}: cannot be reached ({cause}). Check the address, and that ComfyUI runs."
+        )
 
     def persist(self, attempt: Callable[[], T], progress: Progress) -> T:
         """Try until the server answers. One that is only slow is waited for without end."""

@@ -19,9 +19,14 @@ _STALE = 30.0
 
 
 class Events:
-    def __init__(self, server: Connection, job_id: str, nodes: Collection[str], progress: Progress) -> None:
+    def __init__(
+        self, server: Connection, job_id: str, nodes: Collection[str], progress: Progress
+    ) -> None:
         """The job's id is also its client's. Only `nodes` may leave messages."""
-        self._server, self._id, self._nodes, self._progress = server, job_id, nodes, progress
+        self._server = server
+        self._id = job_id
+        self._nodes = nodes
+        self._progress = progress
         self._socket: ClientConnection | None = None
         self._heard = 0.0
         self._phase = ""
@@ -63,7 +68,11 @@ class Events:
                 self._show_text(message)
             elif (event := json.loads(message))["type"] == "status":
                 return
-            elif event["type"] == "progress" and event["data"].get("prompt_id") == self._id and self._phase:
+            elif (
+                event["type"] == "progress"
+                and event["data"].get("prompt_id") == self._id
+                and self._phase
+            ):
                 self._progress.update(self._phase, event["data"]["value"], event["data"]["max"])
         if not self._socket:
             time.sleep(min(seconds, 1))
@@ -74,7 +83,8 @@ class Events:
             return
         end = 8 + int.from_bytes(message[4:8], "big")
         node, text = (part.decode(errors="replace") for part in (message[8:end], message[end:]))
-        self._phase, left = "", None
+        self._phase = ""
+        left = None
         for index, line in enumerate(html.unescape(text).splitlines()):
             if index == 0 and line.endswith("…"):
                 self._phase = line.removesuffix("…")

@@ -35,9 +35,12 @@ def plain_name(name: str) -> str:
     return re.sub(r"[^\w.-]", "_", name)[-60:]
 
 
-def build_graph(job: Job, upload: str, weights: Mapping[ModelPart, str], setup: RendererSetup) -> Graph:
+def build_graph(
+    job: Job, upload: str, weights: Mapping[ModelPart, str], setup: RendererSetup
+) -> Graph:
     """The caption is given as text, so that it is the one that any other renderer would get."""
-    graph, settings = shipped_workflow(), job.settings
+    graph = shipped_workflow()
+    settings = job.settings
     sampler_id = node_of(graph, "AGRSampler")
     sampler = graph[sampler_id]["inputs"]
     lora = graph[node_of(graph, "AGRApplyLoRA")]["inputs"]
@@ -64,13 +67,22 @@ def build_graph(job: Job, upload: str, weights: Mapping[ModelPart, str], setup: 
     )
     tuning = asdict(settings.tuning) if settings.tuning != Tuning() else {}
     if tuning or setup.kernel != AUTO:
-        inputs = {"model": sampler["model"], "speed": settings.speed, "kernel": setup.kernel, **tuning}
-        graph["attention"], sampler["model"] = {"class_type": "AGRAttention", "inputs": inputs}, ["attention", 0]
+        inputs = {
+            "model": sampler["model"],
+            "speed": settings.speed,
+            "kernel": setup.kernel,
+            **tuning,
+        }
+        graph["attention"] = {"class_type": "AGRAttention", "inputs": inputs}
+        sampler["model"] = ["attention", 0]
     save = node_of(graph, "SaveVideo")
     # A new name each time, or ComfyUI's cache would point at an earlier file, which may be gone.
     prefix = f"AnyGameRenderer/{plain_name(job.out.stem)}_{uuid.uuid4().hex[:8]}"
     graph[save]["inputs"].update(video=[sampler_id, 0], filename_prefix=prefix)
-    return {**leading_to(graph, save), REPORT: {"class_type": "PreviewAny", "inputs": {"source": [sampler_id, 1]}}}
+    return {
+        **leading_to(graph, save),
+        REPORT: {"class_type": "PreviewAny", "inputs": {"source": [sampler_id, 1]}},
+    }
 
 
 def leading_to(graph: Graph, key: str) -> Graph:

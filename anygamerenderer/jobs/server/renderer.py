@@ -26,7 +26,8 @@ class ServerRenderer:
     """Making one checks that the server has the pack and all of the weights."""
 
     def __init__(self, url: str, setup: RendererSetup, progress: Progress) -> None:
-        self._server, self._setup = Connection(url), setup
+        self._server = Connection(url)
+        self._setup = setup
         self._survey = ServerInventory.of(self._server)
         if not self._survey.has_pack:
             raise RenderError(
@@ -74,7 +75,10 @@ class ServerRenderer:
                 )
 
     def _fetch(self, saved: dict[str, Any], out: Path) -> None:
-        with self._server.request("/view", params=saved, stream=True) as response, appear_whole(out) as scratch:
+        with (
+            self._server.request("/view", params=saved, stream=True) as response,
+            appear_whole(out) as scratch,
+        ):
             try:
                 with scratch.open("wb") as file:
                     file.writelines(response.iter_content(2**20))

@@ -18,8 +18,11 @@ _QUIET = ("AGRLoadBlockout", "PreviewAny")
 
 class Submission:
     def __init__(self, server: Connection, graph: Graph, progress: Progress) -> None:
-        self._server, self._graph, self._progress = server, graph, progress
-        self._id, self._sent = str(uuid.uuid4()), False
+        self._server = server
+        self._graph = graph
+        self._progress = progress
+        self._id = str(uuid.uuid4())
+        self._sent = False
 
     def run(self) -> dict[str, Any]:
         """Each node's output. Whatever stops us, such as Ctrl-C, also cancels this job, and no other."""
@@ -33,7 +36,9 @@ class Submission:
                 if self._sent and not isinstance(error, AGRError):
                     self._cancel()
                 raise
-            history = self._server.persist(lambda: self._server.json(f"/history/{self._id}"), self._progress)
+            history = self._server.persist(
+                lambda: self._server.json(f"/history/{self._id}"), self._progress
+            )
             if self._id not in history:
                 raise self._forgotten()
             for node, output in history[self._id]["outputs"].items():
@@ -58,13 +63,19 @@ class Submission:
                 for node in answer["node_errors"].values()
                 for fault in node["errors"]
             ]
-            raise InputError("\n".join(dict.fromkeys(faults)) or f"{self._server.name}: {answer['error']['message']}")
+            raise InputError(
+                "\n".join(dict.fromkeys(faults))
+                or f"{self._server.name}: {answer['error']['message']}"
+            )
 
     def _status(self) -> str | None:
         return self._server.json(f"/api/jobs/{self._id}", allow=(404,)).get("status")
 
     def _wait(self, events: Events) -> None:
-        while (status := self._server.persist(self._status, self._progress)) in ("pending", "in_progress"):
+        while (status := self._server.persist(self._status, self._progress)) in (
+            "pending",
+            "in_progress",
+        ):
             if status == "pending":
                 self._progress.update("Waiting in the server's queue", 0, 1)
             events.listen(POLL)
@@ -80,7 +91,9 @@ class Submission:
     def _check(self, messages: dict[str, Any]) -> None:
         if failure := messages.get("execution_error"):
             kind = InputError if failure["exception_type"].endswith(".InputError") else RenderError
-            raise kind(f"{failure['node_type']}: {failure['exception_message'].strip() or failure['exception_type']}")
+            raise kind(
+                f"{failure['node_type']}: {failure['exception_message'].strip() or failure['exception_type']}"
+            )
         if "execution_interrupted" in messages:
             raise RenderError(f"{self._server.name}: the job was cancelled there.")
 
@@ -91,4 +104,6 @@ class Submission:
                 self._server.request(path, json={})
             self._progress.note("The job is cancelled on the server.")
         except RenderError as error:
-            self._progress.warn(f"The job {self._id} could not be cancelled, and may still run. {error}")
+            self._progress.warn(
+                f"The job {self._id} could not be cancelled, and may still run. {error}"
+            )

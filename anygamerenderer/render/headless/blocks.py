@@ -20,12 +20,18 @@ class _Routed(TorchFunctionMode):
         self._kernel = kernel
 
     def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+        self,
+        func: Callable[..., Any],
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
         if func is not scaled_dot_product_attention:
             return func(*args, **kwargs)
-        return self._kernel(*args[:3], *(kwargs[name] for name in ("query", "key", "value")[len(args) :]))
+        return self._kernel(
+            *args[:3], *(kwargs[name] for name in ("query", "key", "value")[len(args) :])
+        )
 
 
 class RoutedProcessor(MiniMaxH3AttnProcessor):
@@ -42,29 +48,42 @@ class RoutedProcessor(MiniMaxH3AttnProcessor):
 
 
 class DiffusersLayers:
-    def __init__(self, block: Any, time: Tensor, kinds: Tensor, rotation: tuple[Tensor, Tensor]) -> None:
+    def __init__(
+        self, block: Any, time: Tensor, kinds: Tensor, rotation: tuple[Tensor, Tensor]
+    ) -> None:
         """`kinds` gives each row's line in the modulation tables."""
-        self._block, self._kinds, self._rotation = block, kinds, rotation
+        self._block = block
+        self._kinds = kinds
+        self._rotation = rotation
         tables = block.adaln_proj(time)
-        self._attention_tables, self._mlp_tables = tables[:3], tables[3:]
+        self._attention_tables = tables[:3]
+        self._mlp_tables = tables[3:]
 
     def _modulated(self, normed: Tensor, tables: tuple[Tensor, ...], rows: slice) -> Tensor:
         shift, scale, _ = tables
         return normed.mul_((1 + scale)[self._kinds[rows]]).add_(shift[self._kinds[rows]])[None]
 
     def project(self, x: Tensor, rows: slice) -> QKV:
-        attention, rotation = self._block.attn, tuple(part[rows] for part in self._rotation)
+        attention = self._block.attn
+        rotation = tuple(part[rows] for part in self._rotation)
         given = self._modulated(self._block.norm1(x), self._attention_tables, rows)
-        return inputs_of_attention(lambda kernel: RoutedProcessor(kernel)(attention, given, rotation))
+        return inputs_of_attention(
+            lambda kernel: RoutedProcessor(kernel)(attention, given, rotation)
+        )
 
     def finish(self, x: Tensor, attended: Tensor, rows: slice) -> None:
-        block, kinds = self._block, self._kinds[rows]
+        block = self._block
+        kinds = self._kinds[rows]
         x += block.attn.to_out[0](attended).mul_(self._attention_tables[2][kinds])
-        x += block.ff(self._modulated(block.norm2(x), self._mlp_tables, rows))[0].mul_(self._mlp_tables[2][kinds])
+        x += block.ff(self._modulated(block.norm2(x), self._mlp_tables, rows))[0].mul_(
+            self._mlp_tables[2][kinds]
+        )
 
 
 @contextmanager
-def replaced_blocks(transformer: Any, run: Callable[[int, BlockLayers, Tensor], None]) -> Iterator[None]:
+def replaced_blocks(
+    transformer: Any, run: Callable[[int, BlockLayers, Tensor], None]
+) -> Iterator[None]:
     """A streamed block already has a `forward` of its own, which is put back."""
 
     def forward(index: int, block: Any, x: Tensor, *conditions: Any) -> Tensor:

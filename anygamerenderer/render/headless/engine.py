@@ -31,7 +31,8 @@ from .weights import AUDIO_VAE, NETWORKS, TEXT_ENCODER, TRANSFORMER, VIDEO_VAE, 
 
 _VAES = {VIDEO_VAE, AUDIO_VAE}
 # The video VAE works on pixels normalised as for ImageNet.
-_PIXEL_MEAN, _PIXEL_STD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
+_PIXEL_MEAN = torch.tensor([0.485, 0.456, 0.406])
+_PIXEL_STD = torch.tensor([0.229, 0.224, 0.225])
 
 
 class HeadlessEngine:
@@ -51,7 +52,8 @@ class HeadlessEngine:
         """`model` is a folder or a hub id. Its weights are not downloaded until `prepare`, after every check."""
         self.references: EncodingCache[Tensor] = EncodingCache(REFERENCES_KEPT)
         self.prompts: EncodingCache[Prompt] = EncodingCache(PROMPTS_KEPT)
-        self._progress, self._asked_kernel = progress, kernel
+        self._progress = progress
+        self._asked_kernel = kernel
         self._device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._loaded: dict[str, Any] = {}
         self._weights = weights = Weights(model, self._device)
@@ -79,7 +81,13 @@ class HeadlessEngine:
         check_backend(name, self._device, self._weights.dtype(TRANSFORMER))
 
     def identity(self) -> object:
-        identity = self.name, self._weights_identity(), file_digest(self._lora), self._device.type, self._asked_kernel
+        identity = (
+            self.name,
+            self._weights_identity(),
+            file_digest(self._lora),
+            self._device.type,
+            self._asked_kernel,
+        )
         return identity if self._lora_strength == 1 else (*identity, self._lora_strength)
 
     def _weights_identity(self) -> object:
@@ -101,15 +109,24 @@ class HeadlessEngine:
         self._fetch()
 
     def _needs(self, geometry: Geometry) -> dict[str, memory.MemoryNeed]:
-        config, dtype = {part: outline.config for part, outline in self._outlines.items()}, self._weights.dtype
-        rows = geometry.rows() + geometry.video_rows * OVERLAP_LATENTS // geometry.latent_frames  # with a guide
+        config = {part: outline.config for part, outline in self._outlines.items()}
+        dtype = self._weights.dtype
+        rows = (
+            geometry.rows() + geometry.video_rows * OVERLAP_LATENTS // geometry.latent_frames
+        )  # with a guide
         working = {
             TRANSFORMER: memory.transformer_working(config[TRANSFORMER], rows, dtype(TRANSFORMER)),
-            TEXT_ENCODER: memory.text_encoder_working(config[TEXT_ENCODER], geometry.text_rows(), dtype(TEXT_ENCODER)),
-            VIDEO_VAE: memory.vae_working(config[VIDEO_VAE], geometry.frames * geometry.width * geometry.height),
+            TEXT_ENCODER: memory.text_encoder_working(
+                config[TEXT_ENCODER], geometry.text_rows(), dtype(TEXT_ENCODER)
+            ),
+            VIDEO_VAE: memory.vae_working(
+                config[VIDEO_VAE], geometry.frames * geometry.width * geometry.height
+            ),
         }
         return {
-            part: memory.MemoryNeed.of(outline, dtype(part), working.get(part, 0), streams=part not in _VAES)
+            part: memory.MemoryNeed.of(
+                outline, dtype(part), working.get(part, 0), streams=part not in _VAES
+            )
             for part, outline in self._outlines.items()
         }
 
@@ -117,16 +134,22 @@ class HeadlessEngine:
         if part not in self._loaded:
             self._fetch()
             # The two VAEs take turns while a video is written, and are small enough to stay together.
-            self._loaded = {other: network for other, network in self._loaded.items() if {part, other} <= _VAES}
+            self._loaded = {
+                other: network for other, network in self._loaded.items() if {part, other} <= _VAES
+            }
             gc.collect()
             if self.needs[part].weights > memory.GIB:
-                self._progress.note(f"Loading {part} ({self.needs[part].weights / memory.GIB:.0f} GiB)")
+                self._progress.note(
+                    f"Loading {part} ({self.needs[part].weights / memory.GIB:.0f} GiB)"
+                )
             network = self._weights.load(part)
             if part == TRANSFORMER:
                 lora = load_lora(self._lora, adapted_layers(network))
                 merge_lora(network, lora, self._device, self._lora_strength)
                 del lora
-            if streamed := memory.place(network, self._device, self.needs[part], memory.gpu_free(self._device)):
+            if streamed := memory.place(
+                network, self._device, self.needs[part], memory.gpu_free(self._device)
+            ):
                 self._progress.note(f"{part}: {streamed} blocks are streamed from host memory.")
             self._loaded[part] = network
         return self._loaded[part]
@@ -141,16 +164,27 @@ class HeadlessEngine:
         pixels = pixels.sub_(_PIXEL_MEAN.to(pixels)).div_(_PIXEL_STD.to(pixels)).movedim(3, 0)[None]
         with phase.counting_tiles(vae.quant_conv):
             moments = vae.encode(pixels).latent_dist.parameters
-        return Posterior(moments.cpu(), torch.tensor(vae.config.latents_mean), torch.tensor(vae.config.latents_std))
+        return Posterior(
+            moments.cpu(),
+            torch.tensor(vae.config.latents_mean),
+            torch.tensor(vae.config.latents_std),
+        )
 
     @torch.no_grad()
     def encode_prompt(self, pictures: Tensor, caption: str, phase: Phase) -> Prompt:
         """The processor writes the timestamps and tokenises everything as one string, as it does for upstream."""
-        processor, count = self._processor, len(pictures)
+        processor = self._processor
+        count = len(pictures)
         inputs = processor(
             text=[f"<Video 1>: <|vision_start|><|video_pad|><|vision_end|>{caption}"],
             videos=[pictures.movedim(3, 1)],
-            video_metadata=[{"total_num_frames": count, "fps": FPS / PROMPT_STRIDE, "frames_indices": [*range(count)]}],
+            video_metadata=[
+                {
+                    "total_num_frames": count,
+                    "fps": FPS / PROMPT_STRIDE,
+                    "frames_indices": [*range(count)],
+                }
+            ],
             input_data_format="channels_first",
             do_sample_frames=False,
             do_resize=False,
@@ -160,10 +194,18 @@ class HeadlessEngine:
         )
         tokens = inputs["input_ids"][0]
         vision = torch.tensor(
-            [processor.vision_start_token_id, processor.video_token_id, processor.vision_end_token_id]
+            [
+                processor.vision_start_token_id,
+                processor.video_token_id,
+                processor.vision_end_token_id,
+            ]
         )
         encoder = self._network(TEXT_ENCODER)
-        tensors = {name: value.to(self._device) for name, value in inputs.items() if isinstance(value, Tensor)}
+        tensors = {
+            name: value.to(self._device)
+            for name, value in inputs.items()
+            if isinstance(value, Tensor)
+        }
         with phase.counting_layers(encoder):
             states = encoder(**tensors, use_cache=False).last_hidden_state
         return Prompt(states.cpu(), torch.isin(tokens, vision, invert=True).long())
@@ -177,9 +219,13 @@ class HeadlessEngine:
         seed: int,
         loop: Callable[[Predict, Latents], Latents],
     ) -> Latents:
-        network, layout = self._network(TRANSFORMER), packed_layout(conditioning, noise)
-        predict, blocks = Predictor(network, conditioning, self._device), len(network.transformer_blocks)
-        current = Pass(layout, blocks, self.attention, conditioning.tier, self._progress, self._device)
+        network = self._network(TRANSFORMER)
+        layout = packed_layout(conditioning, noise)
+        predict = Predictor(network, conditioning, self._device)
+        blocks = len(network.transformer_blocks)
+        current = Pass(
+            layout, blocks, self.attention, conditioning.tier, self._progress, self._device
+        )
         with closing(current), replaced_blocks(network, current.block):
             return loop(lambda x, sigmas: current.step(lambda: predict(x, sigmas)), noise)
 
@@ -193,9 +239,12 @@ class HeadlessEngine:
     @torch.no_grad()
     def decode_audio(self, latent: Tensor) -> Tensor:
         vae = self._network(AUDIO_VAE)
-        sides = self._denormalised(latent, vae)[0].movedim(1, 0)  # the VAE is mono: left and right are a batch
+        sides = self._denormalised(latent, vae)[0].movedim(
+            1, 0
+        )  # the VAE is mono: left and right are a batch
         return vae.decode(sides).sample[:, 0].cpu()
 
     def _denormalised(self, latent: Tensor, vae: Any) -> Tensor:
-        mean, std = torch.tensor(vae.config.latents_mean), torch.tensor(vae.config.latents_std)
+        mean = torch.tensor(vae.config.latents_mean)
+        std = torch.tensor(vae.config.latents_std)
         return (latent.cpu().movedim(1, -1) * std + mean).movedim(-1, 1).to(self._device)

@@ -18,7 +18,8 @@ class KeepingEngine(HeadlessEngine):
 
     def keep_networks(self, share: float) -> None:
         """`share` is how much of the host's free memory this engine may take."""
-        needed, free = memory.GIB + 1.15 * sum(need.weights for need in self.needs.values()), share * self._free[1]
+        needed = memory.GIB + 1.15 * sum(need.weights for need in self.needs.values())
+        free = share * self._free[1]
         if needed <= free:
             self._kept = {}
         elif share:
@@ -30,11 +31,15 @@ class KeepingEngine(HeadlessEngine):
     def _network(self, part: str) -> Any:
         if self._kept is None or part in self._loaded:
             return super()._network(part)
-        self._loaded = {name: it for name, it in self._loaded.items() if {part, name} <= {VIDEO_VAE, AUDIO_VAE}}
+        self._loaded = {
+            name: it for name, it in self._loaded.items() if {part, name} <= {VIDEO_VAE, AUDIO_VAE}
+        }
         for name in self._kept.keys() - self._loaded.keys():
             to_host(self._kept[name])
         if part in self._kept:
-            memory.place(self._kept[part], self._device, self.needs[part], memory.gpu_free(self._device))
+            memory.place(
+                self._kept[part], self._device, self.needs[part], memory.gpu_free(self._device)
+            )
             self._loaded[part] = self._kept[part]
         self._kept[part] = super()._network(part)
         return self._kept[part]

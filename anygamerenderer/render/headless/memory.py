@@ -33,7 +33,11 @@ class MemoryNeed:
     @classmethod
     def of(cls, model: nn.Module, dtype: torch.dtype, working: int, streams: bool) -> "MemoryNeed":
         blocks = [_count(block) for block in main_stack(model)] if streams else [0]
-        return cls(_count(model) * dtype.itemsize, (sum(blocks) - max(blocks)) * dtype.itemsize, int(working * _SLACK))
+        return cls(
+            _count(model) * dtype.itemsize,
+            (sum(blocks) - max(blocks)) * dtype.itemsize,
+            int(working * _SLACK),
+        )
 
 
 def _count(model: nn.Module) -> int:
@@ -42,11 +46,18 @@ def _count(model: nn.Module) -> int:
 
 def transformer_working(config: Any, rows: int, dtype: torch.dtype) -> int:
     """A block's, and the rows' first embedding, which diffusers holds in float32 throughout."""
-    return chunked_activations(rows, config.hidden_size) * dtype.itemsize + 4 * rows * config.hidden_size
+    return (
+        chunked_activations(rows, config.hidden_size) * dtype.itemsize
+        + 4 * rows * config.hidden_size
+    )
 
 
 def text_encoder_working(config: Any, rows: int, dtype: torch.dtype) -> int:
-    return rows * (4 * config.text_config.intermediate_size + 32 * config.text_config.hidden_size) * dtype.itemsize
+    return (
+        rows
+        * (4 * config.text_config.intermediate_size + 32 * config.text_config.hidden_size)
+        * dtype.itemsize
+    )
 
 
 def vae_working(config: Any, pixels: int) -> int:
@@ -93,7 +104,9 @@ def place(model: nn.Module, device: torch.device, need: MemoryNeed, free: int | 
     if excess > 0 and need.streamable:
         blocks = main_stack(model)
         block_bytes = need.streamable // (len(blocks) - 1)
-        streamed = min(len(blocks), 1 + -(-excess // block_bytes))  # one more, for the block in transit
+        streamed = min(
+            len(blocks), 1 + -(-excess // block_bytes)
+        )  # one more, for the block in transit
         for block in blocks[len(blocks) - streamed :]:
             cpu_offload(block, execution_device=device)
     for tensor in chain(model.parameters(), model.buffers()):

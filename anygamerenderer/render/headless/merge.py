@@ -22,15 +22,27 @@ def _parts(transformer: Any, layer: str) -> list[nn.Linear]:
 
 
 def adapted_layers(transformer: Any) -> LayerShapes:
-    parts = {layer: _parts(transformer, layer) for layer in layer_names(len(transformer.transformer_blocks))}
-    return {layer: (sum(p.out_features for p in linears), linears[0].in_features) for layer, linears in parts.items()}
+    parts = {
+        layer: _parts(transformer, layer)
+        for layer in layer_names(len(transformer.transformer_blocks))
+    }
+    return {
+        layer: (sum(p.out_features for p in linears), linears[0].in_features)
+        for layer, linears in parts.items()
+    }
 
 
-def merge_lora(transformer: Any, lora: Mapping[str, Tensor], device: torch.device, strength: float = 1) -> None:
+def merge_lora(
+    transformer: Any, lora: Mapping[str, Tensor], device: torch.device, strength: float = 1
+) -> None:
     """In float32 on `device`, one layer at a time. The weights stay where they are, in their own type."""
     for layer in adapted_layers(transformer):
-        down, up, alpha = (lora[lora_key(layer) + part].to(device, torch.float32) for part in (DOWN, UP, ALPHA))
-        if layer.endswith("fc1"):  # the original has the gate's rows first, and diffusers has them second
+        down, up, alpha = (
+            lora[lora_key(layer) + part].to(device, torch.float32) for part in (DOWN, UP, ALPHA)
+        )
+        if layer.endswith(
+            "fc1"
+        ):  # the original has the gate's rows first, and diffusers has them second
             up = up.roll(len(up) // 2, dims=0)
         linears = _parts(transformer, layer)
         scale = strength * alpha.item() / len(down)

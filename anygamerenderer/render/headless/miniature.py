@@ -3,7 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from diffusers import AutoencoderKLMiniMaxH3, AutoencoderKLMiniMaxH3Audio, MiniMaxH3Transformer3DModel
+from diffusers import (
+    AutoencoderKLMiniMaxH3,
+    AutoencoderKLMiniMaxH3Audio,
+    MiniMaxH3Transformer3DModel,
+)
 from safetensors.torch import save_file
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers import (
@@ -21,7 +25,13 @@ from .. import miniature as tiny
 from .merge import adapted_layers
 from .weights import AUDIO_VAE, PROCESSOR, TEXT_ENCODER, TEXT_LAYERS, TRANSFORMER, VIDEO_VAE
 
-_CONTROL_TOKENS = ["<|endoftext|>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"]
+_CONTROL_TOKENS = [
+    "<|endoftext|>",
+    "<|vision_start|>",
+    "<|vision_end|>",
+    "<|image_pad|>",
+    "<|video_pad|>",
+]
 
 
 def write_miniature(folder: Path) -> None:
@@ -41,7 +51,10 @@ def write_miniature(folder: Path) -> None:
 
 
 def _byte_tokenizer() -> Any:
-    vocabulary = {token: index for index, token in enumerate([*sorted(ByteLevel.alphabet()), *_CONTROL_TOKENS])}
+    vocabulary = {
+        token: index
+        for index, token in enumerate([*sorted(ByteLevel.alphabet()), *_CONTROL_TOKENS])
+    }
     return Qwen2Tokenizer(vocab=vocabulary, merges=[], extra_special_tokens=_CONTROL_TOKENS[1:])
 
 
@@ -63,7 +76,11 @@ def text_encoder(tokenizer: Any, rotary_sections: tuple[int, int, int] = (4, 2, 
             "num_attention_heads": 1,
             "num_key_value_heads": 1,
             "head_dim": 2 * sum(rotary_sections),
-            "rope_parameters": {"rope_theta": 5e6, "mrope_section": [*rotary_sections], "mrope_interleaved": True},
+            "rope_parameters": {
+                "rope_theta": 5e6,
+                "mrope_section": [*rotary_sections],
+                "mrope_interleaved": True,
+            },
         },
         vision_config={
             "depth": 1,
@@ -118,4 +135,6 @@ def _video_vae() -> Any:
 
 
 def _audio_vae() -> Any:
-    return AutoencoderKLMiniMaxH3Audio(encoder_dim=2, latent_dim=32, decoder_dim=128, **_statistics(AUDIO_CHANNELS))
+    return AutoencoderKLMiniMaxH3Audio(
+        encoder_dim=2, latent_dim=32, decoder_dim=128, **_statistics(AUDIO_CHANNELS)
+    )

@@ -46,16 +46,21 @@ def open_engine(
     for library in (diffusers, transformers):
         library.utils.logging.set_verbosity_error()
         library.utils.logging.disable_progress_bar()
-    warnings.filterwarnings("ignore", ".*weight_norm.* is deprecated")  # inside diffusers' audio VAE
+    warnings.filterwarnings(
+        "ignore", ".*weight_norm.* is deprecated"
+    )  # inside diffusers' audio VAE
     with TemporaryDirectory(prefix="agr-weights-", ignore_cleanup_errors=True) as scratch:
-        kind, device = KeepingEngine, None
+        kind = KeepingEngine
+        device = None
         if model == MINIATURE:
             progress.warn(
                 "This is the miniature: a tiny model with random weights. Its picture and sound are noise. "
                 "It shows that every stage runs, not what a render looks like."
             )
             write_miniature(Path(scratch))
-            kind, model, device = _MiniatureEngine, scratch, torch.device("cpu")
+            kind = _MiniatureEngine
+            model = scratch
+            device = torch.device("cpu")
         if is_base_model := str(lora) == NO_LORA:
             progress.warn("No LoRA is applied: this is the base model.")
             lora = _write_empty_lora(model, Path(scratch, "none.safetensors"))

@@ -18,7 +18,8 @@ from ..recipe import REFERENCE_CLEAN, Latents, Sigmas
 from .blocks import RoutedProcessor
 
 _PATCH = (1, 2, 2)
-_VIDEO_TAG, _AUDIO_TAG = 0, 2
+_VIDEO_TAG = 0
+_AUDIO_TAG = 2
 
 
 def route_attention(transformer: Any, kernel: Kernel) -> None:
@@ -30,20 +31,28 @@ def route_attention(transformer: Any, kernel: Kernel) -> None:
 def packed_layout(conditioning: Conditioning, x: Latents) -> RowLayout:
     _, _, frames, height, width = x.video.shape
     guide_frames = 0 if conditioning.guide is None else conditioning.guide.shape[2]
-    grid, audio_rows = (frames, height // _PATCH[1], width // _PATCH[2]), x.audio[0, 0].numel()
-    return RowLayout.packed(conditioning.prompt.tags, grid, audio_rows, guide_frames, conditioning.proxies)
+    grid = (frames, height // _PATCH[1], width // _PATCH[2])
+    audio_rows = x.audio[0, 0].numel()
+    return RowLayout.packed(
+        conditioning.prompt.tags, grid, audio_rows, guide_frames, conditioning.proxies
+    )
 
 
 class Predictor:
     """The network, bound to one pass's conditioning."""
 
     def __init__(self, transformer: Any, conditioning: Conditioning, device: torch.device) -> None:
-        self._transformer, self._conditioning, self._device = transformer, conditioning, device
-        given = [latent for latent in (conditioning.guide, conditioning.reference) if latent is not None]
+        self._transformer = transformer
+        self._conditioning = conditioning
+        self._device = device
+        given = [
+            latent for latent in (conditioning.guide, conditioning.reference) if latent is not None
+        ]
         self._given = torch.cat([patchify_video_latents(latent, _PATCH) for latent in given])
 
     def __call__(self, x: Latents, sigmas: Sigmas) -> Latents:
-        prompt, given_rows = self._conditioning.prompt, len(self._given)
+        prompt = self._conditioning.prompt
+        given_rows = len(self._given)
         _, _, frames, height, width = x.video.shape
         positions, tags, video, audio, text, reference_rows, _ = (
             MiniMaxH3Ref2VAPrepareLayoutStep.build_ref2va_packed_sequence(
@@ -65,7 +74,8 @@ class Predictor:
         # go at the end, because only positions tell rows apart.
         guided = video[reference_rows:given_rows]
         video = torch.cat([len(positions) + torch.arange(len(guided)), video])
-        positions, tags = torch.cat([positions, positions[guided]]), torch.cat([tags, tags[guided]])
+        positions = torch.cat([positions, positions[guided]])
+        tags = torch.cat([tags, tags[guided]])
         times, time_of_row = MiniMaxH3SetTimestepsStep.build_row_timesteps(
             video_indices=video,
             audio_indices=audio,
@@ -78,7 +88,9 @@ class Predictor:
             condition_audio_timestep=1.0,
         )
         inputs = {
-            "hidden_states": torch.cat([self._given, patchify_video_latents(x.video, _PATCH)])[None],
+            "hidden_states": torch.cat([self._given, patchify_video_latents(x.video, _PATCH)])[
+                None
+            ],
             "audio_hidden_states": rearrange(x.audio, "b c side t -> b (side t) c"),
             "encoder_hidden_states": prompt.states,
             "timestep": times,
@@ -92,6 +104,8 @@ class Predictor:
         out = self._transformer(**{name: value.to(self._device) for name, value in inputs.items()})
         target = out.sample[:, given_rows:]
         return Latents(
-            rearrange(target, "b (t h w) (c p q) -> b c t (h p) (w q)", t=frames, w=width // 2, p=2, q=2),
+            rearrange(
+                target, "b (t h w) (c p q) -> b c t (h p) (w q)", t=frames, w=width // 2, p=2, q=2
+            ),
             rearrange(out.audio_sample, "b (side t) c -> b c side t", side=2),
         )

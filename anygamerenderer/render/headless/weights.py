@@ -8,7 +8,11 @@ from typing import Any
 
 import torch
 from accelerate import init_empty_weights
-from diffusers import AutoencoderKLMiniMaxH3, AutoencoderKLMiniMaxH3Audio, MiniMaxH3Transformer3DModel
+from diffusers import (
+    AutoencoderKLMiniMaxH3,
+    AutoencoderKLMiniMaxH3Audio,
+    MiniMaxH3Transformer3DModel,
+)
 from huggingface_hub import hf_hub_download, snapshot_download
 from safetensors import SafetensorError
 from torch import nn
@@ -18,7 +22,15 @@ from ...errors import InputError, is_out_of_memory
 from ...weights.catalogue import LORA_FILE, LORA_REPOSITORY
 from ...weights.headers import is_refused_by_system, unreadable
 from ...weights.hub import explaining_hub
-from ...weights.hub_layout import AUDIO_VAE, NETWORKS, PROCESSOR, TEXT_ENCODER, TRANSFORMER, VIDEO_VAE, model_folder
+from ...weights.hub_layout import (
+    AUDIO_VAE,
+    NETWORKS,
+    PROCESSOR,
+    TEXT_ENCODER,
+    TRANSFORMER,
+    VIDEO_VAE,
+    model_folder,
+)
 
 TEXT_LAYERS = 50
 
@@ -40,7 +52,9 @@ class Weights:
         self.repository = None if self.folder.is_dir() else model
         if self.repository:
             if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model) or self.folder.parent.is_dir():
-                raise InputError(f"{model}: is not a folder or a hub id. Give one of those, or miniature.")
+                raise InputError(
+                    f"{model}: is not a folder or a hub id. Give one of those, or miniature."
+                )
             self._download([*(f"{part}/config.json" for part in NETWORKS), f"{PROCESSOR}/*"])
         for part in NETWORKS:
             if not (self.folder / part / "config.json").is_file():
@@ -54,12 +68,16 @@ class Weights:
             self._download([f"{part}/*" for part in NETWORKS], commit=self.folder.name)
         for part in NETWORKS:
             if not any((self.folder / part).glob("*.safetensors")):
-                raise InputError(f"{self.folder / part}: has no .safetensors file. Download the model again.")
+                raise InputError(
+                    f"{self.folder / part}: has no .safetensors file. Download the model again."
+                )
 
     def _download(self, patterns: list[str], commit: str | None = None) -> None:
         assert self.repository
         with explaining_hub(self.repository, _ADVICE):
-            self.folder = Path(snapshot_download(self.repository, revision=commit, allow_patterns=patterns))
+            self.folder = Path(
+                snapshot_download(self.repository, revision=commit, allow_patterns=patterns)
+            )
 
     def default_lora(self) -> Path:
         if (self.folder / LORA_FILE).is_file():
@@ -71,8 +89,12 @@ class Weights:
         """A hub snapshot's folder is named after its commit."""
         if self.repository:
             return self.repository, self.folder.name
-        files = sorted(path for part in (*NETWORKS, PROCESSOR) for path in (self.folder / part).glob("*"))
-        return [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+        files = sorted(
+            path for part in (*NETWORKS, PROCESSOR) for path in (self.folder / part).glob("*")
+        )
+        return [
+            (str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files
+        ]
 
     def dtype(self, part: str) -> torch.dtype:
         """On a GPU, upstream's."""
@@ -90,12 +112,18 @@ class Weights:
         options = {"dtype": self.dtype(part), "output_loading_info": True, "use_safetensors": True}
         with self._explaining_files(part):
             if part == TEXT_ENCODER:
-                model, info = Qwen3VLModel.from_pretrained(self.folder / part, config=self._text_config(), **options)
+                model, info = Qwen3VLModel.from_pretrained(
+                    self.folder / part, config=self._text_config(), **options
+                )
                 model.language_model.norm = nn.Identity()
             else:
                 model, info = _DIFFUSERS[part].from_pretrained(self.folder / part, **options)
-        if missing := sorted(info["missing_keys"]):  # these would be left random, with only a warning
-            raise InputError(f"{self.folder / part}: lacks {len(missing)} weights ({missing[0]}). Download it again.")
+        if missing := sorted(
+            info["missing_keys"]
+        ):  # these would be left random, with only a warning
+            raise InputError(
+                f"{self.folder / part}: lacks {len(missing)} weights ({missing[0]}). Download it again."
+            )
         return model.eval().requires_grad_(False)
 
     def processor(self) -> Any:
@@ -106,7 +134,9 @@ class Weights:
         """H3 reads the state after layer 50 with no final norm, so the later layers are never loaded."""
         config = Qwen3VLConfig.from_pretrained(self.folder / TEXT_ENCODER)
         if config.text_config.num_hidden_layers < TEXT_LAYERS:
-            raise ValueError(f"it has {config.text_config.num_hidden_layers} layers, and H3 needs {TEXT_LAYERS}")
+            raise ValueError(
+                f"it has {config.text_config.num_hidden_layers} layers, and H3 needs {TEXT_LAYERS}"
+            )
         config.text_config.num_hidden_layers = TEXT_LAYERS
         return config
 
@@ -119,4 +149,6 @@ class Weights:
                 raise
             if is_refused_by_system(error):
                 raise unreadable(self.folder / part, error) from error
-            raise InputError(f"{self.folder / part}: cannot be loaded ({error}). Download it again.") from error
+            raise InputError(
+                f"{self.folder / part}: cannot be loaded ({error}). Download it again."
+            ) from error

@@ -59,11 +59,15 @@ WRONG = {
 
 
 def test_the_fastest_correct_kernel_runs_and_is_reported(costing, progress):
-    pool = KernelPool({"slow": costing(3), "broken": crashing, "quick": costing(1), "sdpa": costing(0)})
+    pool = KernelPool(
+        {"slow": costing(3), "broken": crashing, "quick": costing(1), "sdpa": costing(0)}
+    )
     dispatcher = Dispatcher(progress=progress, pool=pool)
     assert torch.equal(dispatcher(*inputs()), correct(*inputs()))
     assert dispatcher.kernel == "quick"
-    assert progress.notes == ["Attention: quick on cpu, checked at 300 rows (slow 3000.0 ms, quick 1000.0 ms)"]
+    assert progress.notes == [
+        "Attention: quick on cpu, checked at 300 rows (slow 3000.0 ms, quick 1000.0 ms)"
+    ]
 
 
 @pytest.mark.parametrize("fault", WRONG)
@@ -86,7 +90,9 @@ def test_rounding_alone_stays_well_inside_the_tolerance(dtype, sharpness):
 
 
 def test_timing_happens_once_but_each_new_length_is_checked(costing, progress):
-    short_only = costing(1, lambda q, k, v: correct(q, k, v) if q.shape[2] < 400 else torch.randn_like(q))
+    short_only = costing(
+        1, lambda q, k, v: correct(q, k, v) if q.shape[2] < 400 else torch.randn_like(q)
+    )
     pool = KernelPool({"short only": short_only, "steady": costing(2), "sdpa": correct})
     Dispatcher(pool=pool)(*inputs(300))
     before = short_only.calls, pool.kernels["steady"].calls
@@ -99,7 +105,9 @@ def test_timing_happens_once_but_each_new_length_is_checked(costing, progress):
 
 
 def test_with_no_correct_kernel_nothing_is_rendered():
-    with pytest.raises(RenderError, match=r"No attention kernel is correct at 300 rows.*no kernel image"):
+    with pytest.raises(
+        RenderError, match=r"No attention kernel is correct at 300 rows.*no kernel image"
+    ):
         Dispatcher(pool=KernelPool({"broken": crashing, "sdpa": WRONG["noise"]}))(*inputs())
 
 
@@ -130,7 +138,9 @@ def test_other_devices_get_sdpa_and_naming_a_cuda_kernel_there_is_an_error():
         Dispatcher("turbo")
 
 
-@pytest.mark.parametrize("wrap", [lambda out: out, lambda out: (out, None)], ids=["tensor", "with lse"])
+@pytest.mark.parametrize(
+    "wrap", [lambda out: out, lambda out: (out, None)], ids=["tensor", "with lse"]
+)
 def test_flash_attentions_layout_is_adapted(monkeypatch, wrap):
     def flash_attn_func(q, k, v):
         weights = torch.einsum("bqhd,bkhd->bhqk", q, k).div(128**0.5).softmax(-1)
@@ -138,12 +148,18 @@ def test_flash_attentions_layout_is_adapted(monkeypatch, wrap):
 
     with pytest.raises(UnavailableError, match="not installed"):
         call_flash_package("some_flash_package", *inputs())
-    monkeypatch.setitem(sys.modules, "some_flash_package", SimpleNamespace(flash_attn_func=flash_attn_func))
-    torch.testing.assert_close(call_flash_package("some_flash_package", *inputs()), correct(*inputs()))
+    monkeypatch.setitem(
+        sys.modules, "some_flash_package", SimpleNamespace(flash_attn_func=flash_attn_func)
+    )
+    torch.testing.assert_close(
+        call_flash_package("some_flash_package", *inputs()), correct(*inputs())
+    )
 
 
 @pytest.mark.parametrize(("rows", "copied"), [(82_007, False), (234_000, True)])
 def test_views_past_32_bit_offsets_reach_the_kernels_as_compact_copies(rows, copied):
-    q, k, v = (part.transpose(1, 2) for part in torch.empty(1, rows, 3, 56, 128, device="meta").unbind(2))
+    q, k, v = (
+        part.transpose(1, 2) for part in torch.empty(1, rows, 3, 56, 128, device="meta").unbind(2)
+    )
     pool = SimpleNamespace(run=lambda choice, given: SimpleNamespace(name=None, out=given))
     assert [part.is_contiguous() for part in Dispatcher(pool=pool)(q, k, v)] == [copied] * 3

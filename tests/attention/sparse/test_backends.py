@@ -61,8 +61,14 @@ from anygamerenderer.attention.backends import BACKENDS
 cases = [(name, *shape) for name in ("triton", "triton-int8") for shape in ((256, 128), (128, 32))]
 print(json.dumps([backend_errors(BACKENDS[name], torch.float16, "cpu", *shape)[:2] for name, *shape in cases]))
 """
-    environment = {**os.environ, "TRITON_INTERPRET": "1", "PYTHONPATH": str(Path(sparse_cases.__file__).parent)}
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    environment = {
+        **os.environ,
+        "TRITON_INTERPRET": "1",
+        "PYTHONPATH": str(Path(sparse_cases.__file__).parent),
+    }
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     errors = torch.tensor(json.loads(done.stdout))
     assert errors[:2].max() < 2e-3
@@ -71,13 +77,21 @@ print(json.dumps([backend_errors(BACKENDS[name], torch.float16, "cpu", *shape)[:
 
 def test_a_wrong_back_end_loses_the_trial_and_is_reported(progress):
     def no_tail(q, k, v, plan):
-        return BACKENDS["gather"](q, k, v, TilePlan(torch.ones_like(plan.keep), plan.lengths, plan.size))
+        return BACKENDS["gather"](
+            q, k, v, TilePlan(torch.ones_like(plan.keep), plan.lengths, plan.size)
+        )
 
-    layout, pool = layout_of((8, 8, 16)), SparsePool({"ignores the plan": no_tail, **BACKENDS})
+    layout = layout_of((8, 8, 16))
+    pool = SparsePool({"ignores the plan": no_tail, **BACKENDS})
     qkv = torch.randn(3, 1, 1, layout.rows, 32, generator=torch.Generator().manual_seed(0))
     backend = Dispatcher(progress=progress, pool=pool)
-    assert torch.equal(Watched(layout, backend=backend, error_budget=9)(*qkv), Watched(layout, error_budget=9)(*qkv))
-    assert backend.kernel == "gather" and "ignores the plan gave wrong numbers" in progress.warnings[0]
+    assert torch.equal(
+        Watched(layout, backend=backend, error_budget=9)(*qkv),
+        Watched(layout, error_budget=9)(*qkv),
+    )
+    assert (
+        backend.kernel == "gather" and "ignores the plan gave wrong numbers" in progress.warnings[0]
+    )
     assert Watched(layout, backend=backend)(qkv[0], qkv[1], qkv[2] * torch.nan).isnan().all()
     assert torch.equal(Watched(layout, backend=backend)(*qkv), dense(*qkv))
 

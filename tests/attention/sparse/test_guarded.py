@@ -24,15 +24,24 @@ def test_the_whole_path_equals_the_masked_reference_and_counts_its_density(asked
         "no reference": layout.without(layout.videos.reference_rows),
         "results": (layout.results,),
     }[asked]
-    rows, (q, k, v) = [row for span in asking for row in span], noise(layout, heads=3)
+    rows = [row for span in asking for row in span]
+    (q, k, v) = noise(layout, heads=3)
     attention = Watched(layout, asking, size=16, density=0.4, error_budget=9)
-    out, tiling = attention(q[:, :, rows], k, v), attention.tiling
+    out = attention(q[:, :, rows], k, v)
+    tiling = attention.tiling
     tiles = tiling.tile_of[rows]
     keep = torch.ones(3, *tiling.forced.shape, dtype=torch.bool)
-    keep[:, tiles[tiles < tiling.routed].unique()] = torch.cat([plan.keep for plan in attention.plans])
-    assert relative(out[0], masked_attention(q[0][:, rows], k[0], v[0], tiles, tiling.tile_of, keep)) < 1e-5
+    keep[:, tiles[tiles < tiling.routed].unique()] = torch.cat(
+        [plan.keep for plan in attention.plans]
+    )
+    assert (
+        relative(out[0], masked_attention(q[0][:, rows], k[0], v[0], tiles, tiling.tile_of, keep))
+        < 1e-5
+    )
     assert keep[:, tiling.forced].all()
-    assert attention.record.density == pytest.approx(float(keep[:, tiles][:, :, tiling.tile_of].double().mean()))
+    assert attention.record.density == pytest.approx(
+        float(keep[:, tiles][:, :, tiling.tile_of].double().mean())
+    )
     assert 0.38 < attention.record.density <= 0.4
     exact = tiles >= tiling.routed
     torch.testing.assert_close(out[:, :, exact], dense(q, k, v)[:, :, rows][:, :, exact])
@@ -53,18 +62,25 @@ def test_the_tiles_that_are_not_forced_are_the_best_scoring():
 def test_on_planted_entities_the_error_is_under_half_of_plain_top_k_at_equal_density(seed):
     layout, qkv, on_entity = planted(seed=seed)
     ours = Watched(layout, size=64, error_budget=9)
-    tiling = copy.copy(ours.tiling)  # the same tiles, scores, tail and exact caption: only nothing else is forced
+    tiling = copy.copy(
+        ours.tiling
+    )  # the same tiles, scores, tail and exact caption: only nothing else is forced
     tiling.forced = (torch.arange(len(tiling.lengths)) >= tiling.routed).expand_as(tiling.forced)
-    top_k, truth = Watched(layout, tiling=tiling, error_budget=9), dense(*qkv)[:, :, on_entity]
+    top_k = Watched(layout, tiling=tiling, error_budget=9)
+    truth = dense(*qkv)[:, :, on_entity]
     errors = [relative(attention(*qkv)[:, :, on_entity], truth) for attention in (ours, top_k)]
     print(f"entity rows: {errors[0]:.3f} against {errors[1]:.3f}, at {ours.record.density:.3f}")
     assert errors[0] < errors[1] / 2
-    assert ours.record.density == pytest.approx(top_k.record.density, abs=0.003) and ours.record.density <= 0.2
+    assert (
+        ours.record.density == pytest.approx(top_k.record.density, abs=0.003)
+        and ours.record.density <= 0.2
+    )
 
 
 def test_on_noise_the_guard_goes_dense_without_running_a_sparse_kernel():
     layout = layout_of((8, 12, 16))
-    qkv, attention = noise(layout), Watched(layout, size=64)
+    qkv = noise(layout)
+    attention = Watched(layout, size=64)
     assert relative(Watched(layout, size=64, error_budget=9)(*qkv), dense(*qkv)) > 0.5
     assert torch.equal(attention(*qkv), dense(*qkv))
     assert (attention.record.density, attention.record.rejections, attention.plans) == (1, 4, [])
@@ -75,11 +91,13 @@ def test_on_noise_the_guard_goes_dense_without_running_a_sparse_kernel():
 
 def test_each_head_gets_its_own_density_and_a_later_failure_is_redone_and_remembered():
     layout, good, _ = planted()
-    bad, attention = noise(layout, heads=1, dim=64), Watched(layout, size=64, error_budget=0.3)
+    bad = noise(layout, heads=1, dim=64)
+    attention = Watched(layout, size=64, error_budget=0.3)
 
     def run(*heads, block=0):
         qkv = [torch.cat(parts, dim=1) for parts in zip(*heads, strict=True)]
-        out, truth = attention(*qkv, block=block), dense(*qkv)
+        out = attention(*qkv, block=block)
+        truth = dense(*qkv)
         assert all(relative(out[:, head], truth[:, head]) <= 0.3 for head in range(len(heads)))
         return attention.attention.rungs[block]
 
@@ -113,11 +131,20 @@ def test_the_guard_sees_a_fault_that_touches_only_the_entities():
         out[:, :, slots] *= 0.6
         return out
 
-    assert torch.equal(Watched(layout, size=64, error_budget=0.3, backend=faulty)(*qkv), dense(*qkv))
+    assert torch.equal(
+        Watched(layout, size=64, error_budget=0.3, backend=faulty)(*qkv), dense(*qkv)
+    )
 
 
 @pytest.mark.parametrize(
-    "setting", [{"density": 0}, {"density": float("nan")}, {"error_budget": -1}, {"drift_limit": 11}, {"backend": "x"}]
+    "setting",
+    [
+        {"density": 0},
+        {"density": float("nan")},
+        {"error_budget": -1},
+        {"drift_limit": 11},
+        {"backend": "x"},
+    ],
 )
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):

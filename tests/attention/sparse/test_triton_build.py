@@ -14,13 +14,24 @@ SHARED_KB = {80: 163, 86: 99, 89: 99, 90: 227, 120: 99}
 
 def build(kernel, arch, types, constants, tmp_path, **options):
     """As a launch would: every pointer is aligned to 16 bytes, and the integers are not specialised."""
-    signature = {name: "constexpr" if name in constants else types.get(name, "i32") for name in kernel.arg_names}
-    aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(signature.values()) if kind[0] == "*"}
+    signature = {
+        name: "constexpr" if name in constants else types.get(name, "i32")
+        for name in kernel.arg_names
+    }
+    aligned = {
+        (i,): [["tt.divisibility", 16]]
+        for i, kind in enumerate(signature.values())
+        if kind[0] == "*"
+    }
     source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
-    built = triton.compile(source, target=triton.backends.compiler.GPUTarget("cuda", arch, 32), options=options)
+    built = triton.compile(
+        source, target=triton.backends.compiler.GPUTarget("cuda", arch, 32), options=options
+    )
     (tmp_path / "kernel.cubin").write_bytes(built.asm["cubin"])
     tool = triton.knobs.nvidia.cuobjdump.path
-    usage = subprocess.run([tool, "-res-usage", tmp_path / "kernel.cubin"], capture_output=True, text=True).stdout
+    usage = subprocess.run(
+        [tool, "-res-usage", tmp_path / "kernel.cubin"], capture_output=True, text=True
+    ).stdout
     used = {name: int(size) for name, size in re.findall(r"(REG|STACK|SHARED|LOCAL):(\d+)", usage)}
     assert used["STACK"] == used["LOCAL"] == 0, "registers spill"
     assert built.metadata.shared + used["SHARED"] <= SHARED_KB[arch] * 1024
@@ -43,6 +54,8 @@ def test_the_kernels_fit_in_shared_memory_without_spills(arch, int8, tmp_path):
         build(quantise_keys, arch, types, constants, tmp_path)
         types["keys"] = "*i8"
     constants |= {"BLOCK_Q": launch.block_q, "INT8": int8}
-    ptx = build(attend, arch, types, constants, tmp_path, num_warps=launch.warps, num_stages=launch.stages)
+    ptx = build(
+        attend, arch, types, constants, tmp_path, num_warps=launch.warps, num_stages=launch.stages
+    )
     assert ("wgmma" if arch == 90 else "mma.sync") in ptx and "cp.async" in ptx
     assert (".s8.s8" in ptx) == int8

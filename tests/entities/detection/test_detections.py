@@ -2,7 +2,12 @@ import json
 
 import pytest
 
-from anygamerenderer.entities.detection.detections import Detection, detections_json, parse_detections, read_detections
+from anygamerenderer.entities.detection.detections import (
+    Detection,
+    detections_json,
+    parse_detections,
+    read_detections,
+)
 from anygamerenderer.errors import InputError
 
 BOX = {"x": 1, "y": 2.5, "width": 30, "height": 40}
@@ -16,14 +21,22 @@ def test_boxes_read_back_as_written_and_far_past_a_specs_limit(tmp_path, encodin
 
 
 def test_score_and_label_may_be_missing_and_other_keys_are_passed_over(tmp_path):
-    frames = [[BOX, {**BOX, "label": None, "mask": []}, {**BOX, "X": 1, "score": "0.5", "label": 3}], None]
+    frames = [
+        [BOX, {**BOX, "label": None, "mask": []}, {**BOX, "X": 1, "score": "0.5", "label": 3}],
+        None,
+    ]
     (path := tmp_path / "boxes.json").write_text(json.dumps(frames))
     plain = Detection(1, 2.5, 30, 40, 1, "")
-    assert read_detections(path).frames == [[plain, plain, plain._replace(score=0.5, label="3")], []]
+    assert read_detections(path).frames == [
+        [plain, plain, plain._replace(score=0.5, label="3")],
+        [],
+    ]
 
 
 def test_a_label_becomes_one_printable_line():
-    assert parse_detections([[{**BOX, "label": "a\nwolf\0\ud800"}]], "boxes")[0][0].label == "a wolf"
+    assert (
+        parse_detections([[{**BOX, "label": "a\nwolf\0\ud800"}]], "boxes")[0][0].label == "a wolf"
+    )
 
 
 @pytest.mark.parametrize(

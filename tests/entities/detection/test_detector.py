@@ -31,11 +31,14 @@ def test_the_real_detector_finds_the_man_and_the_lambs(reference_data, progress)
     except RenderError as error:
         pytest.skip(str(error))
     clip = as_recorded(open_source(reference_data / "clips" / "h3-shepherd.mp4")).part(0, 1)
-    phrases = phrases_for([Subject(color="blue", desc="a sheep grazing on a hill, with a thick white fleece")])
+    phrases = phrases_for(
+        [Subject(color="blue", desc="a sheep grazing on a hill, with a thick white fleece")]
+    )
     (found,) = Detector(folder, REAL_DETECTOR).detect(clip, phrases, progress)
     # Model-labelled: the man, and a near and a far lamb.
     overlap = ious(
-        as_boxes([(482, 64, 816, 768), (132, 522, 364, 720), (308, 374, 412, 466)]), as_boxes([d.box for d in found])
+        as_boxes([(482, 64, 816, 768), (132, 522, 364, 720), (308, 374, 412, 466)]),
+        as_boxes([d.box for d in found]),
     )
     assert overlap.max(1).min() > 0.7 and len(found) < 15
     assert [found[index].label for index in overlap.argmax(1)] == ["a person", "a sheep", "a sheep"]
@@ -44,9 +47,13 @@ def test_the_real_detector_finds_the_man_and_the_lambs(reference_data, progress)
 def test_owlv2s_boxes_are_on_its_padded_square_and_owlvits_on_the_picture(tiny, tmp_path, progress):
     """The first cell's box is the same share of each network's input: 0.019 to 0.519."""
     for folder, height in ((tiny, 200), (write_tiny_detector(tmp_path, "owlvit"), 100)):
-        frames = open_detector(str(folder)).detect(WIDE, ["a thing with a very long name " * 3, "a person"], progress)
+        frames = open_detector(str(folder)).detect(
+            WIDE, ["a thing with a very long name " * 3, "a person"], progress
+        )
         assert len(frames) == 5 and frames[4] == frames[0]
-        assert frames[0][0].box == pytest.approx([3.8, 0.019 * height, 103.8, min(100, 0.519 * height)], abs=0.2)
+        assert frames[0][0].box == pytest.approx(
+            [3.8, 0.019 * height, 103.8, min(100, 0.519 * height)], abs=0.2
+        )
     assert progress.counts("Detecting the subjects") == [0, 2, 4, 5] * 2
 
 
@@ -63,7 +70,9 @@ def test_of_boxes_on_one_object_the_most_confident_stays():
 
 
 def test_a_batch_that_does_not_fit_is_halved(tiny, progress):
-    detector, sizes, most = Detector(tiny, "tiny"), [], 1
+    detector = Detector(tiny, "tiny")
+    sizes = []
+    most = 1
 
     def limit(_, args, inputs):
         sizes.append(len(inputs["pixel_values"]))
@@ -87,12 +96,26 @@ def change_weights(folder, change):
     ("damage", "message"),
     [
         (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
-        (lambda folder: (folder / "config.json").write_text('{"model_type": "bert"}'), "is a bert model. Use OWLv2"),
+        (
+            lambda folder: (folder / "config.json").write_text('{"model_type": "bert"}'),
+            "is a bert model. Use OWLv2",
+        ),
         (lambda folder: (folder / "config.json").write_text("{"), "cannot be loaded"),
         (lambda folder: (folder / "model.safetensors").unlink(), "cannot be loaded"),
-        (lambda folder: (folder / "model.safetensors").write_bytes(b"cut short"), "cannot be loaded"),
-        (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "lacks its tokenizer"),
-        (lambda folder: change_weights(folder, lambda w: {k: w[k] for k in w if "box_head" not in k}), "lacks 6"),
+        (
+            lambda folder: (folder / "model.safetensors").write_bytes(b"cut short"),
+            "cannot be loaded",
+        ),
+        (
+            lambda folder: [path.unlink() for path in folder.glob("tokenizer*")],
+            "lacks its tokenizer",
+        ),
+        (
+            lambda folder: change_weights(
+                folder, lambda w: {k: w[k] for k in w if "box_head" not in k}
+            ),
+            "lacks 6",
+        ),
     ],
 )
 def test_a_detector_that_cannot_be_loaded_is_named_with_the_cause(tiny, tmp_path, damage, message):
@@ -102,7 +125,9 @@ def test_a_detector_that_cannot_be_loaded_is_named_with_the_cause(tiny, tmp_path
 
 
 def test_damaged_weights_are_an_error_and_not_a_render_with_nothing_in_it(tiny, tmp_path, progress):
-    change_weights(folder := shutil.copytree(tiny, tmp_path / "copy"), lambda w: {k: w[k] * np.nan for k in w})
+    change_weights(
+        folder := shutil.copytree(tiny, tmp_path / "copy"), lambda w: {k: w[k] * np.nan for k in w}
+    )
     with pytest.raises(RenderError, match="gave NaN"):
         open_detector(str(folder)).detect(WIDE, ["a person"], progress)
 

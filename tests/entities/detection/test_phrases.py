@@ -4,7 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anygamerenderer.entities.detection.phrases import load_subjects, phrases_for, short_phrase, subjects_of
+from anygamerenderer.entities.detection.phrases import (
+    load_subjects,
+    phrases_for,
+    short_phrase,
+    subjects_of,
+)
 from anygamerenderer.errors import InputError
 from anygamerenderer.prompt.spec import Subject
 
@@ -23,7 +28,10 @@ from anygamerenderer.prompt.spec import Subject
         ("a robot (rusty) made of tin", "a robot"),
         ("a flock of crows", "crows"),
         ("several stone golems", "stone golems"),
-        ("the player's own weapon in first person: a short oak crossbow with a steel bow", "a short oak crossbow"),
+        (
+            "the player's own weapon in first person: a short oak crossbow with a steel bow",
+            "a short oak crossbow",
+        ),
         ("a taxi on the bridge: a yellow one", "a taxi"),
         ("the king's horse", "a horse"),
         ("owl", "an owl"),
@@ -33,7 +41,13 @@ def test_a_description_becomes_its_noun(desc, phrase):
     assert short_phrase(desc) == phrase
 
 
-@given(st.lists(st.sampled_from(["a", "of", "and", ",", ":", "(", "red", "king's", "flock", "riding", "猫", "-"])))
+@given(
+    st.lists(
+        st.sampled_from(
+            ["a", "of", "and", ",", ":", "(", "red", "king's", "flock", "riding", "猫", "-"]
+        )
+    )
+)
 def test_any_description_gives_a_short_phrase(words):
     phrase = short_phrase(" ".join(words))
     assert len(phrase.split()) <= 4 and bool(phrase) == bool(words)
@@ -46,7 +60,12 @@ def test_a_spec_may_give_its_own_phrase_and_the_generic_ones_are_always_asked_fo
         Subject(color="green", desc="一位骑士"),
     ]
     warnings = []
-    assert phrases_for(subjects, warnings.append) == ["an octopus", "a person", "一位骑士", "a vehicle"]
+    assert phrases_for(subjects, warnings.append) == [
+        "an octopus",
+        "a person",
+        "一位骑士",
+        "a vehicle",
+    ]
     assert len(warnings) == 1 and "the green subject" in warnings[0] and '"detect"' in warnings[0]
 
 

@@ -15,24 +15,32 @@ from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size
 from anygamerenderer.video.proxy_map import COLOURS
 
-EVEN, ODD = COLOURS[::2], COLOURS[1::2]
+EVEN = COLOURS[::2]
+ODD = COLOURS[1::2]
 FIVE = ("red", "yellow", "green", "blue", "magenta")
 HEAVY = 38  # x264's CRF; 23 is its default
 
 
 @pytest.fixture
 def inspect(tmp_path):
-    return lambda frames, crf=23: inspect_blockout(blockout_of(tmp_path / "clip.mp4", frames, crf), Progress())
+    return lambda frames, crf=23: inspect_blockout(
+        blockout_of(tmp_path / "clip.mp4", frames, crf), Progress()
+    )
 
 
 def found(inspection):
-    return tuple(use.color for use in inspection.colours), tuple(use.color for use in inspection.colours if use.many)
+    return tuple(use.color for use in inspection.colours), tuple(
+        use.color for use in inspection.colours if use.many
+    )
 
 
-@pytest.mark.parametrize(("shape", "several"), [("box", EVEN), ("wire", ODD), ("cylinder", ODD), ("sphere", EVEN)])
+@pytest.mark.parametrize(
+    ("shape", "several"), [("box", EVEN), ("wire", ODD), ("cylinder", ODD), ("sphere", EVEN)]
+)
 def test_all_nine_colours_in_each_shape_even_under_heavy_compression(inspect, shape, several):
     frames = frames_of(truth.parade(shape, several))
-    clean, heavy = inspect(frames), inspect(frames, HEAVY)
+    clean = inspect(frames)
+    heavy = inspect(frames, HEAVY)
     assert found(clean) == found(heavy) == (COLOURS, several)
     assert clean.shape == shape and clean.notices == heavy.notices == []
     assert not any(use.weapon for use in clean.colours)
@@ -44,7 +52,12 @@ def test_all_nine_colours_in_each_shape_even_under_heavy_compression(inspect, sh
         (truth.parade("cylinder", EVEN), truth.shaded, HEAVY, (COLOURS, EVEN)),
         (truth.touching, np.copy, HEAVY, (COLOURS, ())),
         (truth.overlapping, np.copy, HEAVY, (FIVE, ())),
-        (truth.pillars, np.copy, HEAVY, (("red", "orange", "yellow", "green", "cyan", "magenta"), ("green",))),
+        (
+            truth.pillars,
+            np.copy,
+            HEAVY,
+            (("red", "orange", "yellow", "green", "cyan", "magenta"), ("green",)),
+        ),
         (truth.far(ODD), np.copy, 28, (COLOURS, ODD)),
     ],
     ids=["shaded", "touching", "overlapping", "behind pillars", "6 pixels"],
@@ -58,12 +71,16 @@ def test_a_blue_sky_is_named_and_blue_proxies_are_still_found(inspect):
     inspection = inspect(frames_of(truth.parade("box", EVEN), sky), HEAVY)
     assert found(inspection) == (COLOURS, EVEN)
     assert inspection.is_blockout and "has a blue sky" in inspection.notices[0]
-    before_it = inspect(frames_of(lambda t: [proxy("blue", -3 + t, 8, y=3.5), proxy("red", 3, 8, y=3.5)], sky))
+    before_it = inspect(
+        frames_of(lambda t: [proxy("blue", -3 + t, 8, y=3.5), proxy("red", 3, 8, y=3.5)], sky)
+    )
     assert found(before_it) == (("red", "blue"), ())
 
 
 def test_a_sky_that_comes_into_view_later_is_left_out_too(inspect):
-    frames = frames_of(truth.overlapping, count=6) + frames_of(truth.overlapping, truth.tinted((90, 150, 235)), 6)
+    frames = frames_of(truth.overlapping, count=6) + frames_of(
+        truth.overlapping, truth.tinted((90, 150, 235)), 6
+    )
     inspection = inspect(frames)
     assert found(inspection) == (FIVE, ()) and "has a blue sky" in inspection.notices[0]
 
@@ -71,7 +88,9 @@ def test_a_sky_that_comes_into_view_later_is_left_out_too(inspect):
 def test_a_coloured_floor_and_a_semantic_map_are_not_taken_for_proxies(inspect):
     lawn = inspect(frames_of(truth.overlapping, truth.tinted((70, 120, 235), (70, 150, 60))))
     assert found(lawn) == (FIVE, ()) and "a blue sky and a green floor" in lawn.notices[0]
-    semantic = inspect(frames_of(truth.overlapping, truth.tinted((6, 230, 230), (140, 60, 140), (220, 170, 60))))
+    semantic = inspect(
+        frames_of(truth.overlapping, truth.tinted((6, 230, 230), (140, 60, 140), (220, 170, 60)))
+    )
     assert found(semantic) == (FIVE, ()) and "not a grey blockout" in semantic.notices[0]
 
 
@@ -92,7 +111,9 @@ def test_a_proxy_that_fills_the_picture_for_a_moment_is_no_backdrop(inspect):
 def test_a_first_person_weapon_is_a_subject_of_its_own(inspect, enemies):
     subjects = inspect(frames_of(truth.shooter(enemies))).draft()["subjects"]
     expected = [("blue", False, "weapon"), ("blue", enemies > 1, None)][: 1 + bool(enemies)]
-    assert [(subject["color"], subject["many"], subject.get("kind")) for subject in subjects] == expected
+    assert [
+        (subject["color"], subject["many"], subject.get("kind")) for subject in subjects
+    ] == expected
 
 
 def test_every_frame_is_read_and_the_sheet_shows_when(inspect):
@@ -105,7 +126,9 @@ def test_every_frame_is_read_and_the_sheet_shows_when(inspect):
     assert 13 in inspection.stills and len(inspection.stills) == 9
 
     sheet = np.array(contact_sheet(inspection))[-170:, 350:1570]
-    green_height, purple_height = ((sheet == swatch(name)).all(2).sum(0) for name in ("green", "purple"))
+    green_height, purple_height = (
+        (sheet == swatch(name)).all(2).sum(0) for name in ("green", "purple")
+    )
     assert green_height[-1] == pytest.approx(2 * green_height[0], abs=2) and green_height[0] > 10
     assert np.flatnonzero(purple_height).mean() / 1220 == pytest.approx(13.5 / 40, abs=0.01)
 
@@ -113,14 +136,20 @@ def test_every_frame_is_read_and_the_sheet_shows_when(inspect):
 def test_a_hue_between_two_names_is_one_proxy(inspect):
     frames = np.full((8, 96, 160, 3), 190, np.uint8)
     frames[:, 20:70, 40:100] = 235, 0, 30
-    frames[:, 20:70, 40:100, 1] = np.linspace(60, 90, 60) + 6 * (-1) ** np.arange(8)[:, None, None]  # 9° to 18°
+    frames[:, 20:70, 40:100, 1] = (
+        np.linspace(60, 90, 60) + 6 * (-1) ** np.arange(8)[:, None, None]
+    )  # 9° to 18°
     (use,) = inspect(frames).colours
     assert use.counts.tolist() == [1] * 8
 
 
 def test_a_clip_of_one_frame_and_a_clip_with_no_proxies(inspect):
     empty = inspect(np.full((3, 64, 32, 3), 190, np.uint8))
-    assert empty.draft()["subjects"] == [] and empty.shape is None and contact_sheet(empty).width == 1600
+    assert (
+        empty.draft()["subjects"] == []
+        and empty.shape is None
+        and contact_sheet(empty).width == 1600
+    )
     assert found(inspect(frames_of(truth.parade("box", EVEN), count=1))) == (COLOURS, EVEN)
 
 

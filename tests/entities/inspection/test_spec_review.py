@@ -19,7 +19,8 @@ from anygamerenderer.progress import Progress
 from anygamerenderer.prompt.spec import parse_spec
 from anygamerenderer.video.canvas import Size
 
-FOX, CROWS = {"color": "red", "desc": "a fox"}, {"color": "green", "desc": "a crow", "many": True}
+FOX = {"color": "red", "desc": "a fox"}
+CROWS = {"color": "green", "desc": "a crow", "many": True}
 RIFLE = {"color": "green", "desc": "the player's rifle"}
 
 
@@ -74,7 +75,9 @@ def test_a_weapon_may_share_its_colour(tmp_path):
 
 
 def test_mistakes_warn_and_with_strict_stop(clip, progress):
-    assert "is a fox" in review_caption(parse_spec(spec(FOX)), clip, "", False, progress, "spec.json")
+    assert "is a fox" in review_caption(
+        parse_spec(spec(FOX)), clip, "", False, progress, "spec.json"
+    )
     assert "spec.json: subjects has none for green" in progress.warnings[0]
     with pytest.raises(InputError, match="none for green"):
         review_caption(parse_spec(spec(FOX)), clip, "", True, progress)
@@ -83,20 +86,31 @@ def test_mistakes_warn_and_with_strict_stop(clip, progress):
 def test_a_clip_with_colours_of_its_own_never_blocks_a_render(tmp_path, progress):
     pixels = frames()
     pixels[:, :20] = 90, 150, 235
-    review_caption(parse_spec(spec(FOX)), blockout_of(tmp_path / "clip.mp4", pixels), "", True, progress)
+    review_caption(
+        parse_spec(spec(FOX)), blockout_of(tmp_path / "clip.mp4", pixels), "", True, progress
+    )
     assert "a blue sky" in progress.warnings[0] and "none for green" in progress.warnings[1]
 
 
 def test_nor_does_a_canvas_too_small_to_show_the_proxies(clip, progress):
-    review_caption(parse_spec(spec(FOX, CROWS)), replace(clip, size=Size(16, 8)), "", True, progress)
+    review_caption(
+        parse_spec(spec(FOX, CROWS)), replace(clip, size=Size(16, 8)), "", True, progress
+    )
     assert "16x8 is too small to tell" in progress.warnings[0]
 
 
-def test_inspect_prints_json_and_writes_a_sheet_masks_and_a_draft_that_is_not_yet_a_spec(clip, tmp_path):
+def test_inspect_prints_json_and_writes_a_sheet_masks_and_a_draft_that_is_not_yet_a_spec(
+    clip, tmp_path
+):
     sheet, draft, masks = (tmp_path / name for name in ("sheet.png", "draft.json", "masks.mp4"))
     command = "inspect", clip.source.name, "--size", "160x96"
-    result = json.loads(agr(*command, "--json", "--sheet", sheet, "--draft", draft, "--masks", masks).stdout)
-    assert [(use["color"], use["many"]) for use in result["colors"]] == [("red", False), ("green", True)]
+    result = json.loads(
+        agr(*command, "--json", "--sheet", sheet, "--draft", draft, "--masks", masks).stdout
+    )
+    assert [(use["color"], use["many"]) for use in result["colors"]] == [
+        ("red", False),
+        ("green", True),
+    ]
     assert result["problems"] == [] and result["spec"] == json.loads(draft.read_text())
     assert Image.open(sheet).width == 1600
     shown = np.stack(list(read_frames(masks))).max(3) > 128
@@ -108,7 +122,11 @@ def test_inspect_prints_json_and_writes_a_sheet_masks_and_a_draft_that_is_not_ye
         agr(*command, "--spec", draft, "--strict")
     draft.write_text(spec(FOX, CROWS))
     assert "green: up to 2 at once; throughout" in agr(*command, "--spec", draft, "--strict").stdout
-    for options, cause in ((("--draft", draft), "is taken"), (("--sheet", masks), "PNG"), (["--strict"], "--spec")):
+    for options, cause in (
+        (("--draft", draft), "is taken"),
+        (("--sheet", masks), "PNG"),
+        (["--strict"], "--spec"),
+    ):
         with pytest.raises(InputError, match=cause):
             agr(*command, *options)
     assert draft.read_text() == spec(FOX, CROWS)

@@ -13,15 +13,26 @@ from anygamerenderer.video.proxy_map import HUES, proxy_map
 
 
 def test_the_colour_map_follows_hsv():
-    pixels = np.random.default_rng(0).integers(0, 256, (2, 130, 131, 3), np.uint8)[:, ::-1]  # several chunks, strided
-    for rgb, label in list(zip(pixels.reshape(-1, 3).tolist(), proxy_map(pixels).reshape(-1), strict=True))[::-7]:
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 130, 131, 3), np.uint8)[
+        :, ::-1
+    ]  # several chunks, strided
+    for rgb, label in list(
+        zip(pixels.reshape(-1, 3).tolist(), proxy_map(pixels).reshape(-1), strict=True)
+    )[::-7]:
         hue, saturation, value = colorsys.rgb_to_hsv(*(channel // 4 * 4 + 1.5 for channel in rgb))
         distance = [abs((360 * hue - named + 180) % 360 - 180) for named in HUES.values()]
         assert (label > 0) == (255 * saturation > 100 and value > 60)
         assert not label or distance[label - 1] < min(distance) + 1e-3
 
 
-@given(arrays(np.uint8, st.tuples(st.integers(1, 9), st.integers(1, 9)), elements=st.integers(0, 2), fill=st.nothing()))
+@given(
+    arrays(
+        np.uint8,
+        st.tuples(st.integers(1, 9), st.integers(1, 9)),
+        elements=st.integers(0, 2),
+        fill=st.nothing(),
+    )
+)
 def test_components_of_runs_are_scipys_components_of_pixels(labels):
     runs = PixelRuns.of(labels)
     assert (runs.paint(*labels.shape) == labels).all()
@@ -36,7 +47,8 @@ def test_components_of_runs_are_scipys_components_of_pixels(labels):
 
 def test_a_blend_between_two_proxies_is_no_proxy_and_a_thin_one_in_front_is():
     frame = np.full((60, 90, 3), 190, np.uint8)
-    frame[10:50, 10:40], frame[10:50, 42:72] = swatch("red"), swatch("green")
+    frame[10:50, 10:40] = swatch("red")
+    frame[10:50, 42:72] = swatch("green")
     frame[10:50, 40:42] = np.mean([swatch("red"), swatch("green")], axis=0)
     frame[14:20, 20:23] = swatch("blue")
     proxies = find_proxies(frame)
@@ -45,12 +57,15 @@ def test_a_blend_between_two_proxies_is_no_proxy_and_a_thin_one_in_front_is():
         ("green", (42, 10, 72, 50), 1200),
         ("blue", (20, 14, 23, 20), 18),
     ]
-    assert (proxies.mask(0) == (proxies.ids[10:50, 10:40] == 1)).all() and proxies.mask(0).sum() == 1182
+    assert (proxies.mask(0) == (proxies.ids[10:50, 10:40] == 1)).all() and proxies.mask(
+        0
+    ).sum() == 1182
 
 
 def test_a_faint_echo_beside_a_proxy_is_no_proxy_and_a_vivid_speck_is():
     frame = np.full((60, 90, 3), 190, np.uint8)
-    frame[10:50, 10:40], frame[20:32, 42:44] = swatch("yellow"), (190, 180, 100)
+    frame[10:50, 10:40] = swatch("yellow")
+    frame[20:32, 42:44] = (190, 180, 100)
     assert len(find_proxies(frame, join=False).blobs) == 1
     frame[20:32, 42:44] = swatch("yellow")
     assert len(find_proxies(frame, join=False).blobs) == 2
@@ -61,5 +76,7 @@ def test_two_halves_are_one_proxy_only_where_something_stands_between_them():
     frame[20:40, 10:40] = frame[20:40, 50:80] = swatch("cyan")
     assert len(find_proxies(frame).blobs) == 2
     frame[:, 40:50] = 150
-    assert [(blob.box, blob.pieces) for blob in find_proxies(frame).blobs] == [((10, 20, 80, 40), 2)]
+    assert [(blob.box, blob.pieces) for blob in find_proxies(frame).blobs] == [
+        ((10, 20, 80, 40), 2)
+    ]
     assert len(find_proxies(frame, join=False).blobs) == 2

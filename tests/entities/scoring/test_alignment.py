@@ -4,7 +4,9 @@ import pytest
 from anygamerenderer.entities.scoring.alignment import Aligner, Alignment
 
 FRAMES = 36
-TEXTURE = np.random.default_rng(0).integers(0, 256, (2, 24, 40, 3), np.uint8).repeat(4, 1).repeat(4, 2)
+TEXTURE = (
+    np.random.default_rng(0).integers(0, 256, (2, 24, 40, 3), np.uint8).repeat(4, 1).repeat(4, 2)
+)
 
 
 def frame(time, textured, speed=3):
@@ -23,7 +25,8 @@ def aligned(blockout, render):
 
 
 @pytest.mark.parametrize(
-    ("late", "words"), [(0, "is in step"), (1, "is 1 frame late"), (6, "is 6 frames late"), (-3, "is 3 frames early")]
+    ("late", "words"),
+    [(0, "is in step"), (1, "is 1 frame late"), (6, "is 6 frames late"), (-3, "is 3 frames early")],
 )
 def test_the_offset_is_found_although_the_clips_look_nothing_alike(late, words):
     found = aligned(lambda time: frame(time, False), lambda time: frame(time - late, True))
@@ -37,7 +40,12 @@ def test_a_clip_agrees_fully_with_itself_and_a_loop_is_in_step():
 
 def test_no_offset_is_claimed_for_a_still_clip_or_for_unrelated_motion():
     noise = np.random.default_rng(1)
-    flickering = aligned(lambda time: frame(time, False), lambda _: frame(0, False) + noise.integers(0, 3, 1, np.uint8))
+    flickering = aligned(
+        lambda time: frame(time, False),
+        lambda _: frame(0, False) + noise.integers(0, 3, 1, np.uint8),
+    )
     assert flickering == Alignment(None, None) and "not known" in str(flickering)
-    unrelated = aligned(lambda time: frame(time, False), lambda time: np.roll(frame(time, True), 40, 0))
+    unrelated = aligned(
+        lambda time: frame(time, False), lambda time: np.roll(frame(time, True), 40, 0)
+    )
     assert unrelated.offset is None and "agrees at no offset" in str(unrelated)

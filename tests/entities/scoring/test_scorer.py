@@ -7,13 +7,29 @@ import numpy as np
 import pytest
 from clips import beep, beep_time, describe, read_frames
 from detectors import DarkThings
-from scored_clips import CAST, KNIGHT, SPEC, VISITOR, WOLF, Thing, blockout_frames, boxes_of, render_frames, save
+from scored_clips import (
+    CAST,
+    KNIGHT,
+    SPEC,
+    VISITOR,
+    WOLF,
+    Thing,
+    blockout_frames,
+    boxes_of,
+    render_frames,
+    save,
+)
 
 from anygamerenderer.entities.boxes import as_boxes
 from anygamerenderer.entities.detection.detections import GivenBoxes, parse_detections
 from anygamerenderer.entities.detection.phrases import subjects_of
 from anygamerenderer.entities.scoring.overlay import INVENTED, MATCHED, MISSED, write_overlay
-from anygamerenderer.entities.scoring.scorer import as_recorded, is_unrendered, plan_for_score, score_render
+from anygamerenderer.entities.scoring.scorer import (
+    as_recorded,
+    is_unrendered,
+    plan_for_score,
+    score_render,
+)
 from anygamerenderer.entities.scoring.scores import SCORES
 from anygamerenderer.entities.scoring.table import as_table
 from anygamerenderer.entities.scoring.timeline import LOOSE, MOST_ROWS, UNRENDERED, draw_timeline
@@ -46,7 +62,12 @@ def shares(card):
     return {name: card.as_dict()[name] for name in SCORES}
 
 
-GONE = {"temporal_match": 96 / 120, "position_match": 96 / 120, "on_time": 0, "never_appears": 1 / 3}
+GONE = {
+    "temporal_match": 96 / 120,
+    "position_match": 96 / 120,
+    "on_time": 0,
+    "never_appears": 1 / 3,
+}
 
 
 @pytest.mark.parametrize(
@@ -55,10 +76,23 @@ GONE = {"temporal_match": 96 / 120, "position_match": 96 / 120, "on_time": 0, "n
         (CAST, {}, {}),
         (
             [KNIGHT, WOLF, replace(VISITOR, first=18)],
-            {"temporal_match": 114 / 120, "position_match": 114 / 120, "on_time": 0, "missed_count_changes": 1 / 2},
-            {"temporal_match": [(12, 17)], "on_time": [(12, 12)], "missed_count_changes": [(12, 12)]},
+            {
+                "temporal_match": 114 / 120,
+                "position_match": 114 / 120,
+                "on_time": 0,
+                "missed_count_changes": 1 / 2,
+            },
+            {
+                "temporal_match": [(12, 17)],
+                "on_time": [(12, 12)],
+                "missed_count_changes": [(12, 12)],
+            },
         ),
-        ([replace(KNIGHT, x=20), WOLF, VISITOR], {"position_match": 72 / 120}, {"position_match": [(0, 47)]}),
+        (
+            [replace(KNIGHT, x=20), WOLF, VISITOR],
+            {"position_match": 72 / 120},
+            {"position_match": [(0, 47)]},
+        ),
         ([KNIGHT, WOLF], {**GONE, "missed_count_changes": 1}, {"never_appears": [(12, 35)]}),
         ([*CAST, STRAY], {"hallucinated": 1 / 4}, {"hallucinated": [(20, 43)]}),
         ([*CAST, replace(STRAY, last=30)], {}, {}),
@@ -68,7 +102,15 @@ GONE = {"temporal_match": 96 / 120, "position_match": 96 / 120, "on_time": 0, "n
             {"unrendered": [(12, 35)]},
         ),
     ],
-    ids=["perfect", "late", "shifted", "missing", "invented", "too brief to count", "left as it was"],
+    ids=[
+        "perfect",
+        "late",
+        "shifted",
+        "missing",
+        "invented",
+        "too brief to count",
+        "left as it was",
+    ],
 )
 def test_a_planted_fault_moves_its_scores_and_no_others(blockout, tmp_path, cast, changes, wrong):
     card = score(blockout, save(tmp_path / "render.mp4", render_frames(cast)))
@@ -78,19 +120,32 @@ def test_a_planted_fault_moves_its_scores_and_no_others(blockout, tmp_path, cast
 
 
 def test_a_render_of_another_size_is_matched_by_scale(blockout, tmp_path, progress):
-    render = save(tmp_path / "render.mp4", render_frames([KNIGHT, WOLF, replace(VISITOR, raw=True)]), zoom=2)
+    render = save(
+        tmp_path / "render.mp4", render_frames([KNIGHT, WOLF, replace(VISITOR, raw=True)]), zoom=2
+    )
     card = score(blockout, render, given(boxes_of(zoom=2)), progress)
-    assert shares(card) == PERFECT | {"unrendered": 0.2} and card.alignment.offset == 0 and not progress.warnings
+    assert (
+        shares(card) == PERFECT | {"unrendered": 0.2}
+        and card.alignment.offset == 0
+        and not progress.warnings
+    )
     assert score(blockout, render, given(boxes_of())).scores["position_match"].share == 0
 
 
 def test_a_render_that_lags_shows_in_the_alignment(blockout, tmp_path):
     frames = list(render_frames())
-    assert score(blockout, save(tmp_path / "late.mp4", frames[:1] * 5 + frames[:-5])).alignment.offset == 5
+    assert (
+        score(blockout, save(tmp_path / "late.mp4", frames[:1] * 5 + frames[:-5])).alignment.offset
+        == 5
+    )
 
 
-@pytest.mark.parametrize(("levels", "columns", "unrendered"), [(45, 10, True), (46, 5, True), (46, 6, False)])
-def test_unrendered_takes_half_of_the_proxys_own_pixels_within_45_levels(levels, columns, unrendered):
+@pytest.mark.parametrize(
+    ("levels", "columns", "unrendered"), [(45, 10, True), (46, 5, True), (46, 6, False)]
+)
+def test_unrendered_takes_half_of_the_proxys_own_pixels_within_45_levels(
+    levels, columns, unrendered
+):
     before = np.full((20, 20, 3), 200, np.uint8)
     before[:4, :10] = 235, 28, 28  # most of its box is ground, which the render leaves alone
     after = before.copy()
@@ -98,8 +153,12 @@ def test_unrendered_takes_half_of_the_proxys_own_pixels_within_45_levels(levels,
     assert is_unrendered(before, after, as_boxes([0, 0, 10, 20])[0], "red") is unrendered
 
 
-def test_what_cannot_be_scored_is_refused_and_what_is_doubtful_is_warned_of(blockout, tmp_path, progress):
-    with pytest.raises(InputError, match=r"short.mp4: has 30 frames at 24 fps, and its blockout .* has 48"):
+def test_what_cannot_be_scored_is_refused_and_what_is_doubtful_is_warned_of(
+    blockout, tmp_path, progress
+):
+    with pytest.raises(
+        InputError, match=r"short.mp4: has 30 frames at 24 fps, and its blockout .* has 48"
+    ):
         score(blockout, save(tmp_path / "short.mp4", render_frames(count=30)))
     with pytest.raises(InputError, match="has 11 frames, and scores count only tracks of 12"):
         score(*[save(tmp_path / "brief.mp4", blockout_frames(count=11))] * 2)
@@ -108,9 +167,13 @@ def test_what_cannot_be_scored_is_refused_and_what_is_doubtful_is_warned_of(bloc
     with pytest.raises(InputError, match="shares of the picture"):
         score(blockout, blockout, given(boxes_of(zoom=1 / 224)))
     score(blockout, blockout, given(boxes_of(zoom=3)), progress, SUBJECTS[:1])
-    swapped = score(save(tmp_path / "render.mp4", render_frames()), blockout, given(boxes_of()), progress)
+    swapped = score(
+        save(tmp_path / "render.mp4", render_frames()), blockout, given(boxes_of()), progress
+    )
     assert shares(swapped) == dict.fromkeys(SCORES) | {"hallucinated": 1}
-    for words, warning in zip(("No subject is blue", "lie outside", "No proxy is in"), progress.warnings, strict=True):
+    for words, warning in zip(
+        ("No subject is blue", "lie outside", "No proxy is in"), progress.warnings, strict=True
+    ):
         assert words in warning
     assert "Proxies: 0. Detected tracks: 3" in as_table(swapped)
 
@@ -125,14 +188,22 @@ def faulty(blockout):
 
 def test_the_json_has_all_seven_overall_by_subject_and_by_entity(faulty):
     report = json.loads(faulty[0].to_json())
-    assert all(part.keys() >= SCORES.keys() for key in ("subjects", "entities", "detected") for part in report[key])
-    assert [(s["color"], s["phrases"], s["temporal_match"], s["hallucinated"]) for s in report["subjects"]] == [
+    assert all(
+        part.keys() >= SCORES.keys()
+        for key in ("subjects", "entities", "detected")
+        for part in report[key]
+    )
+    assert [
+        (s["color"], s["phrases"], s["temporal_match"], s["hallucinated"])
+        for s in report["subjects"]
+    ] == [
         ("red", ["a knight"], 1, 0),
         ("blue", ["a wolf"], 40 / 72, 0),
         (None, [], None, 1),
     ]
     assert [
-        (e["id"], e["frames"], e["matches"], e["wrong_frames"].get("temporal_match")) for e in report["entities"]
+        (e["id"], e["frames"], e["matches"], e["wrong_frames"].get("temporal_match"))
+        for e in report["entities"]
     ] == [
         ("red 1", [[0, 47]], ["detected 1"], None),
         ("blue 1", [[0, 47]], ["detected 2"], [[40, 47]]),
@@ -159,11 +230,19 @@ def test_the_overlay_draws_each_kind_in_its_colour_and_keeps_the_sound(faulty, t
     assert (describe(path)["frames"], describe(path)["size"]) == (48, (672, 384))
     assert beep_time(path) == pytest.approx(1, abs=0.03)
     frames = list(read_frames(path))
-    for frame, thing, colour in ((30, WOLF, MATCHED), (42, WOLF, MISSED), (30, VISITOR, MISSED), (30, STRAY, INVENTED)):
+    for frame, thing, colour in (
+        (30, WOLF, MATCHED),
+        (42, WOLF, MISSED),
+        (30, VISITOR, MISSED),
+        (30, STRAY, INVENTED),
+    ):
         left, _, right, bottom = thing.box(frame)
         edge = frames[frame][3 * bottom - 1, 3 * (left + right) // 2].astype(int)
         assert (
-            min((MATCHED, MISSED, INVENTED, (20, 20, 20), (140, 150, 120)), key=lambda c: np.abs(edge - c).sum())
+            min(
+                (MATCHED, MISSED, INVENTED, (20, 20, 20), (140, 150, 120)),
+                key=lambda c: np.abs(edge - c).sum(),
+            )
             == colour
         )
 
@@ -172,7 +251,10 @@ def test_the_timeline_has_a_row_for_each_entity_coloured_frame_by_frame(faulty):
     pixels = np.asarray(draw_timeline(faulty[0]))
 
     def column(frame):
-        return [tuple(pixel) for pixel in pixels[158:246:22, 214 + round((frame + 0.5) * 992 / 48)].tolist()]
+        return [
+            tuple(pixel)
+            for pixel in pixels[158:246:22, 214 + round((frame + 0.5) * 992 / 48)].tolist()
+        ]
 
     assert column(30) == [LOOSE, MATCHED, UNRENDERED, INVENTED]
     assert column(40)[1] == MISSED and column(39)[1] == MATCHED and column(40)[2] == column(0)[3]

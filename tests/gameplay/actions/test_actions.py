@@ -18,7 +18,9 @@ ENTRY = {"ws": 0, "ad": 0, "scs": 0, "pitch_delta": 0, "yaw_delta": 0}
 
 
 def metadata(*entries, **keys):
-    return json.dumps({**keys, "actions": {str(n): {**ENTRY, **entry} for n, entry in enumerate(entries)}})
+    return json.dumps(
+        {**keys, "actions": {str(n): {**ENTRY, **entry} for n, entry in enumerate(entries)}}
+    )
 
 
 def frames_with(actions, key):
@@ -28,8 +30,12 @@ def frames_with(actions, key):
 def test_a_script_runs_at_24_fps_from_a_still_first_frame():
     actions = parse_actions("forward 2s; turn right 90 1s; jump")
     assert (len(actions), actions.rate, actions[0]) == (96, 24, Action())
-    assert frames_with(actions, "forward") == list(range(1, 48)) and frames_with(actions, "jump") == [72]
-    assert [action.yaw for action in actions][48:72] == [3.75] * 24 and sum(action.yaw for action in actions) == 90
+    assert frames_with(actions, "forward") == list(range(1, 48)) and frames_with(
+        actions, "jump"
+    ) == [72]
+    assert [action.yaw for action in actions][48:72] == [3.75] * 24 and sum(
+        action.yaw for action in actions
+    ) == 90
 
 
 @pytest.mark.parametrize(
@@ -40,7 +46,11 @@ def test_a_script_runs_at_24_fps_from_a_still_first_frame():
         ("strafe left and sneak 0,5s", 12, Action(left=True, sneak=True)),
         ("w+d 6f  # keys; forward", 6, Action(forward=True, right=True)),
         ("s 2 s", 48, Action(back=True)),
-        ("walk right + turn left 48° + look up by 24 degrees", 24, Action(right=True, pitch=-1, yaw=-2)),
+        (
+            "walk right + turn left 48° + look up by 24 degrees",
+            24,
+            Action(right=True, pitch=-1, yaw=-2),
+        ),
         ("look down 12 in 12 frames", 12, Action(pitch=1)),
         ("jump forward", 24, Action(forward=True, jump=True)),
         ("wait 1min", 1440, Action()),
@@ -58,16 +68,24 @@ def test_short_commands_do_not_drift():
 def test_a_list_gives_each_segment_its_last_frame():
     actions = parse_actions(LIST)
     assert (len(actions), actions.rate, frames_with(actions, "jump")) == (78, 16, [15, 30, 50])
-    assert (actions[0], actions[25], actions[26]) == (Action(yaw=7.5), Action(yaw=7.5), Action(forward=True))
-    assert parse_actions('// mine\n```json\n[[1, "0 1 0 1 1 0 1 -1 0"],]\n```', fps=30)[1] == Action(
-        back=True, right=True, sneak=True, collision=True, pitch=-15
+    assert (actions[0], actions[25], actions[26]) == (
+        Action(yaw=7.5),
+        Action(yaw=7.5),
+        Action(forward=True),
     )
+    assert parse_actions('// mine\n```json\n[[1, "0 1 0 1 1 0 1 -1 0"],]\n```', fps=30)[
+        1
+    ] == Action(back=True, right=True, sneak=True, collision=True, pitch=-15)
 
 
 def test_metadata_is_read_in_frame_order_and_entry_0_is_no_action(tmp_path):
-    data = json.loads(metadata({"ws": 1}, {"ws": 2, "ad": 1, "scs": 3, "yaw_delta": 2}, {"ad": 2, "scs": 2}))
+    data = json.loads(
+        metadata({"ws": 1}, {"ws": 2, "ad": 1, "scs": 3, "yaw_delta": 2}, {"ad": 2, "scs": 2})
+    )
     data["actions"] = dict(reversed(data["actions"].items()))
-    (path := tmp_path / "a.json").write_text(json.dumps({**data, "biome": "desert"}), encoding="utf-16")
+    (path := tmp_path / "a.json").write_text(
+        json.dumps({**data, "biome": "desert"}), encoding="utf-16"
+    )
     actions = load_actions(path)
     assert list(actions) == [
         Action(),
@@ -78,7 +96,9 @@ def test_metadata_is_read_in_frame_order_and_entry_0_is_no_action(tmp_path):
 
 
 def test_what_we_write_reads_back():
-    actions = parse_actions("sprint jump + turn left 33 0.4s; sneak back right + look up 10 0.3s; wait 2f")
+    actions = parse_actions(
+        "sprint jump + turn left 33 0.4s; sneak back right + look up 10 0.3s; wait 2f"
+    )
     for text in (action_list_text(actions), json.dumps(to_metadata(actions))):
         assert np.allclose(parse_actions(text).table, actions.table, atol=1e-7)
     assert parse_actions(text).rate == 24
@@ -88,7 +108,10 @@ def test_what_we_write_reads_back():
     ("text", "message"),
     [
         (" # nothing", "has no actions"),
-        ("forward 1s\nforwrd 2s", 'line 2, "forwrd 2s": "forwrd" is not known. Did you mean "forward"'),
+        (
+            "forward 1s\nforwrd 2s",
+            'line 2, "forwrd 2s": "forwrd" is not known. Did you mean "forward"',
+        ),
         ("forward 2", '"2" is no duration'),
         ("forward -2s", '"-2s" is no duration'),
         ("forward 1,000ms", "line 1"),
@@ -102,7 +125,10 @@ def test_what_we_write_reads_back():
         ("forward 99999999s", "limit of 1,000,000 frames"),
         ("[]", "has no segments"),
         ('[[5, "1 0 0"]]', "segment 1, from frame 0 to 5: has 3 values"),
-        ('[[5, "0 0 0 0 0 0 0 0 0"], [5, "0 0 0 0 0 0 0 0 0"]]', "segment 2, from frame 6: cannot end at frame 5"),
+        (
+            '[[5, "0 0 0 0 0 0 0 0 0"], [5, "0 0 0 0 0 0 0 0 0"]]',
+            "segment 2, from frame 6: cannot end at frame 5",
+        ),
         ('[[5, "2 0 0 0 0 0 0 0 0"]]', 'w is "2". Give 0 or 1'),
         ('[[5, "0 0 0 0 0 0 0 0 nan"]]', 'delta_yaw is "nan"'),
         ('[[5, "0 0 0 0 0 0 0 0 0"], "2 6"]', 'space is pressed on frame "6"'),
@@ -131,25 +157,42 @@ def test_a_bad_entry_is_named_with_its_line_or_frame(text, message):
     st.sampled_from([5, 15, 16, 20, Fraction(30000, 1001), 60, 144]),
 )
 def test_resampling_loses_no_press_and_no_turn(rows, rate):
-    table = np.array([Action(forward=forward, jump=jump, yaw=yaw) for forward, jump, yaw in rows], float)
+    table = np.array(
+        [Action(forward=forward, jump=jump, yaw=yaw) for forward, jump, yaw in rows], float
+    )
     source = Actions(table, Fraction(rate))
     result = source.resampled(24)
     assert len(result) == math.ceil(Fraction(24 * len(rows)) / rate)
     assert result.table[:, -1].sum() == pytest.approx(table[:, -1].sum(), abs=1e-9)
     for key in ("jump", "forward"):
-        before, after = (np.array(frames_with(actions, key)) / float(actions.rate) for actions in (source, result))
+        before, after = (
+            np.array(frames_with(actions, key)) / float(actions.rate)
+            for actions in (source, result)
+        )
         for these, those in ((before, after), (after, before)):
             assert all(np.abs(those - time).min() <= 1 / rate + 1 / 24 for time in these)
     if rate <= 24:
-        assert len({(np.diff(a.table[:, JUMP], prepend=0) > 0).sum() for a in (source, result)}) == 1
+        assert (
+            len({(np.diff(a.table[:, JUMP], prepend=0) > 0).sum() for a in (source, result)}) == 1
+        )
 
 
 def test_the_example_list_at_24_fps():
     actions = parse_actions(LIST).resampled(24)
-    assert (len(actions), frames_with(actions, "jump"), frames_with(actions, "forward")[0]) == (117, [22, 45, 75], 39)
+    assert (len(actions), frames_with(actions, "jump"), frames_with(actions, "forward")[0]) == (
+        117,
+        [22, 45, 75],
+        39,
+    )
     assert [action.yaw for action in actions][1:38] == pytest.approx([5] * 37)
 
 
 def test_a_file_name_is_told_from_actions():
-    assert all(map(names_a_file, ["gf/metadata/a b.JSON", " walk.txt\n", "a.json [output]", "[old] a.json"]))
-    assert not any(map(names_a_file, ["forward 2s", "jump # as in a.txt", LIST, '{"setting": "a.json"}']))
+    assert all(
+        map(
+            names_a_file, ["gf/metadata/a b.JSON", " walk.txt\n", "a.json [output]", "[old] a.json"]
+        )
+    )
+    assert not any(
+        map(names_a_file, ["forward 2s", "jump # as in a.txt", LIST, '{"setting": "a.json"}'])
+    )

@@ -18,7 +18,8 @@ def moves(*rows):
     """Each is ws, scs, y and z."""
     keys = {"ad": 0, "pitch_delta": 0}
     entries = [
-        {**keys, "ws": ws, "scs": scs, "yaw_delta": n, "pos": [0, y, z]} for n, (ws, scs, y, z) in enumerate(rows)
+        {**keys, "ws": ws, "scs": scs, "yaw_delta": n, "pos": [0, y, z]}
+        for n, (ws, scs, y, z) in enumerate(rows)
     ]
     return {"biome": "forest", "actions": {str(n): entry for n, entry in enumerate(entries)}}
 
@@ -28,18 +29,32 @@ def marks(metadata, field, **rules):
 
 
 def test_detection_equals_gamefactorys_own(reference_data, tmp_path, progress):
-    shutil.copytree(reference_data / "gameplay" / "metadata", tmp_path / "metadata", copy_function=shutil.copyfile)
+    shutil.copytree(
+        reference_data / "gameplay" / "metadata",
+        tmp_path / "metadata",
+        copy_function=shutil.copyfile,
+    )
     assert detect_folder(tmp_path, DetectionRules(), progress).files == 2
     for expected in (reference_data / "gameplay" / "metadata-detection").iterdir():
-        assert (tmp_path / "metadata-detection" / expected.name).read_bytes() == expected.read_bytes()
+        assert (
+            tmp_path / "metadata-detection" / expected.name
+        ).read_bytes() == expected.read_bytes()
 
 
 def test_strict_mode_and_the_thresholds():
     walk = moves((0, 0, 0, 0), (0, 0, 0, 0), (1, 0, 0, 0), (1, 0, 0, 0.05))
-    assert (marks(walk, "collision"), marks(walk, "collision", strict=True)) == ([0, 1, 1, 0], [0, 0, 1, 0])
+    assert (marks(walk, "collision"), marks(walk, "collision", strict=True)) == (
+        [0, 1, 1, 0],
+        [0, 0, 1, 0],
+    )
     assert marks(walk, "collision", threshold=0.05) == [0, 1, 1, 1]
-    hop = moves(*[(0, scs, y, 0) for scs, y in ((0, 0), (1, 0.4), (0, 0.7), (1, 0.9), (0, 0), (1, 0.4))])
-    assert (marks(hop, "jump_invalid"), marks(hop, "jump_invalid", strict=True)) == ([0] * 6, [0, 0, 0, 1, 0, 0])
+    hop = moves(
+        *[(0, scs, y, 0) for scs, y in ((0, 0), (1, 0.4), (0, 0.7), (1, 0.9), (0, 0), (1, 0.4))]
+    )
+    assert (marks(hop, "jump_invalid"), marks(hop, "jump_invalid", strict=True)) == (
+        [0] * 6,
+        [0, 0, 0, 1, 0, 0],
+    )
     assert marks(hop, "jump_invalid", height_threshold=0.3) == [0, 0, 0, 1, 0, 0]
     with pytest.raises(InputError, match="the threshold is nan"):
         DetectionRules(float("nan"))
@@ -47,13 +62,24 @@ def test_strict_mode_and_the_thresholds():
 
 def test_a_bad_file_is_reported_the_rest_are_done_and_nothing_is_deleted(tmp_path, progress):
     good = moves((1, 0, 0, 0), (1, 0, 0, 0))
-    files = {"a.json": "{", "b.json": json.dumps(moves((0, 0, 0, 0), (0, 0, None, 0))), "c.json": json.dumps(good)}
+    files = {
+        "a.json": "{",
+        "b.json": json.dumps(moves((0, 0, 0, 0), (0, 0, None, 0))),
+        "c.json": json.dumps(good),
+    }
     for name, text in {**files, "../metadata-detection/old.json": "mine", "._c.json": ""}.items():
         (path := (tmp_path / "metadata" / name).resolve()).parent.mkdir(exist_ok=True)
         path.write_text(text)
     summary = detect_folder(tmp_path, DetectionRules(), progress)
-    assert (summary.files, summary.collisions, [path.name for path in summary.failed]) == (1, 1, ["a.json", "b.json"])
-    assert "a.json: broken JSON" in progress.warnings[0] and "b.json: frame 1: pos" in progress.warnings[1]
+    assert (summary.files, summary.collisions, [path.name for path in summary.failed]) == (
+        1,
+        1,
+        ["a.json", "b.json"],
+    )
+    assert (
+        "a.json: broken JSON" in progress.warnings[0]
+        and "b.json: frame 1: pos" in progress.warnings[1]
+    )
     assert sorted(path.name for path in summary.folder.iterdir()) == ["c.json", "old.json"]
     assert progress.counts("Detecting") == [1, 2, 3]
     with pytest.raises(InputError, match="also an input"):
@@ -71,7 +97,9 @@ def test_a_bad_file_is_reported_the_rest_are_done_and_nothing_is_deleted(tmp_pat
         CSV.replace(",", "\t").replace("café\t", "café,").encode("utf-16"),
         f"sep=;\n{CSV.replace(',', ';').replace('café;', 'café,').replace('1200', '1.200')};;;\n".encode(),
         (
-            "My clips,,,\n,,,\n" + CSV.replace("1200", '"1,200"').replace(",9,", ", 9.0 ,").upper()[:60] + CSV[60:]
+            "My clips,,,\n,,,\n"
+            + CSV.replace("1200", '"1,200"').replace(",9,", ", 9.0 ,").upper()[:60]
+            + CSV[60:]
         ).encode(),
         CSV.replace("1200", '"1,200"').replace(",9,", ", 9.0 ,").replace(".mp4", "").encode(),
         CSV.partition("\n")[2].encode(),
@@ -107,7 +135,9 @@ def dataset(tmp_path):
         (tmp_path / folder).mkdir()
     numbered_clip(tmp_path / "video" / "walk.mp4", 40, 16, options={"g": "8"})
     (tmp_path / "metadata" / "walk.json").write_text(json.dumps(moves(*[(1, 0, 0, 0)] * 40)))
-    rows = "walk.mp4,0,9,First.\nlost.mp4,0,9,Lost.\nwalk.mp4,16,40,Second.\nwalk.mp4,30,50,Too long."
+    rows = (
+        "walk.mp4,0,9,First.\nlost.mp4,0,9,Lost.\nwalk.mp4,16,40,Second.\nwalk.mp4,30,50,Too long."
+    )
     (tmp_path / "annotation.csv").write_text(f"{HEADER}\n{rows}")
     return tmp_path
 
@@ -117,7 +147,11 @@ def test_a_dataset_gives_frames_with_their_own_actions_and_prompt(dataset):
     clips = list(iterate_clips(dataset, errors.append))
     assert [prompt for _, _, prompt in clips] == ["First.", "Second."]
     for (frames, actions, _), expected in zip(clips, (range(10), range(16, 40)), strict=True):
-        assert [number_of(frame) for frame in frames] == [action.yaw / 15 for action in actions] == list(expected)
+        assert (
+            [number_of(frame) for frame in frames]
+            == [action.yaw / 15 for action in actions]
+            == list(expected)
+        )
     assert "lost.mp4: no such file" in str(errors[0]) and "asks for 30 to 50" in str(errors[1])
     with pytest.raises(InputError, match=r"lost\.mp4"):
         list(iterate_clips(dataset))
@@ -126,6 +160,9 @@ def test_a_dataset_gives_frames_with_their_own_actions_and_prompt(dataset):
 def test_a_file_in_a_dataset_brings_its_prompt(dataset):
     path = dataset / "metadata" / "walk.json"
     clips = [load_clip(path, clip=number) for number in (0, 2)]
-    assert [(len(clip), clip.conditions.prompt) for clip in clips] == [(40, "First."), (24, "Second.")]
+    assert [(len(clip), clip.conditions.prompt) for clip in clips] == [
+        (40, "First."),
+        (24, "Second."),
+    ]
     with pytest.raises(InputError, match=r"has no clip 4, as annotation\.csv lists 3"):
         load_clip(path, clip=4)

@@ -29,7 +29,9 @@ def test_a_proxy_covers_what_perspective_says(shape, area):
 
 
 def test_a_cylinder_is_as_wide_as_its_tangents_and_a_wire_box_is_hollow():
-    assert coloured(draw([proxy("cylinder")], CAMERA, SIZE))[64].sum() == pytest.approx(256 / 24**0.5, abs=1)
+    assert coloured(draw([proxy("cylinder")], CAMERA, SIZE))[64].sum() == pytest.approx(
+        256 / 24**0.5, abs=1
+    )
     wire = coloured(draw([proxy("wire")], CAMERA, SIZE))[64]
     assert (np.diff(wire.astype(int)) == 1).sum() == 4  # two near edges and two far ones
 
@@ -49,14 +51,25 @@ def test_what_is_hidden_or_behind_has_no_pixels():
 
 
 def test_a_solid_that_passes_the_camera_is_drawn_to_the_edge():
-    assert coloured(draw([Solid("box", (2, 0, 0), (1, 2, 40), color="red")], CAMERA, SIZE))[64, 140:].all()
+    assert coloured(draw([Solid("box", (2, 0, 0), (1, 2, 40), color="red")], CAMERA, SIZE))[
+        64, 140:
+    ].all()
 
 
 def test_turning_right_moves_the_scene_left():
-    frame = draw([Solid("sphere", (0, 0.8, 9), (0.4, 0.4, 0.4), color="red")], Camera((0, 1, 0), 20, fov=90), SIZE)
-    assert np.nonzero(coloured(frame))[1].mean() + 0.5 == pytest.approx(128 - 128 * math.tan(math.radians(20)), abs=0.5)
+    frame = draw(
+        [Solid("sphere", (0, 0.8, 9), (0.4, 0.4, 0.4), color="red")],
+        Camera((0, 1, 0), 20, fov=90),
+        SIZE,
+    )
+    assert np.nonzero(coloured(frame))[1].mean() + 0.5 == pytest.approx(
+        128 - 128 * math.tan(math.radians(20)), abs=0.5
+    )
 
 
 def test_the_bundled_blockout_is_what_the_renderer_draws():
     assert describe(examples.BLOCKOUT) == expected_description(124, (1344, 768), sound=False)
-    assert np.abs(next(read_frames(examples.BLOCKOUT)) - market_street.frame(0).astype(int)).mean() < 1.5
+    assert (
+        np.abs(next(read_frames(examples.BLOCKOUT)) - market_street.frame(0).astype(int)).mean()
+        < 1.5
+    )

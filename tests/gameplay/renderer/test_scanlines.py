@@ -26,7 +26,9 @@ def jumble(seed):
         Solid(
             pick.choice(["box", "cylinder", "sphere"]),
             (pick.uniform(-9, 9), pick.uniform(-1, 4), pick.uniform(-9, 9)),
-            tuple(pick.choice([pick.uniform(0.3, 3)] * 7 + [pick.uniform(5, 25)]) for _ in range(3)),
+            tuple(
+                pick.choice([pick.uniform(0.3, 3)] * 7 + [pick.uniform(5, 25)]) for _ in range(3)
+            ),
             pick.uniform(0, 360),
             pick.choice([None, *HUES]),
         )
@@ -34,15 +36,20 @@ def jumble(seed):
     ]
     pitch = pick.choice([0, 90, -90, pick.uniform(-40, 70), pick.uniform(-40, 70)])
     place = pick.uniform(-3, 3), pick.uniform(0.5, 14 if pitch > 30 else 4), pick.uniform(-3, 3)
-    return solids, Camera(place, pick.choice([0, pick.uniform(0, 360)]), pitch, pick.uniform(40, 120))
+    return solids, Camera(
+        place, pick.choice([0, pick.uniform(0, 360)]), pitch, pick.uniform(40, 120)
+    )
 
 
 def cast_distances(solids, camera):
     """[solids + 1, height, width] through the pixels' centres; the last is the ground's."""
     focal = SIZE.width / 2 / math.tan(math.radians(camera.fov / 2))
     down, across = np.indices(SIZE[::-1]) + 0.5
-    rays = np.stack([(across - SIZE.width / 2) / focal, (SIZE.height / 2 - down) / focal, np.ones_like(down)])
-    rays, found = np.tensordot(axes(camera.yaw, camera.pitch), rays, 1), []
+    rays = np.stack(
+        [(across - SIZE.width / 2) / focal, (SIZE.height / 2 - down) / focal, np.ones_like(down)]
+    )
+    rays = np.tensordot(axes(camera.yaw, camera.pitch), rays, 1)
+    found = []
     for solid in solids:
         half = np.array(solid.size) / 2
         to_unit = axes(solid.yaw).T / half[:, None]
@@ -65,9 +72,14 @@ def test_pixels_owners_and_boxes_are_what_rays_find(seed):
     assert set(drawing.sightings) == set(np.unique(drawing.owners)) - {-1}
     for number, (pixels, box, whole) in drawing.sightings.items():
         rows, columns = np.nonzero(drawing.owners == number)
-        assert (pixels, box) == (len(rows), (columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1))
+        assert (pixels, box) == (
+            len(rows),
+            (columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1),
+        )
         rows, columns = np.nonzero(np.isfinite(distances[number]))
-        assert whole == pytest.approx((columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1), abs=1)
+        assert whole == pytest.approx(
+            (columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1), abs=1
+        )
 
 
 def test_how_the_work_is_split_and_what_is_skipped_change_no_owner(monkeypatch):
@@ -77,35 +89,53 @@ def test_how_the_work_is_split_and_what_is_skipped_change_no_owner(monkeypatch):
     monkeypatch.setattr(visibility, "_MOST_PAIRS", 500)
     assert np.array_equal(draw(solids, camera, SIZE), whole.pixels)
     monkeypatch.setattr(renderer, "without_hidden", lambda crossed, *_: crossed)
-    assert np.array_equal(draw_table(SolidTable.of(solids, counted=True), camera, SIZE).owners, whole.owners)
+    assert np.array_equal(
+        draw_table(SolidTable.of(solids, counted=True), camera, SIZE).owners, whole.owners
+    )
 
 
 @pytest.mark.parametrize("shape", ["box", "cylinder"])
 @pytest.mark.parametrize("height", [0.5, 2, 2 + 1e-9, 4])
 def test_no_ray_slips_between_two_faces(shape, height):
     for yaw in (0, 45, 17):
-        frame = draw([Solid(shape, (0, 0, 5), (2, 2, 2), yaw, "red")], Camera((0, height, 0), pitch=15), SIZE)
+        frame = draw(
+            [Solid(shape, (0, 0, 5), (2, 2, 2), yaw, "red")], Camera((0, height, 0), pitch=15), SIZE
+        )
         red = frame[..., 1] == frame[..., 1].min()
         assert red.sum() > 900 and (np.diff(red.astype(int), axis=1) == 1).sum(1).max() == 1
 
 
 def test_edges_are_smooth_and_a_small_far_proxy_keeps_its_area():
-    frame = draw([Solid("sphere", (0, 9, 30), (12, 12, 12), color="red")], Camera((0, 1, 0), pitch=-25), SIZE)
+    frame = draw(
+        [Solid("sphere", (0, 9, 30), (12, 12, 12), color="red")], Camera((0, 1, 0), pitch=-25), SIZE
+    )
     assert len(np.unique(np.ptp(frame, axis=2))) > 20
-    far = draw([Solid("sphere", (40, 0.5, 2000), (1, 1, 1), color="red")], Camera((0, 1, 0), 1.1, fov=2), SIZE)
+    far = draw(
+        [Solid("sphere", (40, 0.5, 2000), (1, 1, 1), color="red")],
+        Camera((0, 1, 0), 1.1, fov=2),
+        SIZE,
+    )
     radius = 0.5 / 2000.4 * 80 / math.tan(math.radians(1))
     assert np.ptp(far, axis=2).sum() / (235 - 28) == pytest.approx(math.pi * radius**2, rel=0.08)
 
 
 def test_a_far_wire_box_stays_coloured_and_shows_what_is_inside():
-    wire, inside = Solid("wire", (0, 0, 40), (12, 12, 12), color="red"), Solid("box", (0, 4, 40), (2, 2, 2), 0, "blue")
+    wire = Solid("wire", (0, 0, 40), (12, 12, 12), color="red")
+    inside = Solid("box", (0, 4, 40), (2, 2, 2), 0, "blue")
     drawing = draw_table(SolidTable.of([wire, inside], counted=True), Camera((0, 5, 0)), SIZE)
-    assert np.ptp(drawing.pixels[drawing.owners == 0], axis=1).mean() > 170 and drawing.sightings[1].pixels >= 30
+    assert (
+        np.ptp(drawing.pixels[drawing.owners == 0], axis=1).mean() > 170
+        and drawing.sightings[1].pixels >= 30
+    )
 
 
 def test_surfaces_that_coincide_do_not_flicker():
-    one, other = (Solid("box", (x, 0, 0), (6, 1, 6), x * 9, color) for x, color in ((-1, "red"), (1, "blue")))
-    owners = draw_table(SolidTable.of([other, one], counted=True), Camera((0, 9, -3), 10, 70), SIZE).owners
+    one, other = (
+        Solid("box", (x, 0, 0), (6, 1, 6), x * 9, color) for x, color in ((-1, "red"), (1, "blue"))
+    )
+    owners = draw_table(
+        SolidTable.of([other, one], counted=True), Camera((0, 9, -3), 10, 70), SIZE
+    ).owners
     assert (owners[35:60, 70:90] == 0).all()
 
 
@@ -123,13 +153,17 @@ def test_every_tensor_is_made_on_the_device_that_was_asked_for():
 
 def still_film():
     entity = {"color": "red", "at": [0, 0, 5]}
-    return Film.of(Scene(setting="a moor", seconds=0.1, camera={"at": [0, 1, 0]}, entities=[entity]), SIZE)
+    return Film.of(
+        Scene(setting="a moor", seconds=0.1, camera={"at": [0, 1, 0]}, entities=[entity]), SIZE
+    )
 
 
 def test_a_device_that_fails_or_draws_wrongly_is_named_and_left(progress, monkeypatch):
     film = still_film()
     film.use_device("cuda:99", progress)
-    assert film.device == "cpu" and "drawn on the CPU, because cuda:99 failed" in progress.warnings[0]
+    assert (
+        film.device == "cpu" and "drawn on the CPU, because cuda:99 failed" in progress.warnings[0]
+    )
 
     def without_solids_on_a_gpu(solids, camera, size, device, fog):
         return draw_table(solids if device == "cpu" else solids[:0], camera, size)
@@ -142,6 +176,8 @@ def test_a_device_that_fails_or_draws_wrongly_is_named_and_left(progress, monkey
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 def test_a_gpu_draws_what_the_cpu_does_and_the_same_each_time():
     for solids, camera in map(jumble, range(8)):
-        one, again = (draw_table(SolidTable.of(solids), camera, SIZE, "cuda").pixels for _ in range(2))
+        one, again = (
+            draw_table(SolidTable.of(solids), camera, SIZE, "cuda").pixels for _ in range(2)
+        )
         assert np.array_equal(one, again)
         assert (np.abs(one.astype(int) - draw(solids, camera, SIZE)) > 8).mean() < 1e-3

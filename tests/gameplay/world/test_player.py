@@ -17,7 +17,8 @@ from anygamerenderer.gameplay.world.builtin import NAMES, builtin_scene
 from anygamerenderer.gameplay.world.scene import Scene
 from anygamerenderer.video.canvas import Size
 
-SIZE, FOCAL = Size(256, 128), 128  # at 90 degrees
+SIZE = Size(256, 128)
+FOCAL = 128  # at 90 degrees
 BALL = {"color": "blue", "shape": "sphere", "at": [0, 1.12, 12], "size": [1, 1, 1]}  # at eye level
 WALL = {"at": [0, 0, 5], "size": [40, 3, 0.02]}
 
@@ -38,7 +39,11 @@ def blue(film, frame):
     cover = (pixels[..., 2] - pixels[..., 0]) / (235 - 28)
     rows, columns = np.indices(cover.shape) + 0.5
     area = cover.sum()
-    return area, (cover * columns).sum() / (area or 1) - 128, (cover * rows).sum() / (area or 1) - 64
+    return (
+        area,
+        (cover * columns).sum() / (area or 1) - 128,
+        (cover * rows).sum() / (area or 1) - 64,
+    )
 
 
 @pytest.mark.parametrize(
@@ -53,10 +58,14 @@ def blue(film, frame):
 def test_turning_moves_the_scene_the_other_way_by_the_angle_asked(script, right, down):
     film = filmed(script)
     assert blue(film, 0)[1:] == pytest.approx((0, 0), abs=0.1)
-    assert [math.degrees(math.atan(x / FOCAL)) for x in blue(film, -1)[1:]] == pytest.approx([right, down], abs=0.2)
+    assert [math.degrees(math.atan(x / FOCAL)) for x in blue(film, -1)[1:]] == pytest.approx(
+        [right, down], abs=0.2
+    )
 
 
-@pytest.mark.parametrize(("keys", "speed"), [("forward", 4.3), ("sprint", 5.59), ("back", -4.3), ("sneak w", 1.29)])
+@pytest.mark.parametrize(
+    ("keys", "speed"), [("forward", 4.3), ("sprint", 5.59), ("back", -4.3), ("sneak w", 1.29)]
+)
 def test_what_is_ahead_grows_as_the_speed_says(keys, speed):
     film = filmed(f"{keys} 25f")
     assert blue(film, 24)[0] / blue(film, 0)[0] == pytest.approx((12 / (12 - speed)) ** 2, rel=0.03)
@@ -82,7 +91,9 @@ def test_a_wall_stops_the_player_however_thin_it_is_and_however_fast_they_are():
     for speed in (4.3, 100):
         film = filmed("sprint 3s", [WALL], [mark], speed=speed)
         assert np.array_equal(film.draw(40).pixels, film.draw(71).pixels)
-        assert blue(film, 71)[0] == pytest.approx(math.pi * (FOCAL * 0.05) ** 2 / (0.31**2 - 0.05**2), rel=0.03)
+        assert blue(film, 71)[0] == pytest.approx(
+            math.pi * (FOCAL * 0.05) ** 2 / (0.31**2 - 0.05**2), rel=0.03
+        )
 
 
 def test_a_hidden_entity_has_no_pixels_until_it_is_in_sight():
@@ -92,24 +103,35 @@ def test_a_hidden_entity_has_no_pixels_until_it_is_in_sight():
 
 
 def test_a_glancing_wall_is_slid_along_and_a_corner_holds():
-    states = played("turn right 45 1f; forward 5s", [WALL, {"at": [10, 0, 0], "size": [1, 3, 20]}]).states
+    states = played(
+        "turn right 45 1f; forward 5s", [WALL, {"at": [10, 0, 0], "size": [1, 3, 20]}]
+    ).states
     assert states[70].position[2] == pytest.approx(4.69, abs=0.01) and not states[70].collided
-    assert states[70].position[0] - states[69].position[0] == pytest.approx(4.3 / 24 / 2**0.5, rel=0.01)
+    assert states[70].position[0] - states[69].position[0] == pytest.approx(
+        4.3 / 24 / 2**0.5, rel=0.01
+    )
     assert states[-1].position == pytest.approx((9.2, 0, 4.69), abs=0.02) and states[-1].collided
 
 
 def test_steps_are_climbed_ledges_need_a_jump_and_a_ceiling_cuts_one_short():
     step, ledge = ({"at": [0, 0, 4], "size": [4, height, 4]} for height in (0.25, 1))
-    assert played("forward 1s", [step]).states[-1].position == pytest.approx((0, 0.25, 4.3 * 23 / 24))
+    assert played("forward 1s", [step]).states[-1].position == pytest.approx(
+        (0, 0.25, 4.3 * 23 / 24)
+    )
     assert played("forward 1s", [ledge]).states[-1].position == pytest.approx((0, 0, 1.7), abs=0.01)
     states = played("forward 1s; jump forward 0.75s; forward 1s", [ledge]).states
     assert (states[41].position[1], states[-1].position[1]) == (1, 0)
     states = played("jump", [{"at": [0, 2.3, 0], "size": [4, 1, 4]}]).states
-    assert max(state.position[1] for state in states) == pytest.approx(0.5) and states[-1].position[1] == 0
+    assert (
+        max(state.position[1] for state in states) == pytest.approx(0.5)
+        and states[-1].position[1] == 0
+    )
 
 
 def test_a_hill_is_walked_over_with_feet_on_it():
-    states = played("forward 7s", [{"shape": "sphere", "at": [0, -3, 14], "size": [24, 6, 24]}]).states
+    states = played(
+        "forward 7s", [{"shape": "sphere", "at": [0, -3, 14], "size": [24, 6, 24]}]
+    ).states
     assert max(state.position[1] for state in states) == pytest.approx(3, abs=0.01)
     assert states[-1].position[:2] == (0, 0) and not any(state.collided for state in states)
 
@@ -117,7 +139,11 @@ def test_a_hill_is_walked_over_with_feet_on_it():
 def test_third_person_shows_the_whole_player_even_with_a_wall_behind():
     box = filmed("wait 1f", person="third", fov=70).draw(0).sightings[1].box
     assert box.x + box.width / 2 == 128 and box.y > 0 and box.y + box.height < 128
-    seen = filmed("wait 1f", [{"at": [0, 0, -3], "size": [9, 9, 1]}], person="third").draw(1).sightings[1]
+    seen = (
+        filmed("wait 1f", [{"at": [0, 0, -3], "size": [9, 9, 1]}], person="third")
+        .draw(1)
+        .sightings[1]
+    )
     assert seen.box == seen.whole_box
 
 
@@ -129,20 +155,28 @@ def test_in_third_person_it_is_the_player_who_is_seen_to_jump():
 
 def test_the_third_person_camera_never_leaps_and_ignores_a_pole():
     def booms(width):
-        views = played("right 3s", [{"at": [7, 0, -2], "size": [width, 9, 0.4]}], person="third").views
+        views = played(
+            "right 3s", [{"at": [7, 0, -2], "size": [width, 9, 0.4]}], person="third"
+        ).views
         return np.array([-view.camera.position[2] for view in views])
 
-    assert booms(3).min() < 2 and np.abs(np.diff(booms(3))).max() <= 0.25 and np.ptp(booms(0.4)) < 1e-9
+    assert (
+        booms(3).min() < 2 and np.abs(np.diff(booms(3))).max() <= 0.25 and np.ptp(booms(0.4)) < 1e-9
+    )
 
 
 def test_a_player_cannot_start_in_a_wall():
-    with pytest.raises(InputError, match=r"starts inside a block or the ground, at \[0.0, 0.0, 5.0\]"):
+    with pytest.raises(
+        InputError, match=r"starts inside a block or the ground, at \[0.0, 0.0, 5.0\]"
+    ):
         played("wait", [WALL], at=[0, 0, 5])
 
 
 def test_the_same_input_gives_the_same_frames():
     def frame(seed):
-        through = play(parse_actions("sprint jump + turn right 40 1s"), builtin_scene("forest", seed), "third")
+        through = play(
+            parse_actions("sprint jump + turn right 40 1s"), builtin_scene("forest", seed), "third"
+        )
         return Film(through.stage, through.views, SIZE).draw(20).pixels
 
     assert np.array_equal(frame(5), frame(5)) and not np.array_equal(frame(5), frame(6))
@@ -159,7 +193,12 @@ def test_each_built_in_scene_is_open_ahead_and_has_its_subjects_in_view(name):
 
 
 def test_a_world_that_repeats_is_the_same_a_period_on_and_still_solid():
-    scene = Scene(setting="a moor", repeat=43, blocks=[{**WALL, "size": [2, 3, 1], "at": [4.3, 0, 5]}], entities=[BALL])
+    scene = Scene(
+        setting="a moor",
+        repeat=43,
+        blocks=[{**WALL, "size": [2, 3, 1], "at": [4.3, 0, 5]}],
+        entities=[BALL],
+    )
     through = play(parse_actions("forward 241f; right 1s; forward 2s"), scene)
     film = Film(through.stage, through.views, SIZE)
     assert film.draw(240).sightings == film.draw(0).sightings != {}
@@ -171,14 +210,37 @@ def clutter(seed):
     blocks = [
         {
             "shape": pick.choice(["box", "box", "cylinder", "sphere"]),
-            "at": [pick.uniform(-9, 9), pick.choice([0, 0, 0, -0.5, 1.9, 2.5]), pick.uniform(-9, 9)],
-            "size": [pick.uniform(0.1, 4), pick.choice([0.2, 0.3, 0.6, 1, 3]), pick.uniform(0.1, 4)],
+            "at": [
+                pick.uniform(-9, 9),
+                pick.choice([0, 0, 0, -0.5, 1.9, 2.5]),
+                pick.uniform(-9, 9),
+            ],
+            "size": [
+                pick.uniform(0.1, 4),
+                pick.choice([0.2, 0.3, 0.6, 1, 3]),
+                pick.uniform(0.1, 4),
+            ],
             "yaw": pick.choice([0, pick.uniform(0, 180)]),
         }
         for _ in range(70)
     ]
-    moves = ["forward", "forward", "sprint", "back", "left", "sneak right", "wait", "forward back", "forward right"]
-    parts = moves, ["", "jump"], ["", "", "turn right 45", "turn right 100"], [f"{n}f" for n in range(2, 26)]
+    moves = [
+        "forward",
+        "forward",
+        "sprint",
+        "back",
+        "left",
+        "sneak right",
+        "wait",
+        "forward back",
+        "forward right",
+    ]
+    parts = (
+        moves,
+        ["", "jump"],
+        ["", "", "turn right 45", "turn right 100"],
+        [f"{n}f" for n in range(2, 26)],
+    )
     script = ";".join(" ".join(map(pick.choice, parts)) for _ in range(60))
     blocks = [block for block in blocks if math.hypot(*block["at"][::2]) > 3.4]
     return play(parse_actions(script), Scene(setting="a yard", blocks=blocks, repeat=20)), blocks
@@ -191,14 +253,29 @@ def test_strict_detection_gives_back_the_collisions_and_jumps_that_were_simulate
     for entry in metadata["actions"].values():
         del entry["collision"]
     found = list(detect(metadata, DetectionRules(strict=True))["actions"].values())
-    assert [bool(entry["collision"]) for entry in found] == [state.collided for state in through.states]
-    assert [entry["scs"] == 1 and not entry["jump_invalid"] for entry in found] == [s.jumped for s in through.states]
-    assert any(entry["jump_invalid"] for entry in found) and any(state.jumped for state in through.states)
+    assert [bool(entry["collision"]) for entry in found] == [
+        state.collided for state in through.states
+    ]
+    assert [entry["scs"] == 1 and not entry["jump_invalid"] for entry in found] == [
+        s.jumped for s in through.states
+    ]
+    assert any(entry["jump_invalid"] for entry in found) and any(
+        state.jumped for state in through.states
+    )
 
-    body = np.array([state.position for state in through.states])[:, None] + [(0, y, 0) for y in (0.01, 0.9, 1.79)]
+    body = np.array([state.position for state in through.states])[:, None] + [
+        (0, y, 0) for y in (0.01, 0.9, 1.79)
+    ]
     for block in blocks:
-        half, offset = np.array(block["size"]) / 2, body - block["at"]
+        half = np.array(block["size"]) / 2
+        offset = body - block["at"]
         offset[..., ::2] -= np.round(offset[..., ::2] / 20) * 20
-        x, y, z = np.abs((offset - half * [0, 1, 0]) @ axes(block["yaw"]) / (half + np.array([0.29, 0, 0.29]))).T
-        out = {"box": np.maximum(x, z), "cylinder": np.hypot(x, z), "sphere": np.hypot(np.hypot(x, z), y)}
+        x, y, z = np.abs(
+            (offset - half * [0, 1, 0]) @ axes(block["yaw"]) / (half + np.array([0.29, 0, 0.29]))
+        ).T
+        out = {
+            "box": np.maximum(x, z),
+            "cylinder": np.hypot(x, z),
+            "sphere": np.hypot(np.hypot(x, z), y),
+        }
         assert (np.maximum(out[block["shape"]], y) >= 1).all()

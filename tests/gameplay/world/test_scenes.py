@@ -45,16 +45,24 @@ def test_a_version_1_file_means_what_it_did():
 def test_a_built_in_scene_is_a_small_file_that_reads_back(name):
     text = scene_text(builtin_scene(name, 3))
     assert parse_scene(text, warn=pytest.fail) == builtin_scene(name, 3) != builtin_scene(name, 4)
-    assert not list(lint_wording(scene_spec(builtin_scene(name), dict.fromkeys(COLOURS, 1)), "", {}))
+    assert not list(
+        lint_wording(scene_spec(builtin_scene(name), dict.fromkeys(COLOURS, 1)), "", {})
+    )
     assert len(text) < 100_000 and json.loads(text)["version"] == 1
 
 
 def test_paths_hold_loop_and_curve_and_entities_face_their_way():
     path = [[1, 0, 0, 0], [2, 4, 0, 0], [3, 4, 0, 0], [4, 4, 0, -4]]
     stage = StagedScene(
-        scene(entities=[{"color": "red", "path": path, **more} for more in ({}, {"loop": 1}, {"smooth": 1})])
+        scene(
+            entities=[
+                {"color": "red", "path": path, **more} for more in ({}, {"loop": 1}, {"smooth": 1})
+            ]
+        )
     )
-    assert [(stage.proxies(time)[0].base, stage.proxies(time)[0].yaw) for time in (0, 1.5, 2.5, 9)] == [
+    assert [
+        (stage.proxies(time)[0].base, stage.proxies(time)[0].yaw) for time in (0, 1.5, 2.5, 9)
+    ] == [
         ((0, 0, 0), 90),
         ((2, 0, 0), 90),
         ((4, 0, 0), 90),
@@ -66,12 +74,21 @@ def test_paths_hold_loop_and_curve_and_entities_face_their_way():
 
 def test_a_top_down_camera_has_x_to_the_right_and_z_up():
     entity = {"color": "red", "shape": "box", "at": [5, 0, 2.5], "size": [2.5, 0.001, 2.5]}
-    film = Film.of(scene(seconds=1, camera={"at": [0, 20, 0], "pitch": 90, "fov": 90}, entities=[entity]), SIZE)
+    film = Film.of(
+        scene(seconds=1, camera={"at": [0, 20, 0], "pitch": 90, "fov": 90}, entities=[entity]), SIZE
+    )
     assert film.draw(0).sightings[0].box == (76, 20, 8, 8)
 
 
 def test_the_spec_has_only_what_was_seen_and_counts_it(tmp_path, progress):
-    places = [("red", -1, 5), ("red", 1, 5), ("blue", 0, 9), ("blue", 0, -9), ("green", 0, -5), ("cyan", 2, 5)]
+    places = [
+        ("red", -1, 5),
+        ("red", 1, 5),
+        ("blue", 0, 9),
+        ("blue", 0, -9),
+        ("green", 0, -5),
+        ("cyan", 2, 5),
+    ]
     mine = scene(
         seconds=0.1,
         camera={"at": [0, 1, 0]},
@@ -79,7 +96,10 @@ def test_the_spec_has_only_what_was_seen_and_counts_it(tmp_path, progress):
         entities=[{"color": color, "at": [x, 0, z]} for color, x, z in places],
     )
     spec = Film.of(mine, SIZE).save(tmp_path / "a.mp4", progress)
-    assert [(subject.color, subject.many) for subject in spec.subjects] == [("red", True), ("blue", False)]
+    assert [(subject.color, subject.many) for subject in spec.subjects] == [
+        ("red", True),
+        ("blue", False),
+    ]
     assert [subject.many for subject in scene_spec(mine).subjects] == [True, True, False]
     assert "shows cyan proxies, and has no subject" in progress.warnings[0]
     assert describe(tmp_path / "a.mp4") == expected_description(2, SIZE, sound=False)
@@ -91,15 +111,33 @@ def test_the_spec_has_only_what_was_seen_and_counts_it(tmp_path, progress):
         ({"version": 2}, "version is 2, and this release reads version 1"),
         ({"blocks": [{"at": [0, 0], "size": [1, 1, 1]}]}, r"blocks\[0\].at must be three numbers"),
         ({"blocks": [{"at": [0, 0, 0], "size": 2}]}, r"blocks\[0\].size must be three numbers"),
-        ({"blocks": [{"at": [0, 0, 0], "size": [1, 0, 1]}]}, r"blocks\[0\].size\[1\] is not valid: it should be great"),
-        ({"blocks": [{"at": [0, float("nan"), 0], "size": [1, 1, 1]}]}, r"blocks\[0\].at\[1\] is not valid"),
+        (
+            {"blocks": [{"at": [0, 0, 0], "size": [1, 0, 1]}]},
+            r"blocks\[0\].size\[1\] is not valid: it should be great",
+        ),
+        (
+            {"blocks": [{"at": [0, float("nan"), 0], "size": [1, 1, 1]}]},
+            r"blocks\[0\].at\[1\] is not valid",
+        ),
         ({"blocks": [7]}, r"blocks\[0\] must be an object"),
         ({"entities": [{}]}, r"entities\[0\].color is missing"),
         ({"entities": [{"color": "bleu"}]}, 'Did you mean "blue"'),
-        ({"entities": [{"color": "red", "path": [[0, 1, 2]]}]}, r"path must have rows that are all \[time, x, y, z\]"),
-        ({"entities": [{"color": "red", "path": [[1, 0, 0, 0], [1, 0, 0, 0]]}]}, "row 1 is at 1 s, after 1 s"),
-        ({"entities": [{"color": "red", "at": [0, 0, 0], "path": [[0, 0, 0, 0]]}]}, 'has both "at" and "path"'),
-        ({"entities": [{"color": "red", "appear": 2, "vanish": 1}]}, "vanishes at 1 s, before it appears"),
+        (
+            {"entities": [{"color": "red", "path": [[0, 1, 2]]}]},
+            r"path must have rows that are all \[time, x, y, z\]",
+        ),
+        (
+            {"entities": [{"color": "red", "path": [[1, 0, 0, 0], [1, 0, 0, 0]]}]},
+            "row 1 is at 1 s, after 1 s",
+        ),
+        (
+            {"entities": [{"color": "red", "at": [0, 0, 0], "path": [[0, 0, 0, 0]]}]},
+            'has both "at" and "path"',
+        ),
+        (
+            {"entities": [{"color": "red", "appear": 2, "vanish": 1}]},
+            "vanishes at 1 s, before it appears",
+        ),
         ({"camera": {"follow": "me"}}, 'follows "me"'),
         ({"seconds": 2000}, "seconds is not valid"),
     ],
@@ -120,8 +158,11 @@ def test_the_bundled_examples_are_what_their_scenes_draw():
     assert {path.stem for path in examples.BLOCKOUTS[1:]} == set(drawn)
     for path in examples.BLOCKOUTS[1:]:
         assert describe(path) == expected_description(124, (1344, 768), sound=False)
-        film, spec = drawn[path.stem], parse_spec(path.with_suffix(".json").read_text(encoding="utf-8"))
+        film = drawn[path.stem]
+        spec = parse_spec(path.with_suffix(".json").read_text(encoding="utf-8"))
         assert not list(lint_wording(spec, "", {}))
         first = film.draw(0)
         assert np.abs(next(read_frames(path)) - first.pixels.astype(int)).mean() < 1.5
-        assert {film.colors[number] for number in first.sightings} == {subject.color for subject in spec.subjects}
+        assert {film.colors[number] for number in first.sightings} == {
+            subject.color for subject in spec.subjects
+        }

@@ -29,12 +29,18 @@ from anygamerenderer.weights.catalogue import HUB_MODEL
 @pytest.fixture(scope="module")
 def cluster():
     """Its two GPUs are only numbers to Ray. Yields the processes that it started."""
-    threads, before = torch.get_num_threads(), set(psutil.Process().children(recursive=True))
+    threads = torch.get_num_threads()
+    before = set(psutil.Process().children(recursive=True))
     torch.set_num_threads(1)  # as in its workers, so that both round alike
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, pytest.MonkeyPatch.context() as patch:
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        pytest.MonkeyPatch.context() as patch,
+    ):
         patch.setenv("RAY_TMPDIR", folder)  # short, for its sockets' names
         patch.setenv("TMPDIR", folder)
-        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())  # or it would save one in the home folder
+        patch.setenv(
+            "RAY_AUTH_TOKEN", secrets.token_hex()
+        )  # or it would save one in the home folder
         patch.setenv("RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES", "1")
         patch.setenv("OMP_NUM_THREADS", "1")
         with ray_session("local", num_cpus=2, num_gpus=2, _memory=8 * GIB):
@@ -43,12 +49,21 @@ def cluster():
 
 
 def test_ray_listens_on_loopback_only_and_runs_no_dashboard(cluster):
-    listening = [c.laddr.ip for process in cluster() for c in process.net_connections() if c.status == "LISTEN"]
+    listening = [
+        c.laddr.ip
+        for process in cluster()
+        for c in process.net_connections()
+        if c.status == "LISTEN"
+    ]
     assert len(listening) > 2 and set(listening) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-    assert not [process for process in cluster() if re.search(r"dashboard\.py", " ".join(process.cmdline()))]
+    assert not [
+        process for process in cluster() if re.search(r"dashboard\.py", " ".join(process.cmdline()))
+    ]
 
 
-def test_two_workers_give_the_in_process_videos_although_one_is_killed_mid_job(cluster, tmp_path, miniature_folder):
+def test_two_workers_give_the_in_process_videos_although_one_is_killed_mid_job(
+    cluster, tmp_path, miniature_folder
+):
     from anygamerenderer.jobs.cluster.driver import run_on_ray
 
     class Killer(RecordedProgress):
@@ -61,12 +76,23 @@ def test_two_workers_give_the_in_process_videos_although_one_is_killed_mid_job(c
                 os.kill(pids(self.killed)[0], signal.SIGKILL)
 
     def pids(worker):
-        return [int(pid) for pid in re.findall(rf"{worker}: Ready .* process (\d+)", "\n".join(progress.notes))]
+        return [
+            int(pid)
+            for pid in re.findall(rf"{worker}: Ready .* process (\d+)", "\n".join(progress.notes))
+        ]
 
     numbered_clip(tmp_path / "clip.mp4", 39)
-    lines = [{"seed": 1}, {"seed": 2, "frames": 5}, {"caption": "7" * 40_000}, {"seed": 3, "frames": 5}]
-    jobs, progress = write_jobs(tmp_path / "jobs.jsonl", *lines), Killer()
-    batch = Batch(read_jobs(jobs), JobOptions(Framing(size=Size(64, 32)), Settings(steps=20)), progress)
+    lines = [
+        {"seed": 1},
+        {"seed": 2, "frames": 5},
+        {"caption": "7" * 40_000},
+        {"seed": 3, "frames": 5},
+    ]
+    jobs = write_jobs(tmp_path / "jobs.jsonl", *lines)
+    progress = Killer()
+    batch = Batch(
+        read_jobs(jobs), JobOptions(Framing(size=Size(64, 32)), Settings(steps=20)), progress
+    )
     run_on_ray(batch, RendererSetup(str(miniature_folder), resume=False), progress)
     assert [outcome.status for outcome in batch.outcomes] == ["done", "done", "failed", "done"]
     assert "tokens" in batch.outcomes[2].error and "Traceback" not in batch.outcomes[2].error
@@ -77,7 +103,9 @@ def test_two_workers_give_the_in_process_videos_although_one_is_killed_mid_job(c
     (tmp_path / "out").rename(tmp_path / "ray")
     agr("batch", jobs, "--model", miniature_folder, "--size", "64x32", "--no-resume", status=1)
     assert sorted(os.listdir(tmp_path / "ray")) == ["1.mp4", "2.mp4", "4.mp4"]
-    assert all(same_video(path, tmp_path / "out" / path.name) for path in (tmp_path / "ray").iterdir())
+    assert all(
+        same_video(path, tmp_path / "out" / path.name) for path in (tmp_path / "ray").iterdir()
+    )
     assert not same_video(tmp_path / "ray/2.mp4", tmp_path / "ray/4.mp4")
 
 
@@ -86,7 +114,10 @@ def test_an_address_where_nothing_listens_is_said_at_once(tmp_path):
     jobs = write_jobs(tmp_path / "jobs.jsonl", {})
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        assert "cannot be reached" in agr("batch", jobs, "--ray", f"127.0.0.1:{deaf.getsockname()[1]}", status=1).err
+        assert (
+            "cannot be reached"
+            in agr("batch", jobs, "--ray", f"127.0.0.1:{deaf.getsockname()[1]}", status=1).err
+        )
     assert "local, auto, HOST:PORT" in agr("batch", jobs, "--ray", "locl", status=2).err
 
 
@@ -104,15 +135,26 @@ def node(gpus, gibibytes, cores=32):
         ([node(8, 250, cores=2)], None, 1, (1, 2, 1, 0)),
     ],
 )
-def test_a_worker_for_each_gpu_as_far_as_host_memory_allows(nodes, most, jobs, expected, tmp_path, monkeypatch):
+def test_a_worker_for_each_gpu_as_far_as_host_memory_allows(
+    nodes, most, jobs, expected, tmp_path, monkeypatch
+):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     crew = plan_workers(nodes, host_bytes(HUB_MODEL), most, jobs)
-    assert (crew.workers, crew.options["num_cpus"], crew.keep_share, crew.short_of_memory) == expected
+    assert (
+        crew.workers,
+        crew.options["num_cpus"],
+        crew.keep_share,
+        crew.short_of_memory,
+    ) == expected
     assert crew.options["num_gpus"] == 1 and 70 < crew.options["memory"] / GIB < 75
 
 
-def test_a_cluster_that_cannot_hold_a_worker_is_refused_and_the_miniature_needs_no_gpu(miniature_folder):
-    with pytest.raises(MemoryShortError, match="about 72 GiB of host memory, and the best machine offers Ray 60"):
+def test_a_cluster_that_cannot_hold_a_worker_is_refused_and_the_miniature_needs_no_gpu(
+    miniature_folder,
+):
+    with pytest.raises(
+        MemoryShortError, match="about 72 GiB of host memory, and the best machine offers Ray 60"
+    ):
         plan_workers([node(4, 60)], 72 * GIB, None, 9)
     with pytest.raises(MemoryShortError, match="need a CUDA GPU"):
         plan_workers([node(0, 600)], 72 * GIB, None, 9)

@@ -18,7 +18,15 @@ from recording import RecordedProgress
 
 from anygamerenderer import examples
 from anygamerenderer.errors import InputError, RenderError
-from anygamerenderer.jobs.server import Choices, Framing, Settings, Size, connection, render_on_server, submission
+from anygamerenderer.jobs.server import (
+    Choices,
+    Framing,
+    Settings,
+    Size,
+    connection,
+    render_on_server,
+    submission,
+)
 
 SMALL = ("--size", "64x32", "--steps", 2)
 
@@ -64,10 +72,37 @@ def last_job(comfy):
 
 def test_a_render_is_what_the_shipped_workflow_gives(comfy, folder):
     shutil.copy(examples.BLOCKOUT, "关卡 é.mp4")
-    span = ("--start", 1, "--duration", 0.5, "--fit", "pad", "--seed", 701, "--style", "a mosaic", "--report", "r.json")
-    said = agr("render", "关卡 é.mp4", "spec.json", "-o", "new/out.mp4", "--server", comfy.url, *SMALL, *span)
-    assert said.out == "new/out.mp4\n" and json.loads((folder / "r.json").read_text())["seed"] == 701
-    assert "Sampling: 1/2" in said.err and "Applied to all" in said.err and "pruned_int8" in said.err
+    span = (
+        "--start",
+        1,
+        "--duration",
+        0.5,
+        "--fit",
+        "pad",
+        "--seed",
+        701,
+        "--style",
+        "a mosaic",
+        "--report",
+        "r.json",
+    )
+    said = agr(
+        "render",
+        "关卡 é.mp4",
+        "spec.json",
+        "-o",
+        "new/out.mp4",
+        "--server",
+        comfy.url,
+        *SMALL,
+        *span,
+    )
+    assert (
+        said.out == "new/out.mp4\n" and json.loads((folder / "r.json").read_text())["seed"] == 701
+    )
+    assert (
+        "Sampling: 1/2" in said.err and "Applied to all" in said.err and "pruned_int8" in said.err
+    )
     graph = api_workflow(
         "render_24gb",
         AGRLoadBlockout={"size": "64x32", "start": 1, "duration": 0.5, "fit": "pad"},
@@ -102,7 +137,13 @@ def test_the_tier_and_its_settings_reach_the_servers_sampler(comfy, folder):
         0.5,
     )
     agr("render", "clip.mp4", "caption.txt", "-o", "out.mp4", "--server", comfy.url, *SMALL, *tier)
-    tuning = {"density": 0.5, "error_budget": 1, "reuse": False, "drift_limit": 2, "backend": "gather"}
+    tuning = {
+        "density": 0.5,
+        "error_budget": 1,
+        "reuse": False,
+        "drift_limit": 2,
+        "backend": "gather",
+    }
     assert (report_of("out.mp4")["speed"], report_of("out.mp4")["tuning"]) == ("fast", tuning)
     assert report_of("out.mp4")["lora"] == [{"mode": "branch", "strength": 0.5}]
 
@@ -111,12 +152,34 @@ def test_a_folder_of_pictures_named_weights_a_kernel_and_no_lora(comfy, folder):
     (folder / "frames").mkdir()
     for index in range(6):
         Image.fromarray(numbered(index)).save(folder / "frames" / f"f{index}.png")
-    named = ("--model", "minimax_h3_ref2va_bf16.safetensors", "--kernel", "sdpa", "--lora", "none", "--fps", 12)
-    said = agr("render", "frames", "caption.txt", "-o", "out.mp4", "--server", comfy.url[7:], *SMALL, *named)
+    named = (
+        "--model",
+        "minimax_h3_ref2va_bf16.safetensors",
+        "--kernel",
+        "sdpa",
+        "--lora",
+        "none",
+        "--fps",
+        12,
+    )
+    said = agr(
+        "render",
+        "frames",
+        "caption.txt",
+        "-o",
+        "out.mp4",
+        "--server",
+        comfy.url[7:],
+        *SMALL,
+        *named,
+    )
     assert len(list(read_frames("out.mp4"))) == 12 and "Warning: This model has no LoRA" in said.err
     graph = comfy.request(f"/history/{last_job(comfy)['id']}").popitem()[1]["prompt"][2]
     inputs = {node["class_type"]: node["inputs"] for node in graph.values()}
-    assert (inputs["UNETLoader"]["unet_name"], inputs["AGRAttention"]["kernel"]) == (named[1], "sdpa")
+    assert (inputs["UNETLoader"]["unet_name"], inputs["AGRAttention"]["kernel"]) == (
+        named[1],
+        "sdpa",
+    )
 
 
 @pytest.mark.parametrize(
@@ -124,21 +187,40 @@ def test_a_folder_of_pictures_named_weights_a_kernel_and_no_lora(comfy, folder):
     [
         (("--redo", "5:1"), 2, "Error: AGRSampler: redo names window 5, and this clip has 1.\n"),
         (("--kernel", "best"), 2, "AGRAttention: Value not in list (kernel: 'best' not in"),
-        (("--model", "miniature"), 2, 'has no "miniature" in models/diffusion_models. For the Ref2VA transformer it'),
+        (
+            ("--model", "miniature"),
+            2,
+            'has no "miniature" in models/diffusion_models. For the Ref2VA transformer it',
+        ),
     ],
 )
 def test_an_error_comes_back_as_its_own_message(comfy, folder, options, status, message):
     said = agr(
-        "render", "clip.mp4", "caption.txt", "-o", "a.mp4", "--server", comfy.url, *SMALL, *options, status=status
+        "render",
+        "clip.mp4",
+        "caption.txt",
+        "-o",
+        "a.mp4",
+        "--server",
+        comfy.url,
+        *SMALL,
+        *options,
+        status=status,
     )
     assert message in said.err and not (folder / "a.mp4").exists()
 
 
 def test_what_the_server_lacks_is_named_before_any_upload(comfy, link):
-    files = [next(comfy.models.glob(pattern)) for pattern in ("loras/anygamerenderer*", "vae/*audio_vae*")]
+    files = [
+        next(comfy.models.glob(pattern))
+        for pattern in ("loras/anygamerenderer*", "vae/*audio_vae*")
+    ]
     hidden = [file.rename(file.with_suffix(".hidden")) for file in files]
     try:
-        with pytest.raises(RenderError, match=r"(?s)lacks.*vae/minimax_h3_audio.*loras/anygamerenderer.*agr download"):
+        with pytest.raises(
+            RenderError,
+            match=r"(?s)lacks.*vae/minimax_h3_audio.*loras/anygamerenderer.*agr download",
+        ):
             call(link.url, 702)
     finally:
         for file, original in zip(hidden, files, strict=True):
@@ -163,9 +245,22 @@ def test_ctrl_c_cancels_our_running_job_and_a_waiting_one_leaves_it_alone(comfy,
             if "queue" in phase:
                 raise KeyboardInterrupt
 
-    command = [*AGR, "render", "clip.mp4", "caption.txt", "-o", "a.mp4", "--server", comfy.url, "--size", "64x32"]
+    command = [
+        *AGR,
+        "render",
+        "clip.mp4",
+        "caption.txt",
+        "-o",
+        "a.mp4",
+        "--server",
+        comfy.url,
+        "--size",
+        "64x32",
+    ]
     hear_ctrl_c = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731 (a background job inherits deafness)
-    with subprocess.Popen([*command, "--steps", "1000"], stderr=subprocess.PIPE, preexec_fn=hear_ctrl_c) as first:
+    with subprocess.Popen(
+        [*command, "--steps", "1000"], stderr=subprocess.PIPE, preexec_fn=hear_ctrl_c
+    ) as first:
         try:
             next(line for line in first.stderr if line.startswith(b"Attention:"))
             running = last_job(comfy)["id"]
@@ -173,9 +268,14 @@ def test_ctrl_c_cancels_our_running_job_and_a_waiting_one_leaves_it_alone(comfy,
                 call(comfy.url, 704, progress=Impatient())
             time.sleep(0.3)
             queue = comfy.request("/queue")
-            assert ([job[1] for job in queue["queue_running"]], queue["queue_pending"]) == ([running], [])
+            assert ([job[1] for job in queue["queue_running"]], queue["queue_pending"]) == (
+                [running],
+                [],
+            )
             graph = api_workflow(
-                "render_24gb", AGRLoadBlockout={"size": "64x32", "duration": 0.5}, AGRSampler={"steps": 1}
+                "render_24gb",
+                AGRLoadBlockout={"size": "64x32", "duration": 0.5},
+                AGRSampler={"steps": 1},
             )
             theirs = comfy.request("/prompt", {"prompt": graph})["prompt_id"]
         finally:
@@ -183,7 +283,10 @@ def test_ctrl_c_cancels_our_running_job_and_a_waiting_one_leaves_it_alone(comfy,
         assert b"cancelled on the server" in first.stderr.read() and first.wait() == 130
     while comfy.request("/prompt")["exec_info"]["queue_remaining"]:
         time.sleep(0.1)
-    assert [comfy.request(f"/api/jobs/{job}")["status"] for job in (running, theirs)] == ["cancelled", "completed"]
+    assert [comfy.request(f"/api/jobs/{job}")["status"] for job in (running, theirs)] == [
+        "cancelled",
+        "completed",
+    ]
     assert not list(folder.glob("*a.mp4")) and not list(folder.glob(".agr*"))
 
 
@@ -193,7 +296,8 @@ def test_a_job_that_someone_else_cancels_is_a_failure(comfy):
 
 
 def test_a_cut_at_each_stage_finds_the_job_again_and_never_queues_it_twice(comfy, link):
-    unsent, unanswered = [b"POST /prompt"], {b"POST /upload": True, b"POST /prompt": True, b"GET /view": "late"}
+    unsent = [b"POST /prompt"]
+    unanswered = {b"POST /upload": True, b"POST /prompt": True, b"GET /view": "late"}
     down = threading.Event()
 
     def go_down():
@@ -201,16 +305,27 @@ def test_a_cut_at_each_stage_finds_the_job_again_and_never_queues_it_twice(comfy
         link.cut()
         threading.Timer(1.5, down.clear).start()
 
-    link.on_request = lambda request: down.is_set() or (unsent and request.startswith(unsent[0]) and unsent.pop())
-    link.on_answer = lambda request: next((unanswered.pop(k) for k in [*unanswered] if request.startswith(k)), False)
+    link.on_request = lambda request: (
+        down.is_set() or (unsent and request.startswith(unsent[0]) and unsent.pop())
+    )
+    link.on_answer = lambda request: next(
+        (unanswered.pop(k) for k in [*unanswered] if request.startswith(k)), False
+    )
     progress = when_sampling(go_down)
     out = call(link.url, 706, 30, progress)
-    assert (unsent, unanswered, link.count(b"POST /prompt"), link.count(b"GET /view")) == ([], {}, 1, 2)
+    assert (unsent, unanswered, link.count(b"POST /prompt"), link.count(b"GET /view")) == (
+        [],
+        {},
+        1,
+        2,
+    )
     assert sum("was lost" in warning for warning in progress.warnings) >= 4
     assert describe(out) == expected_description(12, (64, 32)) and report_of(out)["seed"] == 706
 
 
-def test_silence_is_no_time_out_but_a_server_that_stays_away_is_given_up(comfy, link, folder, monkeypatch):
+def test_silence_is_no_time_out_but_a_server_that_stays_away_is_given_up(
+    comfy, link, folder, monkeypatch
+):
     monkeypatch.setattr(connection, "PATIENCE", 0)
     silent = [0.6] * 3
 
@@ -220,19 +335,30 @@ def test_silence_is_no_time_out_but_a_server_that_stays_away_is_given_up(comfy, 
         return request.startswith(b"GET /ws")  # so that no progress is ever heard
 
     def impatient(self, path, *arguments, request=connection.Connection.request, **options):
-        return request(self, path, *arguments, **options, **({"timeout": (10, 0.3)} if "/jobs/" in path else {}))
+        return request(
+            self,
+            path,
+            *arguments,
+            **options,
+            **({"timeout": (10, 0.3)} if "/jobs/" in path else {}),
+        )
 
     monkeypatch.setattr(connection.Connection, "request", impatient)
     link.on_request = stall
     assert report_of(call(link.url, 707))["seed"] == 707 and not silent
     link.on_request = lambda request: request.startswith(b"GET /api/jobs")
-    said = agr("batch", write_jobs(folder / "jobs.jsonl", {}, {}), "--server", link.url, *SMALL, status=1)
+    said = agr(
+        "batch", write_jobs(folder / "jobs.jsonl", {}, {}), "--server", link.url, *SMALL, status=1
+    )
     assert "cannot be reached" in said.out and said.out.endswith("1 failed, 1 not run\n")
 
 
 def test_a_job_that_the_server_has_forgotten_is_not_sent_again(comfy, link):
     def forget(request):
-        while request.startswith(b"GET /api/jobs") and comfy.request("/prompt")["exec_info"]["queue_remaining"]:
+        while (
+            request.startswith(b"GET /api/jobs")
+            and comfy.request("/prompt")["exec_info"]["queue_remaining"]
+        ):
             time.sleep(0.05)
         if request.startswith(b"GET /api/jobs"):
             comfy.request("/history", {"delete": [request.split()[1].decode().rpartition("/")[2]]})
@@ -244,11 +370,19 @@ def test_a_job_that_the_server_has_forgotten_is_not_sent_again(comfy, link):
 
 
 def test_a_batch_goes_on_past_a_node_error(comfy, folder):
-    jobs = write_jobs(folder / "jobs.jsonl", {"seed": 708, "frames": 5}, {"caption": "7" * 40_000}, {"seed": 709})
+    jobs = write_jobs(
+        folder / "jobs.jsonl", {"seed": 708, "frames": 5}, {"caption": "7" * 40_000}, {"seed": 709}
+    )
     said = agr("batch", jobs, "--server", comfy.url, *SMALL, "--json", status=1)
     results = json.loads(said.out)["jobs"]
-    assert [job["status"] for job in results] == ["done", "failed", "done"] and "AGRSampler: " in results[1]["error"]
-    assert [(report_of(f"out/{n}.mp4")["seed"], describe(f"out/{n}.mp4")["frames"]) for n in (1, 3)] == [
+    assert [job["status"] for job in results] == [
+        "done",
+        "failed",
+        "done",
+    ] and "AGRSampler: " in results[1]["error"]
+    assert [
+        (report_of(f"out/{n}.mp4")["seed"], describe(f"out/{n}.mp4")["frames"]) for n in (1, 3)
+    ] == [
         (708, 5),
         (709, 12),
     ]

@@ -7,13 +7,15 @@ def test_the_samplers_attention_reaches_our_dispatcher_and_a_wrong_kernel_is_rej
     def inside(host):
         from unittest.mock import patch
 
-        pool, calls = host.module("anygamerenderer.attention.kernels.dispatch").POOL, []
+        pool = host.module("anygamerenderer.attention.kernels.dispatch").POOL
+        calls = []
 
         def spy(q, k, v):
             calls.append(tuple(q.shape))
             return torch.nn.functional.scaled_dot_product_attention(q, k, v)
 
-        plain, progress = host.sample(host.model(), 3), host.progress()
+        plain = host.sample(host.model(), 3)
+        progress = host.progress()
         kernels = {"instant": lambda q, k, v: v, "spy": spy, "sdpa": None}
         with patch.multiple(pool, kernels=kernels, _timings={}, _checks={}):
             spied = host.sample(host.model(), 3, progress=progress)
@@ -28,14 +30,19 @@ def test_the_samplers_attention_reaches_our_dispatcher_and_a_wrong_kernel_is_rej
 
 def test_another_nodes_attention_patch_is_kept(comfy):
     def inside(host):
-        calls, results = [], []
+        calls = []
+        results = []
 
         def passing_on(attend, *args, **kwargs):
             calls.append(1)
             return attend(*args, **kwargs)
 
-        for other in (passing_on, lambda attend, q, k, v, *args, **kwargs: v.transpose(1, 2).flatten(2)):
-            model, progress = host.model(), host.progress()
+        for other in (
+            passing_on,
+            lambda attend, q, k, v, *args, **kwargs: v.transpose(1, 2).flatten(2),
+        ):
+            model = host.model()
+            progress = host.progress()
             model.model_options["transformer_options"]["optimized_attention_override"] = other
             results.append((host.sample(model, progress=progress)[0], progress.messages))
         try:
@@ -45,7 +52,11 @@ def test_another_nodes_attention_patch_is_kept(comfy):
 
     calls, ((passed, said), (replaced, also_said)), plain, refusal = comfy.call(inside)
     assert calls == 4 and (passed == plain).all() and not (replaced == plain).all()
-    assert "patch is kept" in said[0] and "not run in chunks" in said[1] and said[2].startswith("Attention: sdpa")
+    assert (
+        "patch is kept" in said[0]
+        and "not run in chunks" in said[1]
+        and said[2].startswith("Attention: sdpa")
+    )
     assert also_said == said[:2]
     assert "Another node already replaces" in refusal
 
@@ -60,7 +71,11 @@ def test_patches_go_on_a_clone_and_the_reference_counts_towards_memory(comfy):
         with patch.object(management, "load_models_gpu", wraps=management.load_models_gpu) as load:
             host.sample(model)
         target_alone = model.model.memory_required([1, 1, 24 * 12 * 4 * 6 + 32 * 2 * 65])
-        untouched = (model.model_options["transformer_options"], model.object_patches, model.wrappers)
+        untouched = (
+            model.model_options["transformer_options"],
+            model.object_patches,
+            model.wrappers,
+        )
         return load.call_args.kwargs["minimum_memory_required"] / target_alone, untouched
 
     ratio, untouched = comfy.call(inside)
@@ -70,7 +85,9 @@ def test_patches_go_on_a_clone_and_the_reference_counts_towards_memory(comfy):
 
 def test_a_named_kernel_that_is_unavailable_is_an_error_on_its_node(comfy):
     graph = api_workflow(
-        "stock_sampler", AGRLoadBlockout={"size": "64x32", "duration": 0.5}, AGRAttention={"kernel": "cudnn"}
+        "stock_sampler",
+        AGRLoadBlockout={"size": "64x32", "duration": 0.5},
+        AGRAttention={"kernel": "cudnn"},
     )
     error = comfy.run(graph, check=False).error
     assert error["node_id"] == node_id(graph, "AGRAttention")

@@ -5,7 +5,9 @@ import shutil
 import pytest
 import torch
 from clips import numbered
-from diffusers.loaders.single_file_utils import convert_minimax_h3_transformer_checkpoint_to_diffusers
+from diffusers.loaders.single_file_utils import (
+    convert_minimax_h3_transformer_checkpoint_to_diffusers,
+)
 from safetensors.torch import load_file, save_file
 from transformers import Qwen2Tokenizer
 
@@ -32,9 +34,14 @@ def headless(comfy, miniature_folder, tmp_path_factory):
     folder = shutil.copytree(miniature_folder, tmp_path_factory.mktemp("twin") / "model")
     original = load_file(comfy.models / "diffusion_models" / "minimax_h3_ref2va_bf16.safetensors")
     converted = convert_minimax_h3_transformer_checkpoint_to_diffusers(original, config={})
-    save_file({k: v.clone() for k, v in converted.items()}, next((folder / "transformer_ref").glob("*.safetensors")))
+    save_file(
+        {k: v.clone() for k, v in converted.items()},
+        next((folder / "transformer_ref").glob("*.safetensors")),
+    )
 
-    tokenizer = Qwen2Tokenizer.from_pretrained(comfy.root / "comfy" / "text_encoders" / "qwen25_tokenizer")
+    tokenizer = Qwen2Tokenizer.from_pretrained(
+        comfy.root / "comfy" / "text_encoders" / "qwen25_tokenizer"
+    )
     encoder = miniature.text_encoder(tokenizer, rotary_sections=(24, 20, 20))
     weights = load_file(comfy.models / "text_encoders" / "qwen3vl_32b_minimax_h3_bf16.safetensors")
     weights["model.embed_tokens.weight"] = weights["model.embed_tokens.weight"][: len(tokenizer)]
@@ -54,11 +61,17 @@ def pictures(count):
 def test_both_engines_give_the_same_final_latents(comfy, headless, steps, seed):
     def inside(host, steps, seed):
         given = host.conditioning()
-        return (given.prompt.states, given.prompt.tags, given.reference), host.sample(host.model(), steps, seed)
+        return (given.prompt.states, given.prompt.tags, given.reference), host.sample(
+            host.model(), steps, seed
+        )
 
     (states, tags, reference), theirs = comfy.call(inside, steps, seed)
     ours = sampling.sample(
-        headless, Conditioning(Prompt(states, tags), reference), GEOMETRY, Settings(seed, steps), Progress()
+        headless,
+        Conditioning(Prompt(states, tags), reference),
+        GEOMETRY,
+        Settings(seed, steps),
+        Progress(),
     )
     for one, other, noise in zip(ours, theirs, recipe.initial_noise(GEOMETRY, seed), strict=True):
         assert (one - other).abs().max() < 1e-5
@@ -68,13 +81,16 @@ def test_both_engines_give_the_same_final_latents(comfy, headless, steps, seed):
 def test_both_engines_pin_and_guide_a_later_window_alike(comfy, headless):
     def inside(host, previous):
         given = host.conditioning()
-        results = [host.sample(host.model(), 5, previous=previous, guide=guide) for guide in (True, False)]
+        results = [
+            host.sample(host.model(), 5, previous=previous, guide=guide) for guide in (True, False)
+        ]
         return (given.prompt.states, given.prompt.tags, given.reference), results
 
     previous = recipe.initial_noise(GEOMETRY, 1)
     (states, tags, reference), results = comfy.call(inside, tuple(previous))
     for guide, theirs in zip((True, False), results, strict=True):
-        settings, given = Settings(steps=5, guide=guide), Conditioning(Prompt(states, tags), reference)
+        settings = Settings(steps=5, guide=guide)
+        given = Conditioning(Prompt(states, tags), reference)
         ours = sampling.sample(headless, given, GEOMETRY, settings, Progress(), previous)
         torch.testing.assert_close(tuple(ours), theirs, atol=1e-5, rtol=0)
     assert (results[0][0] - results[1][0]).abs().max() > 0.01
@@ -84,25 +100,39 @@ def test_both_engines_pin_and_guide_a_later_window_alike(comfy, headless):
 def test_both_engines_run_the_fast_tier_alike(comfy, headless, monkeypatch, later_window):
     def inside(host, previous):
         given = host.conditioning(256, 192)
-        results = [host.sample_fast(host.model(), previous=previous, speed=speed) for speed in ("fast", "exact")]
+        results = [
+            host.sample_fast(host.model(), previous=previous, speed=speed)
+            for speed in ("fast", "exact")
+        ]
         return (given.prompt.states, given.prompt.tags, given.reference, given.proxies), results
 
-    geometry, record = Geometry(39, 256, 192), PassRecord()
+    geometry = Geometry(39, 256, 192)
+    record = PassRecord()
     previous = recipe.initial_noise(geometry, 1) if later_window else None
-    (states, tags, reference, proxies), (fast, exact) = comfy.call(inside, previous and tuple(previous))
+    (states, tags, reference, proxies), (fast, exact) = comfy.call(
+        inside, previous and tuple(previous)
+    )
     monkeypatch.setattr(passes, "tile_size", lambda grid: 16)
     settings = Settings(steps=4, speed="fast", tuning=Tuning(density=0.5, error_budget=9))
     given = Conditioning(Prompt(states, tags), reference, proxies=proxies)
     ours = sampling.sample(headless, given, geometry, settings, Progress(), previous, record=record)
     torch.testing.assert_close(tuple(ours), fast[0], atol=1e-5, rtol=0)
     assert (fast[0][0] - exact[0][0]).abs().max() > 1e-3
-    assert fast[1]["density"] == record.as_json()["density"] == pytest.approx([1, 1, 0.5, 0.5], abs=0.01)
+    assert (
+        fast[1]["density"]
+        == record.as_json()["density"]
+        == pytest.approx([1, 1, 0.5, 0.5], abs=0.01)
+    )
     assert fast[1]["steps_reused"] == record.as_json()["steps_reused"] == [3]
 
 
 def test_both_engines_encode_the_prompt_alike_with_the_trained_tokens(comfy, headless):
     def inside(host, pictures, caption):
-        prompt = host.module("nodes.engine.codec").ComfyEncoder(host.clip(), host.vaes()[0]).encode_prompt
+        prompt = (
+            host.module("nodes.engine.codec")
+            .ComfyEncoder(host.clip(), host.vaes()[0])
+            .encode_prompt
+        )
         encoded = prompt(pictures, caption, host.phase())
         return encoded.states, encoded.tags
 
@@ -121,7 +151,9 @@ def test_the_rows_at_full_size_are_upstreams(comfy, frames):
         item = {"type": "video", "data": torch.zeros(pictures, 32, 32, 3)}
         (stock,) = host.clip().tokenize("", minimax_ref_items=[item])["qwen3vl_32b"]
         tokens = [
-            token for token, _ in host.module("nodes.engine.codec").as_one_string(stock) if isinstance(token, int)
+            token
+            for token, _ in host.module("nodes.engine.codec").as_one_string(stock)
+            if isinstance(token, int)
         ]
         engine = host.module("anygamerenderer.render.engine")
         given = engine.Conditioning(host.conditioning().prompt, torch.zeros(1, 24, latents, 48, 84))
@@ -130,26 +162,43 @@ def test_the_rows_at_full_size_are_upstreams(comfy, frames):
         return [token for token, _ in stock[5:7]], tokens, layout.segments, layout.position_ids
 
     geometry = Geometry(frames)
-    stock, tokens, segments, positions = comfy.call(inside, geometry.prompt_pictures, geometry.latent_frames)
+    stock, tokens, segments, positions = comfy.call(
+        inside, geometry.prompt_pictures, geometry.latent_frames
+    )
     assert (stock, tokens[5]) == ([220, 27], 366)
     width, height = geometry.prompt_size
     assert len(tokens) + tokens.count(151652) * width * height // 32**2 == geometry.text_rows(0)
     assert [kind for *_, kind in segments] == ["text", "ref_img", "audio", "video"]
-    reference, target = (positions[start:stop] for start, stop, kind in segments if kind in ("ref_img", "video"))
+    reference, target = (
+        positions[start:stop] for start, stop, kind in segments if kind in ("ref_img", "video")
+    )
     assert len(reference) == geometry.video_rows
-    torch.testing.assert_close(target - reference, torch.tensor([5 / 3 * frames, 0, 0]).double().expand_as(target))
+    torch.testing.assert_close(
+        target - reference, torch.tensor([5 / 3 * frames, 0, 0]).double().expand_as(target)
+    )
 
 
 def test_the_posteriors_mean_is_comfyuis_own_encoding(comfy):
     def inside(host, frames):
         vae = host.vaes()[0]
-        posterior = host.module("nodes.engine.codec").ComfyEncoder(host.clip(), vae).encode_video(frames, host.phase())
-        return posterior.moments, posterior.latents_mean, posterior.latents_std, vae.encode(frames / 255)
+        posterior = (
+            host.module("nodes.engine.codec")
+            .ComfyEncoder(host.clip(), vae)
+            .encode_video(frames, host.phase())
+        )
+        return (
+            posterior.moments,
+            posterior.latents_mean,
+            posterior.latents_std,
+            vae.encode(frames / 255),
+        )
 
     moments, mean, std, stock = comfy.call(inside, pictures(39))
     assert (recipe.reference_latent(recipe.Posterior(moments, mean, std)) - stock).std() > 0.1
     moments[:, 24:] = -30
-    torch.testing.assert_close(recipe.reference_latent(recipe.Posterior(moments, mean, std)), stock, atol=5e-3, rtol=0)
+    torch.testing.assert_close(
+        recipe.reference_latent(recipe.Posterior(moments, mean, std)), stock, atol=5e-3, rtol=0
+    )
 
 
 def test_stock_euler_on_our_conditioning_and_sigmas_matches_our_sampler(comfy):
@@ -157,16 +206,24 @@ def test_stock_euler_on_our_conditioning_and_sigmas_matches_our_sampler(comfy):
         import comfy.sample
         import comfy.samplers
 
-        engine, model = host.module("nodes.engine.engine"), host.model()
+        engine = host.module("nodes.engine.engine")
+        model = host.model()
         latent = engine.empty_latent(host.module("anygamerenderer.geometry").Geometry(39, 96, 64))
         sigmas = engine.as_sigmas(host.module("anygamerenderer.render.recipe").schedule(7))
-        positive, euler = engine.as_conditioning(host.conditioning()), comfy.samplers.sampler_object("euler")
-        ours = host.sample(model, 7)  # first, so that anything it left on the shared model would show
+        positive = engine.as_conditioning(host.conditioning())
+        euler = comfy.samplers.sampler_object("euler")
+        ours = host.sample(
+            model, 7
+        )  # first, so that anything it left on the shared model would show
         noise = comfy.sample.prepare_noise(latent, 42)
-        return ours, comfy.sample.sample_custom(model, noise, 1, euler, sigmas, positive, [], latent, seed=42).unbind()
+        return ours, comfy.sample.sample_custom(
+            model, noise, 1, euler, sigmas, positive, [], latent, seed=42
+        ).unbind()
 
     for ours, stock in zip(*comfy.call(inside), strict=True):
-        assert (ours - stock).abs().max() < 5e-4  # the stock path draws the reference's noise in another order
+        assert (
+            ours - stock
+        ).abs().max() < 5e-4  # the stock path draws the reference's noise in another order
 
 
 def test_our_canvas_is_comfyuis(comfy):
@@ -174,7 +231,10 @@ def test_our_canvas_is_comfyuis(comfy):
         from comfy_extras.nodes_minimax_h3 import adapt_canvas
 
         canvas_for = host.module("anygamerenderer.video.canvas").canvas_for
-        return [(tuple(canvas_for(width / height)), adapt_canvas(width, height)) for width, height in sizes]
+        return [
+            (tuple(canvas_for(width / height)), adapt_canvas(width, height))
+            for width, height in sizes
+        ]
 
     for ours, theirs in comfy.call(
         inside, [(1920, 1080), (1920, 1200), (2560, 1080), (800, 600), (1170, 2532), (9, 9)]

@@ -6,7 +6,8 @@ from clips import describe
 from comfy_server import api_workflow, node_id
 from sparse_cases import relative
 
-OURS, OTHER = "anygamerenderer_lora.safetensors", "another_style.safetensors"
+OURS = "anygamerenderer_lora.safetensors"
+OTHER = "another_style.safetensors"
 SAMPLERS = {"render_bf16": "AGRSampler", "stock_sampler": "AGRAttention"}
 each_sampler = pytest.mark.parametrize("workflow", SAMPLERS)
 
@@ -20,13 +21,20 @@ def another_lora(comfy):
 
 
 def lora(name, kind="LoraLoaderModelOnly", strength=1):
-    return kind, {"lora_name": name, "strength" if kind == "AGRApplyLoRA" else "strength_model": strength}
+    return kind, {
+        "lora_name": name,
+        "strength" if kind == "AGRApplyLoRA" else "strength_model": strength,
+    }
 
 
 def graph_of(workflow, before=(), after=(), **overrides):
     """With the nodes `before` in place of Apply LoRA, and those `after` behind Attention (AGR)."""
     graph = api_workflow(workflow, AGRLoadBlockout={"size": "64x32", "duration": 0.2}, **overrides)
-    graph = {key: node for key, node in graph.items() if node["class_type"] not in ("AGRApplyLoRA", "AGRCompare")}
+    graph = {
+        key: node
+        for key, node in graph.items()
+        if node["class_type"] not in ("AGRApplyLoRA", "AGRCompare")
+    }
     for node in graph.values():
         if "steps" in node["inputs"]:
             node["inputs"].update(steps=1, caption="x")
@@ -42,21 +50,27 @@ def graph_of(workflow, before=(), after=(), **overrides):
 
     user["model"] = chain("before", "UNETLoader", before)
     if after:
-        graph[node_id(graph, "BasicGuider")]["inputs"]["model"] = chain("after", "AGRAttention", after)
+        graph[node_id(graph, "BasicGuider")]["inputs"]["model"] = chain(
+            "after", "AGRAttention", after
+        )
     return graph
 
 
 def warnings(comfy, workflow, *nodes, **options):
     graph = graph_of(workflow, nodes, **options)
     said = comfy.run(graph).messages(node_id(graph, SAMPLERS[workflow]))
-    return "\n".join(line for line in said.splitlines() if line.startswith("Warning") and "caption:" not in line)
+    return "\n".join(
+        line for line in said.splitlines() if line.startswith("Warning") and "caption:" not in line
+    )
 
 
 @each_sampler
 def test_a_missing_or_doubled_lora_and_an_fl2va_checkpoint_are_named_on_the_node(comfy, workflow):
     float_weights = {"unet_name": "minimax_h3_ref2va_bf16.safetensors"}
     assert "LoRA is missing" in warnings(comfy, workflow, lora(OTHER))
-    assert "applied twice, to a strength of 2" in warnings(comfy, workflow, lora(OURS, "AGRApplyLoRA"), lora(OURS))
+    assert "applied twice, to a strength of 2" in warnings(
+        comfy, workflow, lora(OURS, "AGRApplyLoRA"), lora(OURS)
+    )
     assert warnings(comfy, workflow, lora(OURS), lora(OTHER), UNETLoader=float_weights) == ""
     fl2va = {"unet_name": "minimax_h3_fl2va_bf16.safetensors"}
     assert "FL2VA checkpoint" in warnings(comfy, workflow, lora(OURS), UNETLoader=fl2va)
@@ -71,9 +85,14 @@ def test_our_lora_is_known_by_its_contents_through_every_loader(comfy):
         import folder_paths
         from safetensors.torch import load_file, save_file
 
-        tensors, apply_lora = load_file(host.path("loras", ours)), host.module("nodes.lora").apply_lora
-        save_file({key: it.bfloat16() for key, it in tensors.items()}, renamed := host.path("loras", "x.safetensors"))
-        base, int8 = host.model(lora=False), host.model("int8", lora=False)
+        tensors = load_file(host.path("loras", ours))
+        apply_lora = host.module("nodes.lora").apply_lora
+        save_file(
+            {key: it.bfloat16() for key, it in tensors.items()},
+            renamed := host.path("loras", "x.safetensors"),
+        )
+        base = host.model(lora=False)
+        int8 = host.model("int8", lora=False)
         models = {
             "none": base,
             "renamed and rounded": host.with_stock_lora(base, renamed.name),
@@ -110,20 +129,31 @@ def test_our_lora_is_known_by_its_contents_through_every_loader(comfy):
         "bypass on int8": "every fc2",
     }.items():
         assert words in said.pop(name), name
-    assert said == dict.fromkeys(["renamed and rounded", "bypass", "hook", "with no file of our name"], "")
+    assert said == dict.fromkeys(
+        ["renamed and rounded", "bypass", "hook", "with no file of our name"], ""
+    )
 
 
 def test_what_comes_after_the_attention_node_counts_and_is_said_before_the_first_step(comfy):
     def shown_before_sampling(graph):
         shown = []
         sampler = node_id(graph, "SamplerCustomAdvanced")
-        comfy.run(graph, lambda run: shown or run.progress[-1][0] != sampler or shown.append(list(run.texts)))
+        comfy.run(
+            graph,
+            lambda run: shown or run.progress[-1][0] != sampler or shown.append(list(run.texts)),
+        )
         return "\n".join(shown[0])
 
-    assert "Warning: The AnyGame" not in shown_before_sampling(graph_of("stock_sampler", after=[lora(OURS)]))
-    assert "LoRA is missing" in shown_before_sampling(graph_of("stock_sampler", after=[lora(OTHER)]))
+    assert "Warning: The AnyGame" not in shown_before_sampling(
+        graph_of("stock_sampler", after=[lora(OURS)])
+    )
+    assert "LoRA is missing" in shown_before_sampling(
+        graph_of("stock_sampler", after=[lora(OTHER)])
+    )
     shift = "MiniMaxH3SigmaShift", {"shift_video": 5, "shift_audio": 3}
-    assert "shifts are 5.0 and 3.0" in shown_before_sampling(graph_of("stock_sampler", [lora(OURS)], [shift]))
+    assert "shifts are 5.0 and 3.0" in shown_before_sampling(
+        graph_of("stock_sampler", [lora(OURS)], [shift])
+    )
 
     graph = graph_of("stock_sampler", [lora(OURS)])
     scheduler = {"model": ["before0", 0], "scheduler": "beta", "steps": 3, "denoise": 1}
@@ -134,13 +164,20 @@ def test_what_comes_after_the_attention_node_counts_and_is_said_before_the_first
 
 def refusal(comfy, graph):
     run = comfy.run(graph, check=False)
-    samplers = [key for key, node in graph.items() if node["class_type"] in ("AGRSampler", "SamplerCustomAdvanced")]
-    assert run.error["exception_type"].endswith("InputError") and not [it for it in run.progress if it[0] in samplers]
+    samplers = [
+        key
+        for key, node in graph.items()
+        if node["class_type"] in ("AGRSampler", "SamplerCustomAdvanced")
+    ]
+    assert run.error["exception_type"].endswith("InputError") and not [
+        it for it in run.progress if it[0] in samplers
+    ]
     return run.error["exception_message"]
 
 
 @pytest.mark.parametrize(
-    ("workflow", "place"), [("render_bf16", "before"), ("stock_sampler", "before"), ("stock_sampler", "after")]
+    ("workflow", "place"),
+    [("render_bf16", "before"), ("stock_sampler", "before"), ("stock_sampler", "after")],
 )
 def test_another_models_schedule_is_refused_by_name(comfy, workflow, place):
     graph = graph_of(workflow, **{place: [("ModelSamplingSD3", {"shift": 12})]})
@@ -150,7 +187,9 @@ def test_another_models_schedule_is_refused_by_name(comfy, workflow, place):
 @each_sampler
 def test_wrong_and_swapped_vaes_are_refused_before_sampling(comfy, workflow):
     graph = graph_of(workflow)
-    video, audio = (graph[key]["inputs"] for key, node in graph.items() if node["class_type"] == "VAELoader")
+    video, audio = (
+        graph[key]["inputs"] for key, node in graph.items() if node["class_type"] == "VAELoader"
+    )
     video["vae_name"], audio["vae_name"] = audio["vae_name"], video["vae_name"]
     assert "are swapped" in refusal(comfy, graph)
     video["vae_name"] = audio["vae_name"]
@@ -162,20 +201,30 @@ def test_the_int8_video_vae_encodes_and_decodes_through_our_codec(comfy):
         import nodes
 
         host.write_int8_video_vae(name)
-        (whole, audio), (int8,) = host.vaes(), nodes.VAELoader().load_vae(name)
-        codec, recipe = host.module("nodes.engine.codec"), host.module("anygamerenderer.render.recipe")
-        frames = torch.randint(256, (22, 32, 64, 3), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
+        (whole, audio) = host.vaes()
+        (int8,) = nodes.VAELoader().load_vae(name)
+        codec = host.module("nodes.engine.codec")
+        recipe = host.module("anygamerenderer.render.recipe")
+        frames = torch.randint(
+            256, (22, 32, 64, 3), generator=torch.Generator().manual_seed(0), dtype=torch.uint8
+        )
         results = []
         for vae in (whole, int8):
-            latent = recipe.reference_latent(codec.ComfyEncoder(host.clip(), vae).encode_video(frames, host.phase()))
-            results.append((latent, codec.ComfyDecoder(vae, audio).decode_video(latent, host.phase())))
+            latent = recipe.reference_latent(
+                codec.ComfyEncoder(host.clip(), vae).encode_video(frames, host.phase())
+            )
+            results.append(
+                (latent, codec.ComfyDecoder(vae, audio).decode_video(latent, host.phase()))
+            )
         return results, int8.first_stage_model.decoder.transformer_blocks[0].ff.w1.quant_format
 
     name = "minimax_h3_video_vae_int8_convrot.safetensors"
     try:
         ((latent, frames), (int8_latent, int8_frames)), stored_as = comfy.call(inside, name)
         graph = graph_of("render_bf16", [lora(OURS)])
-        graph[graph[node_id(graph, "AGRSampler")]["inputs"]["video_vae"][0]]["inputs"]["vae_name"] = name
+        graph[graph[node_id(graph, "AGRSampler")]["inputs"]["video_vae"][0]]["inputs"][
+            "vae_name"
+        ] = name
         assert describe(comfy.saved(comfy.run(graph)))["frames"] == 5
     finally:
         (comfy.models / "vae" / name).unlink()

@@ -9,13 +9,18 @@ from clips import numbered_clip
 from sparse_cases import relative
 
 
-def test_each_kind_of_int8_layer_gains_the_loras_own_product_which_a_merge_loses_in_its_rounding(comfy):
+def test_each_kind_of_int8_layer_gains_the_loras_own_product_which_a_merge_loses_in_its_rounding(
+    comfy,
+):
     def inside(host):
         from safetensors.torch import load_file, save_file
 
-        path, seeded = host.scaled_lora(0.003), host.module("anygamerenderer.render.miniature").seeded
-        lora, base = load_file(path), host.model("int8", lora=False)
-        x, attended = 20 * seeded("x", (50, 48)), 20 * seeded("attended", (50, 64))
+        path = host.scaled_lora(0.003)
+        seeded = host.module("anygamerenderer.render.miniature").seeded
+        lora = load_file(path)
+        base = host.model("int8", lora=False)
+        x = 20 * seeded("x", (50, 48))
+        attended = 20 * seeded("attended", (50, 64))
 
         def outputs(model):
             """From inside an evaluation. fc2 is reached as the model reaches it: through the MLP."""
@@ -23,7 +28,10 @@ def test_each_kind_of_int8_layer_gains_the_loras_own_product_which_a_merge_loses
 
             def look(args, extra):
                 block = model.model.diffusion_model.blocks[1]
-                found.update(attn_qkv_proj=block.attn.qkv_proj(x), attn_out_proj=block.attn.out_proj(attended))
+                found.update(
+                    attn_qkv_proj=block.attn.qkv_proj(x),
+                    attn_out_proj=block.attn.out_proj(attended),
+                )
                 found.update(mlp_fc1=block.mlp.fc1(x), mlp_fc2=block.mlp(x))
                 return extra["original_block"](args)
 
@@ -33,15 +41,25 @@ def test_each_kind_of_int8_layer_gains_the_loras_own_product_which_a_merge_loses
 
         def only(kind, mode):
             """Alone, so that fc2's input is the same with and without."""
-            alone = {key: value * (kind in key or "lora_up" not in key) for key, value in lora.items()}
+            alone = {
+                key: value * (kind in key or "lora_up" not in key) for key, value in lora.items()
+            }
             save_file(alone, scratch := host.path("scratch", f"{kind}_{mode}.safetensors"))
             return outputs(host.module("nodes.lora").apply_lora(base, scratch, 1.0, mode))[kind]
 
-        without, results = outputs(base.clone()), {}
+        without = outputs(base.clone())
+        results = {}
         gate, value = without["mlp_fc1"].chunk(2, dim=-1)
-        inputs = {"attn_qkv_proj": x, "attn_out_proj": attended, "mlp_fc1": x, "mlp_fc2": gate * gate.sigmoid() * value}
+        inputs = {
+            "attn_qkv_proj": x,
+            "attn_out_proj": attended,
+            "mlp_fc1": x,
+            "mlp_fc2": gate * gate.sigmoid() * value,
+        }
         for kind, given in inputs.items():
-            down, up = (lora[f"lora_unet_blocks_1_{kind}.lora_{part}.weight"] for part in ("down", "up"))
+            down, up = (
+                lora[f"lora_unet_blocks_1_{kind}.lora_{part}.weight"] for part in ("down", "up")
+            )
             gains = [only(kind, mode) - without[kind] for mode in ("auto", "merged")]
             results[kind] = given @ down.T @ up.T / 2, *gains
         return results
@@ -55,38 +73,55 @@ def test_each_kind_of_int8_layer_gains_the_loras_own_product_which_a_merge_loses
 
 def test_on_float_weights_branches_equal_a_merge_under_our_blocks_and_comfyuis(comfy):
     def inside(host):
-        apply_lora, other = host.module("nodes.lora").apply_lora, host.scaled_lora(0.3)
-        merged, beside = (apply_lora(host.model(mode=mode), other, 0.7, mode) for mode in ("merged", "branch"))
+        apply_lora = host.module("nodes.lora").apply_lora
+        other = host.scaled_lora(0.3)
+        merged, beside = (
+            apply_lora(host.model(mode=mode), other, 0.7, mode) for mode in ("merged", "branch")
+        )
         progress = host.progress()
         with host.small_chunks():
             results = [host.sample(model, progress=progress) for model in (merged, beside)]
         fast, record = host.sample_fast(beside, progress, drift_limit=9)
-        results += [host.sample(host.with_stock_blocks(beside)), fast, host.sample_fast(merged, drift_limit=9)[0]]
+        results += [
+            host.sample(host.with_stock_blocks(beside)),
+            fast,
+            host.sample_fast(merged, drift_limit=9)[0],
+        ]
         return results, record, progress.messages
 
     (merged, ours, stock, fast, fast_merged), record, messages = comfy.call(inside)
-    assert max(relative(a[0], b[0]) for a, b in ((ours, merged), (stock, merged), (fast, fast_merged))) < 1e-5
+    assert (
+        max(relative(a[0], b[0]) for a, b in ((ours, merged), (stock, merged), (fast, fast_merged)))
+        < 1e-5
+    )
     assert record["steps_reused"] == [3] and record["density"][3] < 0.7
     assert not [message for message in messages if "not run in chunks" in message]
 
 
-def test_a_stock_sampler_gets_the_branch_with_no_other_node_of_ours_and_the_base_model_never_does(comfy):
+def test_a_stock_sampler_gets_the_branch_with_no_other_node_of_ours_and_the_base_model_never_does(
+    comfy,
+):
     def inside(host):
         import comfy.sample
 
-        engine, geometry = (
-            host.module("nodes.engine.engine"),
-            host.module("anygamerenderer.geometry").Geometry(39, 96, 64),
-        )
-        positive, latent = engine.as_conditioning(host.conditioning()), engine.empty_latent(geometry)
+        engine = host.module("nodes.engine.engine")
+        geometry = host.module("anygamerenderer.geometry").Geometry(39, 96, 64)
+        positive = engine.as_conditioning(host.conditioning())
+        latent = engine.empty_latent(geometry)
 
         def sample(model):
             noise = comfy.sample.prepare_noise(latent, 1)
-            sampled = comfy.sample.sample(model, noise, 1, 1, "euler", "simple", positive, positive, latent, seed=1)
+            sampled = comfy.sample.sample(
+                model, noise, 1, 1, "euler", "simple", positive, positive, latent, seed=1
+            )
             return sampled.unbind()[0]
 
-        base, path = host.model(lora=False), host.path("loras", "anygamerenderer_lora.safetensors")
-        beside, merged = (host.module("nodes.lora").apply_lora(base, path, 1.0, mode) for mode in ("branch", "merged"))
+        base = host.model(lora=False)
+        path = host.path("loras", "anygamerenderer_lora.safetensors")
+        beside, merged = (
+            host.module("nodes.lora").apply_lora(base, path, 1.0, mode)
+            for mode in ("branch", "merged")
+        )
         return [sample(model) for model in (base, beside, base, merged)]
 
     before, beside, after, merged = comfy.call(inside)
@@ -123,7 +158,8 @@ def test_another_nodes_mlp_keeps_the_branch_if_it_can_and_is_refused_if_not(comf
             mlp = direct.model.diffusion_model.blocks[1].mlp
             return {"img": comfy.ops.linear_input_act(mlp.fc2, mlp.fc1(args["img"]), "swiglu")}
 
-        halved, direct = host.model("int8"), host.model("int8")
+        halved = host.model("int8")
+        direct = host.model("int8")
         mlp = halved.model.diffusion_model.blocks[0].mlp
         halved.add_object_patch("diffusion_model.blocks.0.mlp.forward", in_halves(mlp))
         direct.set_model_patch_replace(round_the_mlp, "dit", "double_block", 1)
@@ -144,14 +180,25 @@ def renders(host, clip, kept, cases):
     library = host.module("anygamerenderer.video.blockout")
     blockout = library.plan_blockout(library.open_source(Path(clip)), size=library.Size(64, 32))
     settings = host.module("anygamerenderer.render.settings").Settings(steps=1, audio="none")
-    render, apply_lora = host.module("anygamerenderer.render.pipeline").render, host.module("nodes.lora").apply_lora
-    ours, other, results = host.path("loras", "anygamerenderer_lora.safetensors"), host.scaled_lora(0.1).name, []
+    render = host.module("anygamerenderer.render.pipeline").render
+    apply_lora = host.module("nodes.lora").apply_lora
+    ours = host.path("loras", "anygamerenderer_lora.safetensors")
+    other = host.scaled_lora(0.1).name
+    results = []
     for weights, mode, strength, on_gpu in cases:
-        model = apply_lora(host.with_stock_lora(host.model(weights, lora=False), other, 0.5), ours, strength, mode)
+        model = apply_lora(
+            host.with_stock_lora(host.model(weights, lora=False), other, 0.5), ours, strength, mode
+        )
         progress = host.progress()
         engine = host._sampling_engine(host.with_stock_lora(model, other, 0.25), progress)
-        with patch.object(host.module("nodes.engine.engine"), "may_have_merged_again", lambda _, on_gpu=on_gpu: on_gpu):
-            report = render(engine, blockout, "x", Path(kept, "out.mp4"), settings, progress, Path(kept))
+        with patch.object(
+            host.module("nodes.engine.engine"),
+            "may_have_merged_again",
+            lambda _, on_gpu=on_gpu: on_gpu,
+        ):
+            report = render(
+                engine, blockout, "x", Path(kept, "out.mp4"), settings, progress, Path(kept)
+            )
         results.append((report.to_json(), "\n".join(progress.messages)))
     return results
 
@@ -167,19 +214,39 @@ def render(comfy, tmp_path):
     return render
 
 
-def test_the_branchs_strength_and_mode_are_in_the_resume_key_and_a_take_begun_merged_finishes_merged(render):
-    cases = [("merged", 1.0), ("auto", 1.0), ("auto", 0.5), ("branch", 0.5), ("branch", 1.0), ("auto", 1.0)]
+def test_the_branchs_strength_and_mode_are_in_the_resume_key_and_a_take_begun_merged_finishes_merged(
+    render,
+):
+    cases = [
+        ("merged", 1.0),
+        ("auto", 1.0),
+        ("auto", 0.5),
+        ("branch", 0.5),
+        ("branch", 1.0),
+        ("auto", 1.0),
+    ]
     reports = render(*(("int8", *case, False) for case in cases))
     assert [report["resumed"] for report in reports] == [0, 1, 0, 1, 0, 1]
     assert [report["lora"][0]["mode"] for report in reports] == ["merged"] * 2 + ["branch"] * 4
-    assert ["finished merged" in report["said"] for report in reports] == [False, True, False, False, False, False]
+    assert ["finished merged" in report["said"] for report in reports] == [
+        False,
+        True,
+        False,
+        False,
+        False,
+        False,
+    ]
 
 
 def test_the_branchs_contents_are_in_the_resume_key(comfy):
     def inside(host):
-        apply_lora, identify = host.module("nodes.lora").apply_lora, host.module("nodes.engine.identity").identify
+        apply_lora = host.module("nodes.lora").apply_lora
+        identify = host.module("nodes.engine.identity").identify
         base = host.model("int8", lora=False)
-        return [repr(identify("model", apply_lora(base, host.scaled_lora(share), 1.0))) for share in (0.1, 0.2, 0.1)]
+        return [
+            repr(identify("model", apply_lora(base, host.scaled_lora(share), 1.0)))
+            for share in (0.1, 0.2, 0.1)
+        ]
 
     first, changed, again = comfy.call(inside)
     assert first == again != changed

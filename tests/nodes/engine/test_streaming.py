@@ -21,13 +21,19 @@ def assert_equal(ours, stock, weights):
 @pytest.mark.parametrize("weights", WEIGHTS)
 def test_with_two_loras_merged_our_chunks_equal_comfyuis_blocks_in_exact_and_fast(comfy, weights):
     def inside(host, weights):
-        model = host.with_stock_lora(host.model(weights, lora=False), "anygamerenderer_lora.safetensors")
+        model = host.with_stock_lora(
+            host.model(weights, lora=False), "anygamerenderer_lora.safetensors"
+        )
         model = host.with_stock_lora(model, host.scaled_lora(0.1).name)
-        stock, progress = host.with_stock_blocks(model), host.progress()
+        stock = host.with_stock_blocks(model)
+        progress = host.progress()
         with host.streaming(), host.small_chunks():
             exact = host.sample(model, progress=progress), host.sample(stock)
         with host.streaming():  # The guard rejects every head, so that fast has the same answer.
-            fast = host.sample_fast(model, progress, error_budget=0, reuse=False), host.sample_fast(stock)
+            fast = (
+                host.sample_fast(model, progress, error_budget=0, reuse=False),
+                host.sample_fast(stock),
+            )
         return exact, fast, progress.messages
 
     exact, ((fast, record), (stock, _)), messages = comfy.call(inside, weights)
@@ -56,7 +62,8 @@ def test_sparse_attention_and_reuse_give_the_same_whether_the_weights_fit_or_not
 @pytest.mark.parametrize("how", ["ahead", "alone", "legacy"])
 def test_each_weight_is_merged_once_a_block_however_comfyui_fetches_it(comfy, how, weights):
     def inside(host, how, weights):
-        model, merges = host.model(weights, mode="merged"), []
+        model = host.model(weights, mode="merged")
+        merges = []
         for steps in (1, 2):
             with host.streaming(how) as streaming, host.small_chunks():
                 ours = host.sample(model, steps)
@@ -71,7 +78,9 @@ def test_each_weight_is_merged_once_a_block_however_comfyui_fetches_it(comfy, ho
 
 def test_a_weight_that_is_rounded_as_it_settles_on_the_gpu_raises_no_false_alarm(comfy):
     def inside(host):
-        model, results, progress = host.model("fp8", mode="merged"), [], host.progress()
+        model = host.model("fp8", mode="merged")
+        results = []
+        progress = host.progress()
         for each, told in ((model, progress), (host.with_stock_blocks(model), None)):
             with host.streaming(fitting=[0]), host.small_chunks():
                 results.append(host.sample(each, progress=told))
@@ -83,7 +92,9 @@ def test_a_weight_that_is_rounded_as_it_settles_on_the_gpu_raises_no_false_alarm
 
 
 @pytest.mark.parametrize("fault", ["merged for each chunk", "merged twice", "not merged"])
-def test_the_comparison_catches_a_small_lora_going_wrong_in_a_later_block_and_the_step_is_redone(comfy, fault):
+def test_the_comparison_catches_a_small_lora_going_wrong_in_a_later_block_and_the_step_is_redone(
+    comfy, fault
+):
     def inside(host, fault):
         from unittest.mock import patch
 
@@ -98,7 +109,8 @@ def test_the_comparison_catches_a_small_lora_going_wrong_in_a_later_block_and_th
                 return resolve(self, layer, x)
             return {"weight_lowvram_function": None} if fault == "not merged" else {}
 
-        model, progress = host.with_stock_lora(host.model(lora=False), host.scaled_lora(0.01).name), host.progress()
+        model = host.with_stock_lora(host.model(lora=False), host.scaled_lora(0.01).name)
+        progress = host.progress()
         with host.streaming(fitting=[0]), patch.object(resolved, "_resolve", faulty):
             ours = host.sample_fast(model, progress)
         with host.streaming(fitting=[0]):
@@ -106,7 +118,9 @@ def test_the_comparison_catches_a_small_lora_going_wrong_in_a_later_block_and_th
 
     (ours, record), stock, messages = comfy.call(inside, fault)
     assert_equal(ours, stock, "float")
-    assert "computes a block differently" in record["dense_because"] and record["density"] == [1] * 4
+    assert (
+        "computes a block differently" in record["dense_because"] and record["density"] == [1] * 4
+    )
     assert any("not run in chunks" in message for message in messages)
 
 
@@ -114,16 +128,25 @@ def test_streaming_that_we_do_not_know_gets_each_layer_called_once_and_the_node_
     def inside(host):
         from collections import UserDict
 
-        model, progress = host.model(), host.progress()
+        model = host.model()
+        progress = host.progress()
         with host.streaming(record=UserDict) as streaming, host.small_chunks():
             ours = host.sample(model, progress=progress)
         with host.streaming():
-            return ours, host.sample(host.with_stock_blocks(model)), dict(streaming.merges), progress.messages
+            return (
+                ours,
+                host.sample(host.with_stock_blocks(model)),
+                dict(streaming.merges),
+                progress.messages,
+            )
 
     ours, stock, merges, messages = comfy.call(inside)
     assert_equal(ours, stock, "float")
     assert list(merges.values()) == [2] * 8
-    assert "not run in chunks" in messages[0] and "streams these weights in a way that is not known" in messages[0]
+    assert (
+        "not run in chunks" in messages[0]
+        and "streams these weights in a way that is not known" in messages[0]
+    )
 
 
 def render_lava(comfy, reference_data, size, dtype="default", **attention):
@@ -138,16 +161,32 @@ def render_lava(comfy, reference_data, size, dtype="default", **attention):
     shutil.copy(reference_data / "clips" / "gamefactory-lava.mp4", comfy.input)
     graph = api_workflow(
         "render_24gb",
-        AGRLoadBlockout={"file": "gamefactory-lava.mp4", "size": "{}x{}".format(*size), "duration": 39 / 24},
+        AGRLoadBlockout={
+            "file": "gamefactory-lava.mp4",
+            "size": "{}x{}".format(*size),
+            "duration": 39 / 24,
+        },
         AGRSampler={"speed": "fast", "steps": 4, "caption": "A lake of lava.", "resume": False},
     )
     sampler = graph[node_id(graph, "AGRSampler")]["inputs"]
-    settings = {"speed": "fast", "kernel": "auto", "error_budget": 10, "drift_limit": 10, **attention}
-    graph["dtype"] = {"class_type": "ModelComputeDtype", "inputs": {"model": sampler["model"], "dtype": dtype}}
+    settings = {
+        "speed": "fast",
+        "kernel": "auto",
+        "error_budget": 10,
+        "drift_limit": 10,
+        **attention,
+    }
+    graph["dtype"] = {
+        "class_type": "ModelComputeDtype",
+        "inputs": {"model": sampler["model"], "dtype": dtype},
+    }
     model = sampler["model"] if dtype == "default" else ["dtype", 0]
     graph["attention"] = {"class_type": "AGRAttention", "inputs": {"model": model, **settings}}
     sampler["model"] = ["attention", 0]
-    graph["report"] = {"class_type": "PreviewAny", "inputs": {"source": [node_id(graph, "AGRSampler"), 1]}}
+    graph["report"] = {
+        "class_type": "PreviewAny",
+        "inputs": {"source": [node_id(graph, "AGRSampler"), 1]},
+    }
     del graph[node_id(graph, "AGRCompare")]
     comfy.call(start)
     try:
@@ -157,20 +196,30 @@ def render_lava(comfy, reference_data, size, dtype="default", **attention):
     assert describe(comfy.saved(run)) == expected_description(39, size)
     report = json.loads(run.messages("report"))
     (record,) = report["passes"]
-    assert record["streamed_blocks"] == [2] * 4 and report["lora"] == [{"mode": "branch", "strength": 1}]
+    assert record["streamed_blocks"] == [2] * 4 and report["lora"] == [
+        {"mode": "branch", "strength": 1}
+    ]
     assert record["dense_because"] is None and record["steps_reused"] == [3]
     return record
 
 
 def test_a_real_recording_renders_sparse_on_streamed_weights(comfy, reference_data):
     record = render_lava(comfy, reference_data, (448, 256))
-    assert record["density"][:2] == [1, 1] and max(record["density"][2:]) < 0.6 and "gather" in record["kernels"]
+    assert (
+        record["density"][:2] == [1, 1]
+        and max(record["density"][2:]) < 0.6
+        and "gather" in record["kernels"]
+    )
 
 
-def test_a_real_recording_renders_on_our_triton_kernel_under_the_interpreter(comfy, reference_data, tmp_path):
+def test_a_real_recording_renders_on_our_triton_kernel_under_the_interpreter(
+    comfy, reference_data, tmp_path
+):
     """In a server of its own: Triton reads the switch as it is imported, and its interpreter cannot multiply bf16."""
     pytest.importorskip("triton")
     with ComfyServer(comfy.root, tmp_path, TRITON_INTERPRET="1") as server:
-        record = render_lava(server, reference_data, (320, 192), "fp16", backend="triton", density=0.9)
+        record = render_lava(
+            server, reference_data, (320, 192), "fp16", backend="triton", density=0.9
+        )
     assert "triton" in record["kernels"] and max(record["density"][2:]) < 0.95
     assert 0 < record["guard_error"][3] < 0.5

@@ -16,11 +16,15 @@ def ours(speed, attention=None, **sampler):
     sampler = {"speed": speed, "steps": 4, "caption": "A harbour.", "resume": False, **sampler}
     graph = api_workflow("render_bf16", AGRLoadBlockout=SHORT, AGRSampler=sampler)
     graph = {key: node for key, node in graph.items() if node["class_type"] != "AGRCompare"}
-    graph["report"] = {"class_type": "PreviewAny", "inputs": {"source": [node_id(graph, "AGRSampler"), 1]}}
+    graph["report"] = {
+        "class_type": "PreviewAny",
+        "inputs": {"source": [node_id(graph, "AGRSampler"), 1]},
+    }
     if attention:
         inputs = graph[node_id(graph, "AGRSampler")]["inputs"]
         settings = {"model": inputs["model"], "speed": speed, "kernel": "auto", **attention}
-        graph["attention"], inputs["model"] = {"class_type": "AGRAttention", "inputs": settings}, ["attention", 0]
+        graph["attention"] = {"class_type": "AGRAttention", "inputs": settings}
+        inputs["model"] = ["attention", 0]
     return graph
 
 
@@ -40,27 +44,41 @@ def small_tiles(comfy):
 
 
 def test_all_three_tiers_run_in_one_graph_and_give_the_clips_size_and_length(comfy, small_tiles):
-    reports, finer = {}, {"density": 0.9, "error_budget": 5, "drift_limit": 5}
-    for speed, graph in (("exact", ours("exact")), ("fast", ours("fast", finer)), ("draft", ours("draft", steps=20))):
+    reports = {}
+    finer = {"density": 0.9, "error_budget": 5, "drift_limit": 5}
+    for speed, graph in (
+        ("exact", ours("exact")),
+        ("fast", ours("fast", finer)),
+        ("draft", ours("draft", steps=20)),
+    ):
         run = comfy.run(graph)
         assert describe(comfy.saved(run)) == expected_description(22, (192, 128))
         reports[speed] = json.loads(run.messages("report"))
         assert ("unverified" in run.messages(node_id(graph, "AGRSampler"))) == (speed != "exact")
         assert reports[speed]["seconds"]["Sampling"] > 0
-    assert reports["exact"]["passes"][0]["density"] == [1] * 4 and reports["draft"]["passes"][0]["density"] == [1] * 8
+    assert (
+        reports["exact"]["passes"][0]["density"] == [1] * 4
+        and reports["draft"]["passes"][0]["density"] == [1] * 8
+    )
     (fast,) = reports["fast"]["passes"]
-    assert (fast["kernels"], fast["steps_reused"]) == (["gather", "sdpa"], [3]) and fast["density"][3] < 1
+    assert (fast["kernels"], fast["steps_reused"]) == (["gather", "sdpa"], [3]) and fast["density"][
+        3
+    ] < 1
     assert reports["fast"]["tuning"] == {**finer, "reuse": True, "backend": "auto"}
 
 
 def test_the_samplers_own_speed_decides_and_an_unavailable_back_end_is_refused_at_once(comfy):
     graph = ours("exact", {"speed": "fast"}, steps=1)
-    assert "asks for fast, but this node's own speed decides" in comfy.run(graph).messages(node_id(graph, "AGRSampler"))
+    assert "asks for fast, but this node's own speed decides" in comfy.run(graph).messages(
+        node_id(graph, "AGRSampler")
+    )
     run = comfy.run(ours("fast", {"speed": "exact", "backend": "triton"}), check=False)
     assert "triton needs a CUDA GPU" in run.error["exception_message"] and not run.previews
 
 
-def test_a_stock_sampler_gets_fast_from_the_patch_with_nothing_left_from_its_last_run_and_a_draft(comfy, small_tiles):
+def test_a_stock_sampler_gets_fast_from_the_patch_with_nothing_left_from_its_last_run_and_a_draft(
+    comfy, small_tiles
+):
     def run(seed, speed="fast", **conditioning):
         graph = api_workflow(
             "stock_sampler",
@@ -71,11 +89,19 @@ def test_a_stock_sampler_gets_fast_from_the_patch_with_nothing_left_from_its_las
         )
         done = comfy.run(graph)
         assert describe(comfy.saved(done)) == expected_description(22, (192, 128))
-        return np.stack(list(read_frames(comfy.saved(done)))), [text for text in done.texts if "mean density" in text]
+        return np.stack(list(read_frames(comfy.saved(done)))), [
+            text for text in done.texts if "mean density" in text
+        ]
 
-    (first, said), (other, said_again), (again, _) = run(1), run(2), run(1)
+    (first, said) = run(1)
+    (other, said_again) = run(2)
+    (again, _) = run(1)
     assert np.array_equal(first, again) and not np.array_equal(first, other)
-    assert "on gather, sdpa" in said[-1] and "reused in 1 of 4" in said[-1] and "not known" not in said[-1]
+    assert (
+        "on gather, sdpa" in said[-1]
+        and "reused in 1 of 4" in said[-1]
+        and "not known" not in said[-1]
+    )
     assert all(text.count("mean density") == 1 for text in said_again)
     assert not run(1, "draft", draft=True)[1]
 
@@ -86,11 +112,17 @@ def test_exact_in_chunks_gives_the_latents_of_comfyuis_own_blocks(comfy, kind):
         from functools import partial
         from unittest.mock import patch
 
-        passes, stock, progress = host.module("anygamerenderer.attention.passes"), host.model(kind), host.progress()
-        stock.set_model_patch_replace(lambda args, extra: extra["original_block"](args), "dit", "double_block", 0)
+        passes = host.module("anygamerenderer.attention.passes")
+        stock = host.model(kind)
+        progress = host.progress()
+        stock.set_model_patch_replace(
+            lambda args, extra: extra["original_block"](args), "dit", "double_block", 0
+        )
         previous = host.sample(host.model(kind), seed=1)
         with patch.object(passes, "run_block", wraps=partial(passes.run_block, chunk=50)) as spy:
-            results = [host.sample(model, 4, 42, progress, previous) for model in (host.model(kind), stock)]
+            results = [
+                host.sample(model, 4, 42, progress, previous) for model in (host.model(kind), stock)
+            ]
         return results, spy.call_count, progress.messages
 
     (chunked, stock), blocks, messages = comfy.call(inside, kind)
@@ -104,7 +136,9 @@ def test_a_host_whose_block_has_changed_or_is_patched_keeps_its_own_and_says_so(
 
         from comfy.ldm.minimax.model import DiTBlock
 
-        own, patched, results = DiTBlock.forward, host.model(), []
+        own = DiTBlock.forward
+        patched = host.model()
+        results = []
 
         def adding(args, extra):
             return {"img": extra["original_block"](args)["img"] + 1}
@@ -113,14 +147,24 @@ def test_a_host_whose_block_has_changed_or_is_patched_keeps_its_own_and_says_so(
             patched.set_model_patch_replace(adding, "dit", "double_block", index)
         results.append((host.sample_fast(patched, progress := host.progress()), progress.messages))
         with patch.object(DiTBlock, "forward", lambda *args, **kwargs: own(*args, **kwargs) + 1):
-            results.append((host.sample_fast(host.model(), progress := host.progress()), progress.messages))
+            results.append(
+                (host.sample_fast(host.model(), progress := host.progress()), progress.messages)
+            )
         return results
 
     ((patched, record), said), ((changed, other_record), also_said) = comfy.call(inside)
     torch.testing.assert_close(patched, changed)
-    assert "another node patches" in record["dense_because"] and "Warning: fast runs as exact" in said[0]
-    assert "computes a block differently" in other_record["dense_because"] and "fast runs as exact" in also_said[0]
-    assert not other_record["steps_reused"] and record["density"] == other_record["density"] == [1] * 4
+    assert (
+        "another node patches" in record["dense_because"]
+        and "Warning: fast runs as exact" in said[0]
+    )
+    assert (
+        "computes a block differently" in other_record["dense_because"]
+        and "fast runs as exact" in also_said[0]
+    )
+    assert (
+        not other_record["steps_reused"] and record["density"] == other_record["density"] == [1] * 4
+    )
 
 
 def test_a_latent_that_another_node_has_cut_is_not_read_by_the_whole_ones_layout(comfy):
@@ -129,8 +173,11 @@ def test_a_latent_that_another_node_has_cut_is_not_read_by_the_whole_ones_layout
             parts = [executor([part, x[1]], *args, **kwargs) for part in x[0].split(7, dim=2)]
             return [torch.cat([video for video, _ in parts], dim=2), parts[0][1]]
 
-        cut, stock = host.model(), host.model()
-        stock.set_model_patch_replace(lambda args, extra: extra["original_block"](args), "dit", "double_block", 0)
+        cut = host.model()
+        stock = host.model()
+        stock.set_model_patch_replace(
+            lambda args, extra: extra["original_block"](args), "dit", "double_block", 0
+        )
         for model in (cut, stock):
             model.add_wrapper_with_key("diffusion_model", "another node", in_two)
         return host.sample(cut), host.sample(stock)
@@ -145,7 +192,8 @@ def test_a_cancel_or_a_full_gpu_in_the_middle_of_reuse_leaves_nothing_behind(com
 
         import comfy.model_management as management
 
-        passes, model = host.module("anygamerenderer.attention.passes"), host.model()
+        passes = host.module("anygamerenderer.attention.passes")
+        model = host.model()
         own = passes.run_block
 
         def failing(error):
@@ -158,7 +206,8 @@ def test_a_cancel_or_a_full_gpu_in_the_middle_of_reuse_leaves_nothing_behind(com
 
             return patch.object(passes, "run_block", run_block)
 
-        before, kept = host.sample_fast(model), None
+        before = host.sample_fast(model)
+        kept = None
         try:
             with failing(management.InterruptProcessingException()):
                 host.sample_fast(model, error_budget=0)
@@ -170,7 +219,10 @@ def test_a_cancel_or_a_full_gpu_in_the_middle_of_reuse_leaves_nothing_behind(com
 
     kept, before, after, short, without = comfy.call(inside)
     assert kept == 0 and before[0][0].equal(after[0][0]) and before[1] == after[1]
-    assert short[0][0].equal(without[0][0]) and "memory ran short at step 3" in short[1]["reuse_stopped"]
+    assert (
+        short[0][0].equal(without[0][0])
+        and "memory ran short at step 3" in short[1]["reuse_stopped"]
+    )
 
 
 def test_the_layout_is_read_with_any_guide_and_refused_where_the_videos_do_not_line_up(comfy):
@@ -179,25 +231,50 @@ def test_the_layout_is_read_with_any_guide_and_refused_where_the_videos_do_not_l
 
         def read(*shapes, guides=()):
             refs = [
-                {"kind": "video", "latent": 0, "latent_t": t, "latent_h": h, "latent_w": w, "ref_audio_t": 3}
+                {
+                    "kind": "video",
+                    "latent": 0,
+                    "latent_t": t,
+                    "latent_h": h,
+                    "latent_w": w,
+                    "ref_audio_t": 3,
+                }
                 for t, h, w in shapes
             ]
-            keyframes = [{"resolved_frame_index": at, "latent": torch.empty(1, 24, t, 4, 6)} for at, t in guides]
+            keyframes = [
+                {"resolved_frame_index": at, "latent": torch.empty(1, 24, t, 4, 6)}
+                for at, t in guides
+            ]
             payload = {"layout": PackedLayout(9, 12, 4, 6, 65, keyframes, refs), "refs": refs}
-            layout = host.module("nodes.engine.layout").read_layout(payload, torch.empty(1, 24, 12, 4, 6))
+            layout = host.module("nodes.engine.layout").read_layout(
+                payload, torch.empty(1, 24, 12, 4, 6)
+            )
             if isinstance(videos := layout.videos, str):
                 return videos
-            return [videos.reference, videos.target, layout.results.start, [list(guide) for guide in videos.guides]]
+            return [
+                videos.reference,
+                videos.target,
+                layout.results.start,
+                [list(guide) for guide in videos.guides],
+            ]
 
         same = (12, 4, 6)
         return [
             read(same, guides=[(0, 7), (35, 1)]),
-            *(read(), read(same, same), read((7, 4, 6)), read((12, 6, 4)), read(same, guides=[(35, 2)])),
+            *(
+                read(),
+                read(same, same),
+                read((7, 4, 6)),
+                read((12, 6, 4)),
+                read(same, guides=[(35, 2)]),
+            ),
         ]
 
     known, *unknown = comfy.call(inside)
     assert known == [9 + 48 + 6, 63 + 72 + 130, 63 + 72, [[9, 7, 0], [51, 1, 11]]]
-    for reason, words in zip(unknown, ["has 0", "has 2", "size and length", "size and length", "a guide"], strict=True):
+    for reason, words in zip(
+        unknown, ["has 0", "has 2", "size and length", "size and length", "a guide"], strict=True
+    ):
         assert words in reason
 
 
@@ -205,7 +282,9 @@ def test_a_modulation_line_for_each_row_is_cut_with_its_chunk(comfy):
     """Newer versions of ComfyUI give one where a noise mask is in use."""
 
     def inside(host):
-        cut = host.module("nodes.engine.blocks")._segments_in([(0, 4, 7), (4, 10, torch.arange(6))], slice(2, 7))
+        cut = host.module("nodes.engine.blocks")._segments_in(
+            [(0, 4, 7), (4, 10, torch.arange(6))], slice(2, 7)
+        )
         return [[start, stop, torch.as_tensor(line).tolist()] for start, stop, line in cut]
 
     assert comfy.call(inside) == [[0, 2, 7], [2, 5, [0, 1, 2]]]
@@ -218,12 +297,20 @@ def test_a_full_width_block_of_comfyuis_stays_under_8_gb(comfy):
         import comfy.ops
         from comfy.ldm.minimax.model import DiTBlock
 
-        rows, half = 82_007, {"dtype": torch.bfloat16, "device": "meta"}
-        block = DiTBlock(5376, 56, 128, 14336, 2688, 1e-5, 1e-5, operations=comfy.ops.disable_weight_init, **half)
+        rows = 82_007
+        half = {"dtype": torch.bfloat16, "device": "meta"}
+        block = DiTBlock(
+            5376, 56, 128, 14336, 2688, 1e-5, 1e-5, operations=comfy.ops.disable_weight_init, **half
+        )
         with runpy.run_path(counter)["LiveBytes"](block.parameters()) as live:
             args = {"img": torch.empty(rows, 5376, **half), "t_emb": torch.empty(3, 2688, **half)}
-            args |= {"mod_segments": [(0, rows, 0)], "rope_freqs": torch.empty(1, rows, 1, 48, 2, 2, **half)}
-            layers = host.module("nodes.engine.blocks").ComfyLayers(block, {**args, "transformer_options": {}})
+            args |= {
+                "mod_segments": [(0, rows, 0)],
+                "rope_freqs": torch.empty(1, rows, 1, 48, 2, 2, **half),
+            }
+            layers = host.module("nodes.engine.blocks").ComfyLayers(
+                block, {**args, "transformer_options": {}}
+            )
             run_block = host.module("anygamerenderer.attention.block").run_block
             run_block(layers, args["img"], (range(rows),), lambda q, k, v: torch.empty_like(q))
         return live.peak

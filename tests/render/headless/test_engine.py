@@ -7,8 +7,13 @@ from types import SimpleNamespace
 import pytest
 import torch
 from clips import numbered, numbered_clip
-from diffusers.loaders.lora_conversion_utils import _convert_non_diffusers_minimax_h3_lora_to_diffusers
-from diffusers.modular_pipelines.minimax_h3.decoders import MiniMaxH3AudioDecodeStep, MiniMaxH3VideoDecodeStep
+from diffusers.loaders.lora_conversion_utils import (
+    _convert_non_diffusers_minimax_h3_lora_to_diffusers,
+)
+from diffusers.modular_pipelines.minimax_h3.decoders import (
+    MiniMaxH3AudioDecodeStep,
+    MiniMaxH3VideoDecodeStep,
+)
 from diffusers.modular_pipelines.minimax_h3.encoders import (
     MiniMaxH3Ref2VATextEncoderStep,
     encode_vae_condition,
@@ -35,9 +40,13 @@ from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size
 from anygamerenderer.weights.lora import LORA_FILE
 
-CPU, GEOMETRY = torch.device("cpu"), Geometry(22, 64, 64)
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-CONDITIONING = Conditioning(Prompt(seeded("text", (1, 9, 32)), torch.ones(9).long()), seeded("z", GEOMETRY.video_shape))
+CPU = torch.device("cpu")
+GEOMETRY = Geometry(22, 64, 64)
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+CONDITIONING = Conditioning(
+    Prompt(seeded("text", (1, 9, 32)), torch.ones(9).long()), seeded("z", GEOMETRY.video_shape)
+)
 
 
 def open_engine(folder, **options):
@@ -71,23 +80,36 @@ def test_the_reference_equals_diffusers_own_encoding(engine, files, progress):
     clip = frames(22, width=288)
     expected = encode_vae_condition(files.load("vae"), clip.movedim(3, 0)[None], MEAN, STD)
     actual = recipe.reference_latent(engine.encode_video(clip, phase(progress, 99)))
-    torch.testing.assert_close(actual, expected, atol=5e-3, rtol=0)  # a float16 rounding can fall either way
+    torch.testing.assert_close(
+        actual, expected, atol=5e-3, rtol=0
+    )  # a float16 rounding can fall either way
     assert (actual - expected).abs().mean() < 1e-5
     assert progress.counts("phase")[-1] == 2 * Geometry(22, 288, 64).vae_tiles == 4
 
 
 @torch.no_grad()
 def test_the_prompt_equals_diffusers_own_layer_50_of_the_whole_encoder(engine, files):
-    clip, processor, step = frames(124), files.processor(), MiniMaxH3Ref2VATextEncoderStep()
+    clip = frames(124)
+    processor = files.processor()
+    step = MiniMaxH3Ref2VATextEncoderStep()
     references = [SimpleNamespace(kind="video", has_audio=False, frames=clip.numpy())]
     vision, *counts = step._gather_vision_features(processor, references, 24)
     tokens, tags = step._build_presentation(processor.tokenizer, "A caption.", references, *counts)
     whole = Qwen3VLForConditionalGeneration.from_pretrained(files.folder / "text_encoder")
-    prompt = engine.encode_prompt(recipe.prompt_pictures(clip, Geometry(124, 64, 64)), "A caption.", phase())
-    torch.testing.assert_close(prompt.states, get_qwen3vl_prompt_embeds(whole, processor, tokens, vision))
+    prompt = engine.encode_prompt(
+        recipe.prompt_pictures(clip, Geometry(124, 64, 64)), "A caption.", phase()
+    )
+    torch.testing.assert_close(
+        prompt.states, get_qwen3vl_prompt_embeds(whole, processor, tokens, vision)
+    )
     assert prompt.tags.tolist() == tags
     text = re.sub(r"<\|vision_start\|>.*?<\|vision_end\|>", "#", processor.tokenizer.decode(tokens))
-    assert text == "<Video 1>: " + "".join(f"<{t} seconds>#" for t in (0.2, 1.2, 2.2, 3.2, 4.2, 5.0)) + "A caption."
+    assert (
+        text
+        == "<Video 1>: "
+        + "".join(f"<{t} seconds>#" for t in (0.2, 1.2, 2.2, 3.2, 4.2, 5.0))
+        + "A caption."
+    )
 
 
 @torch.no_grad()
@@ -105,7 +127,8 @@ def test_decoding_equals_diffusers_own_steps(engine, files):
 
 
 def test_the_merge_equals_diffusers_own_conversion(files):
-    transformer, lora = files.load("transformer_ref"), load_file(files.default_lora())
+    transformer = files.load("transformer_ref")
+    lora = load_file(files.default_lora())
     expected = {name: value.clone() for name, value in transformer.state_dict().items()}
     converted = _convert_non_diffusers_minimax_h3_lora_to_diffusers(dict(lora))
     for key, down in converted.items():
@@ -123,13 +146,15 @@ def test_every_blocks_attention_reaches_the_dispatcher(miniature_folder):
 
 
 def everything(engine):
-    posterior, prompt = engine.encode_video(frames(22), phase()), engine.encode_prompt(frames(2), "x", phase())
+    posterior = engine.encode_video(frames(22), phase())
+    prompt = engine.encode_prompt(frames(2), "x", phase())
     latents = sample(engine)
     return [posterior.moments, prompt.states, *latents, engine.decode_video(latents.video, phase())]
 
 
 def test_streaming_blocks_changes_no_result(engine, miniature_folder, monkeypatch, progress):
-    expected, short = everything(engine), HeadlessEngine(str(miniature_folder), progress, device=CPU)
+    expected = everything(engine)
+    short = HeadlessEngine(str(miniature_folder), progress, device=CPU)
     monkeypatch.setattr(memory, "gpu_free", lambda device: 1)
     torch.testing.assert_close(everything(short), expected)
     assert [note for note in progress.notes if "streamed" in note] == [
@@ -140,14 +165,18 @@ def test_streaming_blocks_changes_no_result(engine, miniature_folder, monkeypatc
 
 def test_the_gpus_half_precision_types_work(engine, miniature_folder, monkeypatch):
     expected = everything(engine)
-    monkeypatch.setattr(Weights, "dtype", lambda self, part: weights._GPU_DTYPES.get(part, torch.float32))
+    monkeypatch.setattr(
+        Weights, "dtype", lambda self, part: weights._GPU_DTYPES.get(part, torch.float32)
+    )
     actual = everything(open_engine(miniature_folder))
     assert actual[1].dtype == torch.bfloat16
     for half, full in zip(actual, expected, strict=True):
         assert (half - full).norm() / full.norm() < 0.25
 
 
-def test_an_unavailable_kernel_and_a_wrong_lora_are_refused_before_any_loading(miniature_folder, tmp_path, monkeypatch):
+def test_an_unavailable_kernel_and_a_wrong_lora_are_refused_before_any_loading(
+    miniature_folder, tmp_path, monkeypatch
+):
     monkeypatch.setattr(Weights, "load", None)
     with pytest.raises(InputError, match="cudnn needs a CUDA GPU"):
         open_engine(miniature_folder, kernel="cudnn")
@@ -159,7 +188,10 @@ def test_an_unavailable_kernel_and_a_wrong_lora_are_refused_before_any_loading(m
 def test_an_incomplete_folder_is_an_error_not_random_weights(miniature_folder, tmp_path):
     folder = shutil.copytree(miniature_folder, tmp_path / "model")
     (path,) = (folder / "text_encoder").glob("*.safetensors")
-    save_file({key: value.clone() for key, value in load_file(path).items() if ".layers.7." not in key}, path)
+    save_file(
+        {key: value.clone() for key, value in load_file(path).items() if ".layers.7." not in key},
+        path,
+    )
     with pytest.raises(InputError, match=r"text_encoder: lacks 11 weights"):
         open_engine(folder).encode_prompt(frames(2), "x", phase())
     (folder / "transformer_ref").rename(folder / "transformer")
@@ -169,12 +201,16 @@ def test_an_incomplete_folder_is_an_error_not_random_weights(miniature_folder, t
         open_engine(tmp_path / "absent")
 
 
-def test_the_identity_follows_the_weights_the_lora_and_the_kernel(engine, miniature_folder, tmp_path):
+def test_the_identity_follows_the_weights_the_lora_and_the_kernel(
+    engine, miniature_folder, tmp_path
+):
     folder = shutil.copytree(miniature_folder, tmp_path / "model")
     identities = [open_engine(folder).identity(), open_engine(folder).identity()]
     assert identities.pop() == identities[0]
     identities.append(open_engine(folder, kernel="sdpa").identity())
-    save_file({key: value * 2 for key, value in load_file(folder / LORA_FILE).items()}, tmp_path / "lora")
+    save_file(
+        {key: value * 2 for key, value in load_file(folder / LORA_FILE).items()}, tmp_path / "lora"
+    )
     identities.append(open_engine(folder, lora=tmp_path / "lora").identity())
     next(folder.glob("vae/*.safetensors")).touch()
     identities.append(open_engine(folder).identity())
@@ -189,17 +225,37 @@ def test_a_pass_that_is_too_large_for_the_machine_does_not_fit(miniature_folder,
         engine.prepare(Geometry(362))
 
 
-def test_windows_load_each_network_once_and_stream_as_a_whole_decode(miniature_folder, tmp_path, monkeypatch):
-    loads, load = [], Weights.load
+def test_windows_load_each_network_once_and_stream_as_a_whole_decode(
+    miniature_folder, tmp_path, monkeypatch
+):
+    loads = []
+    load = Weights.load
     monkeypatch.setattr(Weights, "load", lambda self, part: loads.append(part) or load(self, part))
     monkeypatch.setattr(decoding, "AUDIO_BLOCK", 100)
-    engine, written = open_engine(miniature_folder), Written(monkeypatch)
-    blockout = plan_blockout(open_source(numbered_clip(tmp_path / "in.mp4", 160)), size=Size(64, 64))
-    render(engine, blockout, "x", tmp_path / "out.mp4", Settings(steps=2, window=73), Progress(), tmp_path / "kept")
+    engine = open_engine(miniature_folder)
+    written = Written(monkeypatch)
+    blockout = plan_blockout(
+        open_source(numbered_clip(tmp_path / "in.mp4", 160)), size=Size(64, 64)
+    )
+    render(
+        engine,
+        blockout,
+        "x",
+        tmp_path / "out.mp4",
+        Settings(steps=2, window=73),
+        Progress(),
+        tmp_path / "kept",
+    )
     assert loads == ["vae", "text_encoder", "transformer_ref", "vae", "audio_vae"]
     video, audio = timeline(saved_windows(tmp_path / "kept"))
-    written.assert_equal_to(engine.decode_video(video, phase()), engine.decode_audio(audio), frames=160)
+    written.assert_equal_to(
+        engine.decode_video(video, phase()), engine.decode_audio(audio), frames=160
+    )
 
 
 def test_the_lora_comes_from_the_models_folder(files):
-    assert files.default_lora() == files.folder / LORA_FILE == files.folder / "anygamerenderer_lora.safetensors"
+    assert (
+        files.default_lora()
+        == files.folder / LORA_FILE
+        == files.folder / "anygamerenderer_lora.safetensors"
+    )

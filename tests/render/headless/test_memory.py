@@ -24,7 +24,9 @@ def transformer():
 
 
 def need(transformer, frames):
-    working = memory.transformer_working(transformer.config, Geometry(frames).rows(), torch.bfloat16)
+    working = memory.transformer_working(
+        transformer.config, Geometry(frames).rows(), torch.bfloat16
+    )
     return MemoryNeed.of(transformer, torch.bfloat16, working, streams=True)
 
 
@@ -36,7 +38,8 @@ def fused(q, k, v, *plan):
 @torch.no_grad()
 def peak_of_a_block(transformer, rows, run):
     with torch.device("meta"), LiveBytes(transformer.parameters()) as counter:
-        hidden, time = torch.empty(1, rows, 5376, dtype=torch.bfloat16), torch.empty(3, 2688)
+        hidden = torch.empty(1, rows, 5376, dtype=torch.bfloat16)
+        time = torch.empty(3, 2688)
         run(
             transformer.transformer_blocks[0],
             hidden,
@@ -58,9 +61,12 @@ def test_the_estimate_covers_what_the_hosts_own_block_allocates(transformer):
 def test_our_block_stays_within_its_estimate_and_under_8_gb_at_the_trained_size(
     transformer, monkeypatch, frames, sparse
 ):
-    layout, attend = real_layout(Geometry(frames)), fused
+    layout = real_layout(Geometry(frames))
+    attend = fused
     if sparse:  # meta tensors have no values, so the guard reads zeros, and accepts every head
-        attend = FastCase(layout, layout.everything, Tuning(), Dispatcher(), fused, torch.device("meta"))
+        attend = FastCase(
+            layout, layout.everything, Tuning(), Dispatcher(), fused, torch.device("meta")
+        )
         monkeypatch.setattr(Dispatcher, "__call__", lambda self, *qkv: fused(*qkv))
         monkeypatch.setattr(torch.Tensor, "tolist", lambda self: [0] * len(self))
 
@@ -95,7 +101,10 @@ def test_a_machine_that_is_too_small_is_told_why(transformer, gpu, host, message
 def test_what_stays_on_the_gpu_leaves_room_for_a_block_in_transit(blocks_of_room, streamed):
     model = torch.nn.ModuleList(torch.nn.Linear(16, 16, bias=False) for _ in range(10))
     needed = MemoryNeed.of(model, torch.float32, 1000, streams=True)
-    assert place(model, torch.device("cpu"), needed, needed.working + int(1024 * blocks_of_room)) == streamed
+    assert (
+        place(model, torch.device("cpu"), needed, needed.working + int(1024 * blocks_of_room))
+        == streamed
+    )
     assert sum(block.weight.is_meta for block in model) == streamed
 
 

@@ -15,14 +15,18 @@ gc.freeze()  # ComfyUI collects garbage between prompts, and need not walk its o
 
 
 class TestCall:
-    RETURN_TYPES, FUNCTION, OUTPUT_NODE = (), "call", True
+    RETURN_TYPES = ()
+    FUNCTION = "call"
+    OUTPUT_NODE = True
 
     @classmethod
     def INPUT_TYPES(cls):
         return {"required": {"stem": ("STRING",), "function": ("STRING",)}}
 
     def call(self, stem, function):
-        torch.save(runpy.run_path(f"{stem}.py")[function](Host(), *torch.load(f"{stem}.in")), f"{stem}.out")
+        torch.save(
+            runpy.run_path(f"{stem}.py")[function](Host(), *torch.load(f"{stem}.in")), f"{stem}.out"
+        )
         return ()
 
 

@@ -25,8 +25,12 @@ TRANSFORMERS = {
     "int8": "minimax_h3_ref2va_pruned_int8_convrot.safetensors",
     "fl2va": "minimax_h3_fl2va_bf16.safetensors",
 }
-TEXT_ENCODERS = ("qwen3vl_32b_minimax_h3_bf16.safetensors", "qwen3vl_32b_minimax_h3_nvfp4_awq.safetensors")
-VIDEO_VAE, AUDIO_VAE = "minimax_h3_video_vae_fp16.safetensors", "minimax_h3_audio_vae_fp32.safetensors"
+TEXT_ENCODERS = (
+    "qwen3vl_32b_minimax_h3_bf16.safetensors",
+    "qwen3vl_32b_minimax_h3_nvfp4_awq.safetensors",
+)
+VIDEO_VAE = "minimax_h3_video_vae_fp16.safetensors"
+AUDIO_VAE = "minimax_h3_audio_vae_fp32.safetensors"
 LORA = "anygamerenderer_lora.safetensors"
 FP8 = "scaled_fp8.safetensors"
 _LOADED = []
@@ -46,19 +50,33 @@ class Host:
     def model(self, kind="float", lora=True, mode=None):
         """Beside the files' kinds: `fp8` and `fp8_fast`, which the loader makes, and `scaled_fp8`, which is quantised
         in its file, and with `_matmul` is also multiplied in fp8, as from Ada on."""
-        name = FP8 if kind.startswith("scaled_fp8") else TRANSFORMERS.get(kind, TRANSFORMERS["float"])
+        name = (
+            FP8 if kind.startswith("scaled_fp8") else TRANSFORMERS.get(kind, TRANSFORMERS["float"])
+        )
         dtype = {"fp8": "fp8_e4m3fn", "fp8_fast": "fp8_e4m3fn_fast"}.get(kind, "default")
-        with patch.object(comfy.model_management, "supports_fp8_compute", lambda _: kind.endswith(("fast", "matmul"))):
+        with patch.object(
+            comfy.model_management,
+            "supports_fp8_compute",
+            lambda _: kind.endswith(("fast", "matmul")),
+        ):
             (model,) = nodes.UNETLoader().load_unet(name, dtype)
         for name, weight in model.model.named_parameters():
-            if name.endswith(("q_norm.weight", "k_norm.weight")):  # the CPU's rotation cannot take them in fp8
+            if name.endswith(
+                ("q_norm.weight", "k_norm.weight")
+            ):  # the CPU's rotation cannot take them in fp8
                 weight.data = weight.data.float()
         apply_lora = self.module("nodes.lora").apply_lora
-        return apply_lora(model, self.path("loras", LORA), 1.0, *filter(None, [mode])) if lora else model
+        return (
+            apply_lora(model, self.path("loras", LORA), 1.0, *filter(None, [mode]))
+            if lora
+            else model
+        )
 
     def with_stock_blocks(self, model):
         stock = model.clone()
-        stock.set_model_patch_replace(lambda args, extra: extra["original_block"](args), "dit", "double_block", 0)
+        stock.set_model_patch_replace(
+            lambda args, extra: extra["original_block"](args), "dit", "double_block", 0
+        )
         return stock
 
     def with_stock_lora(self, model, name, strength=1.0):
@@ -66,10 +84,12 @@ class Host:
 
     def scaled_lora(self, share, name="scaled.safetensors"):
         """Writes another LoRA, whose update has that share of each weight's norm, and returns its path."""
-        weights, lora = load_file(self.path("diffusion_models", TRANSFORMERS["float"])), {}
+        weights = load_file(self.path("diffusion_models", TRANSFORMERS["float"]))
+        lora = {}
         for layer in [key.removesuffix(".weight") for key in weights if key.startswith("blocks.")]:
             if layer.endswith(KINDS):
-                weight, key = weights[f"{layer}.weight"], "lora_unet_" + layer.replace(".", "_")
+                weight = weights[f"{layer}.weight"]
+                key = "lora_unet_" + layer.replace(".", "_")
                 down = self._tiny().seeded(f"{name}{key}.down", (4, weight.shape[1]))
                 up = self._tiny().seeded(f"{name}{key}.up", (len(weight), 4))
                 up *= share * weight.norm() / (up @ down).norm()
@@ -108,12 +128,17 @@ class Host:
     def _sampling_engine(self, model, progress):
         """Sampling uses neither the text encoder nor the VAEs, which take longer to load than it takes to run."""
         _LOADED[:] = _LOADED or [self.clip(), *self.vaes()]
-        return self.module("nodes.engine.engine").ComfyEngine(model, *_LOADED, progress or self.progress())
+        return self.module("nodes.engine.engine").ComfyEngine(
+            model, *_LOADED, progress or self.progress()
+        )
 
     def conditioning(self, width=96, height=64):
         """Made up, for 39 frames, with a vision block among its text rows and a proxy that moves."""
-        engine, seeded = self.module("anygamerenderer.render.engine"), self._tiny().seeded
-        prompt = engine.Prompt(5 * seeded("states", (1, 20, 32)), torch.tensor([1] * 6 + [0] * 8 + [1] * 6))
+        engine = self.module("anygamerenderer.render.engine")
+        seeded = self._tiny().seeded
+        prompt = engine.Prompt(
+            5 * seeded("states", (1, 20, 32)), torch.tensor([1] * 6 + [0] * 8 + [1] * 6)
+        )
         proxies = torch.zeros(12, height // 32, width // 32, dtype=torch.int16)
         proxies[range(12), 0, torch.arange(12) % (width // 32)] = 1
         reference = 80 * seeded("reference", (1, 24, 12, height // 16, width // 16))
@@ -138,10 +163,15 @@ class Host:
 
     def sample_fast(self, model, progress=None, previous=None, speed="fast", **tuning):
         """Four steps of 256×192 in small tiles. Returns the latents and the record."""
-        progress, attention = progress or self.progress(), "anygamerenderer.attention"
+        progress = progress or self.progress()
+        attention = "anygamerenderer.attention"
         geometry = self.module("anygamerenderer.geometry").Geometry(39, 256, 192)
-        tuning = self.module(f"{attention}.tuning").Tuning(**{"density": 0.5, "error_budget": 9, **tuning})
-        settings = self.module("anygamerenderer.render.settings").Settings(steps=4, speed=speed, tuning=tuning)
+        tuning = self.module(f"{attention}.tuning").Tuning(
+            **{"density": 0.5, "error_budget": 9, **tuning}
+        )
+        settings = self.module("anygamerenderer.render.settings").Settings(
+            steps=4, speed=speed, tuning=tuning
+        )
         previous = previous and self.module("anygamerenderer.render.recipe").Latents(*previous)
         inputs = (
             self._sampling_engine(model, progress),
@@ -160,7 +190,11 @@ class Host:
     def write_int8_video_vae(self, name):
         """The published one quantises the linear layers of its decoder."""
         weights = load_file(self.path("vae", VIDEO_VAE))
-        for key in [key for key in weights if key.startswith("decoder.transformer_blocks.") and weights[key].ndim == 2]:
+        for key in [
+            key
+            for key in weights
+            if key.startswith("decoder.transformer_blocks.") and weights[key].ndim == 2
+        ]:
             weights.update(_quantised(key.removesuffix(".weight"), weights[key]))
         save_file(weights, self.path("vae", name))
 
@@ -169,9 +203,13 @@ class Host:
             network = self._transformer(pruned=kind in ("pruned", "int8"))
             layers = self.module("nodes.lora").adapted_layers(network)
             weights = self._seeded(network)
-            weights["rope.inv_freq"] = 10000 ** -torch.linspace(0, 1, len(weights["rope.inv_freq"]) + 1)[:-1]
+            weights["rope.inv_freq"] = (
+                10000 ** -torch.linspace(0, 1, len(weights["rope.inv_freq"]) + 1)[:-1]
+            )
             if "adaln_t_table" in weights:
-                weights["adaln_t_table"] = self._tiny().seeded("table", weights["adaln_t_table"].shape)
+                weights["adaln_t_table"] = self._tiny().seeded(
+                    "table", weights["adaln_t_table"].shape
+                )
             for layer in layers if kind == "int8" else ():
                 weights.update(_quantised(layer, weights[f"{layer}.weight"]))
             save_file(weights, self.path("diffusion_models", name))
@@ -194,8 +232,14 @@ class Host:
         return self.module("anygamerenderer.render.miniature")
 
     def _seeded(self, network):
-        seeded = {name: self._tiny().seeded(name, value.shape) for name, value in network.named_parameters()}
-        return {name: seeded.get(name, value).contiguous() for name, value in network.state_dict().items()}
+        seeded = {
+            name: self._tiny().seeded(name, value.shape)
+            for name, value in network.named_parameters()
+        }
+        return {
+            name: seeded.get(name, value).contiguous()
+            for name, value in network.state_dict().items()
+        }
 
     def _transformer(self, pruned):
         tiny = self._tiny()
@@ -219,7 +263,9 @@ class Host:
 def _quantised(layer, weight):
     """As in the published int8 checkpoints, with rotation groups that divide the miniature's widths."""
     settings = {"convrot": True, "convrot_groupsize": 16}
-    tensor = QuantizedTensor.from_float(weight, "TensorWiseINT8Layout", per_channel=True, **settings)
+    tensor = QuantizedTensor.from_float(
+        weight, "TensorWiseINT8Layout", per_channel=True, **settings
+    )
     return _described(layer, tensor, format="int8_tensorwise", **settings)
 
 

@@ -31,17 +31,25 @@ class Streaming(ExitStack):
 
     def __init__(self, how="ahead", fitting=(), record=lambda record: record):
         super().__init__()
-        self._how, self._fitting, self._record = how, fitting, record
-        self._weights, self._kept, self._shared = {}, {}, torch.empty(2**20, dtype=torch.uint8)
+        self._how = how
+        self._fitting = fitting
+        self._record = record
+        self._weights = {}
+        self._kept = {}
+        self._shared = torch.empty(2**20, dtype=torch.uint8)
         self.merges = Counter()
         """By weight."""
 
     def __enter__(self):
-        merge, apply = comfy.model_patcher.ModelPatcher.patch_weight_to_device, comfy.model_base.MiniMaxH3._apply_model
+        merge = comfy.model_patcher.ModelPatcher.patch_weight_to_device
+        apply = comfy.model_base.MiniMaxH3._apply_model
         call = comfy.model_patcher.LowVramPatch.__call__
 
         def merge_unless_streamed(patcher, key, *args, **kwargs):
-            if not (key.startswith("diffusion_model.blocks.") and key.removesuffix(".weight").endswith(KINDS)):
+            if not (
+                key.startswith("diffusion_model.blocks.")
+                and key.removesuffix(".weight").endswith(KINDS)
+            ):
                 return merge(patcher, key, *args, **kwargs)
 
         def apply_streamed(model, *args, **kwargs):
@@ -54,27 +62,46 @@ class Streaming(ExitStack):
 
         comfy.model_management.unload_all_models()
         self.callback(comfy.model_management.unload_all_models)
-        self.enter_context(patch.object(comfy.model_patcher.ModelPatcher, merge.__name__, merge_unless_streamed))
+        self.enter_context(
+            patch.object(comfy.model_patcher.ModelPatcher, merge.__name__, merge_unless_streamed)
+        )
         self.enter_context(patch.object(comfy.model_base.MiniMaxH3, "_apply_model", apply_streamed))
         self.enter_context(patch.object(comfy.model_patcher.LowVramPatch, "__call__", counted))
         return self
 
     def _offloaded(self, model):
-        stack, patches, self._weights = ExitStack(), model.current_patcher.patches, {}
+        stack = ExitStack()
+        patches = model.current_patcher.patches
+        self._weights = {}
         for index, block in enumerate(model.diffusion_model.blocks):
             for kind in KINDS:
-                layer, name = block.get_submodule(kind), f"diffusion_model.blocks.{index}.{kind}"
+                layer = block.get_submodule(kind)
+                name = f"diffusion_model.blocks.{index}.{kind}"
                 self._weights[layer] = layer.weight, index
                 key = f"{name}.weight"
-                function = comfy.model_patcher.LowVramPatch(key, patches) if key in patches else None
-                state = {"comfy_cast_weights": True, "weight_function": [function] if function else []}
+                function = (
+                    comfy.model_patcher.LowVramPatch(key, patches) if key in patches else None
+                )
+                state = {
+                    "comfy_cast_weights": True,
+                    "weight_function": [function] if function else [],
+                }
                 if self._how != "legacy":
-                    state |= {"weight": layer.weight.to("meta"), "weight_function": [], "_v": None, "seed_key": name}
+                    state |= {
+                        "weight": layer.weight.to("meta"),
+                        "weight_function": [],
+                        "_v": None,
+                        "seed_key": name,
+                    }
                     state |= {"weight_lowvram_function": function}
                 stack.enter_context(patch.dict(vars(layer), state))
-        stack.enter_context(patch.object(comfy.model_management, "is_device_cpu", lambda device: False))
+        stack.enter_context(
+            patch.object(comfy.model_management, "is_device_cpu", lambda device: False)
+        )
         if self._how == "ahead":
-            stack.enter_context(patch.object(comfy.model_prefetch, "prefetch_queue_pop", self._fetch_block))
+            stack.enter_context(
+                patch.object(comfy.model_prefetch, "prefetch_queue_pop", self._fetch_block)
+            )
             stack.callback(self._keep_resident)
         stack.enter_context(patch.object(comfy.ops, "cast_modules_with_vbar", self._fetch_alone))
         return stack
@@ -82,10 +109,15 @@ class Streaming(ExitStack):
     def _fetch_block(self, queue, device, block):
         for layer in map(block.get_submodule, KINDS):
             if layer in self._kept:
-                layer._v_weight, layer._v_bias = self._kept[layer], None
+                layer._v_weight = self._kept[layer]
+                layer._v_bias = None
                 layer._prefetch = {"signature": 1, "resident": True}
             else:
-                self._fetch(layer, torch.empty_like(self._shared), fits=self._weights[layer][1] in self._fitting)
+                self._fetch(
+                    layer,
+                    torch.empty_like(self._shared),
+                    fits=self._weights[layer][1] in self._fitting,
+                )
 
     def _fetch_alone(self, layers, *_):
         self._fetch(*layers, self._shared, fits=False)
@@ -95,7 +127,9 @@ class Streaming(ExitStack):
         geometry = memory.tensors_to_geometries([weight, None])
         memory.interpret_gathered_like(geometry, buffer)[0].copy_(weight)
         record = {"signature": 1 if fits else None, "resident": False, "needs_cast": False}
-        layer._prefetch = self._record({**record, "xfer_dest": buffer, "cast_dest": None, "cast_geometry": geometry})
+        layer._prefetch = self._record(
+            {**record, "xfer_dest": buffer, "cast_dest": None, "cast_geometry": geometry}
+        )
 
     def _keep_resident(self):
         for layer in self._weights:

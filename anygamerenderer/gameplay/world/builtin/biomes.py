@@ -3,13 +3,25 @@
 from ..scene import Scene
 from .builder import SceneBuilder, subject
 
-_TRAVELLER = subject("red", "a traveller in a hooded cloak with a leather backpack", "walking and jumping as recorded")
+_TRAVELLER = subject(
+    "red",
+    "a traveller in a hooded cloak with a leather backpack",
+    "walking and jumping as recorded",
+)
 
 
-def _herd(layout: SceneBuilder, color: str, size: tuple[float, float, float], period: float) -> None:
+def _herd(
+    layout: SceneBuilder, color: str, size: tuple[float, float, float], period: float
+) -> None:
     """A few in the first view, and more all over."""
     for side, far in ((-1, 11), (1, 17), (-1, 26), (1, 36)):
-        layout.wander(color, side * layout.between(5, 7), far + layout.between(-1, 1), layout.between(0.5, 0.9), size)
+        layout.wander(
+            color,
+            side * layout.between(5, 7),
+            far + layout.between(-1, 1),
+            layout.between(0.5, 0.9),
+            size,
+        )
     for x, z in layout.scatter(period, 4, 4):
         layout.wander(color, x, z, layout.between(0.5, 0.9), size)
 
@@ -50,7 +62,9 @@ def forest(layout: SceneBuilder) -> Scene:
         elif layout.chance(0.7) or abs(x) < 5:
             layout.boulder(x, z, layout.between(0.8, 1.6))
         else:
-            layout.block("box", (x, 0, z), (0.5, 0.5, layout.between(2.5, 4)), layout.between(0, 180))
+            layout.block(
+                "box", (x, 0, z), (0.5, 0.5, layout.between(2.5, 4)), layout.between(0, 180)
+            )
     return layout.scene(
         setting="a deep broadleaf forest with tall trunks, a leafy canopy, mossy rocks, fallen logs and a dirt trail",
         sound="rustling leaves, footsteps on soft earth, birdsong",
@@ -72,18 +86,26 @@ def desert(layout: SceneBuilder) -> Scene:
     _herd(layout, "yellow", (0.9, 2.1, 2.4), period)
     for x, z in layout.scatter(period, 6, 15):
         width = layout.between(18, 30)
-        layout.block("sphere", (x, -width / 8, z), (width, width / 4, width * 0.6), layout.between(10, 40))
+        layout.block(
+            "sphere", (x, -width / 8, z), (width, width / 4, width * 0.6), layout.between(10, 40)
+        )
     for x, z in layout.scatter(period, 18, 1.2):
         if layout.chance(0.5):
-            height, side = layout.between(2.2, 3.8), 1 if layout.chance(0.5) else -1
+            height = layout.between(2.2, 3.8)
+            side = 1 if layout.chance(0.5) else -1
             layout.block("cylinder", (x, 0, z), (0.45, height, 0.45))
             layout.block("box", (x + 0.35 * side, height * 0.45, z), (0.7, 0.25, 0.25))
-            layout.block("cylinder", (x + 0.65 * side, height * 0.45, z), (0.32, height * 0.35, 0.32))
+            layout.block(
+                "cylinder", (x + 0.65 * side, height * 0.45, z), (0.32, height * 0.35, 0.32)
+            )
         else:
             layout.boulder(x, z, layout.between(0.8, 2.4))
     return layout.scene(
         setting="a sandy desert with dunes, cacti, rocks, broken sandstone columns, a stone gate and a stepped pyramid",
         sound="dry wind, footsteps on sand",
-        subjects=[_TRAVELLER, subject("yellow", "a tall sandy camel with a woven saddle", "plodding as recorded")],
+        subjects=[
+            _TRAVELLER,
+            subject("yellow", "a tall sandy camel with a woven saddle", "plodding as recorded"),
+        ],
         repeat=period,
     )

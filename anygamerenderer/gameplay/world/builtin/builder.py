@@ -22,7 +22,9 @@ def _rounded(values: Sequence[float]) -> list[float]:
 
 class SceneBuilder:
     def __init__(self, seed: int) -> None:
-        self._random = random.Random(str(seed)).random  # the one method whose sequence Python promises to keep
+        self._random = random.Random(
+            str(seed)
+        ).random  # the one method whose sequence Python promises to keep
         self._blocks: list[dict[str, Any]] = []
         self._entities: list[dict[str, Any]] = []
         self._taken: list[tuple[float, float, float]] = []
@@ -36,8 +38,12 @@ class SceneBuilder:
     def scatter(self, period: float, cells: int, room: float) -> Iterator[tuple[float, float]]:
         """A place in each cell of a square about the origin, if there is `room` around it."""
         for cell in itertools.product(range(cells), repeat=2):
-            x, z = ((index + self.between(0.1, 0.9)) * period / cells - period / 2 for index in cell)
-            if abs(x) > LANE + room and all(math.hypot(x - a, z - b) > room + r for a, b, r in self._taken):
+            x, z = (
+                (index + self.between(0.1, 0.9)) * period / cells - period / 2 for index in cell
+            )
+            if abs(x) > LANE + room and all(
+                math.hypot(x - a, z - b) > room + r for a, b, r in self._taken
+            ):
                 yield x, z
 
     def reserve(self, x: float, z: float, radius: float) -> None:
@@ -65,15 +71,29 @@ class SceneBuilder:
     ) -> None:
         """An entity that goes round `stops` for ever."""
         ring = [*stops, stops[0]]
-        times = itertools.accumulate((math.dist(*leg) / speed for leg in itertools.pairwise(ring)), initial=0.0)
+        times = itertools.accumulate(
+            (math.dist(*leg) / speed for leg in itertools.pairwise(ring)), initial=0.0
+        )
         path = [_rounded((time, x, 0, z)) for time, (x, z) in zip(times, ring, strict=True)]
-        self._entities.append({"color": color, "size": size, "path": path, "loop": True, "smooth": smooth})
+        self._entities.append(
+            {"color": color, "size": size, "path": path, "loop": True, "smooth": smooth}
+        )
 
-    def wander(self, color: str, x: float, z: float, speed: float, size: Sequence[float] = PERSON) -> None:
+    def wander(
+        self, color: str, x: float, z: float, speed: float, size: Sequence[float] = PERSON
+    ) -> None:
         """An entity that circles in a patch, which is then kept free."""
-        start, way, radius = self.between(0, math.tau), 1 if self.chance(0.5) else -1, self.between(1.5, 2.5)
+        start = self.between(0, math.tau)
+        way = 1 if self.chance(0.5) else -1
+        radius = self.between(1.5, 2.5)
         angles = [start + way * step * math.tau / 4 for step in range(4)]
-        self.patrol(color, [(x + radius * math.sin(a), z + radius * math.cos(a)) for a in angles], speed, size, True)
+        self.patrol(
+            color,
+            [(x + radius * math.sin(a), z + radius * math.cos(a)) for a in angles],
+            speed,
+            size,
+            True,
+        )
         self.reserve(x, z, radius + 1)
 
     def scene(self, **fields: Any) -> Scene:

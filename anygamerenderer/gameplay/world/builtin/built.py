@@ -8,13 +8,16 @@ from .builder import SceneBuilder, subject
 
 
 def street(layout: SceneBuilder) -> Scene:
-    block, count = 56, 4  # the side of a city block with its road, and how many before they repeat
+    block = 56
+    count = 4  # the side of a city block with its road, and how many before they repeat
     for column, row in itertools.product(range(-count // 2, count // 2), repeat=2):
-        x, z = (column + 0.5) * block, (row + 0.35) * block
+        x = (column + 0.5) * block
+        z = (row + 0.35) * block
         layout.block("box", (x, 0, z), (44, 0.12, 44))
         for across, along in itertools.product((-12, 0, 12), repeat=2):
             if across or along:
-                height, side = layout.between(7, 20), layout.between(10.5, 12)
+                height = layout.between(7, 20)
+                side = layout.between(10.5, 12)
                 layout.block("box", (x + across, 0, z + along), (side, height, side))
                 layout.block("box", (x + across, 3.4, z + along), (side + 1.2, 0.3, side + 1.2))
                 layout.block("box", (x + across, 0, z + along), (side + 0.8, 2.8, 2.6))
@@ -24,14 +27,19 @@ def street(layout: SceneBuilder) -> Scene:
                 layout.block("cylinder", (x + side * 21.4, 0, z + along), (0.16, 5, 0.16))
                 layout.block("box", (x + side * 21.9, 5, z + along), (1.4, 0.16, 0.35))
             else:
-                layout.tree(x + side * 21.2, z + layout.between(-4, 4), 2.8, layout.between(2.4, 3.2))
+                layout.tree(
+                    x + side * 21.2, z + layout.between(-4, 4), 2.8, layout.between(2.4, 3.2)
+                )
         for number, color, reach, speed, size in (
             (3, "blue", 19.8, 1.3, (0.6, 1.85, 0.6)),
             (1, "yellow", 24.6, 7, (1.8, 1.5, 4.2)),
         ):
-            corners = [(x + a * reach, z + b * reach) for a, b in ((-1, -1), (-1, 1), (1, 1), (1, -1))]
+            corners = [
+                (x + a * reach, z + b * reach) for a, b in ((-1, -1), (-1, 1), (1, 1), (1, -1))
+            ]
             for index in range(number):
-                first, share = (index + (1 if column < 0 else 3) + 1) % 4, layout.between(0.1, 0.9)
+                first = (index + (1 if column < 0 else 3) + 1) % 4
+                share = layout.between(0.1, 0.9)
                 ring = corners[first:] + corners[:first]
                 (x0, z0), (x1, z1) = ring[:2]
                 stops = [(x0 + (x1 - x0) * share, z0 + (z1 - z0) * share), *ring[1:], ring[0]]
@@ -41,7 +49,11 @@ def street(layout: SceneBuilder) -> Scene:
         sound="city traffic, footsteps on asphalt, distant voices",
         shape="box",
         subjects=[
-            subject("red", "a courier in a short jacket with a messenger bag", "walking and jumping as recorded"),
+            subject(
+                "red",
+                "a courier in a short jacket with a messenger bag",
+                "walking and jumping as recorded",
+            ),
             subject("blue", "a pedestrian in a long coat", "walking as recorded"),
             subject("yellow", "a city taxi with a roof sign", "driving along the recorded path"),
         ],
@@ -50,9 +62,11 @@ def street(layout: SceneBuilder) -> Scene:
 
 
 def arena(layout: SceneBuilder) -> Scene:
-    radius, sides = 26, 24
+    radius = 26
+    sides = 24
     for angle in (360 * index / sides for index in range(sides)):
-        sin, cos = math.sin(math.radians(angle)), math.cos(math.radians(angle))
+        sin = math.sin(math.radians(angle))
+        cos = math.cos(math.radians(angle))
         for tier in range(4):
             out = radius + 1.25 + 2.5 * tier
             length = 2 * (out + 1.25) * math.tan(math.pi / sides)
@@ -67,12 +81,18 @@ def arena(layout: SceneBuilder) -> Scene:
             if layout.chance(0.45):
                 layout.block("cylinder", (x, 0, z), (1.1, layout.between(2, 6), 1.1))
             else:
-                layout.block("box", (x, 0, z), (layout.between(1, 2.2), 1, 1), layout.between(0, 180))
+                layout.block(
+                    "box", (x, 0, z), (layout.between(1, 2.2), 1, 1), layout.between(0, 180)
+                )
     return layout.scene(
         setting="an ancient stone arena with a sand floor, broken pillars, low walls, tiered stands and a colonnade",
         sound="footsteps on sand, clinking armour, wind over the stands",
         subjects=[
-            subject("red", "a champion in bronze armour with a short sword", "running and jumping as recorded"),
+            subject(
+                "red",
+                "a champion in bronze armour with a short sword",
+                "running and jumping as recorded",
+            ),
             subject("blue", "a gladiator with a round shield and a spear", "circling as recorded"),
             subject("purple", "a towering ogre with a wooden club", "lumbering as recorded"),
         ],
@@ -80,7 +100,8 @@ def arena(layout: SceneBuilder) -> Scene:
     )
 
 
-_STRAIGHT, _BEND = 120.0, 30.0
+_STRAIGHT = 120.0
+_BEND = 30.0
 _LAP = 2 * _STRAIGHT + math.tau * _BEND
 
 
@@ -88,19 +109,20 @@ def _on_track(distance: float, outward: float) -> tuple[float, float, float]:
     """x, z and heading on an oval that starts up the line x = 0 and turns right."""
     half, along = divmod(distance % _LAP, _LAP / 2)
     angle = max(0, along - _STRAIGHT) / _BEND
-    x, z = (
-        -(_BEND + outward) * math.cos(angle),
-        min(along, _STRAIGHT) - _STRAIGHT / 2 + (_BEND + outward) * math.sin(angle),
-    )
+    x = -(_BEND + outward) * math.cos(angle)
+    z = min(along, _STRAIGHT) - _STRAIGHT / 2 + (_BEND + outward) * math.sin(angle)
     way = -1 if half else 1
     return _BEND + way * x, _STRAIGHT / 2 + way * z, math.degrees(angle) + 180 * half
 
 
 def race_track(layout: SceneBuilder) -> Scene:
-    pieces, kart = 96, (1.3, 0.9, 2)
+    pieces = 96
+    kart = (1.3, 0.9, 2)
     for index, outward in itertools.product(range(pieces), (-7, 7)):
         x, z, heading = _on_track(index * _LAP / pieces, outward)
-        length = math.dist(*(_on_track((index + end) * _LAP / pieces, outward)[:2] for end in (-0.5, 0.5)))
+        length = math.dist(
+            *(_on_track((index + end) * _LAP / pieces, outward)[:2] for end in (-0.5, 0.5))
+        )
         layout.block("box", (x, 0, z), (0.6, 1.1 if index % 2 else 0.9, length + 0.1), heading)
         if index % 2 and not (outward > 0 and 5 < index < 20):
             x, z, _ = _on_track(index * _LAP / pieces, outward * layout.between(1.6, 3))
@@ -116,15 +138,27 @@ def race_track(layout: SceneBuilder) -> Scene:
     for index, lane in enumerate((-2.3, 2.3, -4.6, 4.6)):
         for start in (6 + 5 * index + layout.between(0, 3), 6 + 5 * index + _LAP / 2):
             stops = [_on_track(start + step * _LAP / 48, lane)[:2] for step in range(48)]
-            layout.patrol("blue" if index % 3 else "green", stops, 11 + 0.7 * index, kart, smooth=True)
+            layout.patrol(
+                "blue" if index % 3 else "green", stops, 11 + 0.7 * index, kart, smooth=True
+            )
     return layout.scene(
         setting="a kart circuit with smooth asphalt, striped barriers, a start gantry, a covered grandstand and trees",
         sound="buzzing kart engines, tyres squealing",
         shape="box",
         subjects=[
-            subject("red", "a racing kart with a helmeted driver", "racing along the recorded path"),
-            subject("blue", "a sleek rival kart with a helmeted driver", "racing along the recorded path"),
-            subject("green", "a chunky off-road buggy with a helmeted driver", "racing along the recorded path"),
+            subject(
+                "red", "a racing kart with a helmeted driver", "racing along the recorded path"
+            ),
+            subject(
+                "blue",
+                "a sleek rival kart with a helmeted driver",
+                "racing along the recorded path",
+            ),
+            subject(
+                "green",
+                "a chunky off-road buggy with a helmeted driver",
+                "racing along the recorded path",
+            ),
         ],
         player={"size": kart, "speed": 14},
     )
