@@ -1,12 +1,13 @@
-"""The attention path as a model patch."""
+"""Attention (AGR), the node that puts our attention path on a MODEL for any sampler."""
 
 from typing import Any
 
 from comfy_api.latest import io
 
-from ..anygamerenderer.attention.kernels.dense import AUTO, KERNELS
+from ..anygamerenderer.attention.kernels.dense import KERNELS
 from ..anygamerenderer.attention.sparse.backends import check_backend
-from ..anygamerenderer.attention.tuning import BACKEND_NAMES, UNVERIFIED_FAST, Tuning
+from ..anygamerenderer.attention.tuning import AUTO, BACKEND_NAMES, UNVERIFIED_FAST, Tuning
+from ..anygamerenderer.render.speed import Speed, resolve_speed
 from . import inputs
 from .engine.models import check_model, compute_dtype
 from .engine.patches import patch_model
@@ -14,7 +15,7 @@ from .engine.preflight import changed_shifts, model_warnings
 from .progress import NodeProgress
 
 
-def _share(name: str, least: float, most: float, tooltip: str) -> io.Input:
+def _tuning_input(name: str, least: float, most: float, tooltip: str) -> io.Input:
     default = getattr(Tuning, name)
     return io.Float.Input(
         name, default=default, min=least, max=most, step=0.01, optional=True, tooltip=tooltip
@@ -26,7 +27,8 @@ def _has_later_lora(graph: dict[str, Any], node_id: str) -> bool:
     earlier = set()
     waiting = [node_id]
     while waiting:
-        if (key := waiting.pop()) not in earlier and key in graph:
+        key = waiting.pop()
+        if key in graph and key not in earlier:
             earlier.add(key)
             waiting += [
                 str(link[0])
@@ -55,13 +57,13 @@ class AGRAttention(io.ComfyNode):
                     default=AUTO,
                     tooltip="auto checks and times every kernel, and keeps the fastest. A named one must be available.",
                 ),
-                _share(
+                _tuning_input(
                     "density",
                     0.01,
                     1,
                     "fast: the share of all query-key pairs that is computed exactly.",
                 ),
-                _share(
+                _tuning_input(
                     "error_budget",
                     0,
                     10,
@@ -73,7 +75,7 @@ class AGRAttention(io.ComfyNode):
                     optional=True,
                     tooltip="fast: compute the reference only at every second step, where there is memory to keep it.",
                 ),
-                _share(
+                _tuning_input(
                     "drift_limit",
                     0,
                     10,
@@ -92,20 +94,20 @@ class AGRAttention(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, model: Any, speed: str, kernel: str, **finer: Any) -> io.NodeOutput:
+    def execute(cls, model: Any, speed: Speed, kernel: str, **finer: Any) -> io.NodeOutput:
         check_model(model)
         tuning = Tuning(**finer)
+        profile = resolve_speed(speed, tuning=tuning)
         with NodeProgress(cls.hidden.unique_id) as progress:
-            warnings = model_warnings(
-                model, _has_later_lora(cls.hidden.prompt or {}, cls.hidden.unique_id)
-            )
+            lora_may_follow = _has_later_lora(cls.hidden.prompt or {}, cls.hidden.unique_id)
+            warnings = model_warnings(model, lora_may_follow)
             schedule = changed_shifts(model)
             progress.replace_warnings([*warnings, *([schedule] if schedule else [])])
             patched, _ = patch_model(model, kernel, progress, speed, tuning)
-            if speed == "fast":
+            if profile.tuning:
                 check_backend(tuning.backend, model.load_device, compute_dtype(model))
                 progress.note(UNVERIFIED_FAST)
-            elif speed == "draft":
+            elif profile.half_size:
                 progress.note(
                     "A draft's attention is exact. Its size and steps come from the speed of Sampler (AGR), or for "
                     "another sampler from the draft switch of Conditioning (AGR)."

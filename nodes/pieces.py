@@ -6,12 +6,14 @@ from comfy_api.latest import InputImpl, io
 from torch import Tensor
 
 from ..anygamerenderer.errors import InputError
-from ..anygamerenderer.geometry import DRAFT_STEPS, Geometry
+from ..anygamerenderer.geometry import Geometry
 from ..anygamerenderer.render.decoding import decode
 from ..anygamerenderer.render.draft import shrunk
 from ..anygamerenderer.render.encoding import condition
 from ..anygamerenderer.render.recipe import Latents, check_finite, schedule
 from ..anygamerenderer.render.settings import Audio, single_pass
+from ..anygamerenderer.render.speed import resolve_speed
+from ..anygamerenderer.video.output import writer_for
 from . import inputs
 from .engine.codec import ComfyDecoder, ComfyEncoder
 from .engine.engine import as_conditioning, as_sigmas, empty_latent, recovering_memory
@@ -55,16 +57,13 @@ class AGRConditioning(io.ComfyNode):
     def execute(
         cls, clip: Any, video_vae: Any, blockout: Any, caption: str, steps: int, draft: bool = False
     ) -> io.NodeOutput:
+        speed = resolve_speed("draft" if draft else "exact", steps)
         with NodeProgress(cls.hidden.unique_id) as progress, recovering_memory():
-            prepared = as_blockout(blockout, progress)
-            if draft:
-                prepared = shrunk(prepared)
-                steps = min(steps, DRAFT_STEPS)
-            conditioning = as_conditioning(
-                condition(ComfyEncoder(clip, video_vae), prepared, caption, progress)
-            )
+            prepared = speed.sampled(as_blockout(blockout, progress))
+            conditioning = condition(ComfyEncoder(clip, video_vae), prepared, caption, progress)
         latent = {"samples": empty_latent(single_pass(prepared).geometry)}
-        return io.NodeOutput(conditioning, latent, as_sigmas(schedule(steps)), ui=progress.ui)
+        sigmas = as_sigmas(schedule(speed.steps))
+        return io.NodeOutput(as_conditioning(conditioning), latent, sigmas, ui=progress.ui)
 
 
 class AGRDecode(io.ComfyNode):
@@ -116,16 +115,15 @@ class AGRDecode(io.ComfyNode):
             prepared = as_blockout(blockout, progress)
             streams = latent["samples"].unbind()
             draft = single_pass(shrunk(prepared))
-            window = (
-                draft if streams[0].shape == draft.geometry.video_shape else single_pass(prepared)
-            )
+            is_draft = streams[0].shape == draft.geometry.video_shape
+            window = draft if is_draft else single_pass(prepared)
             latents = _checked(streams, window.geometry)
             decode(
                 ComfyDecoder(video_vae, audio_vae),
                 prepared,
                 [window],
                 lambda _: latents,
-                path,
+                writer_for(path),
                 progress,
                 audio,
             )

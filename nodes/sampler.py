@@ -1,4 +1,4 @@
-"""Stage 4."""
+"""Sampler (AGR), the node that renders a blockout: the fourth and last stage."""
 
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,12 @@ from ..anygamerenderer.render.settings import (
     MAX_SEED,
     Audio,
     Settings,
-    Speed,
     parse_redo,
     parse_window,
 )
+from ..anygamerenderer.render.speed import Speed
 from ..anygamerenderer.render.windows import WINDOW_LENGTHS
+from ..anygamerenderer.video.output import writer_for
 from . import inputs
 from .engine.engine import ComfyEngine, recovering_memory
 from .engine.patches import RoutedAttention
@@ -124,22 +125,25 @@ class AGRSampler(io.ComfyNode):
         settings = Settings(
             seed, steps, speed, parse_window(window), guide, audio, parse_redo(redo), tuning
         )
-        kept = (
-            Path(folder_paths.get_system_user_directory("anygamerenderer"), "resume")
-            if resume
-            else None
-        )
+        user_folder = Path(folder_paths.get_system_user_directory("anygamerenderer"))
+        resume_dir = user_folder / "resume" if resume else None
         path = temp_video("render")
         with NodeProgress(cls.hidden.unique_id, model) as progress, recovering_memory():
             engine = ComfyEngine(model, clip, video_vae, audio_vae, progress)
             for warning in model_warnings(model):
                 progress.warn(warning)
-            if patch and patch.speed not in ("exact", speed):
+            if patch and not patch.profile.is_exact and patch.speed != speed:
                 progress.warn(
                     f"Attention (AGR) asks for {patch.speed}, but this node's own speed decides: {speed}."
                 )
-            prepared = as_blockout(blockout, progress)
             report = render(
-                engine, prepared, caption, path, settings, progress, kept, not args.disable_metadata
+                engine,
+                as_blockout(blockout, progress),
+                caption,
+                writer_for(path),
+                settings,
+                progress,
+                resume_dir,
+                metadata=not args.disable_metadata,
             )
         return io.NodeOutput(InputImpl.VideoFromFile(str(path)), report.to_json(), ui=progress.ui)

@@ -1,7 +1,4 @@
-"""How much memory is free.
-
-Keeping the reference's rows from one step to the next, wherever there is room.
-"""
+"""Free memory on the GPU and the host, and keeping rows from one step to the next wherever they fit."""
 
 import math
 from contextlib import suppress
@@ -12,8 +9,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+HOST_SHARE = 0.75
+"""The largest share of the free host memory that is taken: pinned memory cannot be swapped out."""
+_GROUP = 32
+"""The values that share a scale in int8. They are few, because some channels are far larger than the rest."""
+_QUANTISED_ROWS = 4096
+
 
 class FreeMemory(NamedTuple):
+    """Free bytes on the GPU and on the host."""
+
     gpu: int
     host: int
 
@@ -25,7 +30,7 @@ def host_used() -> int:
 
 
 def host_free(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """A rented GPU usually comes in a container, whose limit is far below the host's memory."""
+    """Free host bytes, within any container's limit: a rented GPU's is usually far below the host's memory."""
     import psutil
 
     free = psutil.virtual_memory().available
@@ -36,22 +41,17 @@ def host_free(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 def free_memory(device: torch.device) -> FreeMemory:
-    """Other devices than CUDA's are taken to share the host's memory."""
+    """The memory that torch could still take. A device that is not CUDA's is taken to share the host's."""
     if device.type != "cuda":
         return FreeMemory(0, host_free())
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return FreeMemory(torch.cuda.mem_get_info(device)[0] + cached, host_free())
 
 
-HOST_SHARE = 0.75
-"""Of the free host memory, the most that is taken: pinned memory cannot be swapped out."""
-_GROUP = 32
-"""Values that share a scale in int8. Few, because some channels are far larger than the rest."""
-_QUANTISED_ROWS = 4096
-
-
 @dataclass(frozen=True)
 class Storage:
+    """Where, and in what type, rows are kept."""
+
     on_gpu: bool
     int8: bool
     pageable: bool = False
@@ -59,7 +59,8 @@ class Storage:
 
     def __str__(self) -> str:
         host = "in pageable host memory" if self.pageable else "in host memory"
-        return ("on the GPU" if self.on_gpu else host) + " as int8" * self.int8
+        where = "on the GPU" if self.on_gpu else host
+        return f"{where} as int8" if self.int8 else where
 
 
 _BEST_FIRST = (
@@ -84,21 +85,18 @@ def find_places(rows: Tensor, blocks: int, room: FreeMemory) -> list[Storage]:
         if place.on_gpu:
             return rows.is_cuda and blocks * sum(parts) <= room.gpu
         if rows.is_cuda and not place.pageable:
-            parts = [
-                2 ** math.ceil(math.log2(part)) for part in parts
-            ]  # as torch rounds pinned memory
+            # torch rounds pinned memory up to a power of two.
+            parts = [2 ** math.ceil(math.log2(part)) for part in parts]
         return blocks * sum(parts) <= HOST_SHARE * room.host
 
     return list(filter(has_room, _BEST_FIRST))
 
 
-def find_place(rows: Tensor, blocks: int, room: FreeMemory) -> Storage | None:
-    """The best of `find_places`."""
-    return next(iter(find_places(rows, blocks, room)), None)
-
-
 class KeptRows:
-    """Copies are queued on the current stream, and the host never reads them, so none needs waiting for."""
+    """A buffer for one block's reference rows.
+
+    Copies are queued on the current stream, and the host never reads them, so none needs waiting for.
+    """
 
     def __init__(self, like: Tensor, place: Storage) -> None:
         def empty(*shape: int, dtype: torch.dtype) -> Tensor:
@@ -125,16 +123,19 @@ class KeptRows:
         if self._scales is None:
             rows.copy_(self._values, non_blocking=self._queued)
             return
-        for part, *kept in self._parts(rows, self._scales):
-            part.copy_(torch.mul(*(x.to(rows.device, non_blocking=self._queued) for x in kept)))
+        for part, values, scales in self._parts(rows, self._scales):
+            values = values.to(rows.device, non_blocking=self._queued)
+            scales = scales.to(rows.device, non_blocking=self._queued)
+            part.copy_(values * scales)
 
     def _parts(self, rows: Tensor, scales: Tensor) -> "zip[tuple[Tensor, ...]]":
+        """A few thousand rows at a time: the rows, their int8 values and their scales, each by group."""
         grouped = (x.unflatten(1, (scales.shape[1], -1)) for x in (rows, self._values))
         return zip(*(x.split(_QUANTISED_ROWS) for x in (*grouped, scales)), strict=True)
 
 
 def release_pinned_memory() -> None:
-    """torch would keep it for the life of the process. Older releases have no way to give it back."""
+    """Give back the pinned memory that torch would keep for the life of the process. An older torch cannot."""
     if torch.cuda.is_initialized() and (release := getattr(torch._C, "_host_emptyCache", None)):
         torch.cuda.synchronize()
         release()

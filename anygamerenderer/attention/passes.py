@@ -1,9 +1,9 @@
 """One pass of the sampler: what each block does at each step. All that the fast tier learns lives and ends here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -24,8 +24,26 @@ from .tuning import Tuning
 
 T = TypeVar("T")
 
-DENSE_STEPS = DENSE_BLOCKS = 2
+DENSE_STEPS = 2
+DENSE_BLOCKS = 2
 _SPARE_BYTES = 2 * 2**30
+_SIGMA_ROUNDING = 1e-5
+"""How far, relatively, a sampler's float32 arithmetic may have moved a level of its schedule."""
+
+
+class Step(NamedTuple):
+    """The point of the schedule at which the network is evaluated."""
+
+    number: int
+    """The steps that are done. A sampler such as Heun's evaluates the network twice with one number."""
+    sigma: float
+    """The video's noise level."""
+
+    @classmethod
+    def at(cls, sigma: float, schedule: Sequence[float]) -> "Step":
+        """The step that starts at `sigma` or passes through it. `schedule` falls, and ends with the result's level."""
+        reached = [level for level in schedule[1:-1] if sigma <= level * (1 + _SIGMA_ROUNDING)]
+        return cls(len(reached), sigma)
 
 
 def is_sparse(step: int, block: int, blocks: int) -> bool:
@@ -35,7 +53,10 @@ def is_sparse(step: int, block: int, blocks: int) -> bool:
 
 
 class Pass:
-    """An engine wraps each evaluation of its network in `step`, and hands each block to `block`."""
+    """The attention path's state for one window.
+
+    An engine wraps each evaluation of its network in `step`, and hands each block to `block`.
+    """
 
     def __init__(
         self,
@@ -47,57 +68,58 @@ class Pass:
         device: torch.device,
         lasting: PersistentScope = nullcontext,
     ) -> None:
+        """Tensors that outlive a step are made inside `lasting()`."""
         self._layout = layout
         self._blocks = blocks
-        self._dispatcher = dispatcher
         self._record = tier.record
         self._progress = progress
         self._device = device
-        self._dense = partial(self._noting, dispatcher, dispatcher)
+        self._dense = partial(self._run_and_record, dispatcher, dispatcher)
         self._sparse: SparseAttention | None = None
         self._reuse: ReferenceReuse | None = None
-        self._reference = range(0)
+        self._reference_rows = range(0)
         self._step = -1
-        self._working = 0
+        self._activation_bytes = 0
         if tier.tuning is None:
             return
         if isinstance(layout.videos, str):
             self._record.dense_because = layout.videos
             progress.warn(f"fast runs as exact, with dense attention, because {layout.videos}.")
             return
-        self._reference = layout.videos.reference_rows
+        self._reference_rows = layout.videos.reference_rows
         exact = self._dense
-        self._dense = partial(self._noting, dispatcher, dispatcher.quickest)
+        self._dense = partial(self._run_and_record, dispatcher, dispatcher.quickest)
         backend = Dispatcher(tier.tuning.backend, progress, SPARSE_POOL)
+        kernels = KernelSet(exact, self._dense, partial(self._run_and_record, backend, backend))
         with lasting():
-            kernels = KernelSet(exact, self._dense, partial(self._noting, backend, backend))
-            self._sparse = self._plan(layout.videos, tier.tuning, kernels)
+            self._sparse = self._plan_sparse(layout.videos, tier.tuning, kernels)
         if tier.tuning.reuse:
             self._reuse = ReferenceReuse(
-                blocks, tier.tuning.drift_limit, self._room, lasting, self._record, progress
+                blocks, tier.tuning.drift_limit, self._spare_memory, lasting, self._record, progress
             )
 
-    def _plan(
+    def _plan_sparse(
         self, videos: AlignedVideos, tuning: Tuning, kernels: KernelSet
     ) -> SparseAttention | None:
+        """The pass's sparse attention, or None where it would save too little."""
         if tuning.density == 1:
             self._record.dense_because = "density is 1"
             return None
         layout = self._layout
-        askers = [layout.everything, layout.without(self._reference), (layout.results,)]
+        query_sets = [layout.everything, layout.without(self._reference_rows), (layout.results,)]
         tiling = Tiling(layout.rows, videos, tile_size(videos.grid))
-        sparse = SparseAttention(tiling, askers, tuning, kernels, self._device)
+        sparse = SparseAttention(tiling, query_sets, tuning, kernels, self._device)
         least = sparse.queries[layout.everything].least_density
-        forced = f"the tiles that are always kept make a density of {least:.2f}"
+        reason = f"the tiles that are always kept make a density of {least:.2f}"
         if least > max(DENSEST, tuning.density):
-            self._record.dense_because = forced
+            self._record.dense_because = reason
             self._progress.note(
-                f"Attention stays dense: {forced}, as they do in a small or crowded clip."
+                f"Attention stays dense: {reason}, as they do in a small or crowded clip."
             )
             return None
         if least > tuning.density:
             self._progress.note(
-                f"Sparse attention cannot reach {tuning.density:g} in this clip: {forced}."
+                f"Sparse attention cannot reach {tuning.density:g} in this clip: {reason}."
             )
         if videos.proxies is None:
             self._progress.note(
@@ -105,31 +127,38 @@ class Pass:
             )
         return sparse
 
-    def _noting(self, dispatcher: Dispatcher, call: Callable[..., Tensor], *inputs: Any) -> Tensor:
-        out = call(*inputs)
-        self._record.kernels.update(filter(None, [dispatcher.last]))
+    def _run_and_record(
+        self, dispatcher: Dispatcher, kernel: Callable[..., Tensor], *inputs: Any
+    ) -> Tensor:
+        """Run one of `dispatcher`'s kernels, and record which it chose."""
+        out = kernel(*inputs)
+        if dispatcher.last:
+            self._record.kernels.add(dispatcher.last)
         return out
 
-    def _room(self) -> FreeMemory:
-        room = free_memory(self._device)
-        needed = self._working + _SPARE_BYTES
-        return FreeMemory(
-            room.gpu - needed, room.host - (_SPARE_BYTES if self._device.type == "cuda" else needed)
-        )
+    def _spare_memory(self) -> FreeMemory:
+        """The memory that is free beside a block's own activations."""
+        free = free_memory(self._device)
+        on_device = self._activation_bytes + _SPARE_BYTES
+        on_host = _SPARE_BYTES if self._device.type == "cuda" else on_device
+        return FreeMemory(free.gpu - on_device, free.host - on_host)
 
-    def step(self, forward: Callable[[], T]) -> T:
-        """If memory runs out while the reference is being kept, that is given up, and the step runs again in full."""
-        self._step += 1
-        self._record.steps.append(
-            StepRecord(reused=bool(self._reuse and self._reuse.ready(self._step)))
-        )
+    def step(self, forward: Callable[[], T], at: Step | None = None) -> T:
+        """Evaluate the network, by calling `forward`, at that point of the schedule or else at the next step.
+
+        If memory runs out while the reference is being kept, that is given up, and the step runs again in full.
+        """
+        self._step = at.number if at else self._step + 1
+        sigma = at.sigma if at else None
+        reused = self._reuse is not None and self._reuse.ready(self._step)
+        self._record.steps.append(StepRecord(reused=reused, sigma=sigma))
         try:
             return forward()
         except Exception as error:
             if not (self._reuse and self._reuse.active and is_out_of_memory(error)):
                 raise
         self._reuse.stop(f"memory ran short at step {self._step + 1}")
-        self._record.steps[-1] = StepRecord()
+        self._record.steps[-1] = StepRecord(sigma=sigma)
         return forward()
 
     @property
@@ -142,32 +171,31 @@ class Pass:
         self._record.steps.pop()
 
     def block(self, index: int, layers: BlockLayers, x: Tensor) -> None:
-        """`x` is [rows, width], and is changed in place."""
-        noted = self.step_record
-        asking = self._layout.everything
+        """Run one block of the current step. `x` is [rows, width], and is changed in place."""
+        query_rows = self._layout.everything
         if self._reuse:
-            reference = x[self._reference.start : self._reference.stop]
-            self._working = chunked_activations(*x.shape) * x.element_size()
-            if noted.reused:
+            reference = x[self._reference_rows.start : self._reference_rows.stop]
+            self._activation_bytes = chunked_activations(*x.shape) * x.element_size()
+            if self.step_record.reused:
                 self._reuse.restore(index, reference)
-                asking = self._layout.without(self._reference)
+                query_rows = self._layout.without(self._reference_rows)
             else:
                 self._reuse.refresh(self._step, index, reference)
         if index == self._blocks - 1:
-            asking = (self._layout.results,)
-        run_block(layers, x, asking, partial(self._attend, index, asking, noted))
+            query_rows = (self._layout.results,)
+        run_block(layers, x, query_rows, partial(self._attend, index, query_rows))
 
-    def _attend(
-        self, index: int, asking: RowRanges, noted: StepRecord, q: Tensor, k: Tensor, v: Tensor
-    ) -> Tensor:
+    def _attend(self, index: int, query_rows: RowRanges, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        record = self.step_record
         if self._sparse and is_sparse(self._step, index, self._blocks):
-            return self._sparse(index, asking, noted, q, k, v)
+            return self._sparse(index, query_rows, record, q, k, v)
         pairs = q.shape[1] * q.shape[2] * k.shape[2]
-        noted.pairs = noted.pairs + pairs
-        noted.exact_pairs = noted.exact_pairs + pairs
+        record.pairs += pairs
+        record.exact_pairs += pairs
         return self._dense(q, k, v)
 
     def close(self) -> None:
         if self._reuse:
             self._reuse.close()
-        self._sparse = self._reuse = None
+        self._sparse = None
+        self._reuse = None

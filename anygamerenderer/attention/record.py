@@ -1,4 +1,4 @@
-"""What the attention path did in one pass, for the report. No torch."""
+"""What the attention path did in one pass, for the report. It does not import torch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,6 +9,8 @@ from .tuning import Tuning
 
 @dataclass
 class StepRecord:
+    """What happened in one evaluation of the network."""
+
     pairs: int = 0
     """The query-key pairs that were asked for, in all blocks and heads."""
     exact_pairs: int = 0
@@ -16,29 +18,33 @@ class StepRecord:
     """The guard's worst error among the heads that it accepted."""
     rejected_error: float | None = None
     rejections: int = 0
-    """Each sent one head of one block to a higher density."""
+    """How often the guard sent one head of one block to a higher density."""
     reused: bool = False
     drift: float | None = None
     streamed_blocks: int | None = None
     """The blocks with weights that did not fit on the GPU. None where the engine does not count them."""
+    sigma: float | None = None
+    """The video's noise level."""
 
     @property
     def density(self) -> float:
         return self.exact_pairs / self.pairs if self.pairs else 1.0
 
     def judge(self, error: float, budget: float) -> bool:
+        """Record the guard's measure of one head, and return whether that head is accepted."""
         if error <= budget:
             self.error = max(error, self.error or 0)
             return True
         self.rejections += 1
-        self.rejected_error = max(
-            self.rejected_error or 0, error
-        )  # in this order, a NaN is left out
+        # With the arguments in this order, a NaN is left out.
+        self.rejected_error = max(self.rejected_error or 0, error)
         return False
 
 
 @dataclass
 class PassRecord:
+    """What happened in one pass: its steps, its kernels, and why anything was switched off."""
+
     steps: list[StepRecord] = field(default_factory=list)
     kernels: set[str] = field(default_factory=set)
     dense_because: str | None = None
@@ -49,10 +55,8 @@ class PassRecord:
 
     def as_json(self) -> dict[str, Any]:
         def by_step(name: str) -> list[float | None]:
-            return [
-                None if (value := getattr(step, name)) is None else round(value, 4)
-                for step in self.steps
-            ]
+            values = [getattr(step, name) for step in self.steps]
+            return [None if value is None else round(value, 4) for value in values]
 
         return {
             "kernels": sorted(self.kernels),
@@ -66,6 +70,7 @@ class PassRecord:
             "reuse_kept": self.reuse_kept,
             "reuse_stopped": self.reuse_stopped,
             "streamed_blocks": by_step("streamed_blocks"),
+            "sigmas": by_step("sigma"),
         }
 
 
@@ -74,19 +79,23 @@ class Tier:
     """What one pass is asked to do, and where it notes what it did."""
 
     tuning: Tuning | None = None
-    """None is exact attention."""
+    """The fast tier's settings, or None for exact attention."""
     record: PassRecord = field(default_factory=PassRecord)
 
 
 def describe_fast(records: Sequence[PassRecord]) -> str:
+    """One sentence on what the fast tier saved in these passes."""
     steps = [step for record in records for step in record.steps]
     errors = [step.error for step in steps if step.error is not None]
     density = sum(step.density for step in steps) / len(steps) if steps else 1
     kernels = sorted({kernel for record in records for kernel in record.kernels})
-    return (
-        f"fast: mean density {density:.2f}"
-        + (f" on {', '.join(kernels)}" if kernels else "")
-        + f"; the guard made {sum(step.rejections for step in steps):,} heads denser"
-        + (f" and accepted errors up to {max(errors):.3f}" if errors else "")
-        + f"; the reference was reused in {sum(step.reused for step in steps)} of {len(steps)} steps."
-    )
+    rejections = sum(step.rejections for step in steps)
+    reused = sum(step.reused for step in steps)
+
+    sparsity = f"mean density {density:.2f}"
+    if kernels:
+        sparsity += f" on {', '.join(kernels)}"
+    guard = f"the guard made {rejections:,} heads denser"
+    if errors:
+        guard += f" and accepted errors up to {max(errors):.3f}"
+    return f"fast: {sparsity}; {guard}; the reference was reused in {reused} of {len(steps)} steps."

@@ -11,10 +11,11 @@ from .memory import FreeMemory, KeptRows, Storage, find_places, release_pinned_m
 from .record import PassRecord
 
 FULL_STEPS = 2
-"""At the start. They also give the first measure of drift, before anything is reused."""
+"""The steps at the start that reuse nothing. They also give the first measure of drift."""
 PERIOD = 2
 """Steps from one refresh to the next."""
 _DRIFT_STRIDE = 61
+"""Drift is measured on one reference row in so many."""
 
 PersistentScope = Callable[[], AbstractContextManager[object]]
 """A context in which to make tensors that outlive a step."""
@@ -25,6 +26,8 @@ def is_reused(step: int) -> bool:
 
 
 class ReferenceReuse:
+    """The reference's input to every block, kept from one full step for the step after it."""
+
     def __init__(
         self,
         blocks: int,
@@ -34,15 +37,15 @@ class ReferenceReuse:
         record: PassRecord,
         progress: Progress,
     ) -> None:
-        """`room` is what is free beside a block's own work."""
+        """`limit` is the drift at which reuse stops. `room()` is the memory that is free beside a block's own work."""
         self._blocks = blocks
-        self._limit = limit
-        self._room = room
-        self._lasting = lasting
+        self._drift_limit = limit
+        self._spare_memory = room
+        self._persistent = lasting
         self._record = record
         self._progress = progress
-        self._places: list[Storage] | None = None
-        """The one in use, and then those to fall back to."""
+        self._storages: list[Storage] | None = None
+        """The storage in use, and then those to fall back to."""
         self._first_refused: Storage | None = None
         self._kept: dict[int, KeptRows] = {}
         self._samples: dict[int, Tensor] = {}
@@ -55,61 +58,59 @@ class ReferenceReuse:
         self._kept[block].restore(rows)
 
     def refresh(self, step: int, block: int, rows: Tensor) -> None:
-        """`rows` is the reference's input to that block, on a full step."""
+        """Measure and keep `rows`, the reference's input to that block on a full step."""
         if self.active:
-            self._measure(step, block, rows[::_DRIFT_STRIDE])
-        if (
-            self.active and step >= FULL_STEPS - 1
-        ):  # by now the host has loaded all the weights that it will
+            self._measure_drift(step, block, rows[::_DRIFT_STRIDE])
+        # Not at the first step, when the host has yet to load all the weights that it will.
+        if self.active and step >= FULL_STEPS - 1:
             self._keep(block, rows)
 
-    def _measure(self, step: int, block: int, sample: Tensor) -> None:
+    def _measure_drift(self, step: int, block: int, sample: Tensor) -> None:
         if block not in self._samples:
-            with self._lasting():
+            with self._persistent():
                 self._samples[block] = sample.clone()
             return
         now = sample.float()
-        noted = self._record.steps[-1]
+        record = self._record.steps[-1]
         drift = float((now - self._samples[block]).norm() / now.norm().clamp_min(1e-20))
-        noted.drift = max(noted.drift or 0, drift)
+        record.drift = max(record.drift or 0, drift)
         self._samples[block].copy_(sample)
-        if not drift <= self._limit:
+        if not drift <= self._drift_limit:
             self.stop(
-                f"the reference drifted by {drift:.2f} at step {step + 1}, past the limit of {self._limit:g}"
+                f"the reference drifted by {drift:.2f} at step {step + 1}, past the limit of {self._drift_limit:g}"
             )
 
     def _keep(self, block: int, rows: Tensor) -> None:
-        if self._places is None:
-            self._places = find_places(rows, self._blocks, self._room())
-        if not self._places:
+        if self._storages is None:
+            self._storages = find_places(rows, self._blocks, self._spare_memory())
+        if not self._storages:
             return self.stop(
                 f"there is no room for its {self._blocks * rows.nbytes / 1e9:.1f} GB, nor as int8"
             )
         while block not in self._kept:
-            place = self._places[0]
+            storage = self._storages[0]
             try:
-                with self._lasting():
-                    self._kept[block] = KeptRows(rows, place)
-            except (
-                RuntimeError,
-                MemoryError,
-            ):  # a refusal to pin memory has no type or wording of its own
-                self._first_refused = self._first_refused or place
-                if len(self._places) == 1:
+                with self._persistent():
+                    self._kept[block] = KeptRows(rows, storage)
+            # A refusal to pin memory has no type or wording of its own.
+            except (RuntimeError, MemoryError):
+                self._first_refused = self._first_refused or storage
+                if len(self._storages) == 1:
                     return self.stop(
                         f"memory ran short {self._first_refused}, and wherever else there was room"
                     )
-                self._release()  # the blocks before this one are kept again at the next step, which is then a full one
-                del self._places[0]
+                # The blocks before this one are kept again at the next step, which is then a full one.
+                self._release()
+                del self._storages[0]
                 self._progress.note(
-                    f"Memory was refused {place}, so the reference is kept {self._places[0]}."
+                    f"Memory was refused {storage}, so the reference is kept {self._storages[0]}."
                 )
-        self._record.reuse_kept = str(self._places[0])
+        self._record.reuse_kept = str(self._storages[0])
         self._kept[block].save(rows)
 
     def _release(self) -> None:
         self._kept.clear()
-        if self._places and not self._places[0].on_gpu:
+        if self._storages and not self._storages[0].on_gpu:
             release_pinned_memory()
 
     def stop(self, reason: str) -> None:

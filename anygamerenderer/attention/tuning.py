@@ -1,16 +1,19 @@
 """The finer settings of the fast tier. No torch, so that a command can check them before it loads anything."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from ..errors import InputError
 
 AUTO = "auto"
 BACKEND_NAMES = ("triton", "triton-int8", "flex", "gather")
 UNVERIFIED_FAST = "fast approximates exact. Its quality is unverified on the real weights: compare the two on a clip."
+_ALWAYS_IN_THE_KEY = ("density", "error_budget", "reuse", "drift_limit", "backend")
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """How the fast tier trades accuracy for time."""
+
     density: float = 0.2
     """The share of all query-key pairs that is computed exactly, forced ones included."""
     error_budget: float = 0.15
@@ -36,3 +39,11 @@ class Tuning:
             raise InputError(
                 f'backend "{self.backend}" is not known. Use {", ".join((AUTO, *BACKEND_NAMES))}.'
             )
+
+    def as_key(self) -> dict[str, object]:
+        """Its part of a resume key. A further field counts only off its default, so adding one orphans no render."""
+        return {
+            field.name: getattr(self, field.name)
+            for field in fields(self)
+            if field.name in _ALWAYS_IN_THE_KEY or getattr(self, field.name) != field.default
+        }

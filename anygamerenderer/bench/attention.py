@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ..attention.kernels.dense import (
-    AUTO,
     KERNELS,
     LOSSY_KERNELS,
     SDPA,
@@ -19,7 +18,7 @@ from ..attention.kernels.dense import (
 from ..attention.kernels.dispatch import Dispatcher
 from ..attention.kernels.trial import Float32Baseline, run_trial
 from ..attention.sparse.backends import BACKENDS, SPARSE_POOL
-from ..attention.tuning import Tuning
+from ..attention.tuning import AUTO, Tuning
 from ..errors import InputError
 from ..geometry import HEAD_DIM, TRAINED_FRAMES
 from ..progress import Progress

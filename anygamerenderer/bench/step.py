@@ -17,14 +17,14 @@ from torch import Tensor
 from torch.nn.functional import linear, rms_norm, silu
 
 from ..attention.block import QKV, run_block
-from ..attention.kernels.dense import AUTO, Kernel
+from ..attention.kernels.dense import Kernel
 from ..attention.kernels.dispatch import Dispatcher
 from ..attention.layout import AlignedVideos, RowRanges
 from ..attention.memory import KeptRows, Storage
 from ..attention.passes import DENSE_STEPS, is_sparse
 from ..attention.reuse import FULL_STEPS, is_reused
 from ..attention.sparse.backends import SPARSE_POOL
-from ..attention.tuning import Tuning
+from ..attention.tuning import AUTO, Tuning
 from ..geometry import (
     BLOCKS,
     DRAFT_STEPS,

@@ -1,18 +1,25 @@
+"""`agr render`: one recording to one video, or with `--dry-run` only the plan for it."""
+
+import json
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from ..errors import InputError
-from ..files import cache_folder, check_not_an_input, check_output, clear_abandoned, write_text
+from ..files import check_not_an_input, check_output, clear_abandoned, write_text
+from ..geometry import FPS
+from ..jobs.job import Job
 from ..jobs.planning import plan_job
 from ..jobs.running import check_detector, run_job
 from ..progress import Progress
-from ..render.settings import Settings
-from ..video.blockout import Blockout
-from .console import ConsoleProgress, emit
+from ..render.plan import Plan, plan_take
+from ..render.request import Fingerprint, Request
+from .console import ConsoleProgress, columns, emit
 from .options import Clip, Output
 from .render_options import RenderOptions, with_render_options
+
+_KEY_DIGITS = 12
 
 
 @with_render_options
@@ -24,6 +31,12 @@ def render(
     report: Annotated[
         Path | None, Option(metavar="OUT.json", help="Write how the take was made.")
     ] = None,
+    as_json: Annotated[
+        bool, Option("--json", help="Print the report, or a dry run's plan, as JSON.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the plan. Load no model, and write nothing.")
+    ] = False,
 ) -> None:
     """Render a recording in the look that a spec describes, with sound."""
     check_not_an_input(output, [Path(options.lora)] if options.lora else [])
@@ -31,35 +44,66 @@ def render(
         check_output(report, [clip, spec_or_caption])
         if report.suffix.lower() != ".json":
             raise InputError(f"{report}: the report is JSON. End its name with .json.")
+    if dry_run:
+        options.setup()  # it refuses options that contradict each other
+        with ConsoleProgress() as progress:
+            job = plan_job(clip, spec_or_caption, output, options.choices(), progress)
+            plan = _plan_of(job, progress)
+        emit(json.dumps(plan.as_json(), indent=2) if as_json else _describe(plan))
+        return
     with ConsoleProgress() as progress:
         job = plan_job(clip, spec_or_caption, output, options.choices(), progress)
         clear_abandoned(output.parent)
         check_detector(job, progress)
         with options.renderer(progress, many=options.takes > 1) as renderer:
-            made = run_job(job, renderer, progress)
+            report_json = run_job(job, renderer, progress)
     if report:
-        write_text(report, made + "\n")
-    emit(str(output))
+        write_text(report, report_json + "\n")
+    emit(report_json if as_json else str(output))
 
 
-def default_resume_dir() -> Path:
-    return cache_folder("resume")
+def _plan_of(job: Job, progress: Progress) -> Plan:
+    request = Request(job.framing.plan(job.clip), job.caption, job.settings)
+    plan = plan_take(request, Fingerprint(request.sampled, progress).content())
+    (plan.fallback or plan).check_redo()
+    if job.takes:
+        progress.note(f"This is the first of {job.takes.number} takes. The others differ in seed.")
+    return plan
 
 
-def render_headless(
-    blockout: Blockout,
-    caption: str,
-    output: Path,
-    settings: Settings,
-    progress: Progress,
-    model: str,
-    lora: Path | None,
-    resume: Path | None,
-    kernel: str = "auto",
-) -> None:
-    """One render in this process, for scripts that hold a blockout and not its file."""
-    from ..render import pipeline
-    from ..render.headless.open import open_engine
+def _describe(plan: Plan) -> str:
+    """The plan for a reader: the speed, a table of the windows, and then each caption."""
+    request = plan.request
+    speed = request.settings.profile
+    captions = list(dict.fromkeys(planned.caption for planned in plan.windows))
+    parts = [
+        f"{request.blockout}. {speed.name}: {speed.steps} steps at {request.sampled.size}.",
+        f"{plan.summary()}\n{_window_table(plan, captions)}",
+    ]
+    if fallback := plan.fallback:
+        parts.append(
+            f"If that does not fit in memory: {fallback.summary()}\n{_window_table(fallback, captions)}"
+        )
+    parts += [f"Caption {number}:\n{caption}" for number, caption in enumerate(captions, 1)]
+    return "\n\n".join(parts)
 
-    with open_engine(model, progress, lora, kernel) as engine:
-        pipeline.render(engine, blockout, caption, output, settings, progress, resume)
+
+def _window_table(plan: Plan, captions: list[str]) -> str:
+    rows = [["window", "frames", "gives", "caption", "seed", "join", "key"]]
+    for planned in plan.windows:
+        window = planned.window
+        last = min(window.first + window.geometry.frames, plan.request.blockout.frame_count) - 1
+        start = (window.first + window.shown.start) / FPS
+        end = (window.first + window.shown.stop) / FPS
+        rows.append(
+            [
+                str(window.number),
+                f"{window.first}-{last}",
+                f"{start:.2f}-{end:.2f} s",
+                str(captions.index(planned.caption) + 1),
+                str(planned.seed),
+                planned.join.value,
+                str(planned.key)[:_KEY_DIGITS],
+            ]
+        )
+    return columns(rows)

@@ -18,33 +18,34 @@ from ..jobs.job import Framing, Renderer, RendererSetup
 from ..jobs.local import LocalRenderer
 from ..jobs.planning import JobOptions
 from ..progress import Progress
-from ..render.settings import Audio, Settings, Speed, parse_redo, parse_window
+from ..render.settings import Audio, Settings, parse_redo, parse_window
+from ..render.speed import Speed
 from ..video.canvas import parse_size
 from ..weights.catalogue import HUB_MODEL
 from .options import CanvasSize, DetectorOption, Duration, FitMode, Rate, Start, Strict, StyleOption
 
 
-def _tier(text: str) -> Any:
+def _fast_option(text: str) -> Any:
     return Option(help=text, rich_help_panel="The fast tier")
 
 
-def _where(text: str, **details: Any) -> Any:
+def _weights_option(text: str, **details: Any) -> Any:
     return Option(help=text, rich_help_panel="Weights, and where to render", **details)
 
 
 Server = Annotated[
-    str | None, _where("Render on this running ComfyUI, with its weights.", metavar="URL")
+    str | None, _weights_option("Render on this running ComfyUI, with its weights.", metavar="URL")
 ]
 Model = Annotated[
     str | None,
-    _where(
+    _weights_option(
         f"MiniMax-H3 in diffusers' layout, such as {HUB_MODEL}; or a file on --server.",
         metavar="miniature|FOLDER|HUB_ID",
     ),
 ]
 Lora = Annotated[
     str | None,
-    _where(
+    _weights_option(
         "By default, the one in the model's folder, or the hub's, or the server's.",
         metavar="FILE|none",
     ),
@@ -53,6 +54,8 @@ Lora = Annotated[
 
 @dataclass(frozen=True)
 class RenderOptions:
+    """Each field is one option. `with_render_options` gives them to a command."""
+
     start: Start = 0
     duration: Duration = 0
     size: CanvasSize = "auto"
@@ -87,30 +90,32 @@ class RenderOptions:
     lora: Lora = None
     server: Server = None
     text_encoder: Annotated[
-        str | None, _where("A file on --server, in place of the best.", metavar="FILE")
+        str | None, _weights_option("A file on --server, in place of the best.", metavar="FILE")
     ] = None
     strict: Strict = False
     takes: Annotated[
         int, Option(help="Render so many seeds, keep them all, and make the best the output.")
     ] = 1
     detector: DetectorOption = DEFAULT_DETECTOR
-    density: Annotated[float, _tier("The share of attention that is computed exactly.")] = (
+    density: Annotated[float, _fast_option("The share of attention that is computed exactly.")] = (
         Tuning.density
     )
-    error_budget: Annotated[float, _tier("The error past which a head is redone denser.")] = (
-        Tuning.error_budget
+    error_budget: Annotated[
+        float, _fast_option("The error past which a head is redone denser.")
+    ] = Tuning.error_budget
+    reuse: Annotated[bool, _fast_option("Let the reference sit out every second step.")] = (
+        Tuning.reuse
     )
-    reuse: Annotated[bool, _tier("Let the reference sit out every second step.")] = Tuning.reuse
-    drift_limit: Annotated[float, _tier("The reference's change past which reuse stops.")] = (
-        Tuning.drift_limit
-    )
-    backend: Annotated[str, _tier(f"The sparse kernel: {', '.join((AUTO, *BACKEND_NAMES))}.")] = (
-        Tuning.backend
-    )
+    drift_limit: Annotated[
+        float, _fast_option("The reference's change past which reuse stops.")
+    ] = Tuning.drift_limit
+    backend: Annotated[
+        str, _fast_option(f"The sparse kernel: {', '.join((AUTO, *BACKEND_NAMES))}.")
+    ] = Tuning.backend
     _: KW_ONLY  # the commands are also functions, whose own parameters follow these and must keep their places
-    lora_strength: Annotated[float, _where("0 to 2. 1 is as trained; 0 is the base model.")] = (
-        RendererSetup.lora_strength
-    )
+    lora_strength: Annotated[
+        float, _weights_option("0 to 2. 1 is as trained; 0 is the base model.")
+    ] = RendererSetup.lora_strength
 
     def choices(self) -> JobOptions:
         tuning = Tuning(self.density, self.error_budget, self.reuse, self.drift_limit, self.backend)
@@ -144,7 +149,7 @@ class RenderOptions:
 
     @contextmanager
     def renderer(self, progress: Progress, many: bool = False) -> Iterator[Renderer]:
-        """`many` says that it will render more than once."""
+        """The renderer that these options ask for. `many` says that it will render more than once."""
         if self.server is not None:
             from ..jobs.server.renderer import ServerRenderer
 
@@ -155,22 +160,19 @@ class RenderOptions:
 
 
 def with_render_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer each field as an option of the command, which gets them together as `options`."""
+    """Show typer each field of `RenderOptions` as an option of `command`, which gets them together as `options`."""
     shared = inspect.signature(RenderOptions).parameters
-    parameters = [
-        parameter
-        for name, own in inspect.signature(command).parameters.items()
-        for parameter in (shared.values() if name == "options" else [own])
-    ]
-    signature = inspect.Signature(sorted(parameters, key=lambda it: it.kind is it.KEYWORD_ONLY))
+    parameters: list[inspect.Parameter] = []
+    for name, own in inspect.signature(command).parameters.items():
+        parameters.extend(shared.values() if name == "options" else [own])
+    parameters.sort(key=lambda parameter: parameter.kind is parameter.KEYWORD_ONLY)
+    signature = inspect.Signature(parameters)
 
     @wraps(command)
     def expanded(*positional: Any, **named: Any) -> None:
         given = signature.bind(*positional, **named).arguments
-        command(
-            options=RenderOptions(**{name: given.pop(name) for name in shared if name in given}),
-            **given,
-        )
+        options = RenderOptions(**{name: given.pop(name) for name in shared if name in given})
+        command(options=options, **given)
 
     expanded.__signature__ = signature  # type: ignore[attr-defined]
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -1,4 +1,4 @@
-"""The draft tier: few steps at half the width and height. Its frames are enlarged again as they are written."""
+"""The blockout of a draft, at half the width and height. The writer enlarges its frames again."""
 
 from collections.abc import Generator
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from ..video.canvas import Frame, Size, scaled
 
 @dataclass(frozen=True)
 class _Shrunk(Blockout):
-    """Fitted to the full canvas first, so that rounding the half size cannot move the crop."""
+    """A blockout that is fitted to the full canvas first, so that rounding the half size cannot move the crop."""
 
     full: Size
 
@@ -29,8 +29,6 @@ def shrunk(blockout: Blockout) -> Blockout:
 
 
 def resized(frame: Frame, size: Size) -> Frame:
-    return (
-        frame
-        if frame.shape[:2] == (size.height, size.width)
-        else scaled(Image.fromarray(frame), size)
-    )
+    if frame.shape[:2] == (size.height, size.width):
+        return frame
+    return scaled(Image.fromarray(frame), size)

@@ -21,7 +21,8 @@ from ..geometry import (
     Geometry,
     latent_spans,
 )
-from .engine import PROMPTS_KEPT, REFERENCES_KEPT, Conditioning, EncodingCache, Prompt
+from .conditioning import Conditioning, Prompt
+from .engine import PROMPTS_KEPT, REFERENCES_KEPT, EncodingCache
 from .phases import Phase
 from .recipe import Latents, Posterior, Predict, Sigmas
 
@@ -34,7 +35,10 @@ def _small_frames(latent: Tensor) -> Tensor:
 
 
 class EchoEngine:
-    name = kernel = "echo"
+    """An engine whose render is its blockout."""
+
+    name = "echo"
+    kernel = "echo"
     memory_advice = ""
     scratch: Path | None = None
 

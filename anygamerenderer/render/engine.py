@@ -3,22 +3,22 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar, runtime_checkable
 
 from torch import Tensor
 
-from ..attention.record import Tier
 from ..errors import MemoryShortError, is_out_of_memory
 from ..geometry import Geometry
+from .conditioning import Conditioning, Prompt
 from .phases import Phase
 from .recipe import Latents, Posterior, Predict, Sigmas
 
 T = TypeVar("T")
 
 GROUP = 8
-"""Windows that are encoded, and then sampled, together. Each waits as about 200 MB of host memory."""
+"""How many windows are encoded, and then sampled, together. Each waits as about 200 MB of host memory."""
 PROMPTS_KEPT = GROUP
 REFERENCES_KEPT = 32
 BAD_VAE = "Check that the VAE file is whole, or run it in float32."
@@ -26,25 +26,6 @@ BAD_VAE = "Check that the VAE file is whole, or run it in float32."
 
 class UnidentifiedError(Exception):
     """Why an engine cannot tell whether its weights are the ones that made a saved window."""
-
-
-@dataclass(frozen=True)
-class Prompt:
-    states: Tensor
-    """[1, text rows, width]: the text encoder's hidden state after layer 50."""
-    tags: Tensor
-    """[text rows]: 0 in a vision block, 1 for text."""
-
-
-@dataclass(frozen=True)
-class Conditioning:
-    prompt: Prompt
-    reference: Tensor
-    guide: Tensor | None = None
-    """Video latents that are shown to the network as the target's beginning."""
-    proxies: Tensor | None = None
-    """Which proxy colours each row of the reference shows."""
-    tier: Tier = field(default_factory=Tier)
 
 
 @dataclass(frozen=True)
@@ -73,30 +54,36 @@ class EncodingCache(Generic[T]):
 
 
 class Encoder(Protocol):
+    """The video VAE's encoder and the text encoder."""
+
     references: EncodingCache[Tensor]
-    """Lives as long as the video VAE's weights do."""
+    """The encoded blockouts, kept as long as the video VAE's weights are."""
     prompts: EncodingCache[Prompt]
-    """Lives as long as the text encoder's weights do."""
+    """The encoded prompts, kept as long as the text encoder's weights are."""
 
     def count_tokens(self, caption: str) -> int:
-        """Without loading a network."""
+        """The caption's length in tokens, found without loading a network."""
 
     def encode_video(self, frames: Tensor, phase: Phase) -> Posterior:
-        """`frames` is uint8 [17n+5, height, width, 3]."""
+        """Encode `frames`, which is uint8 [17n+5, height, width, 3]."""
 
     def encode_prompt(self, pictures: Tensor, caption: str, phase: Phase) -> Prompt:
-        """`pictures` is uint8 [count, height, width, 3], half a second apart, to be used at that size."""
+        """Encode a caption with `pictures`, uint8 [count, height, width, 3] and half a second apart, at that size."""
 
 
 class Decoder(Protocol):
+    """The decoders of both VAEs."""
+
     def decode_video(self, latent: Tensor, phase: Phase) -> Tensor:
-        """[17n+5, height, width, 3], from 0 to 1."""
+        """The frames, as [17n+5, height, width, 3], from 0 to 1."""
 
     def decode_audio(self, latent: Tensor) -> Tensor:
-        """[2, samples] at 32 kHz, at the level that the VAE gives."""
+        """The sound, as [2, samples] at 32 kHz, at the level that the VAE gives."""
 
 
 class Engine(Encoder, Decoder, Protocol):
+    """All four networks, on one host."""
+
     name: str
     memory_advice: str
     """What this engine's user can change when memory runs out."""
@@ -133,7 +120,7 @@ class Engine(Encoder, Decoder, Protocol):
         seed: int,
         loop: Callable[[Predict, Latents], Latents],
     ) -> Latents:
-        """Make the network ready and run `loop` on it and `noise`. The reference and the guide are already noised."""
+        """Make the network ready and run `loop` on it and `noise`. The conditioning's items are already noised."""
 
 
 @runtime_checkable
@@ -146,6 +133,7 @@ class KnowsEarlierTakes(Protocol):
 
 @contextmanager
 def explaining_memory(advice: str) -> Iterator[None]:
+    """Turn any allocator's failure into a `MemoryShortError` that says what to change."""
     try:
         yield
     except Exception as error:

@@ -13,8 +13,10 @@ from ..progress import PhaseLabel, Progress
 
 @dataclass(frozen=True)
 class Usage:
+    """The time and the memory that a render took."""
+
     seconds: dict[str, float]
-    """By phase, over all windows. Loading a network counts towards the phase that needs it."""
+    """The time in each phase, over all windows. Loading a network counts towards the phase that needs it."""
     peak_gpu_bytes: int | None
     """The most that torch held on the current CUDA device."""
     peak_host_bytes: int
@@ -24,18 +26,14 @@ class Usage:
         phases = ", ".join(
             f"{phase.lower()} {seconds:.1f}" for phase, seconds in self.seconds.items()
         )
-        gpu = (
-            ""
-            if self.peak_gpu_bytes is None
-            else f"{self.peak_gpu_bytes / 1e9:.1f} GB on the GPU, "
-        )
-        return (
-            f"Seconds: {phases}. Peak memory: {gpu}{self.peak_host_bytes / 1e9:.1f} GB on the host."
-        )
+        peaks = f"{self.peak_host_bytes / 1e9:.1f} GB on the host"
+        if self.peak_gpu_bytes is not None:
+            peaks = f"{self.peak_gpu_bytes / 1e9:.1f} GB on the GPU, {peaks}"
+        return f"Seconds: {phases}. Peak memory: {peaks}."
 
 
 class Meter(Progress):
-    """Passes everything on to `progress`."""
+    """Measures a render, and passes all of its progress on to `progress`."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress

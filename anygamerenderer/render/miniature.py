@@ -21,20 +21,18 @@ LORA_RANK = 4
 
 def seeded(name: str, shape: Iterable[int]) -> Tensor:
     """Values that depend on the name alone, scaled so that a signal neither dies nor grows on its way through."""
-    noise = torch.randn(
-        tuple(shape), generator=torch.Generator().manual_seed(zlib.crc32(name.encode()))
-    )
+    generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
+    noise = torch.randn(tuple(shape), generator=generator)
     if "conv_post" in name:  # the audio decoder's last layer: its noise should not be deafening
         noise *= 0.02
     if noise.ndim > 1:
         return noise / noise[0].numel() ** 0.5
-    return 0.1 * noise + (
-        1 if name.endswith("weight") else 0
-    )  # a vector called weight is a norm's gain
+    is_norm_gain = name.endswith("weight")
+    return 0.1 * noise + (1 if is_norm_gain else 0)
 
 
 def miniature_lora(layers: LayerShapes) -> dict[str, Tensor]:
-    """In the real key format. Alpha differs from the rank, so that ignoring it shows."""
+    """A random LoRA in the real key format. Alpha differs from the rank, so that ignoring it shows."""
     lora = {}
     for layer, (outputs, inputs) in layers.items():
         key = lora_key(layer)

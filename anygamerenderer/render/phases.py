@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 @dataclass
 class Phase:
+    """One phase's progress bar. As a context, it starts at 0 and ends full."""
+
     progress: Progress
     name: str
     total: int = 1
@@ -38,7 +40,7 @@ class Phase:
 
     @contextmanager
     def counting_tiles(self, layer: nn.Module) -> Iterator[None]:
-        """A unit for each tile that goes through a VAE's `layer`, which may get several in a batch."""
+        """Count a unit for each tile that goes through a VAE's `layer`, which may get several in a batch."""
 
         def count(_: nn.Module, inputs: tuple[Tensor, ...], __: object) -> None:
             self.advance(len(inputs[0]))
@@ -48,7 +50,7 @@ class Phase:
 
     @contextmanager
     def counting_layers(self, model: nn.Module) -> Iterator[None]:
-        """A unit for each layer of `model`'s main stack."""
+        """Count a unit for each layer of `model`'s main stack."""
         layers = main_stack(model)
         self.total = len(layers)
         with ExitStack() as hooks:

@@ -1,101 +1,105 @@
-"""From a blockout and a caption to a video file, on any engine."""
+"""From a blockout and a caption to a video, on any engine: request, plan, windows, and then frames for a writer."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..attention.tuning import UNVERIFIED_FAST
 from ..geometry import MAX_FRAMES, Geometry
 from ..progress import Progress
 from ..video.blockout import Blockout
+from ..video.output import Writer
 from .decoding import decode
-from .draft import shrunk
 from .encoding import CheckedBlockout, checked_caption
 from .engine import Engine, KnowsEarlierTakes, UnidentifiedError, explaining_memory
 from .meter import Meter
+from .plan import WindowKey, plan_take
 from .report import METADATA_TAG, Report
-from .resume import ResumeFolder, claim_run, digest
+from .request import Request
+from .resume import ResumeStore
 from .settings import Settings, source_sound
-from .take import Take
+from .take import TakeSampler, settle_plan
 
 
 def render(
     engine: Engine,
     blockout: Blockout,
     caption: str,
-    out: Path,
+    out: Path | Writer,
     settings: Settings,
     progress: Progress,
     resume: Path | None = None,
     metadata: bool = True,
 ) -> Report:
-    """Write `out`, with as many frames as `blockout` has. Finished windows are kept under `resume`, if it is given."""
-    if settings.audio == "source":
-        source_sound(blockout)
-    progress = Meter(progress)
-    sampled = shrunk(blockout) if settings.speed == "draft" else blockout
-    fast = settings.speed == "fast"
-    if fast:
-        engine.check_backend(settings.tuning.backend)
-        progress.note(UNVERIFIED_FAST)
-    elif settings.speed == "draft":
-        progress.note(
-            f"draft: {settings.steps_run} steps at {sampled.size}, enlarged to {blockout.size}. It is for judging a "
-            "spec, and is not the final picture. Its quality is unverified on the real weights."
-        )
-    longest = Geometry.covering(
-        min(blockout.frame_count, settings.window or MAX_FRAMES), *sampled.size
-    )
-    caption = checked_caption(engine, caption, longest, progress)
+    """Render one take, with as many frames as `blockout` has, to an MP4 at `out` or to a writer.
+
+    Finished windows are kept under `resume`, if it is given. With `metadata`, the report travels with the video.
+    """
+    meter = Meter(progress)
+    request = _checked_request(engine, blockout, caption, settings, meter)
     with explaining_memory(engine.memory_advice):
-        clip = CheckedBlockout(sampled, progress, find_proxies=fast)
-        request: list[object] = [
-            clip.content(),
-            caption,
-            settings.seed,
-            settings.steps_run,
-            settings.speed,
-            settings.window,
-            settings.guide,
-            *([asdict(settings.tuning)] if fast else []),
-        ]
-        with _run_folder(engine, resume, request, progress) as folder:
-            take = Take(engine, clip, caption, settings, folder, progress)
-            report = replace(
-                take.sample_all(), width=blockout.size.width, height=blockout.size.height
-            )
-            report = replace(report, lora=getattr(engine, "loras", []))
+        is_sparse = settings.profile.tuning is not None
+        clip = CheckedBlockout(request.sampled, meter, find_proxies=is_sparse)
+        plan = plan_take(request, clip.content())
+        first_key = plan.windows[0].key
+        with _open_store(engine, resume, first_key, meter) as store:
+            plan = settle_plan(plan, engine, clip, store.folder_of(first_key))
+            take = TakeSampler(engine, plan, clip, store.folder_of, meter)
+            report = take.sample_all()
             tags = {METADATA_TAG: report.to_json()} if metadata else {}
             decode(
-                engine, blockout, take.windows, take.latents_of, out, progress, settings.audio, tags
+                engine, blockout, take.windows, take.latents_of, out, meter, settings.audio, tags
             )
-    report = replace(report, usage=progress.usage())
+    report = replace(report, usage=meter.usage())
     progress.note(report.summary())
     return report
 
 
+def _checked_request(
+    engine: Engine, blockout: Blockout, caption: str, settings: Settings, progress: Progress
+) -> Request:
+    """Refuse what cannot work, before any frame is read or any network loaded."""
+    speed = settings.profile
+    if settings.audio == "source":
+        source_sound(blockout)
+    if speed.tuning:
+        engine.check_backend(speed.tuning.backend)
+    for caveat in speed.caveats(blockout):
+        progress.note(caveat)
+    frames = min(blockout.frame_count, settings.window or MAX_FRAMES)
+    longest = Geometry.covering(frames, *speed.sampled(blockout).size)
+    return Request(blockout, checked_caption(engine, caption, longest, progress), settings)
+
+
 @contextmanager
-def _run_folder(
-    engine: Engine, resume: Path | None, request: list[object], progress: Progress
-) -> Iterator[ResumeFolder]:
-    """With resume off, the windows still wait on disk for the decoder, but only until the render ends."""
-    identity = None
-    try:
-        identity = resume and engine.identity()
-    except UnidentifiedError as reason:
-        progress.warn(f"Resume is off, because {reason}.")
-    if resume and identity:
-
-        def is_begun(candidate: object) -> bool:
-            return claim_run(resume, digest(candidate, request))
-
-        if isinstance(engine, KnowsEarlierTakes) and not is_begun(identity):
-            identity = engine.find_earlier_take(is_begun) or identity
-        yield ResumeFolder(resume, digest(identity, request), progress)
+def _open_store(
+    engine: Engine, resume: Path | None, first_key: WindowKey, progress: Progress
+) -> Iterator[ResumeStore]:
+    """Where the windows are saved. With resume off they still wait on disk, but only until the render ends."""
+    store = _resume_store(engine, resume, first_key, progress) if resume else None
+    if store:
+        yield store
         return
     with TemporaryDirectory(
         prefix="agr-", dir=engine.scratch, ignore_cleanup_errors=True
     ) as scratch:
-        yield ResumeFolder(Path(scratch), digest(request), progress)
+        yield ResumeStore(Path(scratch), None, progress)
+
+
+def _resume_store(
+    engine: Engine, root: Path, first_key: WindowKey, progress: Progress
+) -> ResumeStore | None:
+    """The store for this engine's weights, or None where it cannot identify them."""
+    try:
+        identity = engine.identity()
+    except UnidentifiedError as reason:
+        progress.warn(f"Resume is off, because {reason}.")
+        return None
+
+    def is_begun(candidate: object) -> bool:
+        return ResumeStore(root, candidate, progress).claim(first_key)
+
+    if isinstance(engine, KnowsEarlierTakes) and not is_begun(identity):
+        identity = engine.find_earlier_take(is_begun) or identity
+    return ResumeStore(root, identity, progress) if identity else None

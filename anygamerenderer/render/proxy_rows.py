@@ -17,13 +17,15 @@ Cells = NDArray[np.int16]
 
 
 def proxy_cells(frame: Frame) -> Cells:
-    """Every second pixel is read, and counts if a neighbour agrees: a proxy of 4 pixels a side shows, and the thin
-    fringe between two proxies mostly does not."""
+    """The proxy colours in each 32-pixel square of a frame.
+
+    Every second pixel is read, and counts if its neighbours agree: a proxy of 4 pixels a side shows, and the thin
+    fringe between two proxies mostly does not.
+    """
     labels = proxy_map(frame[::2, ::2])
     corner = labels[:-1, :-1]
-    solid = np.pad(
-        corner * ((corner == labels[1:, :-1]) & (corner == labels[:-1, 1:])), ((0, 1), (0, 1))
-    )
+    agreed = (corner == labels[1:, :-1]) & (corner == labels[:-1, 1:])
+    solid = np.pad(corner * agreed, ((0, 1), (0, 1)))
     bits = np.array([0, *(1 << bit for bit in range(len(COLOURS)))], np.int16).take(solid)
     side = PIXELS_PER_ROW // 2
     bands = np.bitwise_or.reduce(bits.reshape(-1, side, bits.shape[1]), axis=1)
@@ -31,7 +33,7 @@ def proxy_cells(frame: Frame) -> Cells:
 
 
 def proxy_rows(cells: Sequence[Cells], geometry: Geometry) -> Tensor:
-    """[latent frames, rows down, rows across]. The last frame is held to the pass's length, as the reference's is."""
+    """The colours of each row, as [latent frames, rows down, rows across]. The last frame fills the pass."""
     held = np.stack([*cells, *[cells[-1]] * (geometry.frames - len(cells))])
     edges = accumulate(latent_spans(geometry.latent_frames), initial=0)
     return torch.from_numpy(np.stack([np.bitwise_or.reduce(held[a:b]) for a, b in pairwise(edges)]))

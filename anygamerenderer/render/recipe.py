@@ -1,12 +1,12 @@
 """The numbers that the model must be fed, as upstream feeds them. Both engines get them from here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate
+from torch.nn.functional import interpolate, pad
 
 from ..errors import InputError, RenderError
 from ..geometry import PROMPT_STRIDE, Geometry
@@ -17,9 +17,12 @@ AUDIO_SHIFT = 3.0
 POSTERIOR_SEED = 42
 REFERENCE_CLEAN = 0.999
 MAX_TEXT_ROWS = 32_768
+_BAD_PREDICTION = "Run the transformer in bf16 (float16 overflows), and check that the model and LoRA files are whole."
 
 
 class Latents(NamedTuple):
+    """The two streams that the network denoises together."""
+
     video: Tensor
     """[1, 24, latent frames, height / 16, width / 16]"""
     audio: Tensor
@@ -27,6 +30,8 @@ class Latents(NamedTuple):
 
 
 class Sigmas(NamedTuple):
+    """The noise level of each stream, from 1 (noise) to 0 (clean)."""
+
     video: float
     audio: float
 
@@ -37,6 +42,8 @@ Predict = Callable[[Latents, Sigmas], Latents]
 
 @dataclass(frozen=True)
 class Posterior:
+    """An encoded video, before it is sampled and normalised."""
+
     moments: Tensor
     """The video VAE's raw output: 24 channels of mean, then 24 of log-variance."""
     latents_mean: Tensor
@@ -44,7 +51,7 @@ class Posterior:
 
 
 def stack_frames(frames: Iterable[Frame], geometry: Geometry) -> Tensor:
-    """uint8 [frames, height, width, 3], with the last frame held to the pass's length."""
+    """The frames as uint8 [frames, height, width, 3], with the last frame held to the pass's length."""
     stacked = torch.empty(geometry.frames, geometry.height, geometry.width, 3, dtype=torch.uint8)
     count = 0
     for count, frame in enumerate(frames, 1):
@@ -54,7 +61,7 @@ def stack_frames(frames: Iterable[Frame], geometry: Geometry) -> Tensor:
 
 
 def to_bytes(picture: Tensor) -> Frame:
-    """From 0 to 1, to 8 bits."""
+    """A picture from 0 to 1, rounded to 8 bits."""
     return (picture.float().clamp(0, 1) * 255).round().to("cpu", torch.uint8).contiguous().numpy()
 
 
@@ -87,18 +94,15 @@ def _noise(seed: int, *shapes: Iterable[int]) -> list[Tensor]:
 def reference_latent(posterior: Posterior) -> Tensor:
     """A sample of the posterior (not its mean), rounded through float16, then normalised by channel."""
     mean, log_variance = posterior.moments.float().cpu().chunk(2, dim=1)
-    sample = (
-        mean + (0.5 * log_variance.clamp(-30, 20)).exp() * _noise(POSTERIOR_SEED, mean.shape)[0]
-    )
-    centre, spread = (
-        x.float().cpu().view(1, -1, 1, 1, 1)
-        for x in (posterior.latents_mean, posterior.latents_std)
-    )
+    deviation = (0.5 * log_variance.clamp(-30, 20)).exp()
+    sample = mean + deviation * _noise(POSTERIOR_SEED, mean.shape)[0]
+    centre = posterior.latents_mean.float().cpu().view(1, -1, 1, 1, 1)
+    spread = posterior.latents_std.float().cpu().view(1, -1, 1, 1, 1)
     return (sample.half().float() - centre) / spread
 
 
 def noised_reference(latent: Tensor, seed: int) -> Tensor:
-    """What the network sees of a reference or a guide, the same at every step."""
+    """What the network sees of an item of the conditioning, the same at every step."""
     return REFERENCE_CLEAN * latent + (1 - REFERENCE_CLEAN) * _noise(seed, latent.shape)[0]
 
 
@@ -107,48 +111,89 @@ def initial_noise(geometry: Geometry, seed: int) -> Latents:
 
 
 def schedule(steps: int) -> list[Sigmas]:
-    """`steps` + 1 levels, from 1 to 0."""
+    """The noise levels of a pass: `steps` + 1 of them, from 1 to 0."""
     bases = [1 - step / steps for step in range(steps + 1)]
-    return [Sigmas(*(s * b / (1 + (s - 1) * b) for s in (VIDEO_SHIFT, AUDIO_SHIFT))) for b in bases]
+    return [Sigmas(_shifted(base, VIDEO_SHIFT), _shifted(base, AUDIO_SHIFT)) for base in bases]
 
 
-def euler(
+def _shifted(base: float, shift: float) -> float:
+    return shift * base / (1 + (shift - 1) * base)
+
+
+@dataclass(frozen=True)
+class Held:
+    """What a pass keeps of known latents.
+
+    An overlap holds a prefix, and a retake all but a span. A refinement holds nothing, and starts at a later step.
+    """
+
+    clean: Latents
+    """The known latents, in the target's shapes."""
+    mask: Latents
+    """For each stream, booleans that broadcast to its shape: true where the result must be `clean`."""
+    start_step: int = 0
+    """The steps that are skipped. The pass starts everywhere from `clean`, noised to that level."""
+
+    @classmethod
+    def prefix(
+        cls, first: Latents, video_shape: Sequence[int], audio_shape: Sequence[int]
+    ) -> "Held":
+        """Hold the start of each stream to `first`."""
+        video_free = video_shape[2] - first.video.shape[2]
+        audio_free = audio_shape[3] - first.audio.shape[3]
+        clean = Latents(
+            pad(first.video, (0, 0, 0, 0, 0, video_free)), pad(first.audio, (0, audio_free))
+        )
+        video_mask = torch.arange(video_shape[2]) < first.video.shape[2]
+        audio_mask = torch.arange(audio_shape[3]) < first.audio.shape[3]
+        return cls(clean, Latents(video_mask[:, None, None], audio_mask))
+
+    def noised(self, noise: Latents, sigmas: Sigmas) -> Latents:
+        """`clean` at those levels, on the straight path from `noise` to it."""
+        return Latents(
+            (1 - sigmas.video) * self.clean.video.to(noise.video) + sigmas.video * noise.video,
+            (1 - sigmas.audio) * self.clean.audio.to(noise.audio) + sigmas.audio * noise.audio,
+        )
+
+    def apply(self, x: Latents, noise: Latents, sigmas: Sigmas) -> Latents:
+        """`x`, with its masked values put back on that path."""
+        on_path = self.noised(noise, sigmas)
+        return Latents(
+            torch.where(self.mask.video.to(x.video.device), on_path.video, x.video),
+            torch.where(self.mask.audio.to(x.audio.device), on_path.audio, x.audio),
+        )
+
+
+def denoise(
     predict: Predict,
     noise: Latents,
     levels: list[Sigmas],
     on_step: Callable[[int, Tensor], None],
-    pinned: Latents | None = None,
+    held: Held | None = None,
 ) -> Latents:
-    """Each stream steps along its own sigmas, in float32. `on_step` gets the steps done and the denoised video.
+    """Euler's method, in float32, with each stream on its own sigmas.
 
-    The first latents of each stream are held on the straight path from their noise to `pinned`.
+    `on_step` gets the number of each finished step, from 1, and the denoised video.
     """
-    x = noise
     steps = len(levels) - 1
-    for step in range(1, steps + 1):
+    start = held.start_step if held else 0
+    if not 0 <= start < steps:
+        raise InputError(f"A pass of {steps} steps cannot skip {start} of them.")
+    x = held.noised(noise, levels[start]) if held else noise
+    for step in range(start + 1, steps + 1):
         now = levels[step - 1]
         then = levels[step]
         video, audio = (stream.to(x.video.device, torch.float32) for stream in predict(x, now))
-        for name, prediction in (("video", video), ("audio", audio)):
-            check_finite(
-                prediction,
-                f"the {name} at step {step} of {steps}",
-                "Run the transformer in bf16 (float16 overflows), and check that the model and LoRA files are whole.",
-            )
+        check_finite(video, f"the video at step {step} of {steps}", _BAD_PREDICTION)
+        check_finite(audio, f"the audio at step {step} of {steps}", _BAD_PREDICTION)
         denoised = x.video + now.video * video
         x = Latents(
             x.video + (now.video - then.video) * video, x.audio + (now.audio - then.audio) * audio
         )
-        if pinned:
-            _pin(x.video, pinned.video, noise.video, then.video, time_axis=2)
-            _pin(x.audio, pinned.audio, noise.audio, then.audio, time_axis=3)
+        if held:
+            x = held.apply(x, noise, then)
         on_step(step, denoised)
     return x
-
-
-def _pin(x: Tensor, clean: Tensor, noise: Tensor, sigma: float, time_axis: int) -> None:
-    start = time_axis, 0, clean.shape[time_axis]
-    x.narrow(*start).copy_((1 - sigma) * clean.to(x) + sigma * noise.narrow(*start))
 
 
 def check_finite(values: Tensor, what: str, remedy: str) -> None:

@@ -15,7 +15,7 @@ METADATA_TAG = "anygamerenderer"
 
 @dataclass(frozen=True)
 class Report:
-    """It is also in the video's metadata, less `usage`, which is not known until the video is written."""
+    """A take's settings and records. The video's metadata holds it too, less `usage`, which is not yet known then."""
 
     engine: str
     kernel: str
@@ -29,17 +29,14 @@ class Report:
     windows: int
     resumed: int
     passes: dict[int, PassRecord] = field(default_factory=dict)
-    """By window, for those that this run sampled."""
+    """The record of each window that this run sampled, by its number."""
     usage: Usage | None = None
     lora: list[LoraUse] = field(default_factory=list)
 
     def summary(self) -> str:
-        fast = (
-            [describe_fast(list(self.passes.values()))]
-            if self.settings.speed == "fast" and self.passes
-            else []
-        )
-        return " ".join([*fast, str(self.usage)])
+        if self.settings.profile.tuning and self.passes:
+            return f"{describe_fast(list(self.passes.values()))} {self.usage}"
+        return str(self.usage)
 
     def to_json(self) -> str:
         fields = asdict(replace(self, passes={}))
@@ -47,12 +44,6 @@ class Report:
             {"window": number, **record.as_json()} for number, record in self.passes.items()
         ]
         fields.update(fields.pop("usage") or {}, steps_run=self.settings.steps_run)
-        return json.dumps(
-            {
-                "version": REPORT_VERSION,
-                "anygamerenderer": __version__,
-                **fields.pop("settings"),
-                **fields,
-            },
-            indent=2,
-        )
+        settings = fields.pop("settings")
+        versions = {"version": REPORT_VERSION, "anygamerenderer": __version__}
+        return json.dumps({**versions, **settings, **fields}, indent=2)

@@ -1,7 +1,6 @@
 """Finished windows on disk, so that no GPU minute is lost. docs/long-clips.md describes the format."""
 
 import hashlib
-import json
 import os
 import re
 import shutil
@@ -17,23 +16,22 @@ from safetensors.torch import save
 from ..errors import RenderError
 from ..files import SCRATCH_FILES, write_bytes
 from ..progress import Progress
+from .plan import WindowKey
 from .recipe import Latents
+from .request import digest
 
 RESUME_VERSION = 1
 KEEP_DAYS = 7
 _WINDOW_FILES = "window-*.safetensors"
 
 
-def digest(*parts: object) -> str:
-    """Of JSON values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
-
-
 @dataclass(frozen=True)
 class SavedWindow:
+    """The contents of one window's file."""
+
     latents: Latents
     key: str
-    """Of everything that decides this window, the latents of the one before it included."""
+    """A hash of everything that decides this window, the latents of the one before it included."""
     window: int
     """The run's window length."""
     kernel: str
@@ -46,15 +44,6 @@ class SavedWindow:
         return digest(
             self.key, self.window, self.kernel, [stream.shape for stream in self.latents], streams
         )
-
-
-def claim_run(root: Path, run: str) -> bool:
-    """Whether that run has saved a window. If so, it counts as used today, and is not cleared."""
-    if not any((root / run).glob(_WINDOW_FILES)):
-        return False
-    with suppress(OSError):
-        os.utime(root / run)
-    return True
 
 
 class ResumeFolder:
@@ -76,7 +65,7 @@ class ResumeFolder:
             ) from error
 
     def check_room(self, size: int) -> None:
-        """Before a window's minutes are spent on it."""
+        """Refuse a disk with less than `size` bytes free, before any minutes are spent on sampling."""
         if (free := shutil.disk_usage(self.path).free) < size:
             raise RenderError(
                 f"{self.path.parent}: the remaining windows need {size / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB is "
@@ -84,7 +73,7 @@ class ResumeFolder:
             )
 
     def any_window(self) -> SavedWindow | None:
-        """Each records the run's window length and kernel."""
+        """Any one whole window of this run. Each records the run's window length and kernel."""
         return self._first_whole(sorted(self.path.glob(_WINDOW_FILES)))
 
     def load(self, number: int, key: str) -> SavedWindow | None:
@@ -120,6 +109,35 @@ class ResumeFolder:
         return None
 
 
+class ResumeStore:
+    """The saved windows of one set of weights: a folder under `root` for each run."""
+
+    def __init__(self, root: Path, identity: object, progress: Progress) -> None:
+        """`identity` is the engine's."""
+        self._root = root
+        self._identity = identity
+        self._progress = progress
+        self._opened: dict[str, ResumeFolder] = {}
+
+    def folder_of(self, key: WindowKey) -> ResumeFolder:
+        name = self._folder_name(key)
+        if name not in self._opened:
+            self._opened[name] = ResumeFolder(self._root, name, self._progress)
+        return self._opened[name]
+
+    def claim(self, key: WindowKey) -> bool:
+        """Whether that window's run has saved anything. If so, it counts as used today, and is not cleared."""
+        path = self._root / self._folder_name(key)
+        if not any(path.glob(_WINDOW_FILES)):
+            return False
+        with suppress(OSError):
+            os.utime(path)
+        return True
+
+    def _folder_name(self, key: WindowKey) -> str:
+        return digest(self._identity, key.run)
+
+
 def _read(path: Path) -> SavedWindow:
     with safe_open(str(path), framework="pt") as file:
         header = file.metadata()
@@ -135,7 +153,7 @@ def _read(path: Path) -> SavedWindow:
 
 
 def _clear(run: Path) -> None:
-    """Only our own files: the user may have chosen a folder that holds other things."""
+    """Remove a run's own files, and no others: the user may have chosen a folder that holds other things."""
     with suppress(OSError):
         for path in [*run.glob(_WINDOW_FILES), *run.glob(SCRATCH_FILES)]:
             path.unlink()

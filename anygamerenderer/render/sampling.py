@@ -1,4 +1,4 @@
-"""The second phase: sampling one window, joined to the one before it."""
+"""The second phase: sampling one window, and estimating how long the rest will take."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -9,52 +9,49 @@ from torch import Tensor
 
 from ..attention.record import PassRecord, Tier
 from ..geometry import Geometry
-from ..progress import Progress
+from ..progress import SAMPLING, Progress
 from . import recipe
-from .engine import Conditioning, Engine
+from .conditioning import Conditioning
+from .engine import Engine
 from .phases import Phase
-from .recipe import Latents
-from .settings import Settings
+from .recipe import Held, Latents
+from .speed import SpeedProfile
 from .windows import OVERLAP_AUDIO_LATENTS, OVERLAP_LATENTS
 
 
-def sample(
+def continuing(previous: Latents, geometry: Geometry) -> tuple[Held, Tensor]:
+    """What a window holds in order to go on from `previous`, and the same video latents as a guide."""
+    video = previous.video[:, :, -OVERLAP_LATENTS:]
+    audio = previous.audio[..., -OVERLAP_AUDIO_LATENTS:]
+    return Held.prefix(Latents(video, audio), geometry.video_shape, geometry.audio_shape), video
+
+
+def sample_window(
     engine: Engine,
     conditioning: Conditioning,
     geometry: Geometry,
-    settings: Settings,
+    speed: SpeedProfile,
+    seed: int,
     progress: Progress,
-    previous: Latents | None = None,
-    name: str = "Sampling",
+    held: Held | None = None,
+    phase_name: str = SAMPLING,
     on_step: Callable[[int], None] = lambda _: None,
     record: PassRecord | None = None,
 ) -> Latents:
-    """One pass with `settings.seed`. Its start is pinned to the end of `previous`. It fills in `record`."""
-    seed = settings.seed
-    pinned = None
-    guide = None
-    if previous:
-        pinned = Latents(
-            previous.video[:, :, -OVERLAP_LATENTS:], previous.audio[..., -OVERLAP_AUDIO_LATENTS:]
-        )
-        guide = recipe.noised_reference(pinned.video, seed) if settings.guide else None
-    tier = Tier(settings.tuning if settings.speed == "fast" else None, record or PassRecord())
-    noised = replace(
-        conditioning,
-        reference=recipe.noised_reference(conditioning.reference, seed),
-        guide=guide,
-        tier=tier,
-    )
+    """Run one pass of the network, and fill in `record`. `on_step` gets the number of each finished step."""
+    noised = conditioning.map_latents(partial(recipe.noised_reference, seed=seed))
+    noised = replace(noised, tier=Tier(speed.tuning, record or PassRecord()))
     noise = recipe.initial_noise(geometry, seed)
-    levels = recipe.schedule(settings.steps_run)
-    with Phase(progress, name, settings.steps_run) as phase:
+    levels = recipe.schedule(speed.steps)
+    steps_to_run = speed.steps - (held.start_step if held else 0)
+    with Phase(progress, phase_name, steps_to_run) as phase:
 
         def after_step(step: int, denoised: Tensor) -> None:
             on_step(step)
             phase.advance()
             progress.preview(denoised)
 
-        loop = partial(recipe.euler, levels=levels, on_step=after_step, pinned=pinned)
+        loop = partial(recipe.denoise, levels=levels, on_step=after_step, held=held)
         return engine.sample(noised, noise, levels, seed, loop)
 
 
@@ -64,9 +61,12 @@ class TimeEstimator:
     def __init__(self, steps: int, clock: Callable[[], float] = time.monotonic) -> None:
         self._steps = steps
         self._clock = clock
-        self._seconds = self._work = self._last = 0.0
+        self._seconds = 0.0
+        self._work = 0.0
+        self._last = 0.0
 
     def after_step(self, step: int, geometry: Geometry, later: Iterable[Geometry]) -> float | None:
+        """The seconds left after that step of a window, with the `later` windows still to come."""
         now = self._clock()
         if step > 1:  # a window's first step may include loading the model and trying the kernels
             self._seconds += now - self._last
@@ -77,5 +77,5 @@ class TimeEstimator:
 
 
 def _work(geometry: Geometry) -> float:
-    """Attention grows with the square of the rows, and equals the rest of a step at about 27,000 of them."""
+    """A step's relative cost. Attention grows with the square of the rows, and equals the rest at about 27,000."""
     return geometry.rows() * (geometry.rows() + 27_000)

@@ -6,12 +6,12 @@ from typing import Literal, get_args
 
 from ..attention.tuning import Tuning
 from ..errors import InputError
-from ..geometry import DRAFT_STEPS, FPS, MAX_FRAMES, TRAINED_STEPS
+from ..geometry import FPS, MAX_FRAMES, TRAINED_STEPS
 from ..video.blockout import Blockout
 from ..video.sound import Sound
+from .speed import Speed, SpeedProfile, resolve_speed
 from .windows import WINDOW_LENGTHS, Window, plan_windows
 
-Speed = Literal["exact", "fast", "draft"]
 Audio = Literal["generated", "source", "none"]
 
 MAX_SEED = 2**64 - 1
@@ -20,18 +20,20 @@ MAX_STEPS = 1000
 
 @dataclass(frozen=True)
 class Settings:
+    """The choices of one take."""
+
     seed: int = 42
     steps: int = TRAINED_STEPS
     speed: Speed = "exact"
     window: int | None = None
     """None is auto: one pass where the clip is short enough and fits in memory, or else windows of 124 frames."""
     guide: bool = True
-    """Also show each window the end of the one before it as a clean guide."""
+    """Whether each window is also shown the end of the one before it as a clean guide."""
     audio: Audio = "generated"
     redo: tuple[tuple[int, int], ...] = ()
-    """(window, seed): from that window onward, that seed."""
+    """Pairs of a window and the seed to use from that window onward."""
     tuning: Tuning = Tuning()  # noqa: RUF009 (frozen)
-    """Read by the fast tier only."""
+    """The finer settings, which only the fast tier reads."""
 
     def __post_init__(self) -> None:
         for seed in (self.seed, *(seed for _, seed in self.redo)):
@@ -52,16 +54,23 @@ class Settings:
             raise InputError("redo names a window twice. Give each window one seed.")
 
     @property
+    def profile(self) -> SpeedProfile:
+        return resolve_speed(self.speed, self.steps, self.tuning)
+
+    @property
     def steps_run(self) -> int:
-        return min(self.steps, DRAFT_STEPS) if self.speed == "draft" else self.steps
+        return self.profile.steps
 
     def take_at(self, window: int) -> int:
         """The seed that is in force at a window."""
-        return max([(0, self.seed), *(redo for redo in self.redo if redo[0] <= window)])[1]
+        seeds = {0: self.seed, **dict(self.redo)}
+        return seeds[max(start for start in seeds if start <= window)]
 
 
 def source_sound(blockout: Blockout) -> Sound:
-    if (sound := blockout.sound()) is None:
+    """The recording's own sound, or `InputError` if it has none."""
+    sound = blockout.sound()
+    if sound is None:
         raise InputError(
             f"{blockout.source.name}: has no sound to keep. Set audio to generated or none."
         )
@@ -76,7 +85,7 @@ def parse_window(text: str) -> int | None:
 
 
 def parse_redo(text: str) -> tuple[tuple[int, int], ...]:
-    """`3:7` or `3:7, 5:11`."""
+    """The windows and seeds in a text such as `3:7` or `3:7, 5:11`."""
     matches = [
         re.fullmatch(r"\s*([1-9]\d{0,5})\s*:\s*(\d{1,20})\s*", part)
         for part in text.split(",")

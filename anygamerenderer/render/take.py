@@ -1,133 +1,139 @@
-"""Sampling one take: its windows in order, each saved, and none that is saved already."""
+"""Following a plan: each window is sampled and saved in turn, unless it is saved already."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..attention.record import PassRecord
 from ..errors import InputError, RenderError
-from ..geometry import FPS, MAX_FRAMES, Geometry
-from ..progress import PhaseLabel, Progress
-from .encoding import CheckedBlockout, encode_group
-from .engine import GROUP, Conditioning, Engine
+from ..progress import SAMPLING, PhaseLabel, Progress
+from .conditioning import Conditioning
+from .encoding import CheckedBlockout, encode_windows
+from .engine import GROUP, Engine
+from .plan import Join, Plan, PlannedWindow, WindowKey, plan_take
 from .recipe import Latents
 from .report import Report
-from .resume import ResumeFolder, SavedWindow, digest
-from .sampling import TimeEstimator, sample
-from .settings import Settings
-from .windows import DEFAULT_WINDOW, Window, plan_windows
+from .resume import ResumeFolder, SavedWindow
+from .sampling import TimeEstimator, continuing, sample_window
+from .windows import Window
 
 
-class Take:
+def settle_plan(plan: Plan, engine: Engine, clip: CheckedBlockout, folder: ResumeFolder) -> Plan:
+    """The plan to follow on this machine. A take that was begun keeps its window length, whatever fits today."""
+    earlier = folder.any_window()
+    if earlier:
+        plan = plan_take(plan.request, clip.content(), earlier.window)
+    elif plan.fallback and not engine.fits(plan.windows[0].window.geometry):
+        plan = plan.fallback
+    plan.check_redo()
+    return plan
+
+
+class TakeSampler:
+    """Samples the windows of one plan, and then serves their latents from disk."""
+
     def __init__(
         self,
         engine: Engine,
+        plan: Plan,
         clip: CheckedBlockout,
-        caption: str,
-        settings: Settings,
-        folder: ResumeFolder,
+        folder_of: Callable[[WindowKey], ResumeFolder],
         progress: Progress,
     ) -> None:
         self._engine = engine
+        self._plan = plan
         self._clip = clip
-        self._caption = caption
-        self._settings = settings
-        self._folder = folder
+        self._folder_of = folder_of
         self._progress = progress
-        self._pace = TimeEstimator(settings.steps_run)
-        self._keys: dict[Window, str] = {}
+        self._speed = plan.request.settings.profile
+        self._estimator = TimeEstimator(self._speed.steps)
+        self._saved_at: dict[Window, tuple[ResumeFolder, str]] = {}
         self._records: dict[int, PassRecord] = {}
-        earlier = folder.any_window()
+        earlier = folder_of(plan.windows[0].key).any_window()
         self._kernel = earlier.kernel if earlier else None
-        self._length = earlier.window if earlier else self._choose_length()
-        self.windows = plan_windows(clip.blockout.frame_count, *clip.blockout.size, self._length)
-        if beyond := [number for number, _ in settings.redo if number > len(self.windows)]:
-            raise InputError(
-                f"redo names window {beyond[0]}, and this clip has {len(self.windows)}."
-            )
-
-    def _choose_length(self) -> int:
-        blockout = self._clip.blockout
-        if self._settings.window:
-            return self._settings.window
-        whole = Geometry.covering(blockout.frame_count, *blockout.size)
-        one_pass = DEFAULT_WINDOW < whole.frames <= MAX_FRAMES and self._engine.fits(whole)
-        return whole.frames if one_pass else DEFAULT_WINDOW
+        self.windows = [planned.window for planned in plan.windows]
 
     def sample_all(self) -> Report:
-        windows = self.windows
-        blockout = self._clip.blockout
-        self._progress.note(_describe(windows))
+        self._progress.note(self._plan.summary())
         previous: SavedWindow | None = None
         encoded: dict[Window, Conditioning] = {}
         resumed = 0
-        for index, window in enumerate(windows):
-            seed = window.seed(self._settings.take_at(window.number))
-            key = self._keys[window] = digest(
-                self._folder.path.name, self._length, seed, previous and previous.checksum
-            )
-            saved = self._folder.load(window.number, key)
-            resumed += saved is not None
-            if saved is None:
+        for index, planned in enumerate(self._plan.windows):
+            window = planned.window
+            if planned.join is Join.NONE:
+                previous = None
+            folder = self._folder_of(planned.key)
+            key = planned.key.saved_as(folder.path.name, previous.checksum if previous else None)
+            self._saved_at[window] = folder, key
+            saved = folder.load(window.number, key)
+            if saved:
+                resumed += 1
+            else:
+                if resumed == index > 0:
+                    self._progress.note(
+                        f"Resuming at window {window.number}: the ones before it were saved."
+                    )
                 if window not in encoded:
-                    if resumed == index > 0:
-                        self._progress.note(
-                            f"Resuming at window {window.number}: the ones before it were saved."
-                        )
-                    encoded = self._encode(windows[index:])
-                saved = self._sample(window, encoded.pop(window), seed, key, previous)
+                    encoded = self._encode_group(self._plan.windows[index:], folder)
+                latents = self._sample(planned, encoded.pop(window), previous)
+                saved = self._save(window, latents)
             previous = saved
-        if resumed == len(windows):
+        if resumed == len(self.windows):
             self._progress.note("This take was already sampled and saved, so it is only decoded.")
-        assert self._kernel
-        return Report(
-            self._engine.name,
-            self._kernel,
-            blockout.frame_count,
-            *blockout.size,
-            self._caption,
-            self._settings,
-            self._length,
-            len(windows),
-            resumed,
-            self._records,
-        )
+        return self._report(resumed)
 
-    def _encode(self, remaining: list[Window]) -> dict[Window, Conditioning]:
-        self._folder.check_room(sum(window.geometry.latent_bytes for window in remaining))
+    def latents_of(self, window: Window) -> Latents:
+        folder, key = self._saved_at[window]
+        saved = folder.load(window.number, key)
+        if saved is None:
+            raise RenderError(
+                f"Window {window.number} was lost from {folder.path}. Run the same request again."
+            )
+        return saved.latents
+
+    def _encode_group(
+        self, remaining: Sequence[PlannedWindow], folder: ResumeFolder
+    ) -> dict[Window, Conditioning]:
+        """Check that the remaining windows can be sampled and saved, and encode the next few."""
+        folder.check_room(sum(planned.window.geometry.latent_bytes for planned in remaining))
         self._keep_kernel()
-        self._engine.prepare(remaining[0].geometry)
-        group = remaining[:GROUP]
-        encoded = encode_group(
-            self._engine, self._clip, group, len(self.windows), self._caption, self._progress
-        )
-        return dict(zip(group, encoded, strict=True))
+        self._engine.prepare(remaining[0].window.geometry)
+        captions = {planned.window: planned.caption for planned in remaining[:GROUP]}
+        return encode_windows(self._engine, self._clip, captions, len(self.windows), self._progress)
 
     def _sample(
-        self,
-        window: Window,
-        conditioning: Conditioning,
-        seed: int,
-        key: str,
-        previous: SavedWindow | None,
-    ) -> SavedWindow:
+        self, planned: PlannedWindow, conditioning: Conditioning, previous: SavedWindow | None
+    ) -> Latents:
+        window = planned.window
+        held = None
+        if previous:
+            held, guide = continuing(previous.latents, window.geometry)
+            if planned.join is Join.GUIDED:
+                conditioning = replace(conditioning, guide=guide)
         later = [other.geometry for other in self.windows[window.number :]]
-        latents = sample(
+
+        def show_time_left(step: int) -> None:
+            self._progress.time_left(self._estimator.after_step(step, window.geometry, later))
+
+        latents = sample_window(
             self._engine,
             conditioning,
             window.geometry,
-            replace(self._settings, seed=seed),
+            self._speed,
+            planned.seed,
             self._progress,
-            previous.latents if previous else None,
-            PhaseLabel("Sampling", window.number, len(self.windows)),
-            lambda step: self._progress.time_left(
-                self._pace.after_step(step, window.geometry, later)
-            ),
-            self._records.setdefault(window.number, PassRecord()),
+            held=held,
+            phase_name=PhaseLabel(SAMPLING, window.number, len(self.windows)),
+            on_step=show_time_left,
+            record=self._records.setdefault(window.number, PassRecord()),
         )
         self._progress.time_left(None)
+        return latents
+
+    def _save(self, window: Window, latents: Latents) -> SavedWindow:
+        folder, key = self._saved_at[window]
         self._kernel = self._kernel or self._engine.kernel
-        self._folder.save(
-            window.number, saved := SavedWindow(latents, key, self._length, self._kernel)
-        )
+        saved = SavedWindow(latents, key, self._plan.length, self._kernel)
+        folder.save(window.number, saved)
         self._keep_kernel()
         return saved
 
@@ -142,19 +148,20 @@ class Take:
                     f"Turn resume off to start again. ({error})"
                 ) from error
 
-    def latents_of(self, window: Window) -> Latents:
-        saved = self._folder.load(window.number, self._keys[window])
-        if saved is None:
-            raise RenderError(
-                f"Window {window.number} was lost from {self._folder.path}. Run the same request again."
-            )
-        return saved.latents
-
-
-def _describe(windows: list[Window]) -> str:
-    if len(windows) == 1:
-        return f"One pass of {windows[0].geometry.frames} frames."
-    return (
-        f"{len(windows)} windows of {windows[0].geometry.frames} frames, "
-        f"a new one every {windows[1].first / FPS:.2f} s."
-    )
+    def _report(self, resumed: int) -> Report:
+        request = self._plan.request
+        assert self._kernel
+        return Report(
+            engine=self._engine.name,
+            kernel=self._kernel,
+            frames=request.blockout.frame_count,
+            width=request.blockout.size.width,
+            height=request.blockout.size.height,
+            caption=request.caption,
+            settings=request.settings,
+            window=self._plan.length,
+            windows=len(self.windows),
+            resumed=resumed,
+            passes=self._records,
+            lora=getattr(self._engine, "loras", []),
+        )

@@ -9,7 +9,7 @@ OVERLAP_FRAMES = 22
 OVERLAP_LATENTS = 7
 OVERLAP_AUDIO_LATENTS = 37
 WINDOW_LENGTHS = (73, 124, 175, 226, 277, 328)
-"""Their strides are whole numbers of both video and audio latents, so nothing is rounded from window to window."""
+"""The lengths whose strides are whole numbers of both video and audio latents, so that no join is rounded."""
 DEFAULT_WINDOW = TRAINED_FRAMES
 SEAM = 17
 """The overlap's frame at which the picture passes to the later window. A window's first 5 and last 4 frames decode
@@ -18,8 +18,10 @@ differently from the whole timeline's, and every other frame is the same."""
 
 @dataclass(frozen=True)
 class Window:
+    """The frames of one pass."""
+
     number: int
-    """From 1."""
+    """Its place in the take, counted from 1."""
     first: int
     """Its first frame in the clip."""
     geometry: Geometry
@@ -27,24 +29,22 @@ class Window:
     """Its own frames that go into the video."""
 
     def seed(self, take: int) -> int:
-        """The first window's is the take's own, as upstream's single pass has it."""
+        """This window's seed, from the take's. The first window has the take's own, as upstream's single pass does."""
         if self.number == 1:
             return take
         return int.from_bytes(hashlib.sha256(f"{take}/{self.number}".encode()).digest()[:8], "big")
 
 
 def plan_windows(frames: int, width: int, height: int, length: int) -> list[Window]:
-    """A clip that fits in `length` frames is one window. The last is as short as 17n+5 allows."""
-    firsts = (
-        range(0, max(1, frames - OVERLAP_FRAMES), length - OVERLAP_FRAMES)
-        if frames > length
-        else range(1)
-    )
+    """Cut a clip into overlapping windows of `length` frames. The last is as short as 17n+5 allows."""
+    firsts = range(1)
+    if frames > length:
+        firsts = range(0, max(1, frames - OVERLAP_FRAMES), length - OVERLAP_FRAMES)
     windows = []
     for number, first in enumerate(firsts, 1):
         own = min(length, frames - first)
-        shown = range(
-            SEAM if first else 0, own if first == firsts[-1] else own - OVERLAP_FRAMES + SEAM
-        )
-        windows.append(Window(number, first, Geometry.covering(own, width, height), shown))
+        start = SEAM if first else 0
+        stop = own if first == firsts[-1] else own - OVERLAP_FRAMES + SEAM
+        geometry = Geometry.covering(own, width, height)
+        windows.append(Window(number, first, geometry, range(start, stop)))
     return windows

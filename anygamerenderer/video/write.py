@@ -19,7 +19,7 @@ from .sound import Sound
 
 X264_OPTIONS = {"crf": "16", "preset": "medium"}
 _AAC_RATES = (32_000, 44_100, 48_000)  # the encoder resamples any other
-_TICKS = 10_000  # a second, at least
+_TICKS = 10_000  # the fewest in a second
 _BT709 = 1  # its number in FFmpeg's lists of matrices, primaries and transfers alike
 
 
@@ -31,6 +31,8 @@ class CopiedSound(NamedTuple):
 
 
 class VideoWriter:
+    """Encodes 8-bit frames into an open container, with the sound that goes with each."""
+
     def __init__(
         self,
         container: OutputContainer,
@@ -52,53 +54,32 @@ class VideoWriter:
         self._reformatter = VideoReformatter()
         self._copied = Fraction(0)
         self._video = container.add_stream("libx264", rate=rate or FPS, options=dict(x264))
-        self._video.width, self._video.height = size
-        self._video.pix_fmt = "yuv420p"
         codec = self._video.codec_context
+        codec.width, codec.height = size
+        codec.pix_fmt = "yuv420p"
         codec.thread_type = "AUTO"
         codec.time_base = self._tick
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = ColorRange.MPEG
-        self._audio = (
-            container.add_stream(
-                "aac", rate=sound.rate if sound.rate in _AAC_RATES else 48_000, layout="stereo"
-            )
-            if sound
-            else None
-        )
-        if self._audio:
-            self._audio.bit_rate = 192_000
+        self._audio = _add_aac_stream(container, sound.rate) if sound else None
         self._copy = container.add_stream_from_template(track.stream) if track else None
 
     def add_frame(self, pixels: Frame, time: Fraction | None = None) -> None:
-        """It shows from `time`, or else one period after the last."""
+        """Add a frame that shows from `time`, or else one period after the last."""
         frame = self._reformatter.reformat(
             av.VideoFrame.from_ndarray(pixels, format="rgb24"),
             format="yuv420p",
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
         )
-        self._stamp = max(
-            self._stamp + 1, round((self._next if time is None else time) / self._tick)
-        )
+        shown_at = self._next if time is None else time
+        self._stamp = max(self._stamp + 1, round(shown_at / self._tick))
         frame.pts = self._stamp
         frame.time_base = self._tick
         self._next = self._stamp * self._tick + self._period
         self._encode(frame)
         self._copy_sound(self._next)
-        if (
-            self._sound
-            and self._audio
-            and (count := int(self._next * self._sound.rate) - self._samples) > 0
-        ):
-            rate = self._sound.rate
-            samples = self._sound.take(count)
-            part = av.AudioFrame.from_ndarray(samples, format="fltp", layout="stereo")
-            part.sample_rate = rate
-            part.pts = self._samples
-            part.time_base = Fraction(1, rate)
-            self._samples += part.samples
-            self._container.mux(self._audio.encode(part))
+        self._encode_sound(self._next)
 
     def flush(self) -> None:
         self._encode(None)
@@ -111,6 +92,20 @@ class VideoWriter:
             packet.duration = round(self._period / self._tick)
             self._container.mux(packet)
 
+    def _encode_sound(self, until: Fraction) -> None:
+        if not (self._sound and self._audio):
+            return
+        rate = self._sound.rate
+        count = int(until * rate) - self._samples
+        if count > 0:
+            samples = self._sound.take(count)
+            part = av.AudioFrame.from_ndarray(samples, format="fltp", layout="stereo")
+            part.sample_rate = rate
+            part.pts = self._samples
+            part.time_base = Fraction(1, rate)
+            self._samples += part.samples
+            self._container.mux(self._audio.encode(part))
+
     def _copy_sound(self, until: Fraction | float) -> None:
         if self._track and self._copy:
             while self._copied < until and (packet := next(self._track.packets, None)) is not None:
@@ -119,7 +114,16 @@ class VideoWriter:
                 self._container.mux(packet)
 
 
+def _add_aac_stream(container: OutputContainer, rate: int) -> av.AudioStream:
+    stream = container.add_stream(
+        "aac", rate=rate if rate in _AAC_RATES else 48_000, layout="stereo"
+    )
+    stream.codec_context.bit_rate = 192_000
+    return stream
+
+
 def check_video_output(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work is done, a path that `write_video` should not write to."""
     check_output(path, inputs)
     if path.suffix.lower() != ".mp4":
         raise InputError(f"{path}: the output is an MP4. End its name with .mp4.")
@@ -135,7 +139,7 @@ def write_video(
     track: CopiedSound | None = None,
     x264: Mapping[str, str] = X264_OPTIONS,
 ) -> Iterator[VideoWriter]:
-    """The file appears at `path` only once it is whole. `sound` is cut or padded to the frames that are added.
+    """Write an MP4, which appears at `path` only once it is whole. `sound` is cut or padded to its frames.
 
     It runs at 24 fps, unless a `rate` is given.
     """

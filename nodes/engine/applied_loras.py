@@ -30,21 +30,22 @@ BYPASS = "bypass"
 
 @dataclass
 class AppliedLora:
+    """One loading of a LoRA file onto a MODEL."""
+
     mode: str
-    """`bypass` is the stock Load LoRA (Bypass)."""
+    """`merged`, `branch`, or `bypass` for the stock Load LoRA (Bypass)."""
     strength: float
     adapters: dict[str, Any] = field(default_factory=dict)
-    """ComfyUI's, by the name of the weight."""
+    """ComfyUI's adapter for each weight, by the weight's name."""
 
 
 def applied_loras(model: Any) -> list[AppliedLora]:
-    """One for each time that a file was loaded: the adapters of one loading share their set of keys."""
+    """Every LoRA on `model`, once for each loading. The adapters of one loading share their set of keys."""
     found: dict[int, AppliedLora] = {}
     for mode, key, adapter, strength in _adapters(model):
         if isinstance(adapter, WeightAdapterBase):
-            found.setdefault(id(adapter.loaded_keys), AppliedLora(mode, strength)).adapters[key] = (
-                adapter
-            )
+            lora = found.setdefault(id(adapter.loaded_keys), AppliedLora(mode, strength))
+            lora.adapters[key] = adapter
     return list(found.values())
 
 
@@ -69,11 +70,13 @@ def our_loras(model: Any) -> list[AppliedLora]:
 
 
 def _is_ours(lora: AppliedLora, layers: list[str]) -> bool:
-    """Any LoRA from the same trainer has the same keys, so it is compared with the files that bear our name. Where
-    the user has renamed them all, or they cannot be read, the published rank has to do."""
-    if lora.adapters.keys() != set(map(weight_key, layers)) or any(
-        it.name != "lora" for it in lora.adapters.values()
-    ):
+    """Whether this is the AnyGameRenderer LoRA.
+
+    Any LoRA from the same trainer has the same keys, so it is compared with the files that bear our name. Where the
+    user has renamed them all, or they cannot be read, the published rank has to do.
+    """
+    has_our_keys = lora.adapters.keys() == set(map(weight_key, layers))
+    if not has_our_keys or any(adapter.name != "lora" for adapter in lora.adapters.values()):
         return False
     sample: dict[str, Tensor] = {}
     for layer in (layers[0], layers[-1]):
@@ -82,7 +85,6 @@ def _is_ours(lora: AppliedLora, layers: list[str]) -> bool:
     verdicts = []
     for name in filter(LORA.matches, folder_paths.get_filename_list(LORA.folder)):
         with suppress(InputError, FileNotFoundError):
-            verdicts.append(
-                holds_tensors(Path(folder_paths.get_full_path_or_raise(LORA.folder, name)), sample)
-            )
+            path = Path(folder_paths.get_full_path_or_raise(LORA.folder, name))
+            verdicts.append(holds_tensors(path, sample))
     return any(verdicts) if verdicts else len(down) == PUBLISHED_RANK

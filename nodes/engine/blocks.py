@@ -1,96 +1,111 @@
-"""ComfyUI's blocks, cut into the halves that our block function runs."""
+"""ComfyUI's blocks as the operations that our block function runs, and the check that the two agree."""
 
 from collections.abc import Iterator
 from typing import Any
 
+import comfy.model_management
+import comfy.quant_ops
 import torch
 from torch import Tensor
 
-from ...anygamerenderer.attention.block import QKV, inputs_of_attention, run_block
-from ...anygamerenderer.attention.kernels.dense import KERNELS, SDPA, Kernel
+from ...anygamerenderer.attention.block import QKV, BlockOperations, Modulation, run_block
+from ...anygamerenderer.attention.kernels.dense import KERNELS, SDPA
 from .streaming import ResolvedWeights, on_copies
 
 ATTENTION_SLOT = "optimized_attention_override"
+"""The key of an attention patch among ComfyUI's transformer options."""
 _CHECKED_CHUNKS = 4
 _CHECKED_CHUNK_ROWS = 64
 _TOLERANCE = 0.003
-"""Of a chunk's update. A LoRA of 1% of the weights' norm moves that by about 0.02."""
-
-
-def _using(kernel: Kernel, options: dict[str, Any]) -> dict[str, Any]:
-    def attend(_: Any, q: Tensor, k: Tensor, v: Tensor, *__: Any, **___: Any) -> Tensor:
-        return kernel(q, k, v).transpose(1, 2).flatten(2)
-
-    return {**options, ATTENTION_SLOT: attend}
+"""The relative error allowed in a chunk's update. A LoRA of 1% of the weights' norm moves it by about 0.02."""
 
 
 def _segments_in(
     segments: list[tuple[int, int, Any]], rows: slice
 ) -> Iterator[tuple[int, int, Any]]:
-    """Counted from the start of `rows`. A segment has a line of the modulation tables, or a line for each row."""
+    """The parts of `segments` that lie in `rows`, counted from its start.
+
+    A segment is a start, a stop, and either one line of the modulation tables or a line for each of its rows.
+    """
     for first, end, line in segments:
         start = max(first, rows.start)
         stop = min(end, rows.stop)
         if start < stop:
-            own = (
-                line[start - first : stop - first]
-                if isinstance(line, Tensor) and line.ndim
-                else line
-            )
-            yield start - rows.start, stop - rows.start, own
+            if isinstance(line, Tensor) and line.ndim:
+                line = line[start - first : stop - first]
+            yield start - rows.start, stop - rows.start, line
 
 
-class ComfyLayers:
+class ComfyLayers(BlockOperations):
+    """One of ComfyUI's blocks, at one step. Each layer's weights are resolved once, for all of its chunks."""
+
     def __init__(self, block: Any, args: dict[str, Any]) -> None:
         """`args` is what a block's patch is given."""
         self._block = block
-        self._args = args
+        self._segments = args["mod_segments"]
+        self._rotation = args["rope_freqs"]
         self._weights = ResolvedWeights(block)
         tables = [table.to(args["img"].dtype) for table in block.adaln_proj(args["t_emb"])]
-        self._attention_tables = tables[:3]
-        self._mlp_tables = tables[3:]
+        self._attention_modulation = Modulation(*tables[:3])
+        self._mlp_modulation = Modulation(*tables[3:])
 
-    def _modulated(self, normed: Tensor, tables: list[Tensor], rows: slice) -> Tensor:
-        for start, stop, line in _segments_in(self._args["mod_segments"], rows):
-            normed[start:stop] *= 1 + tables[1][line]
-            normed[start:stop] += tables[0][line]
+    def attention_input(self, x: Tensor, rows: slice) -> Tensor:
+        normed = self._call(self._block.norm1, x)
+        return self._modulate(normed, self._attention_modulation, rows)
+
+    def project_qkv(self, hidden: Tensor) -> QKV:
+        attention = self._block.attn
+        qkv = self._call(attention.qkv_proj, hidden)
+        q, k, v = qkv.view(1, len(hidden), 3, attention.heads, attention.head_dim).unbind(2)
+        return q, k, v
+
+    def normalise_and_rotate(self, q: Tensor, k: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
+        """Both at once and in place, by comfy-kitchen's fused kernel."""
+        attention = self._block.attn
+        rotation = self._rotation[:, rows]
+        q_gain = comfy.model_management.cast_to(attention.q_norm.weight, device=q.device)
+        k_gain = comfy.model_management.cast_to(attention.k_norm.weight, device=k.device)
+        rotated_channels = 2 * rotation.shape[-3]
+        comfy.quant_ops.ck.rms_rope_split_half_(
+            q, k, rotation, q_gain, k_gain, epsilon=attention.q_norm.eps, rot_dim=rotated_channels
+        )
+        return q, k
+
+    def add_attention(self, x: Tensor, attended: Tensor, rows: slice) -> None:
+        update = self._call(self._block.attn.out_proj, attended)
+        self._add_gated(x, update, self._attention_modulation, rows)
+
+    def mlp_input(self, x: Tensor, rows: slice) -> Tensor:
+        normed = self._call(self._block.norm2, x)
+        return self._modulate(normed, self._mlp_modulation, rows)
+
+    def add_mlp(self, x: Tensor, hidden: Tensor, rows: slice) -> None:
+        mlp = self._block.mlp
+        with self._weights.lent_to(mlp.fc1, mlp.fc2, x=hidden):
+            update = mlp(hidden)
+        self._add_gated(x, update, self._mlp_modulation, rows)
+
+    def _call(self, layer: Any, x: Tensor) -> Tensor:
+        with self._weights.lent_to(layer, x=x):
+            return layer(x)
+
+    def _modulate(self, normed: Tensor, modulation: Modulation, rows: slice) -> Tensor:
+        for start, stop, line in _segments_in(self._segments, rows):
+            normed[start:stop] *= 1 + modulation.scale[line]
+            normed[start:stop] += modulation.shift[line]
         return normed
 
-    def _add(self, x: Tensor, update: Tensor, tables: list[Tensor], rows: slice) -> None:
-        for start, stop, line in _segments_in(self._args["mod_segments"], rows):
-            x[start:stop].addcmul_(update[start:stop], tables[2][line])
-
-    def project(self, x: Tensor, rows: slice) -> QKV:
-        block = self._block
-        rotation = self._args["rope_freqs"][:, rows]
-        options = self._args["transformer_options"]
-        with self._weights.lent_to(block.norm1, block.attn.qkv_proj, x=x):
-            given = self._modulated(block.norm1(x), self._attention_tables, rows)
-            return inputs_of_attention(
-                lambda kernel: block.attn(
-                    given, rope_freqs=rotation, transformer_options=_using(kernel, options)
-                )
-            )
-
-    def finish(self, x: Tensor, attended: Tensor, rows: slice) -> None:
-        block = self._block
-        with self._weights.lent_to(
-            block.attn.out_proj, block.norm2, block.mlp.fc1, block.mlp.fc2, x=x
-        ):
-            self._add(x, block.attn.out_proj(attended), self._attention_tables, rows)
-            self._add(
-                x,
-                block.mlp(self._modulated(block.norm2(x), self._mlp_tables, rows)),
-                self._mlp_tables,
-                rows,
-            )
+    def _add_gated(self, x: Tensor, update: Tensor, modulation: Modulation, rows: slice) -> None:
+        for start, stop, line in _segments_in(self._segments, rows):
+            x[start:stop].addcmul_(update[start:stop], modulation.gate[line])
 
 
 def is_stock(block: Any) -> bool:
-    """Another node may have changed what these two do, and our block function would go round that."""
+    """Whether no node has patched the block or its attention layer. Our block function calls neither."""
     modules = (block, block.attn)
     return not any(
-        "forward" in vars(m) or m._forward_hooks or m._forward_pre_hooks for m in modules
+        "forward" in vars(module) or module._forward_hooks or module._forward_pre_hooks
+        for module in modules
     )
 
 
@@ -105,24 +120,21 @@ def matches_host(block: Any, args: dict[str, Any], host_block: Any) -> bool:
     first = total - size * _CHECKED_CHUNKS
     expected = []
     for start in range(first, total, size):
+        chunk = _arguments_for(slice(start, start + size), args)
         with on_copies(block):
-            expected.append(
-                host_block(_arguments_for(slice(start, start + size), args))["img"].float()
-            )
+            expected.append(host_block(chunk)["img"].float())
 
     def attend_by_chunk(*qkv: Tensor) -> Tensor:
         chunks = zip(*(part.split(size, dim=2) for part in qkv), strict=True)
         return torch.cat([_contiguous_attention(*chunk) for chunk in chunks], dim=2)
 
     few = _arguments_for(slice(first, total), args)
-    with on_copies(block):
-        run_block(
-            ComfyLayers(block, few),
-            few["img"],
-            (range(total - first),),
-            attend_by_chunk,
-            chunk=size,
-        )
+    all_rows = (range(total - first),)
+    try:
+        with on_copies(block):
+            run_block(ComfyLayers(block, few), few["img"], all_rows, attend_by_chunk, chunk=size)
+    except (AttributeError, TypeError):  # a layer or a kernel has another name or other arguments
+        return False
     results = zip(few["img"].split(size), expected, args["img"][first:].split(size), strict=True)
     # A NaN passes, because the sampler reports it.
     return not any(
@@ -134,6 +146,11 @@ def _contiguous_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return KERNELS[SDPA](q.contiguous(), k.contiguous(), v.contiguous())
 
 
+def _attention_patch(_: Any, q: Tensor, k: Tensor, v: Tensor, *__: Any, **___: Any) -> Tensor:
+    """`_contiguous_attention`, as ComfyUI calls an attention patch."""
+    return _contiguous_attention(q, k, v).transpose(1, 2).flatten(2)
+
+
 def _arguments_for(rows: slice, args: dict[str, Any]) -> dict[str, Any]:
     """A block's arguments for a copy of those rows alone."""
     return {
@@ -141,5 +158,5 @@ def _arguments_for(rows: slice, args: dict[str, Any]) -> dict[str, Any]:
         "img": args["img"][rows].clone(),
         "mod_segments": list(_segments_in(args["mod_segments"], rows)),
         "rope_freqs": args["rope_freqs"][:, rows],
-        "transformer_options": _using(_contiguous_attention, args["transformer_options"]),
+        "transformer_options": {**args["transformer_options"], ATTENTION_SLOT: _attention_patch},
     }

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from ...anygamerenderer.errors import RenderError
-from ...anygamerenderer.render.engine import PROMPTS_KEPT, REFERENCES_KEPT, EncodingCache, Prompt
+from ...anygamerenderer.render.conditioning import Prompt
+from ...anygamerenderer.render.engine import PROMPTS_KEPT, REFERENCES_KEPT, EncodingCache
 from ...anygamerenderer.render.phases import Phase
 from ...anygamerenderer.render.recipe import Posterior
 from .models import check_clip, check_vaes, check_video_vae
 
 # ComfyUI runs a node again when any input changes, so encodings are kept beside the model that made them.
-_MEMOS: WeakKeyDictionary[Any, EncodingCache[Any]] = WeakKeyDictionary()
+_CACHES: WeakKeyDictionary[Any, EncodingCache[Any]] = WeakKeyDictionary()
 
 _JOIN = 5  # the index of the token after "<Video 1>:"
 _SPACE = 220
@@ -23,7 +24,7 @@ _SPACE_ANGLE = 366
 
 
 def as_one_string(tokens: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    """ComfyUI tokenises the label and the first timestamp apart, giving " ", "<". The LoRA was trained on " <"."""
+    """The tokens as the LoRA was trained on them. ComfyUI tokenises the label apart, giving " ", "<" for " <"."""
     joint = [token for token, *_ in tokens[_JOIN : _JOIN + 2]]
     if joint == [_SPACE, _ANGLE]:
         return [*tokens[:_JOIN], (_SPACE_ANGLE, *tokens[_JOIN][1:]), *tokens[_JOIN + 2 :]]
@@ -35,15 +36,17 @@ def as_one_string(tokens: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
 
 
 class ComfyEncoder:
+    """Encodes a blockout with a VAE, and a caption with a CLIP."""
+
     def __init__(self, clip: Any, video_vae: Any) -> None:
         check_clip(clip)
         check_video_vae(video_vae)
         self._clip = clip
         self._video_vae = video_vae
-        self.references: EncodingCache[Tensor] = _MEMOS.setdefault(
+        self.references: EncodingCache[Tensor] = _CACHES.setdefault(
             video_vae, EncodingCache(REFERENCES_KEPT)
         )
-        self.prompts: EncodingCache[Prompt] = _MEMOS.setdefault(clip, EncodingCache(PROMPTS_KEPT))
+        self.prompts: EncodingCache[Prompt] = _CACHES.setdefault(clip, EncodingCache(PROMPTS_KEPT))
 
     def count_tokens(self, caption: str) -> int:
         return sum(
@@ -85,6 +88,8 @@ class ComfyEncoder:
 
 
 class ComfyDecoder:
+    """Decodes latents with the two VAEs."""
+
     def __init__(self, video_vae: Any, audio_vae: Any) -> None:
         check_vaes(video_vae, audio_vae)
         self._video_vae = video_vae
@@ -95,5 +100,5 @@ class ComfyDecoder:
             return self._video_vae.decode(latent)[0]
 
     def decode_audio(self, latent: Tensor) -> Tensor:
-        """Not through the VAE Decode Audio node, which changes the loudness."""
+        """The VAE's own output. The VAE Decode Audio node would change its loudness."""
         return self._audio_vae.decode(latent)[0].T

@@ -1,10 +1,12 @@
-"""The ComfyUI engine. The library's loop runs inside ComfyUI's sampler, so offloading, quantised weights and other
-packs' patches keep working."""
+"""The ComfyUI engine.
+
+The library's loop runs inside ComfyUI's sampler, so offloading, quantised weights and other packs' patches still work.
+"""
 
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,13 @@ import torch
 from comfy.ldm.minimax.model import patchify_video, unpatchify_video
 from torch import Tensor
 
-from ...anygamerenderer.attention.kernels.dense import AUTO
 from ...anygamerenderer.attention.sparse.backends import check_backend
+from ...anygamerenderer.attention.tuning import AUTO
 from ...anygamerenderer.errors import InputError, MemoryShortError
 from ...anygamerenderer.geometry import Geometry, block_activations, chunked_activations
 from ...anygamerenderer.progress import Progress
-from ...anygamerenderer.render.engine import Conditioning, LoraUse, explaining_memory
+from ...anygamerenderer.render.conditioning import AlignedReference, Conditioning, Guide, Picture
+from ...anygamerenderer.render.engine import LoraUse, explaining_memory
 from ...anygamerenderer.render.recipe import REFERENCE_CLEAN, Latents, Predict, Sigmas
 from ..videos import temp_folder
 from .applied_loras import our_loras
@@ -45,7 +48,7 @@ MEMORY_ADVICE = (
 
 @contextmanager
 def recovering_memory() -> Iterator[None]:
-    """ComfyUI unloads its models after torch's own error, but would not know ours."""
+    """Explain a shortage of memory, and unload the models, as ComfyUI does only after torch's own error."""
     try:
         with explaining_memory(MEMORY_ADVICE):
             yield
@@ -55,21 +58,27 @@ def recovering_memory() -> Iterator[None]:
 
 
 def as_conditioning(conditioning: Conditioning) -> list[list[Any]]:
-    _, _, frames, height, width = conditioning.reference.shape
-    reference = {
-        "kind": "video",
-        "latent": conditioning.reference,
-        "latent_t": frames,
-        "latent_h": height,
-        "latent_w": width,
-        "ref_audio_t": 0,
-        "audio_latent": None,
-        PROXIES: conditioning.proxies,
-    }
-    extras = {"minimax_token_tags": conditioning.prompt.tags, "minimax_refs": [reference]}
-    if conditioning.guide is not None:
-        extras["minimax_keyframes"] = [{"resolved_frame_index": 0, "latent": conditioning.guide}]
+    """Our conditioning as a CONDITIONING, with each item in the form that ComfyUI's own H3 nodes give it."""
+    references = []
+    guides = []
+    for item in conditioning.items:
+        if isinstance(item, Guide):
+            guides.append({"resolved_frame_index": item.frame, "latent": item.latent})
+        else:
+            references.append(_as_reference(item))
+    extras = {"minimax_token_tags": conditioning.prompt.tags, "minimax_refs": references}
+    if guides:
+        extras["minimax_keyframes"] = guides
     return [[conditioning.prompt.states, extras]]
+
+
+def _as_reference(item: AlignedReference | Picture) -> dict[str, Any]:
+    _, _, frames, height, width = item.latent.shape
+    common = {"latent": item.latent, "latent_h": height, "latent_w": width}
+    if isinstance(item, Picture):
+        return {"kind": "image", **common}
+    silent = {"ref_audio_t": 0, "audio_latent": None}
+    return {"kind": "video", "latent_t": frames, **common, **silent, PROXIES: item.proxies}
 
 
 def empty_latent(geometry: Geometry) -> Any:
@@ -79,12 +88,12 @@ def empty_latent(geometry: Geometry) -> Any:
 
 
 def as_sigmas(levels: list[Sigmas]) -> Tensor:
-    """The model derives the audio's from the video's."""
+    """A schedule as SIGMAS: the video's levels, from which the model derives the audio's."""
     return torch.tensor([level.video for level in levels], dtype=torch.float32)
 
 
 def _before_comfy_noise(noised: Tensor, seed: int) -> Tensor:
-    """The latent that ComfyUI turns into `noised`. It adds the reference's noise itself, drawn in another order."""
+    """The latent that ComfyUI turns into `noised`. It adds each item's noise itself, drawn in another order."""
     _, channels, frames, height, width = noised.shape
     rows = torch.randn(
         patchify_video(noised).shape, generator=torch.Generator("cpu").manual_seed(seed)
@@ -94,6 +103,8 @@ def _before_comfy_noise(noised: Tensor, seed: int) -> Tensor:
 
 
 class ComfyEngine(ComfyEncoder, ComfyDecoder):
+    """An engine on the MODEL, CLIP and VAEs from ComfyUI's own loaders."""
+
     name = "comfyui"
     memory_advice = MEMORY_ADVICE
 
@@ -176,7 +187,7 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
         return None
 
     def fits(self, geometry: Geometry) -> bool:
-        """By the device's whole memory, because ComfyUI moves weights out of the activations' way."""
+        """Whether a pass fits in the device's whole memory: ComfyUI moves weights out of the activations' way."""
         network = self._model.model.diffusion_model
         rows = geometry.rows()
         width = network.hidden_size
@@ -201,29 +212,24 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
     ) -> Latents:
         shapes = [stream.shape for stream in noise]
 
+        def unpack(packed: Tensor) -> Latents:
+            return Latents(*comfy.utils.unpack_latents(packed, shapes))
+
         def run(
             denoise: Any, start: Tensor, _: Tensor, extra_args: dict[str, Any], **__: Any
         ) -> Tensor:
             def predict(x: Latents, sigmas: Sigmas) -> Latents:
                 packed = comfy.utils.pack_latents(x)[0]
                 denoised = denoise(packed, packed.new_full([1], sigmas.video), **extra_args)
-                return Latents(
-                    *comfy.utils.unpack_latents((denoised - packed) / sigmas.video, shapes)
-                )
+                return unpack((denoised - packed) / sigmas.video)
 
-            return comfy.utils.pack_latents(
-                loop(predict, Latents(*comfy.utils.unpack_latents(start, shapes)))
-            )[0]
+            result = loop(predict, unpack(start))
+            return comfy.utils.pack_latents(result)[0]
 
         guider = comfy.samplers.CFGGuider(self._model)
         options = {**self._model.model_options["transformer_options"], TIER: conditioning.tier}
         guider.model_options = {**self._model.model_options, "transformer_options": options}
-        guide = (
-            None if conditioning.guide is None else _before_comfy_noise(conditioning.guide, seed)
-        )
-        given = replace(
-            conditioning, reference=_before_comfy_noise(conditioning.reference, seed), guide=guide
-        )
+        given = conditioning.map_latents(partial(_before_comfy_noise, seed=seed))
         guider.inner_set_conds({"positive": as_conditioning(given)})
         result = guider.sample(
             comfy.nested_tensor.NestedTensor(noise),

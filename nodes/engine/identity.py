@@ -32,13 +32,12 @@ _PATCHES = (
 
 
 def identify(name: str, patcher: Any) -> object:
-    """A JSON value."""
+    """A JSON value that changes with a patcher's files and patches. `name` is what an error calls it."""
     arguments = loader_arguments(patcher)
     if not arguments:
         raise UnidentifiedError(f"the {name}'s loader does not record its file")
-    files = [
-        Path(file) for file in (arguments[0] if isinstance(arguments[0], list) else arguments[:1])
-    ]
+    names = arguments[0] if isinstance(arguments[0], list) else arguments[:1]
+    files = [Path(file) for file in names]
     try:
         stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     except OSError as error:
@@ -52,13 +51,15 @@ def identify(name: str, patcher: Any) -> object:
         options,
         str(patcher.model_dtype()),
         patcher.load_device.type,
-        {k: v for k, v in patches.items() if v},
+        {kind: patch for kind, patch in patches.items() if patch},
     )
 
 
 def may_have_merged_again(model: Any) -> bool:
-    """Whether releases that resolved a streamed layer for every chunk could have added this model's patches several
-    times. That took a GPU, and a float weight, which is patched in place."""
+    """Whether an earlier release could have added this model's patches several times.
+
+    It resolved a streamed layer for every chunk. The fault took a GPU, and a float weight, which is patched in place.
+    """
     if model.load_device.type == "cpu" or model.model_dtype().itemsize == 1:
         return False
     layers = (
@@ -68,7 +69,7 @@ def may_have_merged_again(model: Any) -> bool:
 
 
 def _describe(value: Any, name: str) -> object:
-    """Data is described by its content. Code, such as another node's patch, could do anything."""
+    """A patch as JSON. Data is described by its content. Code could do anything, so it cannot be identified."""
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, torch.dtype | torch.device | Enum):
@@ -84,14 +85,12 @@ def _describe(value: Any, name: str) -> object:
             for part in value
             if all(part is not ours for ours in _OUR_WRAPPERS)
         ]
-    if isinstance(
-        value, dict
-    ):  # empty tables are left out: ComfyUI adds and removes them as it runs
+    if isinstance(value, dict):
+        # Empty tables are left out: ComfyUI adds and removes them as it runs.
         parts = {str(key): _describe(part, name) for key, part in value.items()}
         return {key: part for key, part in parts.items() if part not in ({}, [], None)}
-    if isinstance(
-        value, RoutedAttention
-    ):  # the engine adds its choice of kernel, and the pipeline the tier
+    if isinstance(value, RoutedAttention):
+        # The engine adds its choice of kernel, and the plan the speed.
         return _describe(value.other, name)
     if isinstance(branch := getattr(value, "model", None), SideBranch):
         return "side branch", branch.strength, _describe(branch.adapters, name)

@@ -35,27 +35,21 @@ def compute_dtype(model: Any) -> torch.dtype:
 
 
 def is_quantised(layer: Any) -> bool:
-    """In one of ComfyUI's quantised formats, or plain fp8."""
+    """Whether a layer's weight is in one of ComfyUI's quantised formats, or plain fp8."""
     return isinstance(layer.weight, QuantizedTensor) or layer.weight.dtype.itemsize == 1
 
 
 def has_quantised_weights(model: Any) -> bool:
-    """In the file, or by the loader's `weight_dtype`, which dynamic VRAM applies only as it fetches a weight."""
+    """Whether the file is quantised, or the loader's `weight_dtype`, which dynamic VRAM applies only as it fetches."""
     network = model.model.diffusion_model
     layers = map(network.get_submodule, layer_names(len(network.blocks)))
     return model.model_dtype().itemsize == 1 or any(map(is_quantised, layers))
 
 
 def fl2va_warning(model: Any) -> str | None:
-    """FL2VA has Ref2VA's keys and shapes, so only its file name gives it away."""
-    name = next(
-        (
-            Path(argument).name
-            for argument in loader_arguments(model)
-            if isinstance(argument, str | Path)
-        ),
-        "",
-    )
+    """A warning for the FL2VA checkpoint. It has Ref2VA's keys and shapes, so only its file name gives it away."""
+    files = [argument for argument in loader_arguments(model) if isinstance(argument, str | Path)]
+    name = Path(files[0]).name if files else ""
     if "fl2v" in name.lower():
         return f"{name} looks like the FL2VA checkpoint, which ignores the blockout. Load a Ref2VA file."
     return None

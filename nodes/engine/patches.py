@@ -8,12 +8,12 @@ from typing import Any
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ...anygamerenderer.attention.kernels.dense import AUTO
 from ...anygamerenderer.attention.kernels.dispatch import Dispatcher
 from ...anygamerenderer.attention.record import Tier, describe_fast
-from ...anygamerenderer.attention.tuning import Tuning
+from ...anygamerenderer.attention.tuning import AUTO, Tuning
 from ...anygamerenderer.errors import InputError
 from ...anygamerenderer.progress import Progress, log
+from ...anygamerenderer.render.speed import Speed, resolve_speed
 from .blocks import ATTENTION_SLOT
 from .models import compute_dtype
 from .preflight import changed_shifts, changed_sigmas, check_schedule_kind, model_warnings
@@ -21,17 +21,20 @@ from .run import SamplerRun
 
 _KEY = "anygamerenderer"
 TIER = "anygamerenderer_tier"
-"""Among the transformer's options: our own sampler's `Tier` for one pass."""
+"""The key, among the transformer's options, of our own sampler's `Tier` for one pass."""
 
 
 class RoutedAttention:
-    """ComfyUI has one slot for an attention patch. Another node's stays in charge, with ours as its plain attention."""
+    """Our attention patch, which also carries the settings of Attention (AGR).
+
+    ComfyUI has one slot for such a patch. Another node's stays in charge, with ours as its plain attention.
+    """
 
     def __init__(
         self,
         dispatcher: Dispatcher,
         other: Callable[..., Tensor] | None,
-        speed: str,
+        speed: Speed,
         tuning: Tuning,
         progress: Progress,
     ) -> None:
@@ -39,6 +42,7 @@ class RoutedAttention:
         self.other = other
         self.speed = speed
         self.tuning = tuning
+        self.profile = resolve_speed(speed, tuning=tuning)
         self.progress = progress
 
     @staticmethod
@@ -50,12 +54,9 @@ class RoutedAttention:
         def attend(
             q: Tensor, k: Tensor, v: Tensor, heads: int, mask: Tensor | None = None, **kwargs: Any
         ) -> Tensor:
-            if (
-                mask is not None
-                or kwargs.get("scale") is not None
-                or not kwargs.get("skip_reshape")
-            ):
-                return stock(q, k, v, heads, mask=mask, **kwargs)  # not one of H3's own calls
+            is_plain = mask is None and kwargs.get("scale") is None
+            if not (is_plain and kwargs.get("skip_reshape")):  # not one of H3's own calls
+                return stock(q, k, v, heads, mask=mask, **kwargs)
             out = self.dispatcher(q, k, v)
             return out if kwargs.get("skip_output_reshape") else out.transpose(1, 2).flatten(2)
 
@@ -70,7 +71,7 @@ def _given_values(cond: dict[str, Any]) -> int:
 def count_reference(
     executor: Any, model: Any, shape: Any, conds: dict[str, Any], *args: Any, **kwargs: Any
 ) -> Any:
-    """ComfyUI leaves room for activations by the target's size alone, which is under half of the rows here."""
+    """Add the conditioning's items to ComfyUI's estimate of memory, which counts under half of the rows."""
     extra = max(
         (_given_values(cond) for group in conds.values() for cond in group or ()), default=0
     )
@@ -78,7 +79,7 @@ def count_reference(
 
 
 def _check_schedule(executor: Any, *args: Any, **kwargs: Any) -> Any:
-    """Before ComfyUI reads it: a node after ours may have replaced it."""
+    """Check the model's schedule before ComfyUI reads it: a node after ours may have replaced it."""
     check_schedule_kind(executor.class_obj.model_patcher)
     return executor(*args, **kwargs)
 
@@ -91,7 +92,7 @@ def _open_run(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    """The options here are this run's own copy."""
+    """Wrap one run of any sampler in a `SamplerRun`, which is kept in that run's own copy of the options."""
     options = extra_args["model_options"]["transformer_options"]
     ours = options.get(ATTENTION_SLOT)
     if not isinstance(ours, RoutedAttention):
@@ -99,17 +100,18 @@ def _open_run(
             "AnyGameRenderer: a later node has replaced the model's attention, so Attention (AGR) does nothing."
         )
         return executor(guider, sigmas, extra_args, *args, **kwargs)
-    if (
-        TIER not in options
-    ):  # another pack's sampler, whose model may have been through more nodes since ours
+    is_our_sampler = TIER in options
+    if not is_our_sampler:
+        # The model may have been through more nodes since ours.
         model = guider.model_patcher
         schedule = changed_shifts(model) or changed_sigmas(sigmas)
         ours.progress.replace_warnings([*model_warnings(model), *([schedule] if schedule else [])])
-    tier = options.get(TIER) or Tier(ours.tuning if ours.speed == "fast" else None)
-    with closing(SamplerRun(ours.dispatcher, tier, ours.progress, ours.other is not None)) as run:
+    tier = options[TIER] if is_our_sampler else Tier(ours.profile.tuning)
+    run = SamplerRun(ours.dispatcher, tier, ours.progress, ours.other is not None, sigmas.tolist())
+    with closing(run):
         options[_KEY] = run
         result = executor(guider, sigmas, extra_args, *args, **kwargs)
-    if tier.tuning and run.records and TIER not in options:
+    if tier.tuning and run.records and not is_our_sampler:
         ours.progress.result(describe_fast(run.records))
     return result
 
@@ -118,11 +120,9 @@ def _evaluate(
     executor: Any, x: Any, time: Tensor, text: Tensor, options: dict[str, Any], **more: Any
 ) -> Any:
     run = options.get(_KEY)
-    return (
-        run.evaluate(executor, x, time, text, options, **more)
-        if run
-        else executor(x, time, text, options, **more)
-    )
+    if run:
+        return run.evaluate(executor, x, time, text, options, **more)
+    return executor(x, time, text, options, **more)
 
 
 WRAPPERS: dict[str, object] = {
@@ -134,8 +134,13 @@ WRAPPERS: dict[str, object] = {
 
 
 def patch_model(
-    model: Any, kernel: str, progress: Progress, speed: str = "exact", tuning: Tuning | None = None
+    model: Any,
+    kernel: str,
+    progress: Progress,
+    speed: Speed = "exact",
+    tuning: Tuning | None = None,
 ) -> tuple[Any, Dispatcher]:
+    """A clone of `model` on our attention path, and the dispatcher that its attention goes to."""
     ours = RoutedAttention.of(model)
     other = ours.other if ours else model.model_options["transformer_options"].get(ATTENTION_SLOT)
     if other and kernel != AUTO:

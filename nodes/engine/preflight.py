@@ -15,7 +15,7 @@ _SIGMA_TOLERANCE = 1e-3
 
 
 def model_warnings(model: Any, lora_may_follow: bool = False) -> list[str]:
-    """`lora_may_follow`: a later node may still apply it."""
+    """What is wrong with the checkpoint or its LoRA. `lora_may_follow` says that a later node may still apply it."""
     warnings = [fl2va_warning(model), _lora_warning(model, lora_may_follow)]
     return [warning for warning in warnings if warning]
 
@@ -47,7 +47,7 @@ def _has_int8_mlp(model: Any) -> bool:
 
 
 def check_schedule_kind(model: Any) -> None:
-    """No sampler can run MiniMax-H3 on another model's schedule."""
+    """Refuse another model's kind of schedule, on which no sampler can run MiniMax-H3."""
     if not hasattr(model.get_model_object("model_sampling"), "audio_shift"):
         raise InputError(
             "model: another node, such as ModelSamplingSD3, has replaced its schedule with one that has no sigma "
@@ -56,6 +56,7 @@ def check_schedule_kind(model: Any) -> None:
 
 
 def changed_shifts(model: Any) -> str | None:
+    """A message if another node has changed the sigma shifts."""
     check_schedule_kind(model)
     sampling = model.get_model_object("model_sampling")
     options = model.model_options["transformer_options"]
@@ -73,7 +74,7 @@ def changed_shifts(model: Any) -> str | None:
 
 
 def changed_sigmas(sigmas: Tensor) -> str | None:
-    """For a sampler that takes its sigmas from another node. Part of a schedule cannot be judged."""
+    """A message if a sampler was given other sigmas than the recipe's. Part of a schedule cannot be judged."""
     given = sigmas.float().cpu()
     if len(given) < 2 or given[0] < 1 - _SIGMA_TOLERANCE or given[-1] > 0:
         return None

@@ -1,6 +1,6 @@
 """One run of any sampler on a model that we have patched. ComfyUI caches the model, so nothing is kept on it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import comfy.model_prefetch
 from torch import Tensor
 
 from ...anygamerenderer.attention.kernels.dispatch import Dispatcher
-from ...anygamerenderer.attention.passes import Pass
+from ...anygamerenderer.attention.passes import Pass, Step
 from ...anygamerenderer.attention.record import PassRecord, StepRecord, Tier
 from ...anygamerenderer.errors import is_out_of_memory
 from ...anygamerenderer.progress import Progress
@@ -17,22 +17,33 @@ from .blocks import ComfyLayers, is_stock, matches_host
 from .layout import is_current, read_layout
 from .streaming import is_known_streaming, is_streamed, streaming_state
 
+_TIMESTEPS = 1000
+"""The network is given its sigma times this."""
+
 
 class _HostDiffersError(Exception):
     """Why our block function cannot stand in for this ComfyUI's."""
 
 
 class SamplerRun:
+    """Hands the blocks of each evaluation to a `Pass`, or leaves them to ComfyUI and says why."""
+
     def __init__(
-        self, dispatcher: Dispatcher, tier: Tier, progress: Progress, shares_attention: bool
+        self,
+        dispatcher: Dispatcher,
+        tier: Tier,
+        progress: Progress,
+        shares_attention: bool,
+        schedule: Sequence[float] = (),
     ) -> None:
-        """`shares_attention`: another node has an attention patch on the model."""
+        """`shares_attention` says that another node has an attention patch on the model. `schedule` is the sigmas."""
+        self._schedule = schedule
         self._dispatcher = dispatcher
         self._tier = tier
         self._progress = progress
         self._shares_attention = shares_attention
         self._passes: dict[Any, Pass] = {}
-        """One for each conditioning, by its layout: a guider may evaluate two at every step."""
+        """A pass for each conditioning, by its layout: a guider may evaluate two at every step."""
         self._compared: set[Hashable] = set()
         """The states of streaming in which our block has been compared with ComfyUI's."""
         self._host_differs: str | None = None
@@ -50,6 +61,8 @@ class SamplerRun:
         payload = more.get("minimax_payload") or {}
         blocks = executor.class_obj.blocks
         patches = options.get("patches_replace", {})
+        sigma = float(time.flatten()[0]) / _TIMESTEPS
+        step = Step.at(sigma, self._schedule) if self._schedule else None
         reason = self._host_differs or self._obstacle(
             is_current(payload, text, *x), blocks, patches
         )
@@ -61,22 +74,25 @@ class SamplerRun:
             }
             patched = {**options, "patches_replace": {**patches, "dit": ours}}
             try:
-                return current.step(partial(_forward, executor, x, time, text, patched, **more))
+                forward = partial(_forward, executor, x, time, text, patched, **more)
+                return current.step(forward, step)
             except _HostDiffersError as difference:
                 # The whole step runs again, on weights that are fetched afresh: the comparison may have spoilt them.
-                reason = self._host_differs = str(difference)
+                reason = str(difference)
+                self._host_differs = reason
                 current.abandon_step()
                 self.close()
         self._stand_aside(reason)
-        self._tier.record.steps.append(StepRecord())
+        self._tier.record.steps.append(StepRecord(sigma=sigma))
         return executor(x, time, text, options, **more)
 
     def _obstacle(self, has_layout: bool, blocks: Any, patches: dict[str, Any]) -> str | None:
+        """Why our block function cannot run this evaluation, if it cannot."""
         if self._shares_attention or patches.get("dit") or not all(map(is_stock, blocks)):
             return "another node patches the model's blocks or their attention"
-        return (
-            None if has_layout else "the latent is not the one that ComfyUI laid the rows out for"
-        )
+        if not has_layout:
+            return "the latent is not the one that ComfyUI laid the rows out for"
+        return None
 
     def _stand_aside(self, reason: str) -> None:
         """ComfyUI's own blocks run instead, with their attention on our dense kernel."""
@@ -94,7 +110,7 @@ class SamplerRun:
             tier = Tier(self._tier.tuning) if self._passes else self._tier
             self.records.append(tier.record)
             # Newer versions record the allocations of a step, and would reuse those that we keep.
-            lasting = getattr(comfy.model_prefetch, "pause_malloc_graph", nullcontext)
+            persistent = getattr(comfy.model_prefetch, "pause_malloc_graph", nullcontext)
             self._passes[payload["layout"]] = Pass(
                 read_layout(payload, video),
                 blocks,
@@ -102,7 +118,7 @@ class SamplerRun:
                 tier,
                 self._progress,
                 video.device,
-                lasting,
+                persistent,
             )
         return self._passes[payload["layout"]]
 
@@ -116,8 +132,8 @@ class SamplerRun:
             if not matches_host(block, args, extra["original_block"]):
                 raise _HostDiffersError("this version of ComfyUI computes a block differently")
             self._compared.add(state)
-        noted = current.step_record
-        noted.streamed_blocks = (noted.streamed_blocks or 0) + is_streamed(block, x.device)
+        record = current.step_record
+        record.streamed_blocks = (record.streamed_blocks or 0) + is_streamed(block, x.device)
         current.block(index, ComfyLayers(block, args), x)
         return {"img": x}
 

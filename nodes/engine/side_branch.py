@@ -22,7 +22,7 @@ from .models import compute_dtype
 
 _KEY = "anygamerenderer_side_branch"
 _ACTIVATED_ROWS = 8192
-"""At once, so that the activation that int8 layers never write out costs little memory here."""
+"""The rows that are activated at once. int8 layers never write that activation out, so it must cost little."""
 
 
 def weight_key(layer: str) -> str:
@@ -51,6 +51,8 @@ class _Factors(nn.Module):
 
 
 class SideBranch(nn.Module):
+    """One LoRA's factors for every layer, as a module that ComfyUI can load and unload."""
+
     def __init__(
         self,
         adapters: Mapping[str, Any],
@@ -108,7 +110,8 @@ def as_merged(model: Any) -> Any:
     merged.remove_wrappers_with_key(WrappersMP.APPLY_MODEL, _KEY)
     for branch in reversed(side_branches(model)):
         merged.add_patches(
-            {weight_key(layer): it for layer, it in branch.adapters.items()}, branch.strength
+            {weight_key(layer): adapter for layer, adapter in branch.adapters.items()},
+            branch.strength,
         )
         for layer, position in branch.positions.items():
             patches = merged.patches[weight_key(layer)]
@@ -136,10 +139,8 @@ def hooked(network: Any, branches: Sequence[SideBranch]) -> Iterator[None]:
             if layer.endswith(".fc2"):
                 fused.append(_FusedProjection(factors))
                 fused[-1].hook(network.get_submodule(layer.removesuffix(".fc2")), hooks)
-        for (
-            layer,
-            factors,
-        ) in by_layer.items():  # later, so that fc1's own branch runs before fc2's reads it
+        # These are prepended last, so that fc1's own branch runs before fc2's reads its output.
+        for layer, factors in by_layer.items():
             hook = partial(_after_layer, factors)
             hooks.enter_context(
                 network.get_submodule(layer).register_forward_hook(hook, prepend=True)
@@ -169,9 +170,8 @@ class _FusedProjection:
     def hook(self, mlp: Any, hooks: ExitStack) -> None:
         hooks.enter_context(mlp.register_forward_pre_hook(self._settle))
         hooks.enter_context(mlp.fc1.register_forward_hook(self._after_fc1, prepend=True))
-        hooks.enter_context(
-            mlp.fc2.register_forward_hook(self._settle)
-        )  # where it is called, it has its own branch
+        # Where fc2 is called after all, it has its own branch.
+        hooks.enter_context(mlp.fc2.register_forward_hook(self._settle))
         hooks.enter_context(mlp.register_forward_hook(self._after_mlp, prepend=True))
 
     def _settle(self, *_: object) -> None:

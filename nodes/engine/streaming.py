@@ -54,7 +54,7 @@ class ResolvedWeights:
                 }
         finally:
             comfy.ops.uncast_bias_weight(layer, weight, bias, transfer)
-        # A layer with functions takes another road through its forward, so it must still seem to have one.
+        # A layer with functions takes another path through its forward, so it must still seem to have one.
         return attributes | {name: [_unchanged] for name in _FUNCTION_LISTS if getattr(layer, name)}
 
 
@@ -103,7 +103,7 @@ def _needs_resolving(layer: Any, device: torch.device) -> bool:
 
 
 def _layers(block: Any) -> list[Any]:
-    """Those that are called. The norms of q and k only lend their weights to the rotation."""
+    """A block's layers that are called. The norms of q and k only lend their weights to the rotation."""
     attention = block.attn
     mlp = block.mlp
     return [
@@ -149,7 +149,7 @@ def is_streamed(block: Any, device: torch.device) -> bool:
 
 
 def streaming_state(block: Any, device: torch.device) -> tuple[object, ...]:
-    """Equal for two blocks whose layers all take the same road through the host."""
+    """A value that is equal for two blocks whose layers all take the same path through the host's code."""
     return tuple(
         (
             type(layer),
@@ -169,8 +169,8 @@ def on_copies(block: Any) -> Iterator[None]:
         for layer in _layers(block):
             if hasattr(layer, "_prefetch"):
                 record = {
-                    key: it.clone() if isinstance(it, Tensor) else it
-                    for key, it in layer._prefetch.items()
+                    key: value.clone() if isinstance(value, Tensor) else value
+                    for key, value in layer._prefetch.items()
                 }
                 copies.enter_context(_overridden(layer, {"_prefetch": record}))
         yield
@@ -178,7 +178,7 @@ def on_copies(block: Any) -> Iterator[None]:
 
 @contextmanager
 def _overridden(layer: Any, attributes: Mapping[str, Any]) -> Iterator[None]:
-    """Plain attributes hide a module's parameters. Afterwards, every attribute is as it was before."""
+    """Inside, `attributes` hide the layer's own, parameters included. Afterwards, every one is as it was."""
     own = vars(layer)
     before = dict(own)
     own.update(attributes)

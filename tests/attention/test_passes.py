@@ -12,11 +12,10 @@ from anygamerenderer.attention import passes, reuse
 from anygamerenderer.attention.block import run_block
 from anygamerenderer.attention.kernels.dispatch import Dispatcher, KernelPool
 from anygamerenderer.attention.layout import RowLayout
-from anygamerenderer.attention.memory import FreeMemory, KeptRows, Storage, find_place
-from anygamerenderer.attention.passes import Pass, is_sparse
+from anygamerenderer.attention.memory import FreeMemory, KeptRows, Storage, find_places
+from anygamerenderer.attention.passes import Pass, Step, is_sparse
 from anygamerenderer.attention.record import Tier
 from anygamerenderer.attention.tuning import Tuning
-from anygamerenderer.bench import step as bench_layers
 from anygamerenderer.bench.step import RandomLayers
 from anygamerenderer.progress import Progress
 
@@ -30,7 +29,7 @@ DENSE = {"density": 1}
 
 @pytest.fixture
 def layers(monkeypatch):
-    monkeypatch.setattr(bench_layers, "width_for", lambda heads: 64)
+    monkeypatch.setattr("anygamerenderer.bench.step.width_for", lambda heads: 64)
     monkeypatch.setattr(passes, "tile_size", lambda grid: 16)
     monkeypatch.setattr(passes, "free_memory", lambda device: FreeMemory(0, 2**40))
     return RandomLayers(2, LAYOUT.rows, CPU, torch.float32)
@@ -85,6 +84,30 @@ def test_the_first_two_steps_and_the_two_blocks_at_each_end_stay_dense(layers):
     assert (record["kernels"], record["steps_reused"]) == (["gather", "sdpa"], [])
 
 
+def test_a_sampler_that_evaluates_twice_a_step_keeps_its_first_two_steps_dense(layers):
+    schedule = [1, 0.9, 0.7, 0.4, 0]
+    heun = [1, 0.9, 0.9, 0.7, 0.7, 0.4, 0.4]
+    tier = Tier(Tuning(density=0.4, error_budget=9, drift_limit=9))
+    with closing(Pass(LAYOUT, BLOCKS, Dispatcher(), tier, Progress(), CPU)) as current:
+
+        def forward():
+            x = layers.rows.clone()
+            for index in range(BLOCKS):
+                current.block(index, layers, x)
+
+        for sigma in heun:
+            current.step(forward, Step.at(sigma, schedule))
+    record = tier.record.as_json()
+    assert [density < 1 for density in record["density"]] == [False] * 3 + [True] * 4
+    assert (record["sigmas"], record["steps_reused"]) == (heun, [4, 5])
+
+
+def test_a_step_is_found_from_a_rounded_sigma_or_one_between_two_levels():
+    schedule = [1, 0.9, 0.7, 0]
+    sigmas = [1.2, 1, 0.95, 0.9000001, 0.8999999, 0.8, 0.7, 0.01]
+    assert [Step.at(sigma, schedule).number for sigma in sigmas] == [0, 0, 0, 1, 1, 1, 2, 2]
+
+
 def test_fast_with_nothing_approximated_is_exact(layers):
     exact, record = run(layers, None)
     assert record["density"] == [1] * 6 and record["kernels"] == ["sdpa"]
@@ -137,10 +160,10 @@ def test_reuse_shrinks_to_int8_and_then_gives_way_as_memory_gets_short(layers, m
     whole = run(layers, DENSE)[0]
     exact = run(layers, None)[0]
     size = BLOCKS * layers.rows[REFERENCE].nbytes
-    monkeypatch.setattr(Pass, "_room", lambda self: FreeMemory(0, size))
+    monkeypatch.setattr(Pass, "_spare_memory", lambda self: FreeMemory(0, size))
     rounded, record = run(layers, DENSE)
     assert record["reuse_kept"] == "in host memory as int8" and 0 < relative(rounded, whole) < 1e-3
-    monkeypatch.setattr(Pass, "_room", lambda self: FreeMemory(0, size // 4))
+    monkeypatch.setattr(Pass, "_spare_memory", lambda self: FreeMemory(0, size // 4))
     result, record = run(layers, DENSE)
     assert (
         torch.equal(result, exact)
@@ -224,7 +247,8 @@ def test_the_real_reference_goes_to_the_gpu_then_the_host_then_int8():
             return self.nbytes // 2
 
     rooms = [(21, 0), (19, 36), (12, 30), (5, 21), (5, 19), (5, 15)]
-    places = [find_place(OnGpu(), 50, FreeMemory(gpu * 10**9, host * 10**9)) for gpu, host in rooms]
+    found = [find_places(OnGpu(), 50, FreeMemory(gpu * 10**9, host * 10**9)) for gpu, host in rooms]
+    places = [next(iter(best_first), None) for best_first in found]
     pinned = [Storage(False, False), Storage(True, True), Storage(False, True)]
     assert places == [Storage(True, False), *pinned, Storage(False, True, pageable=True), None]
 

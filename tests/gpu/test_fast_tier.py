@@ -60,7 +60,7 @@ def test_the_guard_keeps_a_structured_head_sparse_and_sends_a_noisy_one_dense():
     )
     out = attention(*qkv)
     truth = dense(*qkv)
-    assert attention.attention.rungs[0][0] < 2 == attention.attention.rungs[0][1]
+    assert attention.attention.levels[0][0] < 2 == attention.attention.rungs[0][1]
     assert relative(out[:, 0], truth[:, 0]) < 0.3 and relative(out[:, 1], truth[:, 1]) < 0.01
 
 

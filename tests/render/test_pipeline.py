@@ -1,4 +1,5 @@
 import json
+from contextlib import contextmanager
 
 import av
 import numpy as np
@@ -52,6 +53,26 @@ def test_frame_i_in_is_frame_i_out(run, frames):
     out = run(WatchedEngine(), frames)
     assert read_numbers(out) == list(range(frames))
     assert describe(out) == expected_description(frames, SIZE)
+
+
+def test_a_writer_is_handed_float_frames_the_sound_and_the_report(tmp_path, progress):
+    class Keeper:
+        @contextmanager
+        def open(self, size, sound, metadata):
+            self.frames = []
+            yield self.frames.append
+            self.rest = size, sound.take(32_000), json.loads(metadata["anygamerenderer"])
+
+    clip = write_clip(tmp_path / "in.mp4", [np.full((64, 64, 3), 64, np.uint8)] * 30)
+    blockout = plan_blockout(open_source(clip), size=SIZE)
+    render(WatchedEngine(), blockout, "x", writer := Keeper(), Settings(seed=9), progress)
+    frames = np.stack(writer.frames)
+    size, sound, report = writer.rest
+    assert (frames.shape, frames.dtype) == ((30, 64, 64, 3), np.float32)
+    assert np.abs(frames - 0.25).max() < 0.02
+    assert np.abs(frames * 255 - np.rint(frames * 255)).max() > 0.1  # never rounded to 8 bits
+    assert (size, report["seed"]) == (SIZE, 9) and sound.std() > 0.1
+    assert list(tmp_path.iterdir()) == [clip]
 
 
 def test_a_15_fps_recording_keeps_its_duration_and_its_pictures(run, reference_data):

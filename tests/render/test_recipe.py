@@ -108,7 +108,7 @@ def test_euler_steps_each_stream_along_its_own_sigmas_in_float32():
         seen.append((x, sigmas))
         return Latents(torch.tensor([2.0]).bfloat16(), torch.tensor([-3.0]).bfloat16())
 
-    result = recipe.euler(predict, Latents(torch.ones(1), torch.ones(1)), levels, lambda *_: None)
+    result = recipe.denoise(predict, Latents(torch.ones(1), torch.ones(1)), levels, lambda *_: None)
     assert [sigmas for _, sigmas in seen] == levels[
         :20
     ]  # 20 evaluations: no guidance, and none at 0
@@ -127,7 +127,7 @@ def test_it_stops_at_the_step_where_a_nan_appears(stream, value):
         return x._replace(**{stream: torch.tensor([value])}) if len(calls) == 7 else x
 
     with pytest.raises(RenderError, match=f"the {stream} at step 7 of 20.*bf16"):
-        recipe.euler(
+        recipe.denoise(
             predict, Latents(torch.ones(1), torch.ones(1)), recipe.schedule(20), lambda *_: None
         )
     assert len(calls) == 7

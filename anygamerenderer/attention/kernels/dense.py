@@ -10,8 +10,6 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
-from ..tuning import AUTO as AUTO
-
 Kernel = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 SDPA = "sdpa"
@@ -28,6 +26,7 @@ def require_cuda(q: Tensor) -> None:
 
 
 def installed(module: str, function: str) -> Callable[..., Any]:
+    """A function of an optional package, or `UnavailableError`."""
     try:
         return getattr(importlib.import_module(module), function)
     except (ImportError, AttributeError) as error:
@@ -76,4 +75,4 @@ KERNELS: dict[str, Kernel] = {
     SDPA: _sdpa,
 }
 LOSSY_KERNELS: dict[str, Kernel] = {INT8: _kitchen_int8}
-"""Candidates in the fast tier only."""
+"""The kernels that approximate, and are candidates in the fast tier only."""

@@ -8,12 +8,12 @@ from torch import Tensor
 from ...errors import InputError
 from ...geometry import HEAD_DIM
 from ...progress import Progress
-from .dense import AUTO, KERNELS, LOSSY_KERNELS
-from .pool import KernelPool as KernelPool
-from .pool import KernelResult
+from ..tuning import AUTO
+from .dense import KERNELS, LOSSY_KERNELS
+from .pool import KernelPool, KernelResult
 
 POOL = KernelPool(KERNELS, LOSSY_KERNELS)
-"""One a process."""
+"""The process-wide pool of dense kernels."""
 
 
 def within_32_bit_offsets(x: Any) -> Any:
@@ -43,56 +43,55 @@ class Dispatcher:
         self._pool = pool
         self._named = choice != AUTO
         self.kernel: str | None = None
-        """The last one that ran, of those that are not lossy."""
+        """The name of the last exact kernel that ran."""
         self.last: str | None = None
-        """The one that ran last."""
+        """The name of the last kernel that ran, exact or lossy."""
         self.calls = 0
         self._announced: set[str] = set()
 
     def check_available(self, device: torch.device, dtype: torch.dtype) -> None:
         """Try a named kernel on a small problem, so that its refusal need not wait for the model to load."""
         if self.choice != AUTO:
-            qkv = torch.randn(
-                3, 1, 2, 256, HEAD_DIM, generator=torch.Generator().manual_seed(0)
-            ).to(device, dtype)
-            self._pool.choose(self.choice, *qkv)
+            generator = torch.Generator().manual_seed(0)
+            qkv = torch.randn(3, 1, 2, 256, HEAD_DIM, generator=generator)
+            self._pool.choose(self.choice, *qkv.to(device, dtype))
 
     def keep(self, name: str, device: torch.device, dtype: torch.dtype) -> None:
+        """Use that kernel from now on, or raise `InputError`."""
         if name != self.choice:
             Dispatcher(name, pool=self._pool).check_available(device, dtype)
             self.choice = name
 
     def __call__(self, *inputs: Any) -> Tensor:
         inputs = tuple(map(within_32_bit_offsets, inputs))
-        return self._noted(self._pool.run(self.choice, inputs), inputs[1])
+        return self._record(self._pool.run(self.choice, inputs), inputs[1])
 
     def quickest(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """A lossy kernel may take the call, where it passes its check and beats the one that ran before."""
         if self._named or self.kernel is None:
             return self(q, k, v)
-        return self._noted(
-            self._pool.run(AUTO, (q, k, v), among=[self.kernel, *self._pool.lossy]), k
-        )
+        rivals = [self.kernel, *self._pool.lossy]
+        return self._record(self._pool.run(AUTO, (q, k, v), among=rivals), k)
 
-    def _noted(self, outcome: KernelResult, k: Tensor) -> Tensor:
-        if outcome.name is not None:
+    def _record(self, result: KernelResult, k: Tensor) -> Tensor:
+        if result.name is not None:
             self.calls += 1
-            self.last = outcome.name
-            if outcome.name not in self._pool.lossy:
-                self.kernel = outcome.name
-            self._announce(outcome, k)
-        return outcome.out
+            self.last = result.name
+            if result.name not in self._pool.lossy:
+                self.kernel = result.name
+            self._announce(result, k)
+        return result.out
 
-    def _announce(self, outcome: KernelResult, k: Tensor) -> None:
-        for trial in outcome.trials:
+    def _announce(self, result: KernelResult, k: Tensor) -> None:
+        for trial in result.trials:
             if trial.wrong and self._is_news(f"not {trial.name}"):
                 self._progress.warn(f"The {self._pool.what} {trial}, and is not used.")
-        if self._is_news(str(outcome.name)):
-            timings = ", ".join(str(trial) for trial in outcome.trials if trial.seconds is not None)
-            self._progress.note(
-                f"{self._pool.what.removesuffix(' kernel').capitalize()}: {outcome.name} on {k.device}, "
-                f"checked at {k.shape[2]:,} rows" + (timings and f" ({timings})")
-            )
+        if self._is_news(str(result.name)):
+            timings = ", ".join(str(trial) for trial in result.trials if trial.seconds is not None)
+            choice = f"{result.name} on {k.device}, checked at {k.shape[2]:,} rows"
+            if timings:
+                choice += f" ({timings})"
+            self._progress.note(f"{self._pool.title}: {choice}")
 
     def _is_news(self, what: str) -> bool:
         news = what not in self._announced

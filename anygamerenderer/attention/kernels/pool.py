@@ -7,7 +7,9 @@ from typing import Any
 from torch import Tensor
 
 from ...errors import InputError, RenderError
-from .dense import AUTO, SDPA
+from ..tuning import AUTO
+from .dense import SDPA
+from .properties import properties_of
 from .trial import Float32Baseline, Trial, best_time, run_trial
 
 TIMED_RUNS = 2
@@ -27,6 +29,8 @@ class KernelRefusedError(InputError):
 
 @dataclass(frozen=True)
 class KernelResult:
+    """One call's output, the kernel that gave it, and the trials behind that choice."""
+
     name: str | None
     """None where the inputs hold a NaN, on which no kernel can be judged."""
     trials: list[Trial]
@@ -41,6 +45,7 @@ class KernelPool:
     """
 
     what = "attention kernel"
+    title = "Attention"
     last_resort = SDPA
 
     def __init__(
@@ -54,13 +59,12 @@ class KernelPool:
         self._checks: dict[Hashable, dict[str, Trial]] = {}
 
     def _candidates(self, q: Tensor) -> list[str]:
-        """Plain SDPA only picks among the other kernels, so it is left for other devices."""
-        return [name for name in self.kernels if name != SDPA]
+        return [name for name in self.kernels if properties_of(name).is_raced_on(q.device.type)]
 
     def _shape(self, *inputs: Any) -> Hashable:
         return tuple((x.shape, x.stride()) for x in inputs)
 
-    def _reference(self, *inputs: Any) -> Float32Baseline:
+    def _baseline(self, *inputs: Any) -> Float32Baseline:
         return Float32Baseline(*inputs)
 
     def choose(self, choice: str, *inputs: Any) -> tuple[str | None, list[Trial]]:
@@ -75,24 +79,25 @@ class KernelPool:
         """
         q, k = inputs[:2]
         kind = (q.device, q.dtype, q.shape[3])
-        bench = _Bench(self, inputs, self._checks.setdefault((kind, self._shape(*inputs)), {}))
+        checks = self._checks.setdefault((kind, self._shape(*inputs)), {})
+        call = _CallTrials(self, inputs, checks)
         try:
             if choice != AUTO:
-                if bench.check(choice).problem:
-                    refusal = f"The {self.what} {bench.check(choice)}. Choose another, or {AUTO}."
-                    raise KernelRefusedError(refusal, bench.check(choice))
-                return KernelResult(choice, [bench.check(choice)], bench.result(choice))
+                trial = call.check(choice)
+                if trial.problem:
+                    refusal = f"The {self.what} {trial}. Choose another, or {AUTO}."
+                    raise KernelRefusedError(refusal, trial)
+                return KernelResult(choice, [trial], call.result(choice))
             size_class = (kind, k.shape[2].bit_length(), *among)
             if size_class not in self._timings:
-                self._timings[size_class] = bench.race(among or self._candidates(q))
+                self._timings[size_class] = call.race(among or self._candidates(q))
             trials = {timing.name: timing for timing in self._timings[size_class]}
-            passed = sorted(
-                (t for t in trials.values() if not t.problem), key=lambda t: t.seconds or 0
-            )
-            for name in [*(t.name for t in passed), self.last_resort]:
-                if not bench.check(name).problem:
-                    return KernelResult(name, list(trials.values()), bench.result(name))
-                trials[name] = bench.check(name)
+            passed = [name for name, trial in trials.items() if not trial.problem]
+            passed.sort(key=lambda name: trials[name].seconds or 0)
+            for name in [*passed, self.last_resort]:
+                if not call.check(name).problem:
+                    return KernelResult(name, list(trials.values()), call.result(name))
+                trials[name] = call.check(name)
         except FloatingPointError:  # the sampler reports the step at which the NaN appeared
             return KernelResult(None, [], q.new_full(q.shape, float("nan")))
         raise RenderError(
@@ -101,7 +106,7 @@ class KernelPool:
         )
 
 
-class _Bench:
+class _CallTrials:
     """The trials of one call. The last output is kept, so that a check costs no second run."""
 
     def __init__(self, pool: KernelPool, inputs: tuple[Any, ...], checks: dict[str, Trial]) -> None:
@@ -109,7 +114,7 @@ class _Bench:
         self._inputs = inputs
         self._checks = checks
         self._kernels = {**pool.kernels, **pool.lossy}
-        self._reference: Float32Baseline | None = None
+        self._baseline: Float32Baseline | None = None
         self._last: dict[str, Tensor] = {}
 
     def result(self, name: str) -> Tensor:
@@ -120,23 +125,22 @@ class _Bench:
 
     def check(self, name: str) -> Trial:
         if name not in self._checks:
-            self._reference = self._reference or self._pool._reference(*self._inputs)
-            if not self._reference.is_finite():
+            self._baseline = self._baseline or self._pool._baseline(*self._inputs)
+            if not self._baseline.is_finite():
                 raise FloatingPointError
             self._checks[name] = run_trial(
-                name, lambda *_: self.result(name), self._inputs, self._reference, runs=0
+                name, lambda *_: self.result(name), self._inputs, self._baseline, runs=0
             )
         return self._checks[name]
 
     def race(self, names: Sequence[str]) -> list[Trial]:
-        """A kernel with no rival is not timed."""
+        """Check these kernels, and time those that pass. A kernel with no rival is not timed."""
         trials = [self.check(name) for name in names]
         if sum(not trial.problem for trial in trials) < 2:
             return trials
         self._last.clear()
-        return [
-            t
-            if t.problem
-            else replace(t, seconds=best_time(self._kernels[t.name], self._inputs, TIMED_RUNS))
-            for t in trials
-        ]
+        return [trial if trial.problem else self._timed(trial) for trial in trials]
+
+    def _timed(self, trial: Trial) -> Trial:
+        seconds = best_time(self._kernels[trial.name], self._inputs, TIMED_RUNS)
+        return replace(trial, seconds=seconds)

@@ -10,17 +10,16 @@ import torch
 from torch import Tensor
 
 from ...errors import is_out_of_memory
-from .dense import INT8, UnavailableError
+from .dense import UnavailableError
+from .properties import properties_of
 
 SAMPLED_ROWS = 64
-TOLERANCE = 0.02
-"""For a row's relative L2 error. Rounding to bfloat16 costs about 0.004; a broken kernel is off by about 1."""
-INT8_TOLERANCE = 0.08
-"""For a kernel with `int8` in its name."""
 
 
 @dataclass(frozen=True)
 class Trial:
+    """The verdict on one kernel."""
+
     name: str
     problem: str | None = None
     """Why the kernel must not be used."""
@@ -77,10 +76,9 @@ def run_trial(
     runs: int,
 ) -> Trial:
     """One call that is checked (and warms the kernel up), then the best of `runs` timed ones."""
-    tolerance = INT8_TOLERANCE if INT8 in name else TOLERANCE
-    with warnings.catch_warnings(
-        record=True
-    ) as reasons:  # torch gives its reasons for a refusal as warnings
+    tolerance = properties_of(name).tolerance
+    # torch gives its reasons for a refusal as warnings.
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
             error = reference.error(kernel(*qkv))
@@ -89,13 +87,7 @@ def run_trial(
         except Exception as failure:  # a third-party kernel can fail in any way
             if is_out_of_memory(failure):
                 raise  # no fault of the kernel's, so it must not be remembered as one
-            said = [str(reason.message).partition(" (Triggered")[0] for reason in reasons]
-            details = [
-                line for line in said if not line.endswith(("because:", "runtime disabled."))
-            ]
-            return Trial(
-                name, f"cannot run here ({' '.join([str(failure), *details]).strip()[:300]})"
-            )
+            return Trial(name, f"cannot run here ({_reasons(failure, caught)})")
     if not error <= tolerance:
         return Trial(
             name, f"gave wrong numbers (relative error {error:.2g}, limit {tolerance})", wrong=True
@@ -103,11 +95,19 @@ def run_trial(
     return Trial(name, seconds=best_time(kernel, qkv, runs))
 
 
+def _reasons(failure: Exception, caught: list[warnings.WarningMessage]) -> str:
+    """An error and torch's warnings about it, without the lines that only head a list or name another kernel."""
+    lines = [str(warning.message).partition(" (Triggered")[0] for warning in caught]
+    details = [line for line in lines if not line.endswith(("because:", "runtime disabled."))]
+    return " ".join([str(failure), *details]).strip()[:300]
+
+
 def best_time(kernel: Callable[..., Tensor], qkv: tuple[Any, ...], runs: int) -> float | None:
     return min((timed(lambda: kernel(*qkv), qkv[0].device) for _ in range(runs)), default=None)
 
 
 def timed(work: Callable[[], object], device: torch.device) -> float:
+    """The seconds that `work` takes, until the device has finished it."""
     synchronize = torch.get_device_module(device).synchronize
     wait = (lambda: synchronize(device)) if device.type == "cuda" else synchronize
     wait()

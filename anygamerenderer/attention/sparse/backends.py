@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ...geometry import HEAD_DIM
-from ..kernels.dense import AUTO
 from ..kernels.pool import KernelPool
+from ..tuning import AUTO
 from .gather import gather_attention
 from .plan import Backend, PlannedBaseline, TilePlan, pack
 from .triton_launch import triton_attention
@@ -33,31 +33,27 @@ BACKENDS: dict[str, Backend] = {
 
 class SparsePool(KernelPool):
     what = "sparse attention kernel"
+    title = "Sparse attention"
     last_resort = GATHER
-
-    def _candidates(self, q: Tensor) -> list[str]:
-        """Off CUDA, FlexAttention takes a C++ compiler and half a minute, and then loses."""
-        return [name for name in self.kernels if q.is_cuda or name != "flex"]
 
     def _shape(self, *inputs: Any) -> Hashable:
         """The guard checks every call besides, so a new number of heads needs no trial."""
         q, k, _, plan = inputs
         return q.shape[2], k.shape[2], plan.size
 
-    def _reference(self, *inputs: Any) -> PlannedBaseline:
+    def _baseline(self, *inputs: Any) -> PlannedBaseline:
         return PlannedBaseline(*inputs)
 
 
 SPARSE_POOL = SparsePool(BACKENDS)
-"""One a process."""
+"""The process-wide pool of sparse kernels."""
 
 
 def check_backend(name: str, device: torch.device, dtype: torch.dtype) -> None:
     """Try a named back end on a small problem, so that its refusal need not wait for the third step."""
     if name != AUTO:
-        x = torch.randn(1, 1, 256, HEAD_DIM, generator=torch.Generator().manual_seed(0)).to(
-            device, dtype
-        )
+        generator = torch.Generator().manual_seed(0)
+        x = torch.randn(1, 1, 256, HEAD_DIM, generator=generator).to(device, dtype)
         rows = torch.arange(256, device=device)
         lengths = torch.tensor([128, 100], device=device)
         keys = pack(x, [0], rows, lengths, tail=True)[0]

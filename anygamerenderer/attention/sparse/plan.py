@@ -17,6 +17,8 @@ from ..kernels.trial import Float32Baseline
 
 @dataclass(frozen=True, eq=False)
 class TilePlan:
+    """The key tiles that each query tile keeps, in each head."""
+
     keep: Tensor
     """bool [heads, query tiles, key tiles]"""
     lengths: Tensor
@@ -46,17 +48,17 @@ class TilePlan:
     def bias(self, head: int, slots: Tensor) -> Tensor:
         """[slots, keys]: the plan written out in full, for a few queries."""
         one = TilePlan(self.keep[head, slots // self.size], self.lengths, self.size)
-        return torch.cat(
-            [(one.keep.float().log()[..., None] + self.key_bias()).flatten(1), one.tail_bias()],
-            dim=1,
-        )
+        kept = one.keep.float().log()[..., None] + self.key_bias()
+        return torch.cat([kept.flatten(1), one.tail_bias()], dim=1)
 
 
 Backend = Callable[[Tensor, Tensor, Tensor, TilePlan], Tensor]
-"""Its result is laid out as q is."""
+"""A sparse kernel. Its result is laid out as q is."""
 
 
 class PlannedBaseline(Float32Baseline):
+    """What a back end is checked against: the plan, written out as a bias on plain float32 attention."""
+
     def __init__(self, q: Tensor, k: Tensor, v: Tensor, plan: TilePlan) -> None:
         self._plan = plan
         super().__init__(q, k, v)
@@ -75,11 +77,11 @@ def pack(
     """`rows` of `x` in those heads, and each tile's mean as [heads, tiles, dim]."""
     tiles = len(lengths)
     size = len(rows) // len(lengths)
-    packed = x.new_empty(1, len(heads), len(rows) + tail * (tiles + -tiles % size), x.shape[3])
+    tail_rows = tiles + -tiles % size if tail else 0
+    packed = x.new_empty(1, len(heads), len(rows) + tail_rows, x.shape[3])
     means = x.new_empty(len(heads), tiles, 1, x.shape[3])
-    weights = (_live(lengths, size) / size).to(x.dtype)[
-        :, None
-    ]  # a power of two, so exact in any float type
+    # `size` is a power of two, so these are exact in any float type.
+    weights = (_live(lengths, size) / size).to(x.dtype)[:, None]
     for index, head in enumerate(heads):
         own = torch.index_select(x[0, head], 0, rows, out=packed[0, index, : len(rows)])
         torch.bmm(weights, own.view(tiles, size, -1), out=means[index])

@@ -1,7 +1,4 @@
-"""Cutting the rows into tiles, and the tiles that each one always keeps.
-
-The tiles that ask queries in one call, and how many keys each may keep.
-"""
+"""Cutting the rows into tiles: which key tiles each query tile always keeps, and how many more it may."""
 
 import math
 from bisect import bisect_right
@@ -12,16 +9,17 @@ from itertools import groupby, product
 import torch
 from torch import Tensor
 
-from ..layout import AlignedVideos, Grid, GuideRows, RowRanges
+from ..layout import AlignedVideos, Grid, GuideRows, PictureRows, RowRanges
 
 COLOUR_BITS = 9
 SCENERY = 0.25
 """A colour on a larger share of the rows than this is a sky or a floor, not an entity."""
 _DEEPEST = 8
+"""The most latent frames in one tile."""
 
 
 def tile_size(grid: Grid) -> int:
-    """Kernels run best on 256 rows. A small video would have too few of those to choose among."""
+    """The rows in a tile. Kernels run best on 256, but a small video would have too few of those to choose among."""
     return 256 if math.prod(grid) >= 64 * 256 else 128
 
 
@@ -35,34 +33,37 @@ def _slab(depth: int, height: int, width: int, size: int) -> tuple[float, int, i
     for rows in range(1, min(height, size // depth) + 1):
         down = math.ceil(height / rows)
         across = math.ceil(width / (size // (depth * rows)))
-        cuts.append(
-            (down * across * (2 + 1 / depth + down / height + across / width), down, across)
-        )
+        cost = down * across * (2 + 1 / depth + down / height + across / width)
+        cuts.append((cost, down, across))
     return min(cuts)
 
 
 def cut(grid: Grid, size: int) -> Tensor:
     """[*grid]: the number of each row's tile. Tiles are boxes of at most `size` rows, in slabs of whole frames."""
+    _, height, width = grid
+    slabs = []
+    tiles = 0
+    for depth in _slab_depths(grid, size):
+        _, down, across = _slab(depth, height, width, size)
+        tile_row = torch.arange(height) * down // height
+        tile_column = torch.arange(width) * across // width
+        numbers = tiles + tile_row[:, None] * across + tile_column
+        slabs.append(numbers.expand(depth, -1, -1))
+        tiles += down * across
+    return torch.cat(slabs)
+
+
+def _slab_depths(grid: Grid, size: int) -> list[int]:
+    """The cheapest way to share the frames among slabs, deepest first, by dynamic programming over the frames."""
     frames, height, width = grid
     best: list[tuple[float, list[int]]] = [(0, [])]
     for count in range(1, frames + 1):
-        depths = range(1, min(count, size, _DEEPEST) + 1)
-        best.append(
-            min(
-                (best[count - d][0] + _slab(d, height, width, size)[0], [d, *best[count - d][1]])
-                for d in depths
-            )
-        )
-    slabs = []
-    tiles = 0
-    for depth in sorted(best[frames][1], reverse=True):
-        _, down, across = _slab(depth, height, width, size)
-        numbers = (torch.arange(height) * down // height)[:, None] * across + torch.arange(
-            width
-        ) * across // width
-        slabs.append((tiles + numbers).expand(depth, -1, -1))
-        tiles += down * across
-    return torch.cat(slabs)
+        options = []
+        for depth in range(1, min(count, size, _DEEPEST) + 1):
+            cost, depths = best[count - depth]
+            options.append((cost + _slab(depth, height, width, size)[0], [depth, *depths]))
+        best.append(min(options))
+    return sorted(best[frames][1], reverse=True)
 
 
 class Tiling:
@@ -75,42 +76,33 @@ class Tiling:
         """[rows]: the entities' colours, as bits."""
         frames = videos.grid[0]
         entities = _entities(videos)
-        placed = [
-            self._add_video(video, entities)
-            for video in (
-                GuideRows(videos.reference, frames, 0),
-                GuideRows(videos.target, frames, 0),
-                *videos.guides,
-            )
-        ]
-        start = 0
-        for tag, run in groupby(videos.tags.tolist()):
-            length = len(list(run))
-            if tag == 0:
-                self._add_run(torch.arange(start, start + length))
-            start += length
+        reference = GuideRows(videos.reference, frames, 0)
+        target = GuideRows(videos.target, frames, 0)
+        placed = [self._add_video(video, entities) for video in (reference, target, *videos.guides)]
+        for picture in videos.pictures:
+            self._add_picture(picture)
+        self._add_vision_blocks(videos.tags)
         self.routed = self._count
         """The tiles from this one on hold the caption and the sound, which are exact as keys and as queries."""
         self._add_run((self.tile_of < 0).nonzero()[:, 0])
 
         self.lengths = self.tile_of.bincount()
-        slot = torch.arange(size).minimum(self.lengths[:, None] - 1)
-        self.rows = self.tile_of.argsort(stable=True)[
-            (self.lengths.cumsum(0) - self.lengths)[:, None] + slot
-        ]
+        starts = self.lengths.cumsum(0) - self.lengths
+        slots = torch.arange(size).minimum(self.lengths[:, None] - 1)
+        self.rows = self.tile_of.argsort(stable=True)[starts[:, None] + slots]
         """[tiles, size]: each tile's rows, the last repeated to fill it."""
-        self.forced = (
-            self._touching(placed) | self._same_colour() | torch.eye(self._count, dtype=torch.bool)
-        )
-        """[query tiles, key tiles]"""
-        self.forced[:, self.routed :] = self.forced[self.routed :] = True
+        itself = torch.eye(self._count, dtype=torch.bool)
+        self.forced = self._touching(placed) | self._same_colour() | itself
+        """[query tiles, key tiles]: the pairs that are always kept."""
+        self.forced[:, self.routed :] = True
+        self.forced[self.routed :] = True
 
     @property
     def _count(self) -> int:
         return int(self.tile_of.max()) + 1
 
     def _add_video(self, video: GuideRows, entities: Tensor) -> Tensor:
-        """Returns its tiles' numbers on the target's grid, and -1 where it does not reach."""
+        """Tile an aligned video. Returns its tiles' numbers on the target's grid, and -1 where it does not reach."""
         shown = slice(video.first, video.first + video.frames)
         placed = torch.full(entities.shape, -1)
         placed[shown] = self._count + cut(
@@ -121,17 +113,29 @@ class Tiling:
         self.colours[rows] = entities[shown].flatten()
         return placed
 
+    def _add_picture(self, picture: PictureRows) -> None:
+        """Tile a reference that has no place on the target's grid. Its tiles are kept by their scores alone."""
+        numbers = self._count + cut(picture.grid, self.size).flatten()
+        self.tile_of[picture.start : picture.start + len(numbers)] = numbers
+
+    def _add_vision_blocks(self, tags: Tensor) -> None:
+        start = 0
+        for tag, run in groupby(tags.tolist()):
+            length = len(list(run))
+            if tag == 0:
+                self._add_run(torch.arange(start, start + length))
+            start += length
+
     def _add_run(self, rows: Tensor) -> None:
+        """Share `rows`, in their order, evenly among as few tiles as hold them."""
         if len(rows):
-            self.tile_of[rows] = self._count + torch.arange(len(rows)) * math.ceil(
-                len(rows) / self.size
-            ) // len(rows)
+            tiles = math.ceil(len(rows) / self.size)
+            self.tile_of[rows] = self._count + torch.arange(len(rows)) * tiles // len(rows)
 
     def _touching(self, placed: list[Tensor]) -> Tensor:
         """Tiles that lie at the same place or share a face, within a video or between two."""
-        links = torch.zeros(
-            self._count + 1, self._count + 1, dtype=torch.bool
-        )  # -1 lands in the spare row
+        # The number -1 lands in a spare last row and column.
+        links = torch.zeros(self._count + 1, self._count + 1, dtype=torch.bool)
         for one, other in product(placed, repeat=2):
             links[one, other] = True
             for axis, side in enumerate(one.shape):
@@ -139,13 +143,14 @@ class Tiling:
         return (links | links.T)[:-1, :-1]
 
     def _same_colour(self) -> Tensor:
-        shows = (
-            (self.colours[self.rows][..., None] >> torch.arange(COLOUR_BITS) & 1).amax(1).float()
-        )
+        """Tiles that show an entity of the same colour."""
+        bits = self.colours[self.rows][..., None] >> torch.arange(COLOUR_BITS) & 1
+        shows = bits.amax(1).float()
         return shows @ shows.T > 0
 
 
 def _entities(videos: AlignedVideos) -> Tensor:
+    """[*grid]: each row's proxy colours, as bits, without those that are scenery."""
     if videos.proxies is None:
         return torch.zeros(videos.grid, dtype=torch.long)
     proxies = videos.proxies.long().cpu()
@@ -154,7 +159,10 @@ def _entities(videos: AlignedVideos) -> Tensor:
 
 
 class QueryTiles:
-    """q holds only the rows that ask. A *place* is an index into those."""
+    """The query tiles of one call, and how many keys each may keep at each density.
+
+    q holds only the query rows, `asking`. A *place* is an index into those.
+    """
 
     def __init__(
         self, tiling: Tiling, asking: RowRanges, densities: Sequence[float], device: torch.device
@@ -174,9 +182,8 @@ class QueryTiles:
         forced_keys = (forced * tiling.lengths).sum(1)
 
         def density(keys: int) -> float:
-            return (
-                self.exact_pairs + int((lengths * forced_keys.clamp_min(keys)).sum())
-            ) / self.pairs
+            routed_pairs = int((lengths * forced_keys.clamp_min(keys)).sum())
+            return (self.exact_pairs + routed_pairs) / self.pairs
 
         self.least_density = density(0)
         # A tile that must keep more than its share does so at the others' expense.
@@ -192,9 +199,12 @@ class QueryTiles:
         slots = torch.zeros_like(rows).index_put((places[live],), live.flatten().nonzero()[:, 0])
         self.slots = slots.to(device)
         """For each routed place, where it lies among the tiles' rows."""
-        self.exact, self.proxy, self.plain = (
-            _where(chosen, device) for chosen in (~routed, on_proxy, routed & ~on_proxy)
-        )
+        self.exact = _where(~routed, device)
+        """The places of the caption and the sound."""
+        self.proxy = _where(on_proxy, device)
+        """The places that show an entity."""
+        self.plain = _where(routed & ~on_proxy, device)
+        """All other places."""
 
 
 def _where(chosen: Tensor, device: torch.device) -> Tensor:

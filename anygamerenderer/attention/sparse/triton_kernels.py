@@ -22,7 +22,7 @@ def quantise_keys(
     DIM: tl.constexpr,
     BLOCK_K: tl.constexpr,
 ) -> None:
-    """One scale a block. Taking the head's mean key from every key changes no softmax, and narrows the range."""
+    """Round keys to int8, with one scale a block. Taking away the head's mean key first changes no softmax."""
     head = tl.program_id(1).to(tl.int64)
     block = head * blocks + tl.program_id(0)
     dims = tl.arange(0, DIM)
@@ -111,9 +111,8 @@ def attend(
         step = tl.maximum(tl.max(tl.abs(q.to(tl.float32)), 1), 1e-20) / 127
         q = _to_int8(q.to(tl.float32), step[:, None])
         q_scale = step * q_scale
-    top = tl.full(
-        [BLOCK_Q], -1e30, tl.float32
-    )  # finite, so that a block that is hidden whole gives no NaN
+    # Finite, so that a block that is hidden whole gives no NaN.
+    top = tl.full([BLOCK_Q], -1e30, tl.float32)
     total = tl.zeros([BLOCK_Q], tl.float32)
     out = tl.zeros([BLOCK_Q, DIM], tl.float32)
     for index in range(tl.load(counts + tile)):

@@ -12,6 +12,8 @@ from .plan import TilePlan
 
 
 class Launch(NamedTuple):
+    """A launch setting: the rows of queries and of keys in a block, and Triton's warps and stages."""
+
     block_q: int
     block_k: int
     warps: int
@@ -19,10 +21,10 @@ class Launch(NamedTuple):
 
 
 PORTABLE = Launch(128, 64, 8, 3)
-"""This fits in 99 KB of shared memory with no register spills, from sm_80 to sm_120."""
+"""The launch that fits in 99 KB of shared memory with no register spills, from sm_80 to sm_120."""
 BLOCK_Q, BLOCK_K, WARPS, STAGES = PORTABLE
 HOPPER = Launch(128, 128, 8, 2)
-"""For bf16 on sm_90: the quickest of 16 that were timed on an H200. The quickest for int8 spills registers."""
+"""The launch for bf16 on sm_90: the quickest of 16 timed on an H200. The quickest for int8 spills registers."""
 
 
 def launch_for(capability: tuple[int, int] | None, int8: bool) -> Launch:
@@ -37,7 +39,7 @@ def triton_attention(q: Tensor, k: Tensor, v: Tensor, plan: TilePlan, int8: bool
     q = q.contiguous()
     k = k.contiguous()
     v = v.contiguous()
-    (_, heads, rows, dim) = q.shape
+    _, heads, rows, dim = q.shape
     split = plan.size // launch.block_k
     order, counts = plan.lists()
     lists = (
@@ -46,33 +48,32 @@ def triton_attention(q: Tensor, k: Tensor, v: Tensor, plan: TilePlan, int8: bool
     blocks = k.shape[2] // launch.block_k
     out = torch.empty_like(q)
     scales = q.new_empty(heads, blocks, dtype=torch.float32)
-    with (
-        torch.cuda.device(q.device) if q.is_cuda else nullcontext()
-    ):  # Triton launches on the current device
+    # Triton launches on the current device.
+    with torch.cuda.device(q.device) if q.is_cuda else nullcontext():
         if int8:
             centres = k[0, :, plan.tiles * plan.size :][:, : plan.tiles].float().mean(1)
-            k, unrounded = torch.empty_like(k, dtype=torch.int8), k
+            unrounded = k
+            k = torch.empty_like(unrounded, dtype=torch.int8)
             quantise_keys[blocks, heads](unrounded, centres, k, scales, blocks, dim, launch.block_k)
         attend[rows // launch.block_q, heads](
-            *(
-                q,
-                k,
-                v,
-                scales,
-                plan.key_bias(),
-                plan.tail_bias(),
-                lists,
-                (counts * split).int(),
-                out,
-                dim**-0.5,
-            ),
-            *(
-                rows // plan.size,
-                plan.size // launch.block_q,
-                plan.tiles * split,
-                plan.tail_tiles * split,
-            ),
-            *(dim, launch.block_q, launch.block_k, int8),
+            queries=q,
+            keys=k,
+            values=v,
+            key_scales=scales,
+            key_bias=plan.key_bias(),
+            tail_bias=plan.tail_bias(),
+            lists=lists,
+            counts=(counts * split).int(),
+            result=out,
+            scale=dim**-0.5,
+            query_tiles=rows // plan.size,
+            blocks_a_tile=plan.size // launch.block_q,
+            key_blocks=plan.tiles * split,
+            tail_blocks=plan.tail_tiles * split,
+            DIM=dim,
+            BLOCK_Q=launch.block_q,
+            BLOCK_K=launch.block_k,
+            INT8=int8,
             num_warps=launch.warps,
             num_stages=launch.stages,
         )

@@ -1,90 +1,77 @@
-"""diffusers' blocks, cut into the halves that our block function runs, and their attention through our kernels."""
+"""diffusers' blocks as the operations that our block function runs."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from diffusers.models.transformers.transformer_minimax_h3 import MiniMaxH3AttnProcessor
+import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
-from torch.overrides import TorchFunctionMode
 
-from ...attention.block import QKV, BlockLayers, inputs_of_attention
-from ...attention.kernels.dense import Kernel
+from ...attention.block import QKV, BlockLayers, BlockOperations, Modulation
 
 
-class _Routed(TorchFunctionMode):
-    def __init__(self, kernel: Kernel) -> None:
-        super().__init__()
-        self._kernel = kernel
+class DiffusersLayers(BlockOperations):
+    """One of diffusers' blocks, at one step."""
 
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: Any,
-        args: tuple[Any, ...] = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
-        kwargs = kwargs or {}
-        if func is not scaled_dot_product_attention:
-            return func(*args, **kwargs)
-        return self._kernel(
-            *args[:3], *(kwargs[name] for name in ("query", "key", "value")[len(args) :])
-        )
-
-
-class RoutedProcessor(MiniMaxH3AttnProcessor):
-    """diffusers' own projections, norms and rotation. It has no hook for a kernel, so its SDPA call is redirected."""
-
-    _attention_backend = "native"
-
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
-        with _Routed(self._kernel):
-            return super().__call__(*args, **kwargs)
-
-
-class DiffusersLayers:
     def __init__(
         self, block: Any, time: Tensor, kinds: Tensor, rotation: tuple[Tensor, Tensor]
     ) -> None:
-        """`kinds` gives each row's line in the modulation tables."""
+        """`kinds` gives each row's line in the modulation tables, and `rotation` its cosines and sines."""
         self._block = block
         self._kinds = kinds
-        self._rotation = rotation
+        self._cos, self._sin = rotation
         tables = block.adaln_proj(time)
-        self._attention_tables = tables[:3]
-        self._mlp_tables = tables[3:]
+        self._attention_modulation = Modulation(*tables[:3])
+        self._mlp_modulation = Modulation(*tables[3:])
 
-    def _modulated(self, normed: Tensor, tables: tuple[Tensor, ...], rows: slice) -> Tensor:
-        shift, scale, _ = tables
-        return normed.mul_((1 + scale)[self._kinds[rows]]).add_(shift[self._kinds[rows]])[None]
+    def attention_input(self, x: Tensor, rows: slice) -> Tensor:
+        return self._modulate(self._block.norm1(x), self._attention_modulation, rows)
 
-    def project(self, x: Tensor, rows: slice) -> QKV:
+    def project_qkv(self, hidden: Tensor) -> QKV:
         attention = self._block.attn
-        rotation = tuple(part[rows] for part in self._rotation)
-        given = self._modulated(self._block.norm1(x), self._attention_tables, rows)
-        return inputs_of_attention(
-            lambda kernel: RoutedProcessor(kernel)(attention, given, rotation)
+        shape = (1, len(hidden), -1, attention.head_dim)
+        return (
+            attention.to_q(hidden).view(shape),
+            attention.to_k(hidden).view(shape),
+            attention.to_v(hidden).view(shape),
         )
 
-    def finish(self, x: Tensor, attended: Tensor, rows: slice) -> None:
-        block = self._block
+    def normalise_and_rotate(self, q: Tensor, k: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
+        attention = self._block.attn
+        return self._rotate(attention.norm_q(q), rows), self._rotate(attention.norm_k(k), rows)
+
+    def add_attention(self, x: Tensor, attended: Tensor, rows: slice) -> None:
+        gate = self._attention_modulation.gate[self._kinds[rows]]
+        x += self._block.attn.to_out[0](attended).mul_(gate)
+
+    def mlp_input(self, x: Tensor, rows: slice) -> Tensor:
+        return self._modulate(self._block.norm2(x), self._mlp_modulation, rows)
+
+    def add_mlp(self, x: Tensor, hidden: Tensor, rows: slice) -> None:
+        update = self._block.ff(hidden)
+        x += update.mul_(self._mlp_modulation.gate[self._kinds[rows]])
+
+    def _modulate(self, normed: Tensor, modulation: Modulation, rows: slice) -> Tensor:
         kinds = self._kinds[rows]
-        x += block.attn.to_out[0](attended).mul_(self._attention_tables[2][kinds])
-        x += block.ff(self._modulated(block.norm2(x), self._mlp_tables, rows))[0].mul_(
-            self._mlp_tables[2][kinds]
-        )
+        return normed.mul_((1 + modulation.scale)[kinds]).add_(modulation.shift[kinds])
+
+    def _rotate(self, heads: Tensor, rows: slice) -> Tensor:
+        """Rotate each head's leading channels in place. Channel i is paired with channel i + half."""
+        cos = self._cos[rows, None].to(heads.dtype)
+        sin = self._sin[rows, None].to(heads.dtype)
+        leading = heads[..., : cos.shape[-1]]
+        first, second = leading.chunk(2, dim=-1)
+        quarter_turn = torch.cat([-second, first], dim=-1)
+        leading.mul_(cos).add_(quarter_turn.mul_(sin))
+        return heads
 
 
 @contextmanager
 def replaced_blocks(
     transformer: Any, run: Callable[[int, BlockLayers, Tensor], None]
 ) -> Iterator[None]:
-    """A streamed block already has a `forward` of its own, which is put back."""
+    """Inside, `run` stands in for every block. A streamed block has a `forward` of its own, which is put back."""
 
     def forward(index: int, block: Any, x: Tensor, *conditions: Any) -> Tensor:
         run(index, DiffusersLayers(block, *conditions), x[0])

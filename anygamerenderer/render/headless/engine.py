@@ -3,23 +3,25 @@
 import gc
 from collections.abc import Callable
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ...attention.kernels.dense import AUTO
 from ...attention.kernels.dispatch import Dispatcher
-from ...attention.passes import Pass
+from ...attention.memory import host_free
+from ...attention.passes import Pass, Step
 from ...attention.sparse.backends import check_backend
+from ...attention.tuning import AUTO
 from ...errors import MemoryShortError
 from ...files import file_digest
 from ...geometry import FPS, MIN_FRAMES, PIXELS_PER_ROW, PROMPT_STRIDE, Geometry
 from ...progress import Progress
 from ...weights.lora import check_lora_file, load_lora
-from ..engine import PROMPTS_KEPT, REFERENCES_KEPT, Conditioning, EncodingCache, LoraUse, Prompt
+from ..conditioning import Conditioning, Prompt
+from ..engine import PROMPTS_KEPT, REFERENCES_KEPT, EncodingCache, LoraUse
 from ..phases import Phase
 from ..recipe import Latents, Posterior, Predict, Sigmas
 from ..windows import OVERLAP_LATENTS
@@ -36,6 +38,8 @@ _PIXEL_STD = torch.tensor([0.229, 0.224, 0.225])
 
 
 class HeadlessEngine:
+    """An engine on diffusers' and transformers' networks, which it loads as they are needed."""
+
     name = "headless"
     memory_advice = "The options are --window and --size."
     scratch: Path | None = None
@@ -56,11 +60,12 @@ class HeadlessEngine:
         self._asked_kernel = kernel
         self._device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._loaded: dict[str, Any] = {}
-        self._weights = weights = Weights(model, self._device)
+        weights = Weights(model, self._device)
+        self._weights = weights
         self.attention = Dispatcher(kernel, progress)
         self.attention.check_available(self._device, weights.dtype(TRANSFORMER))
         self._outlines = {part: weights.outline(part) for part in NETWORKS}
-        self._free = memory.gpu_free(self._device), memory.host_free()
+        self._free = memory.gpu_free(self._device), host_free()
         self.needs = self._needs(Geometry(MIN_FRAMES, PIXELS_PER_ROW, PIXELS_PER_ROW))
         memory.check_fit(self.needs, *self._free)
         self._lora = lora or weights.default_lora()
@@ -111,9 +116,8 @@ class HeadlessEngine:
     def _needs(self, geometry: Geometry) -> dict[str, memory.MemoryNeed]:
         config = {part: outline.config for part, outline in self._outlines.items()}
         dtype = self._weights.dtype
-        rows = (
-            geometry.rows() + geometry.video_rows * OVERLAP_LATENTS // geometry.latent_frames
-        )  # with a guide
+        guide_rows = geometry.video_rows * OVERLAP_LATENTS // geometry.latent_frames
+        rows = geometry.rows() + guide_rows
         working = {
             TRANSFORMER: memory.transformer_working(config[TRANSFORMER], rows, dtype(TRANSFORMER)),
             TEXT_ENCODER: memory.text_encoder_working(
@@ -226,8 +230,13 @@ class HeadlessEngine:
         current = Pass(
             layout, blocks, self.attention, conditioning.tier, self._progress, self._device
         )
+        schedule = [level.video for level in levels]
+
+        def predict_in_pass(x: Latents, sigmas: Sigmas) -> Latents:
+            return current.step(partial(predict, x, sigmas), Step.at(sigmas.video, schedule))
+
         with closing(current), replaced_blocks(network, current.block):
-            return loop(lambda x, sigmas: current.step(lambda: predict(x, sigmas)), noise)
+            return loop(predict_in_pass, noise)
 
     @torch.no_grad()
     def decode_video(self, latent: Tensor, phase: Phase) -> Tensor:
@@ -239,9 +248,8 @@ class HeadlessEngine:
     @torch.no_grad()
     def decode_audio(self, latent: Tensor) -> Tensor:
         vae = self._network(AUDIO_VAE)
-        sides = self._denormalised(latent, vae)[0].movedim(
-            1, 0
-        )  # the VAE is mono: left and right are a batch
+        # The VAE is mono, so left and right are a batch of two.
+        sides = self._denormalised(latent, vae)[0].movedim(1, 0)
         return vae.decode(sides).sample[:, 0].cpu()
 
     def _denormalised(self, latent: Tensor, vae: Any) -> Tensor:

@@ -12,7 +12,7 @@ from .engine import HeadlessEngine
 
 
 class KeepingEngine(HeadlessEngine):
-    """The GPU still holds one large network at a time. The others wait in host memory, if it has room for them all."""
+    """A headless engine whose idle networks wait in host memory, if it has room for them all."""
 
     _kept: dict[str, Any] | None = None
 
@@ -32,7 +32,9 @@ class KeepingEngine(HeadlessEngine):
         if self._kept is None or part in self._loaded:
             return super()._network(part)
         self._loaded = {
-            name: it for name, it in self._loaded.items() if {part, name} <= {VIDEO_VAE, AUDIO_VAE}
+            name: network
+            for name, network in self._loaded.items()
+            if {part, name} <= {VIDEO_VAE, AUDIO_VAE}
         }
         for name in self._kept.keys() - self._loaded.keys():
             to_host(self._kept[name])

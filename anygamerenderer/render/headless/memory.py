@@ -1,5 +1,6 @@
 """Whether a job fits this machine, and fitting a network onto the GPU by streaming the blocks that have no room."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -9,16 +10,15 @@ import torch
 from accelerate import cpu_offload
 from torch import nn
 
-from ...attention.memory import host_free as host_free
 from ...errors import MemoryShortError
 from ...geometry import chunked_activations
 from ..phases import main_stack
 
 GIB = 2**30
 CPU_LIMIT = 4 * GIB
-"""Larger weights than this would take days on a CPU."""
+"""The largest network that is run on a CPU. The real ones would take days."""
 _SLACK = 1.15
-"""For the allocator's fragments and the kernels' workspaces."""
+"""The margin for the allocator's fragments and the kernels' workspaces."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class MemoryNeed:
 
     weights: int
     streamable: int
-    """Of the weights, what can stay on the host."""
+    """The part of the weights that can stay on the host."""
     working: int
 
     @classmethod
@@ -45,7 +45,7 @@ def _count(model: nn.Module) -> int:
 
 
 def transformer_working(config: Any, rows: int, dtype: torch.dtype) -> int:
-    """A block's, and the rows' first embedding, which diffusers holds in float32 throughout."""
+    """The bytes of one block's activations, and of the rows' first embedding, which diffusers holds in float32."""
     return (
         chunked_activations(rows, config.hidden_size) * dtype.itemsize
         + 4 * rows * config.hidden_size
@@ -61,12 +61,12 @@ def text_encoder_working(config: Any, rows: int, dtype: torch.dtype) -> int:
 
 
 def vae_working(config: Any, pixels: int) -> int:
-    """Three float32 copies of the clip, and eight of one tile's first feature map."""
+    """The bytes of three float32 copies of the clip, and eight of one tile's first feature map."""
     return 4 * (3 * 3 * pixels + 8 * config.block_out_channels[0] * 17 * 256 * 256)
 
 
 def check_fit(needs: Mapping[str, MemoryNeed], gpu_free: int | None, host_free: int) -> None:
-    """`gpu_free` is None where there is no CUDA GPU."""
+    """Refuse networks that do not fit in the free bytes. `gpu_free` is None where there is no CUDA GPU."""
     if gpu_free is None and max(need.weights for need in needs.values()) > CPU_LIMIT:
         raise MemoryShortError(
             "These weights need a CUDA GPU, and torch finds none. Run on a machine with an 80 GB GPU, or check "
@@ -104,9 +104,8 @@ def place(model: nn.Module, device: torch.device, need: MemoryNeed, free: int | 
     if excess > 0 and need.streamable:
         blocks = main_stack(model)
         block_bytes = need.streamable // (len(blocks) - 1)
-        streamed = min(
-            len(blocks), 1 + -(-excess // block_bytes)
-        )  # one more, for the block in transit
+        # One more than the excess, for the block in transit.
+        streamed = min(len(blocks), 1 + math.ceil(excess / block_bytes))
         for block in blocks[len(blocks) - streamed :]:
             cpu_offload(block, execution_device=device)
     for tensor in chain(model.parameters(), model.buffers()):

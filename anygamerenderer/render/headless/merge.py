@@ -22,6 +22,7 @@ def _parts(transformer: Any, layer: str) -> list[nn.Linear]:
 
 
 def adapted_layers(transformer: Any) -> LayerShapes:
+    """The shape of each layer that the LoRA adapts, as the original checkpoint has it."""
     parts = {
         layer: _parts(transformer, layer)
         for layer in layer_names(len(transformer.transformer_blocks))
@@ -35,14 +36,13 @@ def adapted_layers(transformer: Any) -> LayerShapes:
 def merge_lora(
     transformer: Any, lora: Mapping[str, Tensor], device: torch.device, strength: float = 1
 ) -> None:
-    """In float32 on `device`, one layer at a time. The weights stay where they are, in their own type."""
+    """Merge in float32 on `device`, one layer at a time. The weights stay where they are, in their own type."""
     for layer in adapted_layers(transformer):
         down, up, alpha = (
             lora[lora_key(layer) + part].to(device, torch.float32) for part in (DOWN, UP, ALPHA)
         )
-        if layer.endswith(
-            "fc1"
-        ):  # the original has the gate's rows first, and diffusers has them second
+        # The original has the gate's rows first, and diffusers has them second.
+        if layer.endswith("fc1"):
             up = up.roll(len(up) // 2, dims=0)
         linears = _parts(transformer, layer)
         scale = strength * alpha.item() / len(down)

@@ -59,13 +59,13 @@ def _byte_tokenizer() -> Any:
 
 
 def processor(tokenizer: Any) -> Any:
-    """With the real model's settings."""
+    """A processor with the real model's settings."""
     videos = Qwen3VLVideoProcessor(size={"shortest_edge": 4096, "longest_edge": PROMPT_MAX_PIXELS})
     return Qwen3VLProcessor(Qwen2VLImageProcessor(patch_size=16), tokenizer, videos)
 
 
 def text_encoder(tokenizer: Any, rotary_sections: tuple[int, int, int] = (4, 2, 2)) -> Any:
-    """One layer deeper than H3 reads, as the real one is deeper."""
+    """A tiny Qwen3-VL. Like the real one, it has more layers than H3 reads."""
     token = tokenizer.convert_tokens_to_ids
     config = Qwen3VLConfig(
         text_config={
@@ -115,7 +115,7 @@ def _transformer() -> Any:
 
 
 def _statistics(channels: int) -> dict[str, list[float]]:
-    """Not 0 and 1, so that skipping the normalisation shows."""
+    """A VAE's latent means and deviations. They are not 0 and 1, so that skipping the normalisation shows."""
     return {
         "latents_mean": tiny.seeded("mean", [channels]).tolist(),
         "latents_std": tiny.seeded("std.weight", [channels]).tolist(),

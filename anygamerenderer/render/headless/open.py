@@ -11,7 +11,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-from ...attention.kernels.dense import AUTO
+from ...attention.tuning import AUTO
 from ...files import file_digest
 from ...progress import Progress
 from ...weights.catalogue import MINIATURE, NO_LORA
@@ -27,7 +27,7 @@ class _MiniatureEngine(KeepingEngine):
     name = "headless, miniature (noise)"
 
     def _weights_identity(self) -> object:
-        """Its folder is new each time, and its weights are not."""
+        """The weights' contents, because the miniature's folder is new each time."""
         return [file_digest(path) for path in sorted(self._weights.folder.glob("*/*.safetensors"))]
 
 
@@ -40,15 +40,17 @@ def open_engine(
     keep_share: float = 0,
     lora_strength: float = 1,
 ) -> Iterator[HeadlessEngine]:
-    """`model` is `miniature`, a folder or a hub id. `keep_share` is the share of the host's memory in which networks
-    may wait between their turns, for an engine that renders more than once."""
+    """Open the headless engine on `model`, which is `miniature`, a folder or a hub id.
+
+    For an engine that renders more than once, `keep_share` is the share of the host's memory in which networks may
+    wait between their turns.
+    """
     # They would list every unused layer of the text encoder. What matters, a missing weight, is checked on loading.
     for library in (diffusers, transformers):
         library.utils.logging.set_verbosity_error()
         library.utils.logging.disable_progress_bar()
-    warnings.filterwarnings(
-        "ignore", ".*weight_norm.* is deprecated"
-    )  # inside diffusers' audio VAE
+    # This one comes from inside diffusers' audio VAE.
+    warnings.filterwarnings("ignore", ".*weight_norm.* is deprecated")
     with TemporaryDirectory(prefix="agr-weights-", ignore_cleanup_errors=True) as scratch:
         kind = KeepingEngine
         device = None
@@ -61,7 +63,8 @@ def open_engine(
             kind = _MiniatureEngine
             model = scratch
             device = torch.device("cpu")
-        if is_base_model := str(lora) == NO_LORA:
+        is_base_model = str(lora) == NO_LORA
+        if is_base_model:
             progress.warn("No LoRA is applied: this is the base model.")
             lora = _write_empty_lora(model, Path(scratch, "none.safetensors"))
         engine = kind(model, progress, lora, kernel, device, lora_strength)
@@ -72,7 +75,7 @@ def open_engine(
 
 
 def _write_empty_lora(model: str, path: Path) -> Path:
-    """All zeros, so that the base model takes the same road as any other, and has an identity of its own."""
+    """Write a LoRA of zeros, so that the base model is loaded like any other, and has an identity of its own."""
     lora = miniature_lora(adapted_layers(Weights(model, torch.device("cpu")).outline(TRANSFORMER)))
     save_file({key: torch.zeros_like(tensor) for key, tensor in lora.items()}, path)
     return path

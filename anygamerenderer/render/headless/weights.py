@@ -44,7 +44,7 @@ _ADVICE = "Or give local files with --model and --lora. --model miniature needs 
 
 
 class Weights:
-    """At first only the small files are fetched, so that everything can be checked before the download."""
+    """A model's files. At first only the small ones are fetched, so that all can be checked before the download."""
 
     def __init__(self, model: str, device: torch.device) -> None:
         self.device = device
@@ -86,7 +86,7 @@ class Weights:
             return Path(hf_hub_download(LORA_REPOSITORY, LORA_FILE))
 
     def identity(self) -> object:
-        """A hub snapshot's folder is named after its commit."""
+        """A hub snapshot's commit, which names its folder, or else each file's path, size and time."""
         if self.repository:
             return self.repository, self.folder.name
         files = sorted(
@@ -97,7 +97,7 @@ class Weights:
         ]
 
     def dtype(self, part: str) -> torch.dtype:
-        """On a GPU, upstream's."""
+        """The type that a network runs in: float32 on a CPU, and on a GPU the one that upstream uses."""
         return torch.float32 if self.device.type == "cpu" else _GPU_DTYPES.get(part, torch.float32)
 
     def outline(self, part: str) -> Any:
@@ -118,9 +118,8 @@ class Weights:
                 model.language_model.norm = nn.Identity()
             else:
                 model, info = _DIFFUSERS[part].from_pretrained(self.folder / part, **options)
-        if missing := sorted(
-            info["missing_keys"]
-        ):  # these would be left random, with only a warning
+        # Missing weights would be left random, with only a warning.
+        if missing := sorted(info["missing_keys"]):
             raise InputError(
                 f"{self.folder / part}: lacks {len(missing)} weights ({missing[0]}). Download it again."
             )

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention as correct
 
-from anygamerenderer.attention.kernels import trial
+from anygamerenderer.attention.kernels import properties, trial
 from anygamerenderer.attention.kernels.dense import KERNELS, UnavailableError, call_flash_package
 from anygamerenderer.attention.kernels.dispatch import Dispatcher, KernelPool
 from anygamerenderer.bench.attention import model_inputs
@@ -86,7 +86,7 @@ def test_a_kernel_that_gives_wrong_numbers_is_rejected_however_fast(costing, pro
 def test_rounding_alone_stays_well_inside_the_tolerance(dtype, sharpness):
     q, k, v = inputs(2000, dtype)
     q = q * sharpness
-    assert trial.Float32Baseline(q, k, v).error(correct(q, k, v)) < trial.TOLERANCE / 3
+    assert trial.Float32Baseline(q, k, v).error(correct(q, k, v)) < properties.TOLERANCE / 3
 
 
 def test_timing_happens_once_but_each_new_length_is_checked(costing, progress):

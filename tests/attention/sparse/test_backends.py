@@ -12,8 +12,7 @@ import torch
 from sparse_cases import Watched, backend_errors, dense, layout_of
 
 from anygamerenderer.attention.kernels.dispatch import Dispatcher
-from anygamerenderer.attention.sparse import gather as sparse_cpu
-from anygamerenderer.attention.sparse import gather as sparse_gather
+from anygamerenderer.attention.sparse import gather
 from anygamerenderer.attention.sparse.backends import BACKENDS, SparsePool, check_backend
 from anygamerenderer.attention.sparse.plan import TilePlan
 from anygamerenderer.attention.tuning import BACKEND_NAMES
@@ -26,10 +25,10 @@ CPU = torch.device("cpu")
 @pytest.mark.parametrize("as_on_a_gpu", [False, True])
 @pytest.mark.parametrize("room", [1, 2**30], ids=["a tile at a time", "all at once"])
 def test_gather_equals_dense_and_the_masked_reference(monkeypatch, size, as_on_a_gpu, room):
-    monkeypatch.setattr(sparse_gather, "_GATHERED_BYTES", room)
-    monkeypatch.setattr(sparse_cpu, "_GROUP_ROWS", room)
+    monkeypatch.setattr(gather, "_GATHERED_BYTES", room)
+    monkeypatch.setattr(gather, "_GROUP_ROWS", room)
     if as_on_a_gpu:
-        monkeypatch.setattr(sparse_gather, "gather_queries", sparse_gather.gather_keys)
+        monkeypatch.setattr(gather, "gather_queries", gather.gather_keys)
     whole, masked, apart = backend_errors(BACKENDS["gather"], torch.float32, size=size)
     assert max(whole, masked) < 1e-5 and apart > 0.1
     assert max(backend_errors(BACKENDS["gather"], torch.bfloat16, size=size)[:2]) < 0.01
@@ -57,7 +56,7 @@ def test_the_triton_kernel_equals_dense_and_the_masked_reference_under_the_inter
     script = """
 import json, torch
 from sparse_cases import backend_errors
-from anygamerenderer.attention.backends import BACKENDS
+from anygamerenderer.attention.sparse.backends import BACKENDS
 cases = [(name, *shape) for name in ("triton", "triton-int8") for shape in ((256, 128), (128, 32))]
 print(json.dumps([backend_errors(BACKENDS[name], torch.float16, "cpu", *shape)[:2] for name, *shape in cases]))
 """

@@ -4,7 +4,7 @@ import pytest
 import torch
 from sparse_cases import Watched, dense, layout_of, masked_attention, planted, relative
 
-from anygamerenderer.attention.sparse import guarded as sparse
+from anygamerenderer.attention.sparse import guarded
 from anygamerenderer.attention.sparse.gather import gather_attention
 from anygamerenderer.attention.sparse.guarded import ladder
 from anygamerenderer.attention.tuning import Tuning
@@ -17,7 +17,7 @@ def noise(layout, heads=2, dim=32):
 
 @pytest.mark.parametrize("asked", ["everything", "no reference", "results"])
 def test_the_whole_path_equals_the_masked_reference_and_counts_its_density(asked, monkeypatch):
-    monkeypatch.setattr(sparse, "HEADS_AT_ONCE", 2)
+    monkeypatch.setattr(guarded, "HEADS_AT_ONCE", 2)
     layout = layout_of((7, 5, 11), guide_frames=2, vision=40, caption=4, audio=6)
     asking = {
         "everything": layout.everything,
@@ -99,7 +99,7 @@ def test_each_head_gets_its_own_density_and_a_later_failure_is_redone_and_rememb
         out = attention(*qkv, block=block)
         truth = dense(*qkv)
         assert all(relative(out[:, head], truth[:, head]) <= 0.3 for head in range(len(heads)))
-        return attention.attention.rungs[block]
+        return attention.attention.levels[block]
 
     assert run(good, bad, good) == [0, 2, 0] and 0 < attention.record.error <= 0.3
     assert run(bad, good, good) == [2, 2, 0] and attention.record.rejections == 2

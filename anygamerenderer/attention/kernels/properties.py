@@ -1,0 +1,34 @@
+"""What each kernel, dense or sparse, declares about itself. The trial reads it; nothing is guessed from a name."""
+
+from dataclasses import dataclass
+
+TOLERANCE = 0.02
+"""The limit on a row's relative L2 error. Rounding to bfloat16 costs about 0.004; a broken kernel is off by about 1."""
+INT8_TOLERANCE = 0.08
+"""The same limit for a kernel that rounds q and k to int8."""
+
+
+@dataclass(frozen=True)
+class KernelProperties:
+    tolerance: float = TOLERANCE
+    raced_on_cuda: bool = True
+    """Whether `auto` times it against the others on a CUDA GPU. It can always be asked for by name."""
+    raced_elsewhere: bool = True
+
+    def is_raced_on(self, device_type: str) -> bool:
+        return self.raced_on_cuda if device_type == "cuda" else self.raced_elsewhere
+
+
+PROPERTIES = {
+    # Plain SDPA only picks among torch's other kernels, so it is the last resort.
+    "sdpa": KernelProperties(raced_on_cuda=False, raced_elsewhere=False),
+    "int8": KernelProperties(tolerance=INT8_TOLERANCE),
+    "triton-int8": KernelProperties(tolerance=INT8_TOLERANCE),
+    # Off CUDA, FlexAttention takes a C++ compiler and half a minute, and then loses.
+    "flex": KernelProperties(raced_elsewhere=False),
+}
+"""The kernels that differ from the defaults."""
+
+
+def properties_of(name: str) -> KernelProperties:
+    return PROPERTIES.get(name, KernelProperties())

@@ -1,0 +1,79 @@
+"""What the network is shown beside the target: the prompt, and a list of items that each engine packs into rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from torch import Tensor
+
+from ..attention.record import Tier
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """The caption and the blockout's pictures, encoded."""
+
+    states: Tensor
+    """[1, text rows, width]: the text encoder's hidden state after layer 50."""
+    tags: Tensor
+    """[text rows]: 0 in a vision block, 1 for text."""
+
+
+@dataclass(frozen=True)
+class AlignedReference:
+    """The blockout: a video of the target's size and length, which the target follows row for row."""
+
+    latent: Tensor
+    proxies: Tensor | None = None
+    """Which proxy colours each of its rows shows."""
+
+
+@dataclass(frozen=True)
+class Guide:
+    """Video latents of the target's width and height, shown as what the target looks like from one frame on."""
+
+    latent: Tensor
+    frame: int = 0
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A still reference of any size, with no place on the target's timeline."""
+
+    latent: Tensor
+
+
+Item = AlignedReference | Guide | Picture
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """One pass's input to an engine, which reads its latents through `items`.
+
+    Engines written for earlier releases read the fields, so those stay, and `tier` reaches an engine here.
+    """
+
+    prompt: Prompt
+    reference: Tensor
+    """The aligned reference's latent. Every pass has exactly one."""
+    guide: Tensor | None = None
+    """The end of the previous window, as a guide at frame 0."""
+    proxies: Tensor | None = None
+    tier: Tier = field(default_factory=Tier)
+    """Exact attention, until `sample_window` sets the pass's own."""
+    extras: tuple[Guide | Picture, ...] = ()
+    """Any further items."""
+
+    @property
+    def items(self) -> tuple[Item, ...]:
+        """All that is shown. References count in this order, and the model expects pictures before videos."""
+        guides = () if self.guide is None else (Guide(self.guide),)
+        return (*guides, *self.extras, AlignedReference(self.reference, self.proxies))
+
+    def map_latents(self, change: Callable[[Tensor], Tensor]) -> "Conditioning":
+        """A copy with `change` applied to the latent of every item."""
+        return replace(
+            self,
+            reference=change(self.reference),
+            guide=None if self.guide is None else change(self.guide),
+            extras=tuple(replace(item, latent=change(item.latent)) for item in self.extras),
+        )

@@ -1,0 +1,65 @@
+"""Where a render's float frames and sound go: the writer that the pipeline is handed, and the one for each format."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ..errors import InputError
+from .canvas import Size, scaled
+from .sound import Sound
+from .write import write_video
+
+FloatFrame = NDArray[np.float32]
+"""[height, width, 3]: RGB from 0 to 1."""
+AddFrame = Callable[[FloatFrame], None]
+
+
+class Writer(Protocol):
+    """The destination of one video."""
+
+    def open(
+        self, size: Size, sound: Sound | None, metadata: Mapping[str, str]
+    ) -> AbstractContextManager[AddFrame]:
+        """Take frames at 24 fps until the block ends, and keep them only if it ends without an error.
+
+        A draft's frames are smaller than `size`: they come as decoded, so that a writer scales only once.
+        `sound` is decoded as it is taken, and is padded with silence to any length.
+        """
+
+
+@dataclass(frozen=True)
+class Mp4Writer:
+    """Writes 8-bit H.264 with AAC."""
+
+    path: Path
+
+    @contextmanager
+    def open(
+        self, size: Size, sound: Sound | None, metadata: Mapping[str, str]
+    ) -> Iterator[AddFrame]:
+        with write_video(self.path, size, sound, metadata) as video:
+
+            def add_frame(frame: FloatFrame) -> None:
+                pixels = np.rint(frame * 255).astype(np.uint8, order="C")
+                if pixels.shape[:2] != (size.height, size.width):
+                    pixels = scaled(Image.fromarray(pixels), size)
+                video.add_frame(pixels)
+
+            yield add_frame
+
+
+WRITERS: dict[str, Callable[[Path], Writer]] = {".mp4": Mp4Writer}
+"""The formats of a render, by the ending of the output's name."""
+
+
+def writer_for(path: Path) -> Writer:
+    """The writer that the name of `path` asks for. Nothing is written until it is opened."""
+    if path.suffix.lower() not in WRITERS:
+        raise InputError(f"{path}: the output is an MP4. End its name with .mp4.")
+    return WRITERS[path.suffix.lower()](path)

@@ -1,0 +1,116 @@
+"""The plan is data, and sampling, resuming and writing do what it says."""
+
+import json
+from dataclasses import dataclass, replace
+
+import pytest
+import torch
+from clips import numbered_clip
+from timelines import WatchedEngine
+
+from anygamerenderer.attention.tuning import Tuning
+from anygamerenderer.progress import Progress
+from anygamerenderer.render import recipe
+from anygamerenderer.render.encoding import CheckedBlockout
+from anygamerenderer.render.plan import Join, plan_take
+from anygamerenderer.render.request import Request
+from anygamerenderer.render.resume import ResumeStore
+from anygamerenderer.render.settings import Settings
+from anygamerenderer.render.take import TakeSampler
+from anygamerenderer.video.blockout import open_source, plan_blockout
+from anygamerenderer.video.canvas import Size
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    """Three windows of 73 frames."""
+    path = numbered_clip(tmp_path_factory.mktemp("plan") / "in.mp4", 160)
+    return CheckedBlockout(plan_blockout(open_source(path), size=Size(64, 64)), Progress())
+
+
+def plan_of(clip, caption="a fox", **settings):
+    settings = Settings(**{"steps": 2, "window": 73, **settings})
+    return plan_take(Request(clip.blockout, caption, settings), clip.content())
+
+
+def keys_of(plan):
+    return [str(planned.key) for planned in plan.windows]
+
+
+def follow(plan, clip, folder):
+    engine = WatchedEngine()
+    store = ResumeStore(folder, engine.identity(), Progress())
+    take = TakeSampler(engine, plan, clip, store.folder_of, Progress())
+    return engine, take.sample_all()
+
+
+def test_it_lists_each_window_with_its_frames_caption_seed_join_and_key(clip):
+    listed = json.loads(json.dumps(plan_of(clip, seed=7).as_json()))
+    windows = listed["windows"]
+    assert [(w["first_frame"], w["frames"], w["shown"]) for w in windows] == [
+        (0, 73, [0, 68]),
+        (51, 73, [68, 119]),
+        (102, 73, [119, 160]),
+    ]
+    assert [w["join"] for w in windows] == ["none", "guided", "guided"]
+    assert {w["caption"] for w in windows} == {"a fox"}
+    assert windows[0]["seed"] == 7
+    assert len({w["seed"] for w in windows}) == len({w["key"] for w in windows}) == 3
+    assert (listed["version"], listed["fallback"]) == (1, None)
+    assert plan_of(clip, guide=False).windows[1].join is Join.OVERLAP
+
+
+def test_auto_plans_one_pass_and_windows_to_fall_back_on(clip):
+    plan = plan_of(clip, window=None)
+    assert (plan.length, len(plan.windows)) == (175, 1)
+    assert (plan.fallback.length, len(plan.fallback.windows)) == (124, 2)
+
+
+@pytest.mark.parametrize(
+    ("change", "shared"),
+    [
+        ({"audio": "none"}, 3),
+        ({"tuning": Tuning(density=0.5)}, 3),
+        ({"redo": ((3, 7),)}, 2),
+        ({"redo": ((2, 7), (3, 42))}, 1),
+        ({"caption": "a hare"}, 0),
+    ],
+)
+def test_two_plans_share_the_keys_of_just_the_windows_that_are_resumed(
+    clip, tmp_path, change, shared
+):
+    first = plan_of(clip)
+    second = plan_of(clip, **change)
+    follow(first, clip, tmp_path)
+    _, report = follow(second, clip, tmp_path)
+    assert len(set(keys_of(first)) & set(keys_of(second))) == report.resumed == shared
+
+
+def test_a_new_field_of_tuning_changes_a_key_only_off_its_default(clip):
+    @dataclass(frozen=True)
+    class Later(Tuning):
+        cache: float = 0.1
+
+    released = keys_of(plan_of(clip, speed="fast"))
+    assert keys_of(plan_of(clip, speed="fast", tuning=Later())) == released
+    assert keys_of(plan_of(clip, speed="fast", tuning=Later(cache=0))) != released
+
+
+def test_a_window_is_sampled_with_the_caption_seed_join_and_key_that_the_plan_gives_it(
+    clip, tmp_path
+):
+    plan = plan_of(clip)
+    follow(plan, clip, tmp_path)
+    *kept, last = plan.windows
+    own_key = replace(last.key, run=("another shot",), seed=5, previous=None)
+    own = replace(last, caption="a hare", seed=5, join=Join.NONE, key=own_key)
+    engine, report = follow(replace(plan, windows=(*kept, own)), clip, tmp_path)
+
+    assert (report.resumed, engine.seeds) == (2, [5])
+    assert [caption for _, caption in engine.prompted] == ["a hare"]
+    assert len(list(tmp_path.iterdir())) == 2
+    (conditioning, _, _), (_, x, sigmas) = engine.seen
+    noise = recipe.initial_noise(own.window.geometry, 5).video
+    unheld = sigmas.video * noise + (1 - sigmas.video) * conditioning.reference
+    assert conditioning.guide is None
+    torch.testing.assert_close(x.video, unheld, atol=1e-6, rtol=0)
