@@ -1,7 +1,82 @@
-"""Render grey-box gameplay in any style with the AnyGameRenderer LoRA on MiniMax-H3."""
+"""Render grey-box gameplay in any style with the AnyGameRenderer LoRA on MiniMax-H3.
+
+The names in `__all__` are the public Python API, and `docs/python.md` has examples. Each is imported at its first use,
+so importing the package loads no torch. A name that is added anywhere else is internal, and may change in any release.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from . import _compat
 
+if TYPE_CHECKING:
+    from .attention.tuning import Tuning
+    from .entities.detection.choice import open_detector
+    from .entities.detection.detections import read_detections
+    from .entities.inspection.inspector import inspect_blockout
+    from .entities.scoring.scorer import score_render
+    from .errors import AGRError, InputError, RenderError
+    from .jobs.job import Framing, RendererSetup
+    from .jobs.planning import JobOptions
+    from .jobs.server.renderer import render_on_server
+    from .progress import PhaseLabel, Progress
+    from .prompt.caption import build_caption
+    from .prompt.spec import Spec, parse_spec
+    from .render.headless.open import open_engine
+    from .render.pipeline import render as render_take
+    from .render.plan import Plan, plan_request
+    from .render.report import Report
+    from .render.request import Request
+    from .render.settings import Settings
+    from .video.blockout import Blockout, open_source, plan_blockout
+    from .video.canvas import Size
+    from .video.output import Writer
+
 __version__ = "0.1.0"
+
+_HOMES = {
+    "AGRError": "errors:AGRError",
+    "InputError": "errors:InputError",
+    "RenderError": "errors:RenderError",
+    "PhaseLabel": "progress:PhaseLabel",
+    "Progress": "progress:Progress",
+    "Blockout": "video.blockout:Blockout",
+    "open_source": "video.blockout:open_source",
+    "plan_blockout": "video.blockout:plan_blockout",
+    "Size": "video.canvas:Size",
+    "Writer": "video.output:Writer",
+    "Spec": "prompt.spec:Spec",
+    "parse_spec": "prompt.spec:parse_spec",
+    "build_caption": "prompt.caption:build_caption",
+    "Tuning": "attention.tuning:Tuning",
+    "Settings": "render.settings:Settings",
+    "Request": "render.request:Request",
+    "Plan": "render.plan:Plan",
+    "plan_request": "render.plan:plan_request",
+    "Report": "render.report:Report",
+    "open_engine": "render.headless.open:open_engine",
+    "render_take": "render.pipeline:render",
+    "inspect_blockout": "entities.inspection.inspector:inspect_blockout",
+    "open_detector": "entities.detection.choice:open_detector",
+    "read_detections": "entities.detection.detections:read_detections",
+    "score_render": "entities.scoring.scorer:score_render",
+    "Framing": "jobs.job:Framing",
+    "RendererSetup": "jobs.job:RendererSetup",
+    "JobOptions": "jobs.planning:JobOptions",
+    "render_on_server": "jobs.server.renderer:render_on_server",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, _, attribute = _HOMES[name].partition(":")
+    return getattr(import_module(f".{module}", __name__), attribute)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]
+
 
 _compat.install()

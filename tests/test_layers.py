@@ -1,12 +1,17 @@
 """Imports point one way, and none can be captured by another pack's modules or broken by a stock node's change."""
 
 import ast
+import re
 import sys
+from collections import Counter
+from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 SOURCES = sorted([*ROOT.glob("anygamerenderer/**/*.py"), *ROOT.glob("nodes/**/*.py")])
-LIVING = [path for path in SOURCES if "_compat" not in path.parts]
+API = ROOT / "anygamerenderer" / "__init__.py"
+LIVING = [path for path in SOURCES if "_compat" not in path.parts and path != API]
 LEVELS = [
     {"video", "prompt", "attention", "weights"},
     {"entities"},
@@ -31,6 +36,7 @@ ANYWHERE = {
 }
 ONLY_IN = {
     "nodes": {"comfy", "comfy_api", "folder_paths", "latent_preview", "server", "aiohttp"},
+    "anygamerenderer/_compat": {"diffusers"},
     "anygamerenderer/attention": {"psutil", "triton"},
     "anygamerenderer/bench/rehearsal": {"requests"},
     "anygamerenderer/cli": {"typer", "rich"},
@@ -55,9 +61,14 @@ def level(parts):
     )
 
 
+@cache
+def tree(path):
+    return ast.parse(path.read_text(encoding="utf-8"))
+
+
 def imports(path):
     """Each as (is it relative, its parts from the repository's root or as written)."""
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    for node in ast.walk(tree(path)):
         if isinstance(node, ast.Import):
             yield from ((False, alias.name.split(".")) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -80,3 +91,38 @@ def test_no_package_imports_from_one_above_it():
         assert not [
             parts for relative, parts in imports(path) if relative and level(parts) > own
         ], path
+
+
+def module_of(parts):
+    """The file that an import names: the longest start of its parts that is one."""
+    for end in range(len(parts), 0, -1):
+        base = ROOT.joinpath(*parts[:end])
+        for path in (base.with_suffix(".py"), base / "__init__.py"):
+            if path in SOURCES:
+                return path
+    raise AssertionError(f"{parts} is no module")
+
+
+def test_no_module_imports_compat_or_itself_by_way_of_others():
+    graph = {
+        path: {module_of(parts) for relative, parts in imports(path) if relative} - {path}
+        for path in LIVING
+    }
+    assert not [path for path, used in graph.items() if any("_compat" in it.parts for it in used)]
+    TopologicalSorter(graph).prepare()
+
+
+def test_a_public_class_name_has_one_meaning():
+    classes = [
+        node for path in LIVING for node in tree(path).body if isinstance(node, ast.ClassDef)
+    ]
+    names = Counter(node.name for node in classes if not node.name.startswith("_"))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_every_file_that_a_page_names_exists():
+    files = [path.as_posix() for path in (*SOURCES, *ROOT.glob("[tb]*/**/*.py"))]
+    for page in ROOT.glob("docs/*.md"):
+        for name in re.findall(r"`([\w/]+\.py)`", page.read_text(encoding="utf-8")):
+            is_comfyuis = name in ("nodes.py", "main.py")
+            assert is_comfyuis or any(file.endswith(f"/{name}") for file in files), (page, name)

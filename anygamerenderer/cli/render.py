@@ -13,8 +13,8 @@ from ..jobs.job import Job
 from ..jobs.planning import plan_job
 from ..jobs.running import check_detector, run_job
 from ..progress import Progress
-from ..render.plan import Plan, plan_take
-from ..render.request import Fingerprint, Request
+from ..render.plan import Plan, plan_request
+from ..render.request import Request
 from .console import ConsoleProgress, columns, emit
 from .options import Clip, Output
 from .render_options import RenderOptions, with_render_options
@@ -64,11 +64,9 @@ def render(
 
 def _plan_of(job: Job, progress: Progress) -> Plan:
     request = Request(job.framing.plan(job.clip), job.caption, job.settings)
-    plan = plan_take(request, Fingerprint(request.sampled, progress).content())
-    (plan.fallback or plan).check_redo()
     if job.takes:
         progress.note(f"This is the first of {job.takes.number} takes. The others differ in seed.")
-    return plan
+    return plan_request(request, progress)
 
 
 def _describe(plan: Plan) -> str:

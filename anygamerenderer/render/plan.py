@@ -9,7 +9,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..geometry import FPS, MAX_FRAMES, Geometry
-from .request import Request, digest
+from ..progress import Progress
+from .request import Fingerprint, Request, digest
 from .windows import DEFAULT_WINDOW, Window, plan_windows
 
 PLAN_VERSION = 1
@@ -117,8 +118,15 @@ class Plan:
         }
 
 
+def plan_request(request: Request, progress: Progress) -> Plan:
+    """Read the blockout and plan its take, as a render would begin by doing."""
+    plan = plan_take(request, Fingerprint(request.sampled, progress).content())
+    (plan.fallback or plan).check_redo()
+    return plan
+
+
 def plan_take(request: Request, content: str, length: int | None = None) -> Plan:
-    """`content` is the fingerprint of `request.sampled`. A `length` overrides the settings' window."""
+    """Plan a request whose sampled frames have the fingerprint `content`. A `length` overrides its window."""
     length = length or request.settings.window
     if length:
         return _plan_at(request, content, length)

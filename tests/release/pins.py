@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 from safetensors.torch import load_file
 
+import anygamerenderer
 from anygamerenderer.attention.tuning import Tuning
 from anygamerenderer.progress import Progress
 from anygamerenderer.render.echo import EchoEngine
@@ -23,7 +24,6 @@ from anygamerenderer.video.canvas import Size
 from anygamerenderer.video.source import PictureSequence
 
 PINNED = Path(__file__).with_name("pinned")
-REPOSITORY = Path(__file__).parents[2]
 TIERS = ("exact", "fast", "draft")
 FRAMES = 90
 WINDOW = 73
@@ -35,11 +35,10 @@ _VALUES = 48
 
 
 def parameters_by_name(host, modules):
-    """For each module, each name's parameters, or None for a value. A class's methods and properties follow it.
+    """For the names that `modules` lists by module, the parameters of each that exists, or None for a value.
 
-    It also runs inside ComfyUI, for `nodes`. With `modules` as a list, the names are read from their source.
+    It also runs inside ComfyUI, for `nodes`.
     """
-    import ast
     import importlib
     import inspect
     from functools import reduce
@@ -58,35 +57,11 @@ def parameters_by_name(host, modules):
             for it in signature.parameters.values()
         ]
 
-    def declared(body, prefix=""):
-        for node in body:
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-                yield prefix + node.name
-                if isinstance(node, ast.ClassDef):
-                    yield from declared(node.body, f"{prefix}{node.name}.")
-            elif isinstance(node, ast.ImportFrom):
-                yield from (alias.name for alias in node.names if alias.asname == alias.name)
-            elif isinstance(node, ast.Assign | ast.AnnAssign) and not prefix:
-                targets = ast.walk(ast.Tuple(getattr(node, "targets", None) or [node.target]))
-                yield from (
-                    it.id
-                    for it in targets
-                    if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Store)
-                )
-
     found = {}
     for name in modules:
         module = host.module(name) if host else importlib.import_module(name)
-        if isinstance(modules, dict):
-            names = modules[name]
-        else:
-            names = [
-                *declared(ast.parse(inspect.getsource(module)).body),
-                *getattr(module, "__all__", ()),
-            ]
-            names = [it for it in names if not any(part.startswith("_") for part in it.split("."))]
         found[name] = {}
-        for dotted in names:
+        for dotted in modules[name]:
             thing = reduce(lambda owner, part: getattr(owner, part, ...), dotted.split("."), module)
             if thing is not ...:
                 found[name][dotted] = parameters(thing)
@@ -209,19 +184,18 @@ def comfyui_identity(host):
     text = re.sub(
         r'\["[^"]*?(\w+\.safetensors)", \d+, \d+\]', r'["\1"]', json.dumps(identity, sort_keys=True)
     )
-    return host.module("anygamerenderer.render.resume").digest(
+    return host.module("anygamerenderer.render.request").digest(
         re.sub(r'"[^"]*embeddings"', '""', text)
     )
 
 
-def _modules(package):
-    paths = sorted(
-        path.relative_to(REPOSITORY).with_suffix("")
-        for path in (REPOSITORY / package).rglob("*.py")
-    )
-    return [
-        ".".join(path.parts).removesuffix(".__init__") for path in paths if path.name != "__main__"
-    ]
+def public_names():
+    """Those of `anygamerenderer.__all__`, and the methods and properties of its classes."""
+    names = list(anygamerenderer.__all__)
+    for name in anygamerenderer.__all__:
+        if isinstance(thing := getattr(anygamerenderer, name), type):
+            names += [f"{name}.{member}" for member in vars(thing) if not member.startswith("_")]
+    return names
 
 
 def _write(name, table):
@@ -236,16 +210,17 @@ def _write(name, table):
 
 
 def main():
-    sys.path.insert(0, str(REPOSITORY / "tests" / "support"))
+    sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
     from comfy_server import ComfyServer, find_comfyui
 
     from anygamerenderer.render.headless.open import open_engine
 
-    shutil.rmtree(PINNED, ignore_errors=True)
-    PINNED.mkdir()
+    names = json.loads((PINNED / "names.json").read_bytes())
+    names["anygamerenderer"] |= parameters_by_name(None, {"anygamerenderer": public_names()})[
+        "anygamerenderer"
+    ]
+    _write("names.json", names)
     with tempfile.TemporaryDirectory() as base, ComfyServer(find_comfyui(), Path(base)) as comfy:
-        library = parameters_by_name(None, _modules("anygamerenderer"))
-        _write("names.json", library | comfy.call(parameters_by_name, _modules("nodes")))
         keys = {"comfyui": comfy.call(comfyui_identity)}
         latents = {"comfyui": {}, "headless": {}}
         with open_engine("miniature", Progress()) as engine:
@@ -257,6 +232,7 @@ def main():
                 latents["headless"][speed] = headless_take(
                     engine, speed, Path(base, "headless", speed)
                 )[1]
+        shutil.rmtree(PINNED / "resume")
         shutil.copytree(Path(base, "echo", "fast"), PINNED / "resume")
     _write("keys.json", {"keys": keys})
     _write("latents.json", latents)

@@ -93,6 +93,7 @@ def headless():
 
 
 @pytest.mark.parametrize("speed", TIERS)
+@pytest.mark.slow
 def test_the_headless_engine_gives_a_long_clip_the_latents_that_it_gave(headless, speed, tmp_path):
     assert_as_released("headless", speed, *pins.headless_take(headless, speed, tmp_path))
 

@@ -75,6 +75,7 @@ def test_a_writer_is_handed_float_frames_the_sound_and_the_report(tmp_path, prog
     assert list(tmp_path.iterdir()) == [clip]
 
 
+@pytest.mark.slow
 def test_a_15_fps_recording_keeps_its_duration_and_its_pictures(run, reference_data):
     clip = reference_data / "clips" / "gamefactory-lava.mp4"
     size = Size(320, 192)

@@ -2,6 +2,7 @@ import errno
 import os
 import shutil
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -37,21 +38,31 @@ class Engine(WatchedEngine):
         return Latents(echo.video + 0.1 * x.video.flip(2), echo.audio)
 
 
-@pytest.fixture
-def run(tmp_path, progress):
-    """Three windows. It returns the numbers of the windows that were sampled, and leaves the rest on itself."""
-    clip = numbered_clip(tmp_path / "in.mp4", 160)
+class Discard:
+    """A writer that keeps nothing. These tests read the saved latents, and H.264 would be most of their time."""
 
-    def run(engine=None, folder="kept", caption="x", clip=clip, size=Size(64, 64), **settings):  # noqa: B008
+    def open(self, size, sound, metadata):
+        return nullcontext(lambda frame: None)
+
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    return numbered_clip(tmp_path_factory.mktemp("recording") / "in.mp4", 160)
+
+
+@pytest.fixture
+def run(recording, tmp_path, progress):
+    """Three windows. It returns the numbers of the windows that were sampled, and leaves the rest on itself."""
+
+    def run(engine=None, folder="kept", caption="x", clip=recording, size=Size(64, 64), **settings):  # noqa: B008
         progress.updates.clear()
         blockout = plan_blockout(open_source(clip), size=size)
         settings = Settings(**{"steps": 2, "window": 73, **settings})
-        out = tmp_path / "out.mp4"
         run.report = render(
             engine or Engine(),
             blockout,
             caption,
-            out,
+            Discard(),
             settings,
             progress,
             folder and tmp_path / folder,
@@ -125,7 +136,8 @@ def test_a_kernel_that_is_gone_is_an_error_not_a_silent_change(run):
         run(Engine(keep_kernel=refuse))
 
 
-def test_everything_that_decides_a_window_is_in_its_key_and_nothing_else(run, tmp_path):
+@pytest.mark.slow
+def test_everything_that_decides_a_window_is_in_its_key_and_nothing_else(run, recording, tmp_path):
     assert run() == [1, 2, 3]
     other_clip = numbered_clip(tmp_path / "other.mp4", 161)
     changes = [
@@ -143,7 +155,7 @@ def test_everything_that_decides_a_window_is_in_its_key_and_nothing_else(run, tm
         run(
             engine := Engine(),
             audio="none",
-            clip=shutil.copy(tmp_path / "in.mp4", tmp_path / "moved.mp4"),
+            clip=shutil.copy(recording, tmp_path / "moved.mp4"),
         )
         == []
     )

@@ -72,6 +72,7 @@ def test_the_first_window_has_the_takes_seed_and_no_other_repeats_one():
     )
 
 
+@pytest.mark.slow
 def test_a_minute_comes_back_with_every_frame_in_place_and_few_model_swaps(run, tmp_path):
     report = run(engine := WatchedEngine(), numbered_clip(tmp_path / "in.mp4", 3600, 60))
     assert read_numbers(tmp_path / "out.mp4") == [index * 5 // 2 for index in range(1440)]
@@ -84,6 +85,7 @@ def test_a_minute_comes_back_with_every_frame_in_place_and_few_model_swaps(run, 
 
 
 @pytest.mark.parametrize("audio", ["generated", "source"])
+@pytest.mark.slow
 def test_a_flash_and_its_beep_in_the_last_window_are_within_a_frame(run, tmp_path, audio):
     frames = [np.full((64, 64, 3), 255 * (index == 1416), np.uint8) for index in range(1440)]
     run(
@@ -117,9 +119,8 @@ def test_auto_is_one_pass_where_it_is_short_enough_and_fits(
 ):
     engine = WatchedEngine()
     engine.fits = lambda geometry: fits
-    assert run(engine, numbered_clip(tmp_path / "in.mp4", frames), window=window).windows == len(
-        lengths
-    )
+    report = run(engine, numbered_clip(tmp_path / "in.mp4", frames), window=window, audio="none")
+    assert report.windows == len(lengths)
     assert [len(encoded) for encoded in engine.encoded] == lengths
     assert f"of {lengths[0]} frames" in progress.notes[0]
     assert read_numbers(tmp_path / "out.mp4") == list(range(frames))

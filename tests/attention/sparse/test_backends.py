@@ -45,12 +45,18 @@ def test_gather_on_several_threads_leaves_torchs_own_as_they_were():
         torch.set_num_threads(before)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="FlexAttention needs a C++ compiler on a CPU")
 @torch.inference_mode()
 def test_compiled_flex_attention_equals_dense_and_the_masked_reference():
-    assert max(backend_errors(BACKENDS["flex"], torch.float32)[:2]) < 1e-5
+    from torch._inductor import config
+
+    # For one kernel, trial builds of each instruction set and a precompiled header cost more than they save.
+    with config.patch({"cpp.vec_isa_ok": True, "cpp_cache_precompile_headers": False}):
+        assert max(backend_errors(BACKENDS["flex"], torch.float32)[:2]) < 1e-5
 
 
+@pytest.mark.slow
 def test_the_triton_kernel_equals_dense_and_the_masked_reference_under_the_interpreter():
     pytest.importorskip("triton")
     script = """

@@ -89,6 +89,7 @@ def test_on_noise_the_guard_goes_dense_without_running_a_sparse_kernel():
     assert attention.record.rejections == 0
 
 
+@pytest.mark.slow
 def test_each_head_gets_its_own_density_and_a_later_failure_is_redone_and_remembered():
     layout, good, _ = planted()
     bad = noise(layout, heads=1, dim=64)
@@ -119,6 +120,7 @@ def test_a_head_climbs_only_as_far_as_it_must():
     assert (ladder(0.2), ladder(0.1), ladder(0.8)) == ([0.2, 0.4], [0.1, 0.2, 0.4], [0.8])
 
 
+@pytest.mark.slow
 def test_the_guard_sees_a_fault_that_touches_only_the_entities():
     layout, qkv, on_entity = planted()
     attention = Watched(layout, size=64, error_budget=0.3)

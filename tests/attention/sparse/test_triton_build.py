@@ -40,6 +40,7 @@ def build(kernel, arch, types, constants, tmp_path, **options):
 
 @pytest.mark.parametrize("arch", SHARED_KB)
 @pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.slow
 def test_the_kernels_fit_in_shared_memory_without_spills(arch, int8, tmp_path):
     from anygamerenderer.attention.sparse.triton_kernels import attend, quantise_keys
 

@@ -1,0 +1,51 @@
+"""The public Python API, and its page of examples."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from clips import describe, expected_description
+
+import anygamerenderer
+
+PAGE = (Path(__file__).parents[1] / "docs" / "python.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_the_pages_examples_run_in_order(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
+        exec(example, names)
+    assert describe(tmp_path / "dusk.mp4") == expected_description(24, (96, 64))
+    assert "watercolour" in names["caption"] and len(names["plan"].windows) == 1
+    assert (names["report"].resumed, names["again"].resumed) == (0, 1)
+    assert len(names["writer"].frames) == 24 and names["steps"] == [0, 1, 2]
+    assert names["colours"] and names["card"].overall == 0
+
+
+def test_every_public_name_is_on_the_page_and_known_to_type_checkers():
+    tree = ast.parse(Path(anygamerenderer.__file__).read_text(encoding="utf-8"))
+    (for_checkers,) = (node for node in tree.body if isinstance(node, ast.If))
+    declared = {
+        alias.asname or alias.name: f"{statement.module}:{alias.name}"
+        for statement in for_checkers.body
+        for alias in statement.names
+    }
+    assert declared == anygamerenderer._HOMES
+    for name in anygamerenderer.__all__:
+        assert f"`{name}`" in PAGE and callable(getattr(anygamerenderer, name))
+
+
+def test_only_rendering_needs_torch():
+    script = """
+import sys
+import anygamerenderer as agr
+for name in set(agr.__all__) - {"open_engine", "render_take", "Report"}:
+    getattr(agr, name)
+sys.exit("torch" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
