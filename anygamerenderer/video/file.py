@@ -38,7 +38,8 @@ class VideoFile:
         self.name = name or str(file)
         with self.opened() as container:
             stream = self._video(container)
-            check_source_size(stream.width, stream.height, self.name)
+            codec = stream.codec_context
+            check_source_size(codec.width, codec.height, self.name)
             self._tick = stream.time_base or Fraction(1, FPS)
             self.rate = Fraction(stream.guessed_rate or stream.average_rate or FPS)
             self._period = 1 / self.rate
@@ -52,7 +53,7 @@ class VideoFile:
                 )
             self._has_sound = soundtrack.main_track(container) is not None
             self.origin, frame = first
-            check_standard_range(stream.codec_context.color_trc, frame.colorspace, self.name)
+            check_standard_range(codec.color_trc, frame.colorspace, self.name)
             self.aspect = float(
                 Fraction(frame.width, frame.height) * (stream.sample_aspect_ratio or 1)
             )
@@ -153,7 +154,7 @@ class VideoFile:
         self, container: InputContainer
     ) -> Generator[tuple[Fraction, av.VideoFrame], None, None]:
         stream = self._video(container)
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         # AVI stamps frames in the order of decoding, so the n-th frame shown takes the n-th stamp.
         in_decode_order = container.format.name == "avi"
         stamps: list[Fraction] = []
