@@ -41,26 +41,28 @@ def appear_whole(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with _claim_of(scratch).open("xb") as claim:
+            with _lock_file(scratch).open("xb") as lock:
                 with suppress(OSError):  # a disk that has no locks
-                    _lock(claim)
+                    _lock(lock)
                 yield scratch
-                with scratch.open(
-                    "r+b"
-                ) as file:  # or a power cut could leave the name on an empty file
+                # Without this, a power cut could leave the name on an empty file.
+                with scratch.open("r+b") as file:
                     os.fsync(file.fileno())
-                _give_name(scratch, path)
+                _move_into_place(scratch, path)
         finally:
             scratch.unlink(missing_ok=True)
-            _claim_of(scratch).unlink(missing_ok=True)
+            _lock_file(scratch).unlink(missing_ok=True)
     except OSError as error:
         raise RenderError(
             f"{path}: could not be written ({error.strerror or error}). Check the folder and its free space."
         ) from error
 
 
-def _give_name(scratch: Path, path: Path) -> None:
-    """Windows does not replace a file that a player has open. The finished work then takes the next free name."""
+def _move_into_place(scratch: Path, path: Path) -> None:
+    """Rename the finished scratch file to `path`.
+
+    Windows does not replace a file that a player has open. The work then takes the next free name.
+    """
     try:
         scratch.replace(path)
     except PermissionError as error:
@@ -75,22 +77,25 @@ def _give_name(scratch: Path, path: Path) -> None:
 
 
 def clear_abandoned(folder: Path) -> None:
-    """Remove the scratch files of processes that were killed. A living one holds a lock on its claim."""
+    """Remove the scratch files of processes that were killed. A living one holds its lock."""
     for path in list(folder.glob(SCRATCH_FILES)):
         with suppress(OSError):
-            with suppress(FileNotFoundError), _claim_of(path).open("r+b") as claim:
-                _lock(claim)
-            _claim_of(path).unlink(missing_ok=True)
+            with suppress(FileNotFoundError), _lock_file(path).open("r+b") as lock:
+                _lock(lock)
+            _lock_file(path).unlink(missing_ok=True)
             path.unlink()
 
 
-def _claim_of(scratch: Path) -> Path:
-    """A file of its own, because on an SMB share a lock on the scratch file would stop its writer."""
+def _lock_file(scratch: Path) -> Path:
+    """The file that is locked while `scratch` is being written.
+
+    It is a separate file, because on an SMB share a lock on the scratch file would stop its writer.
+    """
     return scratch.with_name(f"{scratch.stem.removesuffix('.claim')}.claim{scratch.suffix}")
 
 
 def _lock(file: IO[bytes]) -> None:
-    """Until it is closed. Windows needs none: there, an open file cannot be removed."""
+    """Lock `file` until it is closed. Windows needs no lock: there, an open file cannot be removed."""
     if sys.platform != "win32":
         import fcntl
 
@@ -98,19 +103,23 @@ def _lock(file: IO[bytes]) -> None:
 
 
 def cache_folder(name: str) -> Path:
+    """The folder `name` in the user's cache for this project. It may not exist yet."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "anygamerenderer", name)
 
 
 def write_bytes(path: Path, data: bytes) -> None:
+    """Write a file that appears only when it is whole."""
     with appear_whole(path) as scratch:
         scratch.write_bytes(data)
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 file that appears only when it is whole."""
     write_bytes(path, text.encode())
 
 
 def file_digest(path: Path) -> str:
+    """The SHA-256 of a file, in hexadecimal."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(2**24):

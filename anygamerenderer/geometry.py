@@ -27,7 +27,7 @@ TRAINED_FRAMES = 124
 TRAINED_STEPS = 20
 DRAFT_STEPS = 8
 MIN_FRAMES = 22
-"""The text encoder needs a pair of pictures, and the video decoder a whole chunk."""
+"""The shortest pass: the text encoder needs a pair of pictures, and the video decoder a whole chunk."""
 MAX_FRAMES = 362
 """The longest single pass: 15 s, held to 17n+5."""
 
@@ -75,7 +75,7 @@ class Geometry:
 
     @property
     def grid(self) -> tuple[int, int, int]:
-        """Latent frames, and the rows down and across each."""
+        """The number of latent frames, and of rows down and across each."""
         return self.latent_frames, self.height // PIXELS_PER_ROW, self.width // PIXELS_PER_ROW
 
     @property
@@ -88,6 +88,7 @@ class Geometry:
 
     @property
     def prompt_pictures(self) -> int:
+        """How many of the frames the text encoder sees."""
         return math.ceil(self.frames / PROMPT_STRIDE)
 
     @property
@@ -107,7 +108,11 @@ class Geometry:
         return width * PIXELS_PER_ROW, height * PIXELS_PER_ROW
 
     def text_rows(self, caption_tokens: int = TYPICAL_CAPTION_TOKENS) -> int:
-        """`<Video 1>:`, then a timestamp and a marked vision block for each pair of pictures, then the caption."""
+        """The number of rows that the prompt takes.
+
+        It is `<Video 1>:`, then a timestamp and a marked vision block for each pair of pictures,
+        then the caption.
+        """
         width, height = self.prompt_size
         pairs = math.ceil(self.prompt_pictures / 2)
         second_digits = max(0, pairs - 10)  # from "10.2 seconds" on
@@ -119,22 +124,22 @@ class Geometry:
         )
 
     def rows(self, caption_tokens: int = TYPICAL_CAPTION_TOKENS) -> int:
-        """Text, reference, audio and target."""
+        """The number of rows in the whole pass: text, reference, audio and target."""
         return self.text_rows(caption_tokens) + 2 * self.video_rows + self.audio_rows
 
     @property
     def vae_tiles(self) -> int:
-        """The video VAE works on tiles of 256 pixels that overlap by at least 64."""
+        """The number of the video VAE's tiles, which are 256 pixels wide and overlap by at least 64."""
         return math.prod(max(1, math.ceil((side - 64) / 192)) for side in (self.width, self.height))
 
 
 def latent_spans(latents: int) -> list[int]:
-    """The frames that each latent frame covers."""
+    """How many frames each latent frame covers."""
     return [4 if index % CHUNK_LATENTS else 1 for index in range(latents)]
 
 
 def draft_side(side: int) -> int:
-    """Half, rounded up to whole rows."""
+    """A draft's width or height: half of `side`, rounded up to whole rows."""
     return math.ceil(side / 2 / PIXELS_PER_ROW) * PIXELS_PER_ROW
 
 

@@ -15,6 +15,7 @@ sprint 36f; forward + turn right 3 24f
 
 
 def films() -> dict[str, Film]:
+    """The film of each example, by the name of its file."""
     race = play(parse_script(_RACE), builtin_scene("race-track"), "third")
     return {
         "agr_kart_race": Film(race.stage, race.views),

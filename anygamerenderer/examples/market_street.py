@@ -12,6 +12,7 @@ from . import BLOCKOUT
 
 
 def street() -> Iterator[Solid]:
+    """The grey geometry: houses, stalls, crates, barrels, trees, a gate and a tower."""
     for side, heights in ((-1, (7, 9.5, 6, 8.5, 7, 10)), (1, (8, 6, 10, 7, 9, 6.5))):
         for index, height in enumerate(heights):
             x = side * (10.5 + index % 2)
@@ -46,6 +47,7 @@ def street() -> Iterator[Solid]:
 
 
 def runner(time: float) -> Point:
+    """Where the runner is at `time`."""
     return 1.3 * math.sin(1.1 * time), 0, 3 + 3.6 * time
 
 
@@ -61,12 +63,11 @@ def proxies(time: float) -> Iterator[Solid]:
 
 
 def camera(time: float) -> Camera:
-    """It trails the runner, and swings after each swerve."""
+    """The camera at `time`. It trails the runner, and swings after each swerve."""
     x, _, z = runner(time)
     behind = runner(time - 0.6)[0]
-    return Camera(
-        (behind, 2.7, z - 5.5), yaw=0.7 * math.degrees(math.atan2(x - behind, 5.5)), pitch=8
-    )
+    yaw = 0.7 * math.degrees(math.atan2(x - behind, 5.5))
+    return Camera((behind, 2.7, z - 5.5), yaw, pitch=8)
 
 
 def frame(index: int, size: Size = TRAINED) -> Frame:

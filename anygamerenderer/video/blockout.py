@@ -24,7 +24,7 @@ MAX_SECONDS = 30 * 60
 
 @dataclass(frozen=True)
 class Blockout:
-    """Holds no pixels: `frames` streams them from the source each time."""
+    """A span of a source at 24 fps. It holds no pixels: `frames` streams them from the source each time."""
 
     source: Source
     start: Fraction
@@ -59,7 +59,7 @@ class Blockout:
         return self.source.sound(self.start)
 
     def part(self, first: int, count: int) -> "Blockout":
-        """Up to `count` frames, from frame `first`."""
+        """The blockout of up to `count` frames, from frame `first`."""
         return replace(
             self,
             start=self.start + Fraction(first, FPS),
@@ -74,7 +74,7 @@ class Blockout:
 
 
 def open_source(path: Path, fps: float = FPS) -> Source:
-    """A video file, or a folder of numbered pictures at `fps`."""
+    """Open a video file, or a folder of numbered pictures at `fps`."""
     return open_folder(path, fps) if path.is_dir() else VideoFile(path)
 
 
@@ -85,7 +85,11 @@ def plan_blockout(
     size: Size | None = None,
     fit: Fit = "crop",
 ) -> Blockout:
-    """A `duration` of 0 runs to the end. With no `size` nothing is cut off, and `fit` has no part to play."""
+    """Choose the span and the canvas of a blockout, with no frame decoded.
+
+    A `duration` of 0 runs to the end. With no `size` nothing is cut off, and `fit` has no part to
+    play.
+    """
     for name, seconds in (("start", start), ("duration", duration)):
         if not math.isfinite(seconds) or seconds < 0:
             raise InputError(
@@ -105,6 +109,6 @@ def plan_blockout(
         raise InputError(
             f"{source.name}: one job takes at most 30 minutes. Choose a part, with start and duration."
         )
-    return Blockout(
-        source, begin, count, size or canvas_for(source.aspect), fit if size else "stretch"
-    )
+    if size is None:
+        return Blockout(source, begin, count, canvas_for(source.aspect), "stretch")
+    return Blockout(source, begin, count, size, fit)

@@ -29,7 +29,7 @@ class Size(NamedTuple):
 
 
 Frame = NDArray[np.uint8]
-"""[height, width, 3] RGB."""
+"""A picture's pixels, as [height, width, 3] RGB."""
 
 Picture = Callable[[Size], Frame]
 """An upright picture at a given size, made only if it is called for: most frames of a 144 fps capture never are."""
@@ -38,7 +38,7 @@ TRAINED = Size(TRAINED_WIDTH, TRAINED_HEIGHT)
 
 
 def parse_size(text: str) -> Size | None:
-    """`WxH`, or None for `auto`."""
+    """The size that is written as `WxH`, or None for `auto`."""
     if text.strip().lower() in ("", "auto"):
         return None
     match = re.fullmatch(r"\s*(\d{1,9})\s*[x×*]\s*(\d{1,9})\s*", text, re.IGNORECASE)
@@ -56,6 +56,7 @@ def parse_size(text: str) -> Size | None:
 
 
 def check_source_size(width: int, height: int, name: str) -> None:
+    """Refuse a picture that is too large, or too narrow a strip."""
     if max(width, height) > MAX_SIDE:
         raise InputError(
             f"{name}: is {width}x{height}, over the limit of {MAX_SIDE} pixels a side. Scale it down."
@@ -81,7 +82,7 @@ def _snap(side: float) -> int:
 
 
 def scaled(picture: Image.Image, size: Size) -> Frame:
-    """By Lanczos, with any transparency laid over the blockout's grey."""
+    """The picture resized by Lanczos, with any transparency laid over the blockout's grey."""
     if picture.has_transparency_data:
         grey = Image.new("RGBA", picture.size, BLOCKOUT_GREY)
         picture = Image.alpha_composite(grey, picture.convert("RGBA"))
@@ -89,13 +90,14 @@ def scaled(picture: Image.Image, size: Size) -> Frame:
 
 
 def fit_picture(picture: Picture, aspect: float, canvas: Size, fit: Fit) -> Frame:
-    """`aspect` is the picture's true shape, which its pixels need not have."""
+    """The picture cropped, padded or stretched to the canvas.
+
+    `aspect` is the picture's true shape, which its pixels need not have.
+    """
     wider = 1 if fit == "stretch" else aspect / (canvas.width / canvas.height)
     choose = max if fit == "crop" else min
-    width, height = (
-        max(1, round(side * choose(1, scale)))
-        for side, scale in zip(canvas, (wider, 1 / wider), strict=True)
-    )
+    width = max(1, round(canvas.width * choose(1, wider)))
+    height = max(1, round(canvas.height * choose(1, 1 / wider)))
     pixels = picture(Size(width, height))
     left = abs(width - canvas.width) // 2
     top = abs(height - canvas.height) // 2

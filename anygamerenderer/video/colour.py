@@ -16,6 +16,7 @@ _BT2020 = (9, 10)
 
 
 def check_standard_range(transfer: int, matrix: int, name: str) -> None:
+    """Refuse HDR and wide-gamut video. `transfer` and `matrix` are FFmpeg's codes."""
     kind = _HDR_TRANSFERS.get(transfer) or ("BT.2020" if matrix in _BT2020 else None)
     if kind:
         raise InputError(
@@ -25,8 +26,11 @@ def check_standard_range(transfer: int, matrix: int, name: str) -> None:
 
 
 def to_pixels(frame: av.VideoFrame, size: Size) -> Frame:
-    """Scaled in its own pixel format by FFmpeg's Lanczos, which takes a third of the time of Pillow's, and then
-    converted as upstream converts it."""
+    """The frame as upright RGB of the given size.
+
+    It is scaled in its own pixel format by FFmpeg's Lanczos, which takes a third of the time of
+    Pillow's, and then converted as upstream converts it.
+    """
     turns = quarter_turns(frame)
     matrix = _MATRICES.get(frame.colorspace, Colorspace.ITU601)
     levels = frame.color_range
@@ -44,9 +48,11 @@ def to_pixels(frame: av.VideoFrame, size: Size) -> Frame:
         src_color_range=levels,
         dst_color_range="JPEG",
     ).astype(np.uint8, copy=False)
-    return np.rot90(scaled(Image.fromarray(pixels), stored) if transparent else pixels, turns)
+    if transparent:
+        pixels = scaled(Image.fromarray(pixels), stored)
+    return np.rot90(pixels, turns)
 
 
 def quarter_turns(frame: av.VideoFrame) -> int:
-    """Anticlockwise, to bring the frame upright."""
+    """How many anticlockwise quarter turns bring the frame upright."""
     return round(frame.rotation / 90) % 4

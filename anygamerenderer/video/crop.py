@@ -14,13 +14,13 @@ from .source import Source
 
 
 class CroppedSource:
-    """The rectangle is in the upright source's pixels."""
+    """A source that shows one rectangle of another. It is measured in that source's upright pixels."""
 
     def __init__(self, source: Source, left: int, top: int, width: int, height: int) -> None:
         whole = source.size
-        if not (
-            0 <= left < left + width <= whole.width and 0 <= top < top + height <= whole.height
-        ):
+        fits_across = 0 <= left < left + width <= whole.width
+        fits_down = 0 <= top < top + height <= whole.height
+        if not (fits_across and fits_down):
             raise InputError(
                 f"{source.name}: a crop of {width}x{height} at {left},{top} is not inside its {whole}."
             )

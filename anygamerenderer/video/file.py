@@ -28,11 +28,16 @@ _REORDERING = 2  # seconds by which packets may be out of display order, or stre
 
 
 def _tag_options() -> dict[str, Any]:
-    """A tag that is not UTF-8 must not stop the reading. PyAV 19 no longer takes the argument that says so."""
+    """The arguments of `av.open` with which a tag that is not UTF-8 does not stop the reading.
+
+    PyAV 19 does not take this argument.
+    """
     return {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 
 
 class VideoFile:
+    """A `Source` that decodes a video file, given by its path or as its bytes."""
+
     def __init__(self, file: Path | bytes, name: str = "") -> None:
         self.file = file
         self.name = name or str(file)
@@ -64,6 +69,7 @@ class VideoFile:
 
     @contextmanager
     def opened(self) -> Iterator[InputContainer]:
+        """Open the container. While it is open, FFmpeg's errors become an `InputError`."""
         if isinstance(self.file, Path):
             if not self.file.is_file():
                 raise InputError(f"{self.name}: no such file. Check the path.")
@@ -71,7 +77,8 @@ class VideoFile:
                 raise InputError(f"{self.name}: the file is empty. Record or export it again.")
         # An absolute path cannot be taken for a protocol such as concat: or http:.
         file = str(self.file.absolute()) if isinstance(self.file, Path) else io.BytesIO(self.file)
-        try:  # as plain `options`, the list would crash PyAV 16 on an FLV
+        try:
+            # Given as plain `options`, the whitelist would crash PyAV 16 on an FLV.
             with av.open(
                 file, "r", container_options={"format_whitelist": _CONTAINERS}, **_tag_options()
             ) as container:
@@ -83,7 +90,11 @@ class VideoFile:
             ) from error
 
     def end(self, start: Fraction, limit: Fraction) -> Fraction:
-        """From the packets' timestamps, with no decoding: headers often lack a length, or give the audio's."""
+        """When the last frame stops showing, or `limit` if that comes first.
+
+        It is found from the packets' timestamps, with no decoding: headers often lack a length, or
+        give the audio's.
+        """
         with self._positioned(start) as container:
             stream = self._video(container)
             last = self.origin
@@ -107,9 +118,9 @@ class VideoFile:
                     shown_for = length if length > self._period + self.rounding else self._period
             end = last + shown_for - self.origin
             declared = self._declared_end(container)
-            if end < limit and declared - max(file_end, last + shown_for) > max(
-                Fraction(1, 4), 2 * self._period
-            ):
+            missing = declared - max(file_end, last + shown_for)
+            tolerance = max(Fraction(1, 4), 2 * self._period)
+            if end < limit and missing > tolerance:
                 raise self._truncated(
                     last, f"should last {float(declared - self.origin):.2f} s, but stops"
                 )
@@ -123,9 +134,8 @@ class VideoFile:
     def sound(self, start: Fraction) -> Sound | None:
         def samples() -> Iterator[Samples]:
             with self._positioned(max(Fraction(0), start - _REORDERING)) as container:
-                yield from laid_by_time(
-                    soundtrack.timed_samples(container, self.origin + start), soundtrack.RATE
-                )
+                timed = soundtrack.timed_samples(container, self.origin + start)
+                yield from laid_by_time(timed, soundtrack.RATE)
 
         return Sound(soundtrack.RATE, samples()) if self._has_sound else None
 
@@ -138,9 +148,8 @@ class VideoFile:
                 stream = self._video(container)
                 target = int((self.origin + start - margin) / self._tick)
                 container.seek(target, stream=stream)
-                key = next(
-                    (packet for packet in container.demux(stream) if packet.is_keyframe), None
-                )
+                keyframes = (packet for packet in container.demux(stream) if packet.is_keyframe)
+                key = next(keyframes, None)
                 landed = self._packet_time(container, key) if key else None
                 if landed is not None and landed <= self.origin + start:
                     container.seek(target, stream=stream)
@@ -159,18 +168,20 @@ class VideoFile:
         in_decode_order = container.format.name == "avi"
         stamps: list[Fraction] = []
         time = -self._period
-        keyed = False
+        seen_keyframe = False
         for packet in container.demux(stream):
-            keyed = keyed or packet.is_keyframe
-            if not keyed:
+            seen_keyframe = seen_keyframe or packet.is_keyframe
+            if not seen_keyframe:
                 continue
             if in_decode_order and (stamp := self._packet_time(container, packet)) is not None:
                 heapq.heappush(stamps, stamp)
             for frame in stream.decode(packet):
                 if stamps:
                     time = heapq.heappop(stamps)
+                elif frame.pts is None:
+                    time += self._period
                 else:
-                    time = time + self._period if frame.pts is None else frame.pts * self._tick
+                    time = frame.pts * self._tick
                 yield time, frame
 
     def _video(self, container: InputContainer) -> av.VideoStream:
@@ -190,9 +201,8 @@ class VideoFile:
         return None if stamp is None or not packet.size else stamp * packet.time_base
 
     def _declared_end(self, container: InputContainer) -> Fraction:
-        if (
-            container.format.name == "avi"
-        ):  # FFmpeg scales an AVI's duration to the bytes that are there
+        # FFmpeg scales an AVI's duration to the bytes that are there.
+        if container.format.name == "avi":
             return self._video(container).frames * self._tick
         return Fraction(container.duration or 0, av.time_base)
 

@@ -16,7 +16,10 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tga", ".tif", ".tiff")
 
 
 def open_folder(folder: Path, fps: float) -> PictureSequence:
-    """Every picture's header is read now, so that a bad one is found before any model runs."""
+    """Open a folder of numbered pictures as a source at `fps`.
+
+    Every picture's header is read at once, so that a bad one is found before any model runs.
+    """
     paths = numbered_pictures(folder)
     first = _header_size(paths[0])
     check_source_size(*first, str(paths[0]))
@@ -46,7 +49,7 @@ def picture_runs(folder: Path) -> dict[str, list[tuple[int, Path]]]:
 
 
 def numbered_pictures(folder: Path) -> list[Path]:
-    """The folder's longest run, in number order."""
+    """The folder's longest sequence of pictures, in number order."""
     runs = picture_runs(folder)
     if not runs:
         raise InputError(
@@ -86,9 +89,8 @@ def _load(path: Path) -> Image.Image:
             picture = ImageOps.exif_transpose(file)
     except (OSError, SyntaxError) as error:  # Pillow reports a broken PNG chunk as a SyntaxError
         raise _unreadable(path, error) from error
-    if picture.mode.startswith(
-        "I"
-    ):  # 16-bit grey, which Pillow's own conversion would clip to white
+    # Pillow's own conversion would clip 16-bit grey to white.
+    if picture.mode.startswith("I"):
         return Image.fromarray((np.asarray(picture) / 257).round().astype(np.uint8))
     return picture
 

@@ -17,20 +17,21 @@ HUES = {
     "magenta": 304,
 }
 COLOURS = tuple(HUES)
+# Both are out of 255, as AnyGameRenderer's own inspector has them.
 MIN_SATURATION = 100
-MIN_VALUE = 60  # of 255, as AnyGameRenderer's own inspector has them
+MIN_VALUE = 60
 
 Floats = NDArray[np.float32]
 _CHUNK = 2**15  # pixels at a time, so that the indices stay in the processor's cache
 
 
 def proxy_map(frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """[..., 3] RGB -> [...]: 0 where a pixel is no proxy's, or else 1 + its colour's index in COLOURS."""
+    """Label each pixel of [..., 3] RGB: 0 if it is no proxy's, or else 1 + its colour's index in COLOURS."""
     return look_up(frame, _table())
 
 
 def hue_and_chroma(rgb: NDArray) -> tuple[Floats, Floats]:
-    """[..., 3] -> the hue in degrees, and the highest channel less the lowest."""
+    """The hue in degrees of [..., 3] RGB, and its chroma: the highest channel less the lowest."""
     red, green, blue = (rgb[..., channel].astype(np.float32) for channel in range(3))
     value = np.maximum(np.maximum(red, green), blue)
     chroma = value - np.minimum(np.minimum(red, green), blue)
@@ -43,35 +44,38 @@ def hue_and_chroma(rgb: NDArray) -> tuple[Floats, Floats]:
 
 
 def hue_difference(hue: NDArray | float, other: NDArray | float) -> NDArray:
-    """From -180 to 180."""
+    """The angle from `other` to `hue`, between -180 and 180 degrees."""
     return (np.subtract(hue, other) + 180) % 360 - 180
 
 
 def nearest_colour(hue: NDArray) -> NDArray[np.intp]:
-    """As an index in COLOURS."""
-    return np.abs(hue_difference(hue[..., None], np.array(list(HUES.values()), np.float32))).argmin(
-        -1
-    )
+    """The index in COLOURS of the proxy colour that is nearest to each hue."""
+    proxy_hues = np.array(list(HUES.values()), np.float32)
+    return np.abs(hue_difference(hue[..., None], proxy_hues)).argmin(-1)
 
 
 @cache
 def palette() -> tuple[NDArray[np.uint8], Floats, Floats]:
     """The label, hue and chroma of every colour at six bits a channel, each as [blue, green, red]."""
     rgb = np.moveaxis(np.indices((64, 64, 64), np.float32)[::-1], 0, -1) * 4 + 1.5
-    (hue, chroma) = hue_and_chroma(rgb)
+    hue, chroma = hue_and_chroma(rgb)
     value = rgb.max(-1)
     vivid = (255 * chroma > MIN_SATURATION * value) & (value > MIN_VALUE)
     return np.where(vivid, nearest_colour(hue) + 1, 0).astype(np.uint8), hue, chroma
 
 
 def as_table(labels: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Labels in the palette's order, spaced so that a pixel's three bytes, read as one number, are its index."""
+    """A table for `look_up`, from labels in the palette's order.
+
+    They are spaced so that a pixel's three bytes, read as one number, are its index.
+    """
     table = np.zeros((64, 256, 256), np.uint8)
     table[:, :64, :64] = labels
     return table.reshape(-1)
 
 
 def look_up(frame: NDArray[np.uint8], table: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The label of each pixel of [..., 3] RGB, in a table that `as_table` made."""
     data = np.ascontiguousarray(frame, np.uint8).reshape(-1)
     labels = np.empty(len(data) // 3, np.uint8)
     if len(labels):

@@ -17,16 +17,13 @@ from .source import Source
 from .timeline import exact
 from .write import CopiedSound, write_video
 
-_COPIED = (
-    "aac",
-    "mp3",
-    "mp3float",
-)  # what every player takes in an MP4; any other sound is encoded again
+# What every player takes in an MP4. Any other sound is encoded again.
+_COPIED_CODECS = ("aac", "mp3", "mp3float")
 _WEEK = Fraction(7 * 86_400)
 
 
 def shown_size(source: Source) -> Size:
-    """In square pixels."""
+    """The size at which a player shows the source, in square pixels."""
     return Size(max(1, round(source.size.height * source.aspect)), source.size.height)
 
 
@@ -39,7 +36,11 @@ def retouch(
     start: float = 0,
     duration: float = 0,
 ) -> None:
-    """`draw` gets each frame and its time from `start`. H.264 needs even sides, so an odd one gains a pixel."""
+    """Write the source to `path` with something drawn on each frame.
+
+    `draw` gets each frame and its time from `start`. H.264 needs even sides, so an odd one gains a
+    pixel.
+    """
     begin = exact(start)
     size = shown_size(source)
     end = source.end(begin, begin + (exact(duration) or _WEEK))
@@ -51,7 +52,7 @@ def retouch(
     slack = source.rounding
     padding = (0, size.height % 2), (0, size.width % 2), (0, 0)
     with ExitStack() as stack:
-        track = None if start or duration else _own_track(source, stack)
+        track = None if start or duration else _copyable_track(source, stack)
         even = Size(size.width + size.width % 2, size.height + size.height % 2)
         sound = None if track else source.sound(begin)
         writer = stack.enter_context(write_video(path, even, sound, rate=source.rate, track=track))
@@ -72,7 +73,8 @@ def retouch(
             )
 
 
-def _own_track(source: Source, stack: ExitStack) -> CopiedSound | None:
+def _copyable_track(source: Source, stack: ExitStack) -> CopiedSound | None:
+    """The source's own sound track, if an MP4 can take its packets as they are."""
     if not isinstance(source, VideoFile):
         return None
     container = stack.enter_context(source.opened())
@@ -80,7 +82,7 @@ def _own_track(source: Source, stack: ExitStack) -> CopiedSound | None:
     # MPEG-TS and AVI frame their sound in ways that an MP4 does not.
     if (
         stream is None
-        or stream.codec_context.name not in _COPIED
+        or stream.codec_context.name not in _COPIED_CODECS
         or not container.format.name.startswith("mov")
     ):
         return None

@@ -18,10 +18,12 @@ def write_side_by_side(
     sound: Sound | None = None,
     watch: Callable[[Frame, Frame], None] = lambda *_: None,
 ) -> None:
-    """Both must have the same height and number of frames. `watch` is given each pair."""
-    with write_video(
-        path, Size(left.size.width + right.size.width, left.size.height), sound
-    ) as writer:
+    """Write two blockouts, of the same height and number of frames, as one video.
+
+    `watch` is given each pair of frames.
+    """
+    size = Size(left.size.width + right.size.width, left.size.height)
+    with write_video(path, size, sound) as writer:
         for pair in zip(left.frames(), right.frames(), strict=True):
             writer.add_frame(np.concatenate(pair, axis=1))
             watch(*pair)

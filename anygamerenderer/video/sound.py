@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 Samples = NDArray[np.float32]
-"""[2, count], from -1 to 1."""
+"""Stereo samples, as [2, count], from -1 to 1."""
 
 _JITTER = Fraction(1, 100)  # seconds by which a timestamp may be off with no sound lost or gained
 
 
 class Sound:
+    """A stream of stereo samples at `rate`, which can be read once."""
+
     def __init__(self, rate: int, chunks: Iterable[Samples]) -> None:
         self.rate = rate
         self._chunks = iter(chunks)
@@ -34,7 +36,7 @@ def silence(count: int) -> Samples:
 
 
 def laid_by_time(timed: Iterable[tuple[Fraction, Samples]], rate: int) -> Iterator[Samples]:
-    """Each chunk at its own time: what lies before 0 or is repeated is cut, and a gap becomes silence."""
+    """Place each chunk at its own time. What lies before 0 or is repeated is cut, and a gap becomes silence."""
     position = 0
     for time, chunk in timed:
         late = round(time * rate) - position

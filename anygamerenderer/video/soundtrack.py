@@ -15,7 +15,7 @@ RATE = 48_000
 
 
 def main_track(container: InputContainer) -> av.AudioStream | None:
-    """The one that a player would choose: the default track, or else the first."""
+    """The audio track that a player would choose: the default one, or else the first."""
     tracks = [track for track in container.streams.audio if track.codec_context is not None]
     return max(
         tracks, key=lambda track: bool(track.disposition & Disposition.default), default=None
@@ -23,11 +23,13 @@ def main_track(container: InputContainer) -> av.AudioStream | None:
 
 
 def _decodable(container: InputContainer, track: av.AudioStream) -> Iterator[av.AudioFrame]:
-    """A broken packet is a moment of silence, as in a player. A seek can land in the middle of one."""
+    """The track's frames, less those of broken packets, which become silence as in a player.
+
+    A seek can land in the middle of a packet.
+    """
     for packet in container.demux(track):
-        with suppress(
-            av.InvalidDataError, av.error.PermissionError
-        ):  # some decoders say only -1, which is EPERM
+        # Some decoders say only -1, which is EPERM.
+        with suppress(av.InvalidDataError, av.error.PermissionError):
             yield from track.decode(packet)
 
 
@@ -39,10 +41,12 @@ def timed_samples(
     if track is None:
         return
     resampler = av.AudioResampler()
-    kind = None
+    input_format = None
     time = Fraction(0)
     for frame in _decodable(container, track):
-        if kind != (kind := (frame.format.name, frame.layout.name, frame.rate)):
+        frame_format = (frame.format.name, frame.layout.name, frame.rate)
+        if frame_format != input_format:
+            input_format = frame_format
             resampler = av.AudioResampler("fltp", "stereo", RATE)
         if frame.pts is not None and frame.time_base:
             time = frame.pts * frame.time_base - origin

@@ -1,4 +1,4 @@
-"""What stage 3 needs from a recording, whatever holds it."""
+"""What making a blockout needs from a recording, whatever holds it."""
 
 from collections.abc import Callable, Generator
 from fractions import Fraction
@@ -14,11 +14,11 @@ from .timeline import exact
 
 
 class Source(Protocol):
-    """Times are in seconds from the first frame."""
+    """A recording, as timed pictures and sound. Times are in seconds from the first frame."""
 
     name: str
     size: Size
-    """Its own pixels, upright."""
+    """The size of an upright frame, in the recording's own pixels."""
     aspect: float
     """Width over height, as a player shows it."""
     rate: Fraction
@@ -33,11 +33,14 @@ class Source(Protocol):
         """Timed pictures in order, beginning at or before `start`."""
 
     def sound(self, start: Fraction) -> Sound | None:
-        """From `start` on. Nothing is read until some is taken."""
+        """The sound from `start` on, if there is any. Nothing is read until some is taken."""
 
 
 class PictureSequence:
-    """`count` pictures at a steady rate, each fetched by its index. `audio` is a sample rate and its samples."""
+    """A `Source` of `count` pictures at a steady rate, each fetched by its index.
+
+    `audio` is a sample rate and its samples.
+    """
 
     rounding = Fraction(0)
 

@@ -16,7 +16,10 @@ def exact(value: float) -> Fraction:
 
 
 def frame_count(duration: Fraction, rounding: Fraction = Fraction(0)) -> int:
-    """ceil(duration × 24). An excess smaller than the `rounding` of the file's timestamps is not a frame."""
+    """The number of 24 fps frames in `duration`, rounded up.
+
+    An excess smaller than the `rounding` of the file's timestamps is not a frame.
+    """
     whole = math.floor(duration * FPS)
     excess = duration - Fraction(whole, FPS)
     return max(1, whole if excess == 0 or excess < rounding else whole + 1)
@@ -43,9 +46,9 @@ def resample(
         while coming is not None:
             behind = now - current[0]
             ahead = coming[0] - now
-            if ahead > 0 and (
-                ahead >= behind - rounding or ahead > Fraction(1, 2 * FPS) + rounding / 2
-            ):
+            no_nearer = ahead >= behind - rounding
+            too_early = ahead > Fraction(1, 2 * FPS) + rounding / 2
+            if ahead > 0 and (no_nearer or too_early):
                 break
             current = coming
             coming = next(source, None)
