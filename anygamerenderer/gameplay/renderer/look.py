@@ -19,7 +19,7 @@ _HAZE_DISTANCE = 160.0  # metres
 
 
 def lit(facing: Tensor) -> Tensor:
-    """`facing` is the cosine between a surface's normal and the light."""
+    """The grey of a surface. `facing` is the cosine between its normal and the light."""
     return 0.72 + 0.2 * facing
 
 
@@ -30,31 +30,34 @@ def clearness(depth: Tensor, fog: float) -> Tensor:
 
 
 def hazed(grey: Tensor, depth: Tensor, fog: float) -> Tensor:
+    """The grey as it is seen from `depth` metres away."""
     return SKY + (grey - SKY) * clearness(depth, fog)
 
 
 def ground_nearness(camera: Camera, up: Tensor) -> Tensor:
-    """1 / depth of the plane y = 0 along each row, which has one depth as the camera never rolls; 0 for the sky."""
+    """The ground's 1 / depth along each row, or 0 for the sky.
+
+    The ground is the plane y = 0. It has one depth in a row, as the camera never rolls.
+    """
     pitch = math.radians(camera.pitch)
     height = camera.position[1]
-    return ((math.sin(pitch) - up * math.cos(pitch)) * (1 / height if height > 0 else 0)).clamp_min(
-        0
-    )
+    descent = math.sin(pitch) - up * math.cos(pitch)
+    per_metre = 1 / height if height > 0 else 0
+    return (descent * per_metre).clamp_min(0)
 
 
 def backdrop(camera: Camera, right: Tensor, up: Tensor, focal: float, fog: float) -> Tensor:
-    """[rows, columns]: the ground, with a grid that shows motion, under an even sky.
+    """The greys, as [rows, columns], of the ground with a grid that shows motion, under an even sky.
 
-    The ray of a pixel is (right, up, 1) in the camera's frame, and a pixel is 1 / `focal` wide there.
+    The ray of a pixel is (right, up, 1) in the camera's frame, and a pixel is 1 / `focal` wide
+    there.
     """
     depth = 1 / ground_nearness(camera, up).clamp_min(1e-4)[:, None]
-    deeper = (
-        depth * depth * math.cos(math.radians(camera.pitch)) / max(camera.position[1], 1e-3)
-    )  # by a step up
+    # How fast the depth grows with `up`.
+    deeper = depth * depth * math.cos(math.radians(camera.pitch)) / max(camera.position[1], 1e-3)
     line = torch.zeros(len(up), len(right), device=up.device)
-    for origin, (across, upward, ahead) in zip(
-        camera.position[::2], axes(camera.yaw, camera.pitch)[::2].tolist(), strict=True
-    ):
+    x_and_z = axes(camera.yaw, camera.pitch)[::2].tolist()
+    for origin, (across, upward, ahead) in zip(camera.position[::2], x_and_z, strict=True):
         ray = right * across + (up[:, None] * upward + ahead)
         cell = (ray * (depth / _GRID)).add_(origin / _GRID % 1)
         to_line = cell.sub_(cell.round()).abs_()

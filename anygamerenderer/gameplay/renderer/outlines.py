@@ -14,20 +14,25 @@ from numpy.typing import NDArray
 from .look import LIGHT
 from .solids import BOX, CYLINDER, SPHERE, Doubles, SolidTable
 
+# A wire is as thick as the greater of these.
 _WIRE_METRES = 0.05
-_WIRE_PIXELS = 2  # a wire is as thick as the greater
+_WIRE_PIXELS = 2
 
 
 class Planes(NamedTuple):
+    """Flat surfaces: each one's solid, the form of its nearness, and its cosine to the light."""
+
     solid: NDArray[np.int64]
     nearness: Doubles
     facing: Doubles
 
 
 class Faces(NamedTuple):
+    """The faces of boxes that are turned towards the eye."""
+
     planes: Planes
     edges: Doubles
-    """[n, 4, 3]: a ray hits where all four forms are positive."""
+    """The forms of each face's edges, as [n, 4, 3]. A ray hits where all four are positive."""
 
 
 class Balls(NamedTuple):
@@ -39,11 +44,13 @@ class Balls(NamedTuple):
 
 
 class Cylinders(NamedTuple):
+    """Cylinders, each outlined by its two caps and the rectangle between them."""
+
     sides: Balls
     edges: Doubles
-    """Of the rectangle between the two lines where rays graze the side."""
+    """The edges of the rectangle between the two lines where rays graze the side."""
     discs: Doubles
-    """[n, 2, 3, 3]: the cones of the cap that is nearer to the eye, and of the other."""
+    """The cones of the cap that is nearer to the eye, and of the other, as [n, 2, 3, 3]."""
     cap_seen: NDArray[np.bool_]
     caps: Planes
 
@@ -51,11 +58,11 @@ class Cylinders(NamedTuple):
 @dataclass(frozen=True)
 class Outlines:
     solids: SolidTable
-    """Those in view, in the camera's frame."""
+    """The solids that are in view, in the camera's frame."""
     heights: Doubles
-    """[n, 2]: the greatest and least `up` that each can reach."""
+    """The greatest and least `up` that each solid can reach, as [n, 2]."""
     depths: Doubles
-    """[n, 2]: the least and greatest depth of each."""
+    """The least and greatest depth of each solid, as [n, 2]."""
     light: Doubles
     faces: Faces
     spheres: Balls
@@ -65,7 +72,7 @@ class Outlines:
 def outlines(
     solids: SolidTable, eye: Doubles, view: Doubles, reach: tuple[float, float], focal: float
 ) -> Outlines:
-    """`reach` is the `right` and `up` of the picture's corner."""
+    """Outline the solids that are in view. `reach` is the `right` and `up` of the picture's corner."""
     solids = replace(solids, centre=(solids.centre - eye) @ view, turn=view.T @ solids.turn)
     solids = solids[_in_view(solids.corners(), reach) & (solids.half > 0).all(1)]
     solids = solids.with_wires_as_beams(
@@ -82,9 +89,9 @@ def outlines(
     origin = -np.einsum("nij,nj->ni", ray, solids.centre)
     light = LIGHT @ view
     facing = light @ solids.turn
-    boxes, spheres, cylinders = (
-        np.flatnonzero(solids.shape == shape) for shape in (BOX, SPHERE, CYLINDER)
-    )
+    boxes = np.flatnonzero(solids.shape == BOX)
+    cylinders = np.flatnonzero(solids.shape == CYLINDER)
+    spheres = np.flatnonzero(solids.shape == SPHERE)
     spheres = spheres[np.linalg.norm(origin[spheres], axis=1) > 1 + 1e-6]
     return Outlines(
         solids,
@@ -104,7 +111,11 @@ def _in_view(corners: Doubles, reach: tuple[float, float]) -> NDArray[np.bool_]:
 
 
 def _faces(boxes: NDArray[np.int64], ray: Doubles, origin: Doubles, facing: Doubles) -> Faces:
-    """Two faces that meet get exactly opposite forms for their shared edge, so no ray slips between them."""
+    """The visible faces of the boxes.
+
+    Two faces that meet get exactly opposite forms for their shared edge, so no ray slips between
+    them.
+    """
     which, axis = np.nonzero(np.abs(origin[boxes]) > 1 + 1e-9)
     solid = boxes[which]
     side = np.sign(origin[solid, axis])[:, None]

@@ -1,11 +1,11 @@
-"""Where rays meet the unit solids, which span −1 to 1 on each axis.
+"""The plain way to draw a blockout, against which `drawing.py` is checked and timed.
 
-`origin` is [3] and `rays` is [3, ...]. Each function returns the distance along the ray (infinite for a miss) and
-the surface's outward normal there, not normalised.
+It casts four rays a pixel, each against every solid whose rectangle it is in, and shares no
+geometry with the scanline renderer.
 
-The plain way to draw a blockout: four rays a pixel, each tried against every solid whose rectangle it is in.
-
-It shares no geometry with `renderer.py`, which is checked and timed against it.
+The functions in `INTERSECT` find where rays meet the unit solids, which span −1 to 1 on each axis.
+`origin` is [3] and `rays` is [3, ...]. Each returns the distance along the ray (infinite for a
+miss) and the surface's outward normal there, not normalised.
 """
 
 import itertools
@@ -21,7 +21,20 @@ from ...video.canvas import Frame, Size
 from .solids import Camera, Solid, proxy_rgb
 
 _MISS = float("inf")
-_WIRE_WIDTH = 0.05  # metres
+_SAMPLES = 2  # rays across each side of a pixel
+_CORNERS = torch.tensor(list(itertools.product((-1.0, 1.0), repeat=3))).T
+_LIGHT = torch.nn.functional.normalize(torch.tensor([-0.62, 0.78, -0.12]), dim=0)
+
+# Greys, from 0 to 1.
+_SKY = 0.93
+_GROUND = 0.67
+_GRID_LINE = 0.57
+
+# Lengths, in metres.
+_GRID = 2.0
+_LINE_WIDTH = 0.05
+_WIRE_WIDTH = 0.05
+_HAZE_DISTANCE = 160.0
 
 
 def _slabs(origin: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
@@ -31,7 +44,7 @@ def _slabs(origin: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
     return middle - inverse.abs(), middle + inverse.abs()
 
 
-def _round(origin: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
+def _unit_ball(origin: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
     """Where the ray enters and leaves the unit circle or sphere of these axes."""
     a = (rays * rays).sum(0).clamp_min(1e-12)
     middle = -(origin * rays).sum(0) / a
@@ -40,18 +53,19 @@ def _round(origin: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
     return torch.where(gap >= 0, middle - half, _MISS), middle + half
 
 
-def _seen(enter: Tensor, leave: Tensor) -> Tensor:
+def _first_hit(enter: Tensor, leave: Tensor) -> Tensor:
+    """Where the ray enters, if it does so ahead of its origin. Otherwise it is a miss."""
     return torch.where((enter <= leave) & (enter > 0), enter, _MISS)
 
 
 def box(origin: Tensor, rays: Tensor, half_size: Tensor) -> tuple[Tensor, Tensor]:
     enters, leaves = _slabs(origin, rays)
     enter = enters.amax(0)
-    return _seen(enter, leaves.amin(0)), (enters == enter) * -rays.sign()
+    return _first_hit(enter, leaves.amin(0)), (enters == enter) * -rays.sign()
 
 
 def wire(origin: Tensor, rays: Tensor, half_size: Tensor) -> tuple[Tensor, Tensor]:
-    """The twelve edges of a box: the near ones, and through its faces the far ones."""
+    """Intersect the twelve edges of a box: the near ones, and through its faces the far ones."""
     enter, normal = box(origin, rays, half_size)
     leave = torch.where(enter.isfinite(), _slabs(origin, rays)[1].amin(0), _MISS)
 
@@ -62,18 +76,18 @@ def wire(origin: Tensor, rays: Tensor, half_size: Tensor) -> tuple[Tensor, Tenso
 
 
 def cylinder(origin: Tensor, rays: Tensor, half_size: Tensor) -> tuple[Tensor, Tensor]:
-    enter_side, leave_side = _round(origin[::2], rays[::2])
+    enter_side, leave_side = _unit_ball(origin[::2], rays[::2])
     enter_cap, leave_cap = _slabs(origin[1], rays[1])
     enter = torch.maximum(enter_side, enter_cap)
     point = origin + enter * rays
     on_cap = enter_cap > enter_side
     normal = torch.stack([point[0] * ~on_cap, -rays[1].sign() * on_cap, point[2] * ~on_cap])
-    return _seen(enter, torch.minimum(leave_side, leave_cap)), normal
+    return _first_hit(enter, torch.minimum(leave_side, leave_cap)), normal
 
 
 def sphere(origin: Tensor, rays: Tensor, half_size: Tensor) -> tuple[Tensor, Tensor]:
-    enter, leave = _round(origin, rays)
-    return _seen(enter, leave), origin + enter * rays
+    enter, leave = _unit_ball(origin, rays)
+    return _first_hit(enter, leave), origin + enter * rays
 
 
 INTERSECT: dict[Shape, Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]] = {
@@ -84,22 +98,12 @@ INTERSECT: dict[Shape, Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
 }
 
 
-_SAMPLES = 2  # rays across each side of a pixel
-_SKY = 0.93
-_GROUND = 0.67
-_GRID_LINE = 0.57
-_GRID = 2.0
-_LINE_WIDTH = 0.05
-_HAZE_DISTANCE = 160.0  # metres
-_LIGHT = torch.nn.functional.normalize(torch.tensor([-0.62, 0.78, -0.12]), dim=0)
-_CORNERS = torch.tensor(list(itertools.product((-1.0, 1.0), repeat=3))).T
-
-
-def _turn(yaw: float, pitch: float = 0) -> Tensor:
-    """Its columns are right, up and forward."""
-    (sin_y, cos_y), (sin_p, cos_p) = (
-        (math.sin(a), math.cos(a)) for a in map(math.radians, (yaw, pitch))
-    )
+def _rotation(yaw: float, pitch: float = 0) -> Tensor:
+    """The rotation for a yaw and a pitch. Its columns are right, up and forward."""
+    sin_y = math.sin(math.radians(yaw))
+    cos_y = math.cos(math.radians(yaw))
+    sin_p = math.sin(math.radians(pitch))
+    cos_p = math.cos(math.radians(pitch))
     return torch.tensor(
         [
             [cos_y, sin_y * sin_p, sin_y * cos_p],
@@ -110,13 +114,14 @@ def _turn(yaw: float, pitch: float = 0) -> Tensor:
 
 
 def draw(solids: Iterable[Solid], camera: Camera, size: Size) -> Frame:
+    """Draw the solids by casting rays."""
     width = size.width * _SAMPLES
     height = size.height * _SAMPLES
     focal = width / 2 / math.tan(math.radians(camera.fov / 2))
     right = (torch.arange(width) + 0.5 - width / 2) / focal
     up = (height / 2 - 0.5 - torch.arange(height)) / focal
     eye = torch.tensor(camera.position, dtype=torch.float32)
-    view = _turn(camera.yaw, camera.pitch)
+    view = _rotation(camera.yaw, camera.pitch)
     # Each ray advances 1 along the view axis, so that distance along it is depth.
     rays = (
         view[:, 0, None, None] * right
@@ -129,7 +134,7 @@ def draw(solids: Iterable[Solid], camera: Camera, size: Size) -> Frame:
     for solid in solids:
         half = torch.tensor(solid.size) / 2
         centre = torch.tensor(solid.base) + torch.tensor([0, half[1], 0])
-        turn = _turn(solid.yaw)
+        turn = _rotation(solid.yaw)
         corners = view.T @ (turn @ (_CORNERS * half[:, None]) + (centre - eye)[:, None])
         area = _screen_area(corners, focal, width, height)
         if area is None:
@@ -154,7 +159,7 @@ def draw(solids: Iterable[Solid], camera: Camera, size: Size) -> Frame:
 
 
 def _ground(eye: Tensor, rays: Tensor, focal: float) -> tuple[Tensor, Tensor]:
-    """The plane y = 0 with a grid that shows motion, under an even sky."""
+    """The depth and grey of the plane y = 0, with a grid that shows motion, under an even sky."""
     depth = torch.where(rays[1] < 0, -eye[1] / rays[1], float("inf"))
     near = depth.clamp(max=1e4)
     spot = eye[::2, None, None] + near * rays[::2]
@@ -183,5 +188,8 @@ def _screen_area(
         corners = torch.cat([corners[:, ahead], cuts.flatten(1)], dim=1)
     columns = (width / 2 + focal * corners[0] / corners[2]).clamp(0, width)
     rows = (height / 2 - focal * corners[1] / corners[2]).clamp(0, height)
-    spans = [slice(math.floor(x.min()), math.ceil(x.max())) for x in (rows, columns)]
-    return (spans[0], spans[1]) if all(span.start < span.stop for span in spans) else None
+    down = slice(math.floor(rows.min()), math.ceil(rows.max()))
+    across = slice(math.floor(columns.min()), math.ceil(columns.max()))
+    if down.start >= down.stop or across.start >= across.stop:
+        return None
+    return down, across

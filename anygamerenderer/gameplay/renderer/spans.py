@@ -1,8 +1,9 @@
-"""Where each surface crosses each row of samples. Every solid is convex, so that is one interval.
+"""From solids' outlines to spans, row by row.
 
-Solids as *spans*: runs of samples in one row, along which nearness (1 / depth) and shade change evenly.
-
-A curved surface is cut into a few straight pieces, and its outline stays exact.
+A *crossing* is where a surface crosses a row of samples. Every solid is convex, so that is one
+interval. Crossings that are plainly hidden are dropped, and the rest become *spans*: runs of
+samples along which nearness (1 / depth) and shade change evenly. A curved surface is cut into a few
+straight spans, and its outline stays exact.
 """
 
 import math
@@ -19,11 +20,16 @@ from .outlines import Balls, Cylinders, Faces, Outlines, Planes
 from .screen import COLUMNS, ROWS, Interval, Screen, spread
 from .solids import Doubles
 
-_CELL = 16 * COLUMNS
+BACKDROP = -1
+"""The `solid` of a span of the ground or the sky."""
+
+_CELL = 16 * COLUMNS  # samples across one cell of the quick test for hidden crossings
 _MARGIN = 1.01  # more than any bias that settles surfaces which coincide
 
 
 class Crossings(NamedTuple):
+    """Intervals of samples, each where one surface crosses one row."""
+
     which: Tensor
     """An index into their surfaces."""
     solid: Tensor
@@ -36,19 +42,51 @@ class Crossings(NamedTuple):
         return Crossings(*(column.index_select(0, index) for column in self))
 
 
+class ScanlineSpans(NamedTuple):
+    """Runs of samples in one row each, along which nearness and shade change evenly."""
+
+    solid: Tensor
+    """An index into the outlines' solids, or BACKDROP."""
+    row: Tensor
+    start: Tensor
+    stop: Tensor
+    nearness: Tensor
+    """The nearness at `start`."""
+    nearing: Tensor
+    """The change in nearness from one sample to the next."""
+    shade: Tensor
+    """The grey at `start`."""
+    shading: Tensor
+    """The change in shade from one sample to the next."""
+
+    def take(self, index: Tensor) -> "ScanlineSpans":
+        return ScanlineSpans(*(column.index_select(0, index) for column in self))
+
+    def nearness_at(self, index: Tensor, column: Tensor) -> Tensor:
+        """The nearness of each span in `index`, at its sample in `column`."""
+        start = self.start.index_select(0, index)
+        nearness = self.nearness.index_select(0, index)
+        nearing = self.nearing.index_select(0, index)
+        return nearness + nearing * (column - start)
+
+
 Crossed = tuple[Planes | Balls, Crossings]
+"""Surfaces of one kind, with their crossings."""
+
+_Intervals = Iterator[tuple[Planes | Balls, Interval]]
 
 
 def crossings(outlines: Outlines, screen: Screen, rows: range) -> Iterator[Crossed]:
+    """Where the outlines' surfaces cross `rows`, one kind of surface at a time."""
     edges = screen.size.height * ROWS / 2 - 0.5 - outlines.heights * screen.focal * ROWS
     bounds = (np.floor(edges) + np.array([0, 2])).clip(rows.start, rows.stop).astype(np.int64)
     faces = outlines.faces
     spheres = outlines.spheres
     cylinders = outlines.cylinders
     for solid, cross in (
-        (faces.planes.solid, partial(_faces, faces)),
-        (spheres.solid, partial(_spheres, spheres)),
-        (cylinders.sides.solid, partial(_cylinders, cylinders)),
+        (faces.planes.solid, partial(_cross_faces, faces)),
+        (spheres.solid, partial(_cross_spheres, spheres)),
+        (cylinders.sides.solid, partial(_cross_cylinders, cylinders)),
     ):
         first, stop = screen.tensor(bounds[solid]).T
         which, row = spread(first, stop - first)
@@ -58,29 +96,30 @@ def crossings(outlines: Outlines, screen: Screen, rows: range) -> Iterator[Cross
                 yield surfaces, found.where(found.start < found.stop)
 
 
-_Found = Iterator[tuple[Planes | Balls, Interval]]
-
-
-def _faces(faces: Faces, screen: Screen, which: Tensor, up: Tensor) -> _Found:
+def _cross_faces(faces: Faces, screen: Screen, which: Tensor, up: Tensor) -> _Intervals:
     yield faces.planes, screen.within_edges(screen.pick(faces.edges, which), up)
 
 
-def _spheres(spheres: Balls, screen: Screen, which: Tensor, up: Tensor) -> _Found:
+def _cross_spheres(spheres: Balls, screen: Screen, which: Tensor, up: Tensor) -> _Intervals:
     cones = spheres.ray.copy()
     cones[:, 0] /= -np.sqrt(spheres.distance**2 - 1)[:, None]
     yield spheres, screen.within_cone(screen.pick(cones, which), up)
 
 
-def _cylinders(cylinders: Cylinders, screen: Screen, which: Tensor, up: Tensor) -> _Found:
-    """The outline is that of two discs and the rectangle between them. The side is what the cap leaves of it."""
-    cap, far_cap = (
-        screen.within_cone(screen.pick(cylinders.discs[:, end], which), up) for end in (0, 1)
-    )
-    parts = cap, far_cap, screen.within_edges(screen.pick(cylinders.edges, which), up)
-    start = torch.stack([torch.where(low < high, low, screen.columns) for low, high in parts]).amin(
-        0
-    )
-    stop = torch.stack([torch.where(low < high, high, 0) for low, high in parts]).amax(0)
+def _cross_cylinders(cylinders: Cylinders, screen: Screen, which: Tensor, up: Tensor) -> _Intervals:
+    """The intervals of each cylinder's nearer cap, and of its side to the left and right of that.
+
+    The outline is that of two discs and the rectangle between them. The side is what the cap leaves
+    of it.
+    """
+    cap = screen.within_cone(screen.pick(cylinders.discs[:, 0], which), up)
+    far_cap = screen.within_cone(screen.pick(cylinders.discs[:, 1], which), up)
+    rectangle = screen.within_edges(screen.pick(cylinders.edges, which), up)
+    parts = cap, far_cap, rectangle
+    starts = [torch.where(low < high, low, screen.columns) for low, high in parts]
+    stops = [torch.where(low < high, high, 0) for low, high in parts]
+    start = torch.stack(starts).amin(0)
+    stop = torch.stack(stops).amax(0)
     capped = screen.pick(cylinders.cap_seen, which) & (cap[0] < cap[1])
     cap = torch.where(capped, cap[0], stop), torch.where(capped, cap[1], stop)
     outside = screen.pick(cylinders.sides.distance > 1 + 1e-6, which)
@@ -92,61 +131,36 @@ def _cylinders(cylinders: Cylinders, screen: Screen, which: Tensor, up: Tensor) 
 def without_hidden(
     crossed: list[Crossed], outlines: Outlines, screen: Screen, rows: range
 ) -> list[Crossed]:
-    """A quick first cut: drop what, in each cell that it touches, is wholly behind something that fills the cell."""
+    """Drop the crossings that are plainly hidden, as a quick first cut.
+
+    One is dropped if, in each cell that it touches, it is wholly behind something that fills the
+    cell.
+    """
     cells = screen.columns // _CELL + 1
-    (nearest, farthest) = screen.tensor(outlines.depths).T
+    nearest, farthest = screen.tensor(outlines.depths).T
     horizon = torch.full((len(rows) * cells,), torch.inf, device=screen.device)
     for _, found in crossed:
         first = -(-found.start // _CELL)
         stop = (found.stop + (found.stop == screen.columns) * _CELL) // _CELL
         run, cell = spread((found.row - rows.start) * cells + first, (stop - first).clamp_min(0))
-        horizon.scatter_reduce_(
-            0, cell, farthest.index_select(0, found.solid).index_select(0, run), "amin"
-        )
+        depth = farthest.index_select(0, found.solid).index_select(0, run)
+        horizon.scatter_reduce_(0, cell, depth, "amin")
     kept = []
     for surfaces, found in crossed:
         first = found.start // _CELL
         last = (found.stop - 1) // _CELL
         run, cell = spread((found.row - rows.start) * cells + first, last + 1 - first)
-        open_to = horizon.new_zeros(len(first)).scatter_reduce_(
-            0, run, horizon.index_select(0, cell), "amax"
-        )
-        kept.append(
-            (surfaces, found.where(nearest.index_select(0, found.solid) <= open_to * _MARGIN))
-        )
+        farthest_horizon = horizon.new_zeros(len(first))
+        farthest_horizon.scatter_reduce_(0, run, horizon.index_select(0, cell), "amax")
+        may_be_seen = nearest.index_select(0, found.solid) <= farthest_horizon * _MARGIN
+        kept.append((surfaces, found.where(may_be_seen)))
     return kept
-
-
-BACKDROP = -1
-
-
-class ScanlineSpans(NamedTuple):
-    solid: Tensor
-    """An index into the outlines' solids, or BACKDROP."""
-    row: Tensor
-    start: Tensor
-    stop: Tensor
-    nearness: Tensor
-    """At `start`."""
-    nearing: Tensor
-    """Its change from one sample to the next."""
-    shade: Tensor
-    shading: Tensor
-
-    def take(self, index: Tensor) -> "ScanlineSpans":
-        return ScanlineSpans(*(column.index_select(0, index) for column in self))
-
-    def nearness_at(self, index: Tensor, column: Tensor) -> Tensor:
-        start, nearness, nearing = (
-            part.index_select(0, index) for part in (self.start, self.nearness, self.nearing)
-        )
-        return nearness + nearing * (column - start)
 
 
 def spans_of(
     crossed: list[Crossed], screen: Screen, rows: range, ground_nearness: Tensor, light: Doubles
 ) -> ScanlineSpans:
-    """The backdrop has a span the width of every row, so each sample is in at least one."""
+    """The crossings as spans. The backdrop gets one across every row, so each sample is in at least one."""
     row = screen.count(rows.start, rows.stop)
     zero = torch.zeros_like(row)
     level = torch.zeros_like(ground_nearness)
@@ -157,13 +171,13 @@ def spans_of(
     ]
     for surfaces, found in crossed:
         if isinstance(surfaces, Planes):
-            parts.append(_flat(surfaces, found, screen))
+            parts.append(_flat_spans(surfaces, found, screen))
         elif len(found.row):
-            parts.append(_curved(surfaces, found, screen, light))
+            parts.append(_curved_spans(surfaces, found, screen, light))
     return ScanlineSpans(*(torch.cat(columns) for columns in zip(*parts, strict=True)))
 
 
-def _flat(planes: Planes, found: Crossings, screen: Screen) -> ScanlineSpans:
+def _flat_spans(planes: Planes, found: Crossings, screen: Screen) -> ScanlineSpans:
     across, upward, ahead = screen.pick(planes.nearness, found.which).T
     nearness = across * screen.right(found.start) + upward * screen.up(found.row) + ahead
     shade = lit(screen.pick(planes.facing, found.which))
@@ -180,7 +194,7 @@ def _flat(planes: Planes, found: Crossings, screen: Screen) -> ScanlineSpans:
     )
 
 
-def _curved(balls: Balls, found: Crossings, screen: Screen, light: Doubles) -> ScanlineSpans:
+def _curved_spans(balls: Balls, found: Crossings, screen: Screen, light: Doubles) -> ScanlineSpans:
     # Pieces that turn by equal angles, and as many as keep the depth right to about a pixel.
     pieces = ((found.stop - found.start) / (2 * COLUMNS)).sqrt().ceil().long()
     run, knot = spread(torch.zeros_like(pieces), pieces + 1)

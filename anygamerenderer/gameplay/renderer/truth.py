@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from ...video.canvas import Frame
 
 OwnerRuns = NDArray[np.int64]
-"""[n, 4]: owner, row, first pixel, and the pixel after the last."""
+"""Runs of pixels, as [n, 4]: the owner, the row, the first pixel, and the pixel after the last."""
 
 
 class Box(NamedTuple):
-    """In pixels, from the top left."""
+    """A rectangle in pixels, measured from the top left."""
 
     x: int
     y: int
@@ -23,24 +23,28 @@ class Box(NamedTuple):
 
 
 class Sighting(NamedTuple):
+    """Where one proxy is seen in one frame."""
+
     pixels: int
-    """How many are visible: at least one."""
+    """How many of its pixels are visible: at least one."""
     box: Box
-    """Around the visible pixels."""
+    """The box around its visible pixels."""
     whole_box: Box
-    """Around what would be visible if nothing stood in front of it."""
+    """The box around what would be visible if nothing stood in front of it."""
 
 
 @dataclass(frozen=True)
 class Drawing:
+    """A drawn frame, with where each proxy is in it."""
+
     pixels: Frame
     visible: OwnerRuns
     covered: OwnerRuns
-    """Also what is hidden."""
+    """The pixels that each proxy covers, whether it is visible or hidden there."""
 
     @cached_property
     def owners(self) -> NDArray[np.int32]:
-        """[height, width]: the number of the proxy that each pixel shows, or −1."""
+        """The number of the proxy that each pixel shows, or −1, as [height, width]."""
         height, width = self.pixels.shape[:2]
         owner, row, first, stop = self.visible.T
         steps = np.zeros((height, width + 1), np.int32)
@@ -50,7 +54,7 @@ class Drawing:
 
     @cached_property
     def sightings(self) -> dict[int, Sighting]:
-        """By number. A proxy with no visible pixel has none."""
+        """Each proxy's sighting, by its number. A proxy with no visible pixel has none."""
         owner, _, first, stop = self.visible.T
         pixels = np.bincount(owner, stop - first)
         whole = _boxes(self.covered)
@@ -63,7 +67,7 @@ class Drawing:
 def _boxes(runs: OwnerRuns) -> dict[int, Box]:
     runs = runs[runs[:, 0].argsort()]
     owners, starts = np.unique(runs[:, 0], return_index=True)
-    (top, left) = np.minimum.reduceat(runs[:, 1:3], starts).T
-    (bottom, right) = np.maximum.reduceat(runs[:, 1::2], starts).T
+    top, left = np.minimum.reduceat(runs[:, 1:3], starts).T
+    bottom, right = np.maximum.reduceat(runs[:, 1::2], starts).T
     boxes = np.stack([left, top, right - left, bottom + 1 - top], 1)
     return {owner: Box(*box) for owner, box in zip(owners.tolist(), boxes.tolist(), strict=True)}

@@ -8,8 +8,8 @@ from torch import Tensor
 from .screen import COLUMNS, spread
 from .spans import ScanlineSpans
 
-_MOST_PAIRS = 2**21  # of a piece and a span over it, at once
-_LONGEST = 128 * COLUMNS  # haze is taken as even along a piece
+_MOST_PAIRS = 2**21  # pairs of a piece and a span over it that are compared at once
+_LONGEST_PIECE = 128 * COLUMNS  # haze is taken as even along a piece
 _SAME_DEPTH = 1e-5
 
 
@@ -17,15 +17,12 @@ def nearest(spans: ScanlineSpans, rows: range, columns: int) -> ScanlineSpans:
     """The parts of `spans` that are seen: in order, and covering every sample of `rows` once."""
     stride = columns + 1
     count = len(spans.row)
-    row, column = (
-        torch.arange(*run, device=spans.row.device)
-        for run in ((len(rows),), (0, columns, _LONGEST))
-    )
+    row = torch.arange(len(rows), device=spans.row.device)
+    column = torch.arange(0, columns, _LONGEST_PIECE, device=spans.row.device)
+    regular_cuts = (row[:, None] * stride + column).ravel()
     offset = (spans.row - rows.start) * stride
     # Cut each row wherever a span starts or stops. Across a piece, the same spans then compete.
-    ends, order = torch.cat(
-        [offset + spans.start, offset + spans.stop, (row[:, None] * stride + column).ravel()]
-    ).sort()
+    ends, order = torch.cat([offset + spans.start, offset + spans.stop, regular_cuts]).sort()
     cuts, rank = ends.unique_consecutive(return_inverse=True)
     rank = torch.empty_like(rank).scatter_(0, order, rank)
     first = rank[:count]
@@ -56,8 +53,8 @@ def nearest(spans: ScanlineSpans, rows: range, columns: int) -> ScanlineSpans:
 
 
 def _joined(winner: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
-    """Without the cuts that the same span wins on both sides of."""
-    kept = ((winner != winner.roll(1)) | (start % _LONGEST == 0)).nonzero()[:, 0]
+    """Join the neighbouring pieces that the same span wins."""
+    kept = ((winner != winner.roll(1)) | (start % _LONGEST_PIECE == 0)).nonzero()[:, 0]
     return winner.index_select(0, kept), start.index_select(0, kept)
 
 
@@ -74,16 +71,15 @@ def _settle(
         last = stop - 1
         left, right = _nearest_at_ends(spans, span, piece, start, last)
         real = left >= 0  # the piece between two rows has no span
-        doubt = (left != right).nonzero()[:, 0]
-        one, other, low, high = (part[doubt] for part in (left, right, start, last))
+        disputed = (left != right).nonzero()[:, 0]
+        one, other, low, high = (part[disputed] for part in (left, right, start, last))
         nearness = spans.nearness_at(one, low)
         lead = nearness - spans.nearness_at(other, low)
         lag = spans.nearness_at(other, high) - spans.nearness_at(one, high)
         crossing = (lag > _SAME_DEPTH * nearness.abs()) & (high > low)
-        cut = (low + ((high - low) * lead / (lead + lag)).nan_to_num(0).long() + 1).clamp(
-            low + 1, high
-        )[crossing]
-        split = doubt[crossing]
+        to_crossing = ((high - low) * lead / (lead + lag)).nan_to_num(0).long()
+        cut = (low + to_crossing + 1).clamp(low + 1, high)[crossing]
+        split = disputed[crossing]
         real[split] = False
         kept = real.nonzero()[:, 0]
         settled.append((left.index_select(0, kept), start.index_select(0, kept)))
@@ -103,14 +99,17 @@ def _settle(
 def _nearest_at_ends(
     spans: ScanlineSpans, span: Tensor, piece: Tensor, start: Tensor, last: Tensor
 ) -> Iterator[Tensor]:
-    """Floats that are not negative sort as their bits do, so one maximum gives the nearness and whose it is."""
+    """The nearest span at the first sample of each piece, and then at its last.
+
+    Floats that are not negative sort as their bits do, so one maximum gives the nearness and whose
+    it is.
+    """
     nearness = spans.nearness.index_select(0, span)
     nearing = spans.nearing.index_select(0, span)
     steps = start.float().index_select(0, piece).sub_(spans.start.float().index_select(0, span))
     keys = torch.stack([span.int(), span.int()], 1)
     for along in (steps, (last - start).float().index_select(0, piece)):
         keys[:, 1] = nearness.addcmul_(nearing, along).clamp_min(0).view(torch.int32)
-        best = torch.full_like(start, -1).scatter_reduce_(
-            0, piece, keys.view(torch.int64)[:, 0], "amax"
-        )
+        best = torch.full_like(start, -1)
+        best.scatter_reduce_(0, piece, keys.view(torch.int64)[:, 0], "amax")
         yield best.view(torch.int32)[::2].long()
