@@ -22,13 +22,17 @@ from .world.scene import Scene
 from .world.staging import StagedScene
 from .world.views import View
 
-_QUICK = {"crf": "14", "preset": "veryfast"}  # as faithful as the default, sooner, in a larger file
+_QUICK_X264 = {
+    "crf": "14",
+    "preset": "veryfast",
+}  # as faithful as the default, sooner, in a larger file
 
 
 class Film:
-    """Holds no pixels: any frame is drawn on demand.
+    """The frames of a staged scene from a sequence of views. It holds no pixels: each is drawn on demand.
 
-    In a drawing, an entity's number is its index in the scene's list, and the player's is the next after those.
+    In a drawing, an entity's number is its index in the scene's list, and the player's is the next
+    after those.
     """
 
     def __init__(
@@ -43,7 +47,7 @@ class Film:
         self.size = size
         self.device = device
         self.colors = [*(entity.color for entity in stage.scene.entities), stage.scene.player.color]
-        """By number."""
+        """Each proxy's colour, by its number."""
 
     @classmethod
     def of(
@@ -53,18 +57,14 @@ class Film:
         device: torch.device | str = "cpu",
         name: str = "scene",
     ) -> "Film":
-        """Through the scene's own camera, for its own length."""
+        """The film of a scene through its own camera, for its own length."""
         if scene.camera is None or scene.seconds is None:
             raise InputError(
                 f'{name}: needs a "camera" and "seconds" to be drawn with no actions. Add them.'
             )
         stage = StagedScene(scene)
-        return cls(
-            stage,
-            [View(stage.camera(i / FPS)) for i in range(round(scene.seconds * FPS))],
-            size,
-            device,
-        )
+        views = [View(stage.camera(index / FPS)) for index in range(round(scene.seconds * FPS))]
+        return cls(stage, views, size, device)
 
     def __len__(self) -> int:
         return len(self.views)
@@ -74,7 +74,7 @@ class Film:
 
     def draw(self, index: int) -> Drawing:
         stage = self.stage
-        (camera, player) = self.views[index]
+        camera, player = self.views[index]
         parts = [
             stage.blocks(camera.position, 1.25 * stage.fog),
             stage.entities(index / FPS, camera),
@@ -84,7 +84,7 @@ class Film:
         return draw_table(SolidTable.joined(parts), camera, self.size, self.device, stage.fog)
 
     def boxes(self, drawing: Drawing) -> list[dict[str, Any]]:
-        """In the form of ComfyUI's BOUNDING_BOX, each labelled with its colour."""
+        """The visible proxies' boxes in the form of ComfyUI's BOUNDING_BOX, each labelled with its colour."""
         return [
             {
                 **seen.box._asdict(),
@@ -97,7 +97,7 @@ class Film:
         ]
 
     def use_device(self, device: torch.device | str, progress: Progress) -> None:
-        """Only if it draws a trial frame as the CPU does."""
+        """Draw on `device` if it draws a trial frame as the CPU does. If not, warn and use the CPU."""
         self.device = "cpu"
         if torch.device(device).type == "cpu":
             return
@@ -106,11 +106,8 @@ class Film:
             self.device = device
             wrong = (np.abs(self.draw(len(self) // 2).pixels - expected) > 8).mean()
             fault = f"{wrong:.1%} of a trial frame was wrong" if wrong > 1e-3 else ""
-        except (
-            RuntimeError,
-            AssertionError,
-            TypeError,
-        ) as error:  # as torch variously says that it cannot
+        except (RuntimeError, AssertionError, TypeError) as error:
+            # These are the ways in which torch says that it cannot use a device.
             fault = str(error).partition("\n")[0]
         if fault:
             self.device = "cpu"
@@ -121,7 +118,7 @@ class Film:
         path: Path,
         progress: Progress,
         watch: Callable[[Drawing], None] = lambda _: None,
-        x264: Mapping[str, str] = _QUICK,
+        x264: Mapping[str, str] = _QUICK_X264,
     ) -> Spec:
         """Write the blockout, and return the spec of what it shows."""
         most: Counter[Color] = Counter()
@@ -139,18 +136,21 @@ def scene_spec(
     seen: Mapping[Color, int] | None = None,
     warn: Callable[[str], None] = lambda _: None,
 ) -> Spec:
-    """`seen` is the most proxies of each colour in one frame; by default, the number of entities of that colour.
+    """The spec for a blockout of the scene.
 
-    A subject that is never seen is left out, as the model would invent it. A subject's own `many` is kept.
+    `seen` is the most proxies of each colour in one frame; by default, the number of entities of
+    that colour. A subject that is never seen is left out, as the model would invent it. A subject's
+    own `many` is kept.
     """
     seen = Counter(entity.color for entity in scene.entities) if seen is None else seen
-    subjects: list[Subject] = [
-        subject
-        if "many" in subject.model_fields_set
-        else subject.model_copy(update={"many": count > 1})
-        for subject in scene.subjects
-        if (count := seen.get(subject.color, 0))
-    ]
+    subjects: list[Subject] = []
+    for subject in scene.subjects:
+        count = seen.get(subject.color, 0)
+        if not count:
+            continue
+        if "many" not in subject.model_fields_set:
+            subject = subject.model_copy(update={"many": count > 1})
+        subjects.append(subject)
     for color in sorted(set(seen) - {subject.color for subject in subjects}):
         warn(
             f'The scene shows {color} proxies, and has no subject of that colour. Add one to its "subjects".'

@@ -22,7 +22,8 @@ from .world.views import Person, View, views_of
 AUTO = "auto"
 
 _WEATHER = {"clear": "under a clear sky", "rain": "in steady rain", "thunder": "in a thunderstorm"}
-_HOURS = {  # the first whose word is in the metadata's `start_time`
+# The first entry whose key is in the metadata's `start_time` gives the phrase.
+_HOURS = {
     "midnight": "at midnight",
     "beginning of night": "at nightfall",
     "night": "at night",
@@ -37,16 +38,21 @@ _HOURS = {  # the first whose word is in the metadata's `start_time`
 
 @dataclass(frozen=True)
 class Playthrough:
+    """What came of playing actions in a scene, frame by frame."""
+
     stage: StagedScene
     states: list[PlayerState]
     views: list[View]
     actions: Actions
-    """At 24 fps, with the collisions that they met and the path that they took."""
+    """The actions at 24 fps, with the collisions that they met and the path that they took."""
 
 
 def choose_scene(name: str = AUTO, seed: int = 0, told: Conditions | None = None) -> Scene:
-    """A built-in scene; with `auto`, the biome's. Its setting gains the weather and the hour that are `told`, and the
-    prompt too, unless that is of another place."""
+    """The built-in scene `name`, or with `auto` the one for the biome that the metadata has `told`.
+
+    Its setting gains the weather and the hour that are `told`, and the prompt too, unless that is
+    of another place.
+    """
     told = told or Conditions()
     biome = builtin_name(told.biome)
     auto = name.strip().lower() == AUTO
@@ -55,20 +61,19 @@ def choose_scene(name: str = AUTO, seed: int = 0, told: Conditions | None = None
     place = scene.setting
     if auto and told.biome and not biome:
         place = f"a landscape of {told.biome.replace('_', ' ')}"
-    weather = _WEATHER.get(
-        told.weather.lower(), told.weather and f"in {told.weather.lower()} weather"
-    )
-    hour = next(
-        (phrase for word, phrase in _HOURS.items() if word in told.time.lower()), told.time.lower()
-    )
-    setting = ", ".join(filter(None, [place, hour, weather]))
-    return scene.model_copy(
-        update={"setting": f"{setting}. {told.prompt}" if same_place and told.prompt else setting}
-    )
+    phrases = [place]
+    if time := told.time.lower():
+        phrases.append(next((phrase for word, phrase in _HOURS.items() if word in time), time))
+    if weather := told.weather.lower():
+        phrases.append(_WEATHER.get(weather, f"in {weather} weather"))
+    setting = ", ".join(phrases)
+    if same_place and told.prompt:
+        setting = f"{setting}. {told.prompt}"
+    return scene.model_copy(update={"setting": setting})
 
 
 def span(actions: Actions, start: float = 0, duration: float = 0) -> Actions:
-    """A `duration` of 0 runs to the end."""
+    """The part of `actions` that lasts `duration` seconds from `start`. A `duration` of 0 runs to the end."""
     for name, seconds in (("start", start), ("duration", duration)):
         if not math.isfinite(seconds) or seconds < 0:
             raise InputError(
@@ -89,7 +94,7 @@ def play(
     replay: bool = False,
     progress: Progress | None = None,
 ) -> Playthrough:
-    """With `replay`, the player follows the recorded path instead of the keys."""
+    """Play the actions in the scene. With `replay`, the player follows the recorded path instead of the keys."""
     if person not in get_args(Person):
         raise InputError(
             f'view "{person}" is not known. Use one of: {", ".join(get_args(Person))}.'
@@ -107,20 +112,22 @@ def play(
         stage = ClearedScene(scene, states)
     else:
         stage = StagedScene(scene)
-        states = list(_reported(simulate(actions, stage), len(actions), "Playing", progress))
+        states = list(_with_progress(simulate(actions, stage), len(actions), "Playing", progress))
     table = actions.table.copy()
     table[:, COLLISION] = [state.collided for state in states]
     poses = np.array([(*state.position, state.pitch, state.yaw) for state in states])
     poses[:, 0] = 0 - poses[:, 0]  # as Minecraft has it
     played = replace(actions, table=table, poses=poses, timed=True)
-    views = views_of(_reported(states, len(states), "Placing the camera", progress), stage, person)
+    views = views_of(
+        _with_progress(states, len(states), "Placing the camera", progress), stage, person
+    )
     return Playthrough(stage, states, views, played)
 
 
-def _reported(
+def _with_progress(
     states: Iterable[PlayerState], total: int, phase: str, progress: Progress | None
 ) -> Iterator[PlayerState]:
-    """Only a long clip takes long enough to report."""
+    """Yield `states`, reporting every thousandth: only a long clip takes long enough to report."""
     for done, state in enumerate(states, 1):
         yield state
         if progress and not done % 1000:

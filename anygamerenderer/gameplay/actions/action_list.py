@@ -13,9 +13,11 @@ _FIELDS = ("w", "s", "a", "d", "shift", "ctrl", "collision", "delta_pitch", "del
 
 
 def from_action_list(items: list[Any], name: str) -> Actions:
-    segments, presses = (
-        (items[:-1], items[-1]) if items and isinstance(items[-1], str) else (items, "")
-    )
+    """The actions of a parsed list: segments, then perhaps the frames on which space is pressed."""
+    segments = items
+    presses = ""
+    if items and isinstance(items[-1], str):
+        *segments, presses = items
     if not segments:
         raise InputError(
             f'{name}: has no segments. Write, for example: [[77, "1 0 0 0 0 0 0 0 0"]]'
@@ -48,6 +50,7 @@ def from_action_list(items: list[Any], name: str) -> Actions:
 
 
 def action_list_text(actions: Actions) -> str:
+    """The actions as the JSON text of an action list."""
     rows = np.delete(actions.table, JUMP, 1)
     rows[:, -2:] = (rows[:, -2:] / GAMEFACTORY_DEGREES).round(9) + 0.0
     ends = [*np.flatnonzero(np.diff(rows, axis=0).any(1)).tolist(), len(rows) - 1]
@@ -65,10 +68,12 @@ def _number(value: Any) -> float:
 def _row(words: list[str], place: str) -> list[float]:
     if len(words) != len(_FIELDS):
         raise InputError(f"{place}: has {len(words)} values, and needs nine: {' '.join(_FIELDS)}.")
-    *keys, pitch, yaw = values = [_number(word) for word in words]
+    values = [_number(word) for word in words]
     for field, word, value in zip(_FIELDS, words, values, strict=True):
-        if not (abs(value) <= 1e6 if field.startswith("delta") else value in (0, 1)):
-            raise InputError(
-                f'{place}: {field} is "{word}". Give {"a number" if "delta" in field else "0 or 1"}.'
-            )
+        is_turn = field.startswith("delta")
+        is_valid = abs(value) <= 1e6 if is_turn else value in (0, 1)
+        if not is_valid:
+            wanted = "a number" if is_turn else "0 or 1"
+            raise InputError(f'{place}: {field} is "{word}". Give {wanted}.')
+    *keys, pitch, yaw = values
     return [*keys, 0, pitch * GAMEFACTORY_DEGREES, yaw * GAMEFACTORY_DEGREES]

@@ -16,7 +16,7 @@ from .sequence import (
 )
 
 METADATA_VERSION = 1
-"""Of the keys that we add: `version`, `fps` and `scs_held`."""
+"""The version of the keys that we add: `version`, `fps` and `scs_held`."""
 
 MetadataEntry = dict[str, Any]
 
@@ -28,7 +28,7 @@ _CODES = {
 
 
 def entries(metadata: Any, name: str) -> list[MetadataEntry]:
-    """In frame order, whatever their order in the file."""
+    """The metadata's entries in frame order, whatever their order in the file."""
     found = metadata.get("actions") if isinstance(metadata, dict) else None
     if not isinstance(found, dict) or not found:
         raise InputError(
@@ -36,13 +36,11 @@ def entries(metadata: Any, name: str) -> list[MetadataEntry]:
         )
     check_length(len(found), name)
     for frame in range(len(found)):
-        if not isinstance(found.get(str(frame)), dict):
-            fault = (
-                "must be an object in braces"
-                if str(frame) in found
-                else 'is missing. Number them from "0" on'
-            )
-            raise InputError(f"{name}: frame {frame} {fault}.")
+        key = str(frame)
+        if key not in found:
+            raise InputError(f'{name}: frame {frame} is missing. Number them from "0" on.')
+        if not isinstance(found[key], dict):
+            raise InputError(f"{name}: frame {frame} must be an object in braces.")
     return [found[str(frame)] for frame in range(len(found))]
 
 
@@ -60,22 +58,20 @@ def code(entry: MetadataEntry, field: str, place: str) -> str:
     value = entry.get(field)
     meanings = _CODES[field.removesuffix("_held")]
     if not _is_number(value) or value not in range(len(meanings)):
-        raise _fault(
-            entry,
-            field,
-            place,
-            ", ".join(f"{index} for {word}" for index, word in enumerate(meanings)),
-        )
+        choices = ", ".join(f"{index} for {word}" for index, word in enumerate(meanings))
+        raise _fault(entry, field, place, choices)
     return meanings[int(entry[field])]
 
 
 def number(entry: MetadataEntry, field: str, place: str) -> float:
+    """The entry's `field`, which must be a number."""
     if not _is_number(entry.get(field)):
         raise _fault(entry, field, place, "a number")
     return entry[field]
 
 
 def position(entry: MetadataEntry, place: str) -> list[float]:
+    """The entry's `pos`, which must be three numbers."""
     value = entry.get("pos")
     if not (isinstance(value, list) and len(value) == 3 and all(map(_is_number, value))):
         raise _fault(entry, "pos", place, "three numbers: x, y and z")
@@ -83,6 +79,7 @@ def position(entry: MetadataEntry, place: str) -> list[float]:
 
 
 def from_metadata(metadata: Any, name: str) -> Actions:
+    """The actions of parsed metadata, with its path and its conditions where it has them."""
     found = entries(metadata, name)
     if metadata.get("version", METADATA_VERSION) != METADATA_VERSION and "fps" in metadata:
         raise _fault(
@@ -95,34 +92,42 @@ def from_metadata(metadata: Any, name: str) -> Actions:
         if frame:  # entry 0 is no action
             table[frame] = _action(entry, place)
         if poses is not None:
-            poses[frame] = (
-                *position(entry, place),
-                *(poses[frame - 1, 3:] + table[frame, -2:] if frame else (0, 0)),
-            )
+            poses[frame, :3] = position(entry, place)
+            if frame:  # the angles add up from the turns, unless the entry gives them
+                poses[frame, 3:] = poses[frame - 1, 3:] + table[frame, -2:]
             for column, field in ((3, "pitch"), (4, "yaw")):
                 if field in entry:
                     poses[frame, column] = number(entry, field, place)
-    told = (metadata.get(key) for key in ("biome", "initial_weather", "start_time"))
-    conditions = Conditions(*(text.strip() if isinstance(text, str) else "" for text in told))
+    texts = (metadata.get(key) for key in ("biome", "initial_weather", "start_time"))
+    conditions = Conditions(*(text.strip() if isinstance(text, str) else "" for text in texts))
     actions = Actions(table, GAMEFACTORY_RATE, name, poses=poses, conditions=conditions)
     return actions.at_rate(number(metadata, "fps", name)) if "fps" in metadata else actions
 
 
 def _action(entry: MetadataEntry, place: str) -> Action:
-    keys = {code(entry, field, place) for field in (*_CODES, *(entry.keys() & {"scs_held"}))}
+    keys = {code(entry, field, place) for field in _CODES}
+    if "scs_held" in entry:
+        keys.add(code(entry, "scs_held", place))
     if entry.get("collision"):
         keys.add("collision")
-    pitch, yaw = (
-        number(entry, field, place) * GAMEFACTORY_DEGREES for field in ("pitch_delta", "yaw_delta")
-    )
+    pitch = number(entry, "pitch_delta", place) * GAMEFACTORY_DEGREES
+    yaw = number(entry, "yaw_delta", place) * GAMEFACTORY_DEGREES
     return Action._make([*(key in keys for key in Action._fields[:-2]), pitch, yaw])
 
 
 def to_metadata(actions: Actions) -> dict[str, Any]:
-    """Opposite keys cancel. `scs` has room for one key, so one that is held through a jump goes in `scs_held`."""
+    """The actions as metadata, ready to be written as JSON.
+
+    Opposite keys cancel. `scs` has room for one key, so one that is held through a jump goes in
+    `scs_held`.
+    """
     found = {}
     for frame, action in enumerate(actions):
-        held = 2 if action.sneak else 3 if action.sprint else 0
+        held = 0
+        if action.sneak:
+            held = 2
+        elif action.sprint:
+            held = 3
         entry: MetadataEntry = {
             "ws": (action.forward - action.back) % 3,
             "ad": (action.left - action.right) % 3,
@@ -135,6 +140,11 @@ def to_metadata(actions: Actions) -> dict[str, Any]:
         if actions.poses is not None:
             *entry["pos"], entry["pitch"], entry["yaw"] = actions.poses[frame].tolist()
         found[str(frame)] = entry
-    told = actions.conditions
-    world = {"biome": told.biome, "initial_weather": told.weather, "start_time": told.time}
-    return {"version": METADATA_VERSION, "fps": float(actions.rate), **world, "actions": found}
+    return {
+        "version": METADATA_VERSION,
+        "fps": float(actions.rate),
+        "biome": actions.conditions.biome,
+        "initial_weather": actions.conditions.weather,
+        "start_time": actions.conditions.time,
+        "actions": found,
+    }

@@ -39,28 +39,28 @@ _MARGIN = 0.35
 _GAP = 0.1
 _SWEEP = 720  # degrees of turn that would take the pointer across the picture
 _TRAIL = Fraction(1, 4)  # seconds of movement
-_FINE = 4  # shapes are drawn this much larger, and shrunk
+_SUPERSAMPLING = 4  # shapes are drawn this much larger, and shrunk
 
 
 class Overlay:
-    """Draws frames in order, as the pointer remembers where it is."""
+    """Draws the keys and the pointer. Give it frames in order, as the pointer remembers where it is."""
 
     def __init__(self, size: Size, rate: Fraction) -> None:
         self._size = size
         self._rate = rate
         self._unit = max(6.0, min(size.height / 10, size.width / 11))
         self._pointer = np.array(size) / 2
-        self._keys = {
-            (field, down): self._key(
-                label, width, _ALERT if field == "collision" else _DOWN if down else _UP
-            )
-            for field, (label, _, _, width) in _KEYS.items()
-            for down in (False, True)
-            if down or field != "collision"
-        }
+        self._keys: dict[tuple[str, bool], Image.Image] = {}
+        """Each key's sprite, by its field and whether it is down."""
+        for field, (label, _, _, width) in _KEYS.items():
+            if field == "collision":
+                self._keys[field, True] = self._key(label, width, _ALERT)
+            else:
+                self._keys[field, False] = self._key(label, width, _UP)
+                self._keys[field, True] = self._key(label, width, _DOWN)
 
     def key_box(self, field: str) -> tuple[int, int, int, int]:
-        """Left, top, right and bottom."""
+        """The left, top, right and bottom of a key, in pixels."""
         _, left, row, _ = _KEYS[field]
         x = round((_MARGIN + left) * self._unit)
         y = round(self._size.height - (_MARGIN + row + 1 - _GAP) * self._unit)
@@ -77,9 +77,8 @@ class Overlay:
         )
         # The trail still shows a turn when the pointer has come to rest at an edge.
         trail = -step * float(self._rate * _TRAIL) / self._unit
-        pointer = self._sprite(
-            4, 4, partial(_draw_pointer, trail * min(1, 1.8 / max(np.hypot(*trail), 1e-9)))
-        )
+        trail *= min(1, 1.8 / max(np.hypot(*trail), 1e-9))  # it must fit in the sprite
+        pointer = self._sprite(4, 4, partial(_draw_pointer, trail))
         x, y = (self._pointer - 2 * self._unit).round().astype(int).tolist()
         picture.paste(pointer, (x, y), pointer)
         return np.asarray(picture)
@@ -102,14 +101,18 @@ class Overlay:
         self, width: float, height: float, draw: Callable[[ImageDraw.ImageDraw, float], None]
     ) -> Image.Image:
         sprite = Image.new(
-            "RGBA", (round(width * self._unit) * _FINE, round(height * self._unit) * _FINE)
+            "RGBA",
+            (
+                round(width * self._unit) * _SUPERSAMPLING,
+                round(height * self._unit) * _SUPERSAMPLING,
+            ),
         )
-        draw(ImageDraw.Draw(sprite), self._unit * _FINE)
-        return sprite.reduce(_FINE)
+        draw(ImageDraw.Draw(sprite), self._unit * _SUPERSAMPLING)
+        return sprite.reduce(_SUPERSAMPLING)
 
 
 def _draw_pointer(trail: Doubles, pen: ImageDraw.ImageDraw, unit: float) -> None:
-    """Its tip is in the middle of a square of four keys."""
+    """Draw the pointer and its trail, with its tip in the middle of a square of four keys."""
     if trail.any():
         pen.line([(2 * unit, 2 * unit), tuple((2 + trail) * unit)], _RIM, round(0.08 * unit))
     outline = [((2 + 0.75 * x) * unit, (2 + 0.75 * y) * unit) for x, y in _ARROW]
@@ -125,7 +128,10 @@ def write_overlay(
     start: float = 0,
     duration: float = 0,
 ) -> None:
-    """Entry n belongs to frame n, unless the actions know their own rate: then they go by time."""
+    """Write the source to `path` with the actions drawn on it.
+
+    Entry n belongs to frame n, unless the actions know their own rate: then they go by time.
+    """
     timed = actions.timed
     actions = actions.resampled(source.rate) if timed else actions
     overlay = Overlay(shown_size(source), source.rate)
@@ -135,9 +141,8 @@ def write_overlay(
         nonlocal shown
         entry = round(time * source.rate) if timed else shown
         action = actions[entry] if entry < len(actions) else Action()
-        *_, jumps, pitch, yaw = (
-            actions.table[shown : entry + 1].sum(0).tolist()
-        )  # a variable rate passes entries by
+        # A variable rate passes entries by, and their jumps and turns must still show.
+        *_, jumps, pitch, yaw = actions.table[shown : entry + 1].sum(0).tolist()
         shown = max(shown, entry + 1)
         return overlay.draw(frame, action._replace(jump=jumps > 0, pitch=pitch, yaw=yaw))
 

@@ -56,18 +56,15 @@ _TURN = re.compile(
 
 
 def parse_script(text: str, name: str = "script") -> Actions:
-    """Commands run one after another, and the words of one command run together."""
+    """The actions of a script. Its commands run one after another, and the words of one run together."""
     rows = [Action()]
     counts = [1]  # frame 0 shows the start, so the whole of a first turn or jump is seen
     seconds = 0.0
     frames = 1
     for number, line in enumerate(unicodedata.normalize("NFKC", text).splitlines(), 1):
-        line = re.sub(
-            r"(?<=\d),(?=\d\d?(?!\d))", ".", re.split(r"#|//|^\s*```", line)[0]
-        )  # a decimal comma
-        for command in filter(None, map(str.strip, re.split(r";|,(?!\d)", line))):
+        for command in _commands(line):
             place = f'{name}: line {number}, "{command[:60]}"'
-            action, duration = _command(command.lower().rstrip("."), place)
+            action, duration = _parse_command(command.lower().rstrip("."), place)
             seconds += duration
             check_length(seconds * FPS, place)
             count = max(1, round(seconds * FPS) - frames)
@@ -82,12 +79,21 @@ def parse_script(text: str, name: str = "script") -> Actions:
     return Actions(np.repeat(np.array(rows, float), counts, 0), Fraction(FPS), name, timed=True)
 
 
-def _command(command: str, place: str) -> tuple[Action, float]:
-    """The action, with its whole turn, and its seconds."""
-    durations = [
-        float(amount) * next(scale for units, scale in _UNITS.items() if re.fullmatch(units, unit))
-        for amount, unit in _DURATION.findall(command)
-    ]
+def _commands(line: str) -> list[str]:
+    """The commands of a line, without its comment, and with points for decimal commas."""
+    line = re.split(r"#|//|^\s*```", line)[0]
+    line = re.sub(r"(?<=\d),(?=\d\d?(?!\d))", ".", line)
+    commands = [command.strip() for command in re.split(r";|,(?!\d)", line)]
+    return [command for command in commands if command]
+
+
+def _seconds_in(unit: str) -> float:
+    return next(seconds for spellings, seconds in _UNITS.items() if re.fullmatch(spellings, unit))
+
+
+def _parse_command(command: str, place: str) -> tuple[Action, float]:
+    """A command's action, which holds its whole turn, and how many seconds it lasts."""
+    durations = [float(amount) * _seconds_in(unit) for amount, unit in _DURATION.findall(command)]
     if len(durations) > 1:
         raise InputError(f"{place}: has two durations. Put ; between commands.")
     if durations and not durations[0]:
@@ -114,12 +120,12 @@ def _command(command: str, place: str) -> tuple[Action, float]:
             raise InputError(f"{place}: does not say which way. Write strafe left or strafe right.")
         if "sprint" in keys or {"walk", "move", "go"} & set(words):
             keys.add("forward")
-    return Action._make([*(key in keys for key in KEYS), pitch, yaw]), durations[
-        0
-    ] if durations else 1
+    action = Action._make([*(key in keys for key in KEYS), pitch, yaw])
+    return action, durations[0] if durations else 1
 
 
 def _advice(word: str) -> str:
+    """What to tell the user about a word that is not known."""
     if word in ("turn", "look", "up", "down"):
         return "a turn needs a direction and an angle, such as turn right 90 or look up 20."
     if re.match(r"[-.]?\d", word):

@@ -16,10 +16,12 @@ from ...video.timeline import exact
 MAX_FRAMES = 1_000_000
 GAMEFACTORY_RATE = Fraction(16)
 GAMEFACTORY_DEGREES = 15
-"""The unit of its pitch and yaw deltas."""
+"""The unit of GameFactory's pitch and yaw deltas."""
 
 
 class Action(NamedTuple):
+    """The keys that are down in one frame, and how far the mouse turns the view."""
+
     forward: bool = False
     back: bool = False
     left: bool = False
@@ -27,12 +29,12 @@ class Action(NamedTuple):
     sneak: bool = False
     sprint: bool = False
     collision: bool = False
-    """No key, but what came of them. The overlay shows it; the simulation finds its own."""
+    """A result of the keys, and no key itself. The overlay shows it; the simulation finds its own."""
     jump: bool = False
     pitch: float = 0
-    """Degrees in this frame. Positive looks down."""
+    """The degrees of pitch in this frame. Positive looks down."""
     yaw: float = 0
-    """Positive turns right."""
+    """The degrees of yaw in this frame. Positive turns right."""
 
 
 KEYS = Action._fields[:-2]
@@ -52,14 +54,16 @@ class Conditions:
 
 @dataclass(frozen=True, eq=False)
 class Actions:
+    """A sequence of `Action`s at a steady rate."""
+
     table: NDArray[np.float64]
-    """[frames, 10]: a row is an `Action`."""
+    """The actions as [frames, 10], with a column for each field of `Action`."""
     rate: Fraction
     name: str = "actions"
     timed: bool = False
-    """The rate is known, and not assumed, so an overlay goes by time instead of by frame number."""
+    """Whether the rate is known, and not assumed. An overlay then goes by time, not by frame number."""
     poses: NDArray[np.float64] | None = None
-    """[frames, 5]: the recorded x, y, z, pitch and yaw, in the recording's own axes."""
+    """The recorded x, y, z, pitch and yaw, as [frames, 5] in the recording's own axes."""
     conditions: Conditions = field(default_factory=Conditions)
 
     @classmethod
@@ -90,12 +94,14 @@ class Actions:
 
     def part(self, first: int, count: int) -> "Actions":
         span = slice(first, first + count)
-        return replace(
-            self, table=self.table[span], poses=None if self.poses is None else self.poses[span]
-        )
+        poses = None if self.poses is None else self.poses[span]
+        return replace(self, table=self.table[span], poses=poses)
 
     def resampled(self, rate: Fraction | int) -> "Actions":
-        """As long as before. The turns add up to the same angles, and the shortest press still gets a frame."""
+        """The actions at another rate, lasting as long as before.
+
+        The turns add up to the same angles, and the shortest press still gets a frame.
+        """
         if rate == self.rate:
             return self
         scale = float(rate / self.rate)
@@ -108,9 +114,9 @@ class Actions:
             total = np.interp(instants, np.arange(len(self)), self.table[:, column].cumsum())
             table[:, column] = np.diff(total, prepend=0)
         for column in range(len(KEYS)):
-            for start, stop in np.flatnonzero(
-                np.diff(self.table[:, column], prepend=0, append=0)
-            ).reshape(-1, 2):
+            changes = np.diff(self.table[:, column], prepend=0, append=0)
+            presses = np.flatnonzero(changes).reshape(-1, 2)
+            for start, stop in presses:
                 first = min(count - 1, math.floor((start - 1) * scale + 0.5) + 1) if start else 0
                 last = count if stop == len(self) else math.floor((stop - 1) * scale + 0.5)
                 if column == JUMP and stop - start == 1:
@@ -120,7 +126,7 @@ class Actions:
         return replace(self, table=table, rate=Fraction(rate), timed=True, poses=poses)
 
 
-_LEAP = 5  # metres in a frame: a teleport, which has no places in between
+_TELEPORT = 5  # a move of more metres than this in a frame has no places in between
 
 
 def _poses_at(poses: NDArray[np.float64], instants: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -128,12 +134,12 @@ def _poses_at(poses: NDArray[np.float64], instants: NDArray[np.float64]) -> NDAr
     before = np.minimum(instants.astype(int), len(poses) - 1)
     step = poses[np.minimum(before + 1, len(poses) - 1)] - poses[before]
     share = (instants - before)[:, None]
-    return poses[before] + step * np.where(
-        np.linalg.norm(step[:, :3], axis=1)[:, None] > _LEAP, share.round(), share
-    )
+    teleported = np.linalg.norm(step[:, :3], axis=1)[:, None] > _TELEPORT
+    return poses[before] + step * np.where(teleported, share.round(), share)
 
 
 def check_length(frames: float, place: str) -> None:
+    """Refuse more than `MAX_FRAMES` of actions. `place` begins the message."""
     if frames > MAX_FRAMES:
         raise InputError(
             f"{place}: goes past the limit of {MAX_FRAMES:,} frames of actions. Split it."

@@ -19,7 +19,7 @@ from .annotation import Annotation, read_annotations
 
 @dataclass(frozen=True)
 class ClipFrames:
-    """Decoded each time that they are iterated, at the video's own size."""
+    """The frames of a clip, at the video's own size. They are decoded each time that they are iterated."""
 
     video: VideoFile
     first: int
@@ -35,7 +35,8 @@ class ClipFrames:
             for time, picture in pictures:
                 if round(time * rate) >= self.first:
                     yield picture(self.video.size)
-                    if (given := given + 1) == self.count:
+                    given += 1
+                    if given == self.count:
                         return
         raise InputError(
             f"{self.video.name}: has no frame {self.first + given}. It may be truncated: copy it again."
@@ -45,7 +46,7 @@ class ClipFrames:
 class DatasetClip(NamedTuple):
     frames: ClipFrames
     actions: Actions
-    """Entry n belongs to frame n."""
+    """The clip's actions. Entry n belongs to frame n."""
     prompt: str
 
 
@@ -56,14 +57,13 @@ def iterate_clips(
 
     @lru_cache(maxsize=1)
     def recording(name: str) -> tuple[VideoFile, Actions]:
-        return VideoFile(folder / "video" / f"{name}.mp4"), load_actions(
-            folder / "metadata" / f"{name}.json"
-        )
+        video = VideoFile(folder / "video" / f"{name}.mp4")
+        return video, load_actions(folder / "metadata" / f"{name}.json")
 
     for row in read_annotations(folder / "annotation.csv"):
         try:
             video, whole = recording(row.video)
-            actions = _row_of(whole, row)
+            actions = _clip_actions(whole, row)
         except InputError as error:
             if on_error is None:
                 raise
@@ -80,17 +80,18 @@ def annotation_beside(metadata: Path) -> Path | None:
 
 
 def load_clip(path: Path, fps: float | None = None, clip: int = 0) -> Actions:
-    """Any file of actions, with its prompt if it is in a dataset."""
+    """Load any file of actions, with its prompt if it is in a dataset. `clip` is as in `annotated`."""
     return annotated(load_actions(path, fps), path.stem, annotation_beside(path), clip)
 
 
 def annotated(actions: Actions, video: str, table: Path | None, clip: int) -> Actions:
-    """`clip` counts the video's rows in the `table` from 1. 0 is the whole video, with its first clip's prompt."""
-    rows = (
-        [row for row in read_annotations(table) if row.video == unicodedata.normalize("NFC", video)]
-        if table
-        else []
-    )
+    """The actions of one of the video's clips in `table`, with its prompt.
+
+    `clip` counts the video's rows from 1. 0 is the whole video, with its first clip's prompt.
+    """
+    video = unicodedata.normalize("NFC", video)
+    annotations = read_annotations(table) if table else []
+    rows = [row for row in annotations if row.video == video]
     if not 0 <= clip <= len(rows):
         where = (
             f"{table.name} lists {len(rows)} for it"
@@ -99,11 +100,14 @@ def annotated(actions: Actions, video: str, table: Path | None, clip: int) -> Ac
         )
         raise InputError(f"{actions.name}: has no clip {clip}, as {where}.")
     if clip:
-        return _row_of(actions, rows[clip - 1])
-    return _row_of(actions, min(rows)._replace(start=0, end=len(actions) - 1)) if rows else actions
+        return _clip_actions(actions, rows[clip - 1])
+    if not rows:
+        return actions
+    whole_video = min(rows)._replace(start=0, end=len(actions) - 1)
+    return _clip_actions(actions, whole_video)
 
 
-def _row_of(actions: Actions, row: Annotation) -> Actions:
+def _clip_actions(actions: Actions, row: Annotation) -> Actions:
     if row.start >= len(actions) or row.end > len(actions):
         raise InputError(
             f"{actions.name}: has frames 0 to {len(actions) - 1}, but annotation.csv asks for {row.start} to {row.end}."

@@ -11,25 +11,28 @@ from ..renderer.solids import Point
 from .obstacles import Obstacle, Surroundings
 from .staging import StagedScene
 
+# Multiples of the walking speed.
 SPRINT = 1.3
-SNEAK = 0.3  # of the walking speed
+SNEAK = 0.3
+
 GRAVITY = 32.0
 JUMP_HEIGHT = 1.25
 STEP_HEIGHT = 0.3
 _STRIDE = 0.15  # the longest move that is tried at once, so that no thin wall is stepped over
-_STICK = 0.02  # a slide along a wall, or a jump under a ceiling, that would be shorter than this does not happen
+# A slide along a wall, or a jump under a ceiling, that would be shorter than this does not happen.
+_LEAST_MOVE = 0.02
 
 
 class PlayerState(NamedTuple):
     position: Point
-    """Of the feet."""
+    """Where the feet are."""
     yaw: float
     pitch: float
     sneaking: bool = False
     jumped: bool = False
-    """It left the ground in this frame."""
+    """Whether the player left the ground in this frame."""
     collided: bool = False
-    """It tried to walk, and the scene stopped it. A slide along a wall is no collision."""
+    """Whether the player tried to walk, and the scene stopped it. A slide along a wall is no collision."""
 
 
 def simulate(actions: Actions, stage: StagedScene) -> Iterator[PlayerState]:
@@ -37,10 +40,19 @@ def simulate(actions: Actions, stage: StagedScene) -> Iterator[PlayerState]:
     return map(_Body(stage).step, actions.resampled(FPS))
 
 
+def _pace(action: Action) -> float:
+    """The multiple of the walking speed that the keys ask for."""
+    if action.sneak:
+        return SNEAK
+    return SPRINT if action.sprint else 1
+
+
 class _Body:
+    """The player's place and motion, which each `step` advances by a frame."""
+
     def __init__(self, stage: StagedScene) -> None:
         player = stage.scene.player
-        (self.x, self.y, self.z) = player.at
+        self.x, self.y, self.z = player.at
         self.yaw = player.yaw
         self.pitch = 0.0
         self.height = player.size[1]
@@ -65,18 +77,17 @@ class _Body:
         collided = False
         if ahead or aside:
             heading = math.radians(self.yaw) + math.atan2(aside, ahead)
-            distance = (
-                self.speed * (SNEAK if action.sneak else SPRINT if action.sprint else 1) / FPS
-            )
+            distance = self.speed * _pace(action) / FPS
             collided = not self._walk(math.sin(heading), math.cos(heading), distance)
         return PlayerState(
             (self.x, self.y, self.z), self.yaw, self.pitch, action.sneak, jumped, collided
         )
 
     def _rise_or_fall(self, jump: bool) -> bool:
+        """Move up or down for one frame, and return whether a jump began."""
         floor, ceiling = self.world.floor_and_ceiling(self.x, self.z, self.y)
         highest = ceiling - self.height
-        jumped = jump and self.grounded and highest - self.y > _STICK
+        jumped = jump and self.grounded and highest - self.y > _LEAST_MOVE
         if jumped:
             self.rising = math.sqrt(2 * GRAVITY * JUMP_HEIGHT)
         free = self.y + self.rising / FPS - GRAVITY / FPS**2 / 2
@@ -86,6 +97,7 @@ class _Body:
         return jumped
 
     def _walk(self, east: float, north: float, distance: float) -> bool:
+        """Walk `distance` in the given direction, and return whether the player could move."""
         start = (self.x, self.y, self.z, self.grounded)
         strides = math.ceil(distance / _STRIDE)
         touched = False
@@ -97,22 +109,20 @@ class _Body:
                 if wall is None:
                     break
                 touched = True
-                (nx, nz) = wall.normal(self.x, self.z, self.world.radius)
+                nx, nz = wall.normal(self.x, self.z, self.world.radius)
                 into = dx * nx + dz * nz
                 dx = (dx - into * nx) * (1 - done) + 1e-6 * nx
                 dz = (dz - into * nz) * (1 - done) + 1e-6 * nz
-        if touched and math.hypot(self.x - start[0], self.z - start[2]) < _STICK:
+        if touched and math.hypot(self.x - start[0], self.z - start[2]) < _LEAST_MOVE:
             self.x, self.y, self.z, self.grounded = start
             return False
         return True
 
     def _advance(self, dx: float, dz: float) -> tuple[Obstacle | None, float]:
-        """As far as it can go: what stopped it, and the share of the way that it went."""
+        """Move as far as possible. Return what stopped the move, and the share of it that was made."""
         wall = self._blocker(self.x + dx, self.z + dz)
-        free = 0.0
+        free = 1.0 if wall is None else 0.0
         blocked = 1.0
-        if wall is None:
-            free = 1
         while blocked - free > 1e-3:
             middle = (free + blocked) / 2
             if nearer := self._blocker(self.x + dx * middle, self.z + dz * middle):
@@ -126,17 +136,18 @@ class _Body:
         return wall, free
 
     def _footing(self, x: float, z: float) -> tuple[float, bool]:
-        """On the ground, it follows a low step or a slope, up or down."""
+        """The height of the feet over this place, and whether they are on the ground there.
+
+        A player on the ground follows a low step or a slope, up or down.
+        """
         if self.grounded:
             floor = self.world.floor_and_ceiling(x, z, self.y + STEP_HEIGHT)[0]
-            if floor >= self.y - STEP_HEIGHT and not self.world.between(
-                x, z, floor, floor + self.height
-            ):
+            within_a_step = floor >= self.y - STEP_HEIGHT
+            if within_a_step and not self.world.between(x, z, floor, floor + self.height):
                 return floor, True
         return self.y, False
 
     def _blocker(self, x: float, z: float) -> Obstacle | None:
         y = self._footing(x, z)[0]
-        return self.world.between(x, z, y + STEP_HEIGHT, y + self.height) or self.world.between(
-            x, z, y, y + self.height
-        )
+        head = y + self.height
+        return self.world.between(x, z, y + STEP_HEIGHT, head) or self.world.between(x, z, y, head)

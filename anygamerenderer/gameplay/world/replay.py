@@ -18,53 +18,55 @@ from .staging import Motion, StagedScene
 
 _MARGIN = 0.4  # metres of room around the player
 _KERB = 0.15  # a block no higher than this is ground, and stays
-_PILLAR = 2.0
-_PILLAR_GAP = 0.08
-_PILLAR_REACH = 2  # their side, the joint that shows motion, and how many to a side
+_PILLAR = 2.0  # the side of the pillars that carry a path where it climbs
+_PILLAR_GAP = 0.08  # the joint between two pillars, which shows motion
+_PILLAR_REACH = 2  # how many pillars stand on each side of the path
 
 
 def recorded_states(actions: Actions, scene: Scene) -> list[PlayerState]:
-    """At 24 fps, moved and turned to start where the scene's player does, with its lowest point at the player's."""
+    """The player's states along the recorded path, at 24 fps.
+
+    The path is moved and turned to start where the scene's player does, with its lowest point at
+    the player's.
+    """
     actions = actions.resampled(FPS)
     if actions.poses is None:
         raise InputError(
             f'{actions.name}: has no path to replay. That needs GF-Minecraft metadata with "pos".'
         )
     path = actions.poses[:, :3] - actions.poses[0, :3]
-    (pitch, yaw) = actions.poses[:, 3:].T
+    pitch, yaw = actions.poses[:, 3:].T
     path[:, 1] -= path[:, 1].min()
     # Minecraft's x runs the other way from ours. Other recorders' may not, which the keys give away.
     forward, back, left, right = actions.table[1:, :4].T
-    east = (forward - back) * np.sin(np.radians(yaw[1:])) + (right - left) * np.cos(
-        np.radians(yaw[1:])
-    )
+    facing = np.radians(yaw[1:])
+    east = (forward - back) * np.sin(facing) + (right - left) * np.cos(facing)
     if east @ np.sign(np.diff(path[:, 0])) <= 0:
         path[:, 0] *= -1
     turn = scene.player.yaw - yaw[0]
     path = path @ axes(turn).T + scene.player.at
+    headings = (yaw + turn).tolist()
+    tilts = pitch.clip(-90, 90).tolist()
     return [
         PlayerState(tuple(place), heading, tilt, action.sneak, collided=action.collision)
         for place, heading, tilt, action in zip(
-            path.tolist(), (yaw + turn).tolist(), pitch.clip(-90, 90).tolist(), actions, strict=True
+            path.tolist(), headings, tilts, actions, strict=True
         )
     ]
 
 
 class ClearedScene(StagedScene):
-    """Without what the path would run into, and with ground under it where it climbs."""
+    """A staged scene without what the path would run into, and with ground under it where it climbs."""
 
     def __init__(self, scene: Scene, states: Sequence[PlayerState]) -> None:
         self._path = np.array([state.position for state in states])
         self._tree = KDTree(self._path[:, ::2])
         self._radius = max(scene.player.size[::2]) / 2 + _MARGIN
         self._height = scene.player.size[1]
-        super().__init__(
-            scene.model_copy(
-                update={"entities": [e for e in scene.entities if not self._meets(e, scene)]}
-            )
-        )
+        entities = [entity for entity in scene.entities if not self._meets(entity, scene)]
+        super().__init__(scene.model_copy(update={"entities": entities}))
         self._pillars = SolidTable.of(self._ground()).tinted()
-        self._verdicts: dict[bytes, bool] = {}
+        self._in_the_way_cache: dict[bytes, bool] = {}
 
     def blocks(self, place: Point, reach: float = math.inf) -> SolidTable:
         blocks = super().blocks(place, reach)
@@ -72,42 +74,37 @@ class ClearedScene(StagedScene):
         gone = np.zeros(len(blocks), bool)
         for index in np.flatnonzero(gaps < 1.5 * self._radius):
             key = np.concatenate([blocks.centre[index].round(3), blocks.half[index]]).tobytes()
-            if key not in self._verdicts:
-                self._verdicts[key] = self._in_the_way(blocks[[index]])
-            gone[index] = self._verdicts[key]
+            if key not in self._in_the_way_cache:
+                self._in_the_way_cache[key] = self._in_the_way(blocks[[index]])
+            gone[index] = self._in_the_way_cache[key]
         # A crown goes with its trunk, and a roof with its walls.
-        bottom, top = (blocks.centre[:, 1] + end * blocks.half[:, 1] for end in (-1, 1))
+        bottom = blocks.centre[:, 1] - blocks.half[:, 1]
+        top = blocks.centre[:, 1] + blocks.half[:, 1]
         for index in np.flatnonzero(gone):
-            reach_of = np.hypot(*blocks.half[index, ::2])
-            gone |= (
-                (bottom > _KERB)
-                & (top > top[index])
-                & (blocks.clearance(blocks.centre[index]) < reach_of / 2)
-            )
+            radius = np.hypot(*blocks.half[index, ::2])
+            over_it = blocks.clearance(blocks.centre[index]) < radius / 2
+            gone |= (bottom > _KERB) & (top > top[index]) & over_it
         return SolidTable.joined(
             [blocks[~gone], self._pillars[self._pillars.clearance(place) < reach]]
         )
 
     def _in_the_way(self, block: SolidTable) -> bool:
         (obstacle,) = obstacles_of(block)
-        near = self._tree.query_ball_point(
-            obstacle.centre[::2], math.hypot(*obstacle.half[::2]) + 1.5 * self._radius
-        )
-        return any(
-            (heights := obstacle.heights(x, z, self._radius))
-            and heights[1] > y + _KERB
-            and heights[0] < y + self._height
-            for x, y, z in self._path[near].tolist()
-        )
+        reach = math.hypot(*obstacle.half[::2]) + 1.5 * self._radius
+        near = self._tree.query_ball_point(obstacle.centre[::2], reach)
+        for x, y, z in self._path[near].tolist():
+            heights = obstacle.heights(x, z, self._radius)
+            if heights and heights[1] > y + _KERB and heights[0] < y + self._height:
+                return True
+        return False
 
     def _meets(self, entity: Entity, scene: Scene) -> bool:
         times = np.arange(len(self._path)) / FPS
         gaps = Motion(entity).places(times) - self._path
         if scene.repeat:
             gaps[:, ::2] -= np.round(gaps[:, ::2] / scene.repeat) * scene.repeat
-        alive = (times >= entity.appear) & (
-            times < (math.inf if entity.vanish is None else entity.vanish)
-        )
+        vanish = math.inf if entity.vanish is None else entity.vanish
+        alive = (times >= entity.appear) & (times < vanish)
         level = (gaps[:, 1] < self._height) & (gaps[:, 1] > -entity.size[1])
         close = np.hypot(*gaps[:, ::2].T) < self._radius + max(entity.size[::2]) / 2
         return not entity.held and bool((alive & level & close).any())
@@ -132,8 +129,9 @@ class ClearedScene(StagedScene):
             centres, _PILLAR / 2 + self._radius - _MARGIN, p=math.inf
         )
         side = _PILLAR - _PILLAR_GAP
-        return [
-            Solid("box", (x, 0, z), (side, tall, side))
-            for (x, z), top, passing in zip(centres.tolist(), tops, over, strict=True)
-            if (tall := float(self._path[passing, 1].min(initial=top))) > _KERB
-        ]
+        pillars = []
+        for (x, z), top, passing in zip(centres.tolist(), tops, over, strict=True):
+            tall = float(self._path[passing, 1].min(initial=top))
+            if tall > _KERB:
+                pillars.append(Solid("box", (x, 0, z), (side, tall, side)))
+        return pillars

@@ -13,27 +13,34 @@ from .staging import StagedScene
 
 Person = Literal["first", "third"]
 
-_EYE = 0.9
-_CROUCH = 0.8  # of the player's height
-_PIVOT = 0.35
-_BOOM = 6.5
-_TILT = 11  # metres above the head, metres behind, and degrees down
+_EYE = 0.9  # the height of the eyes, as a share of the player's
+_CROUCH = 0.8  # the height of a sneaking player, as a share of a standing one's
+_EASE = 0.25  # the share of what is left of a crouch that is made in each frame
+
+# The third-person camera is at the end of a boom, which turns about a pivot over the player.
+_PIVOT = 0.35  # metres above the head
+_BOOM = 6.5  # metres behind the pivot
+_TILT = 11  # degrees down
 _CLEAR = 0.2  # metres between the camera and any surface
-_EASE = 0.25  # of what is left of a crouch, in each frame
-_LAG = 0.06  # of a change in height, in each frame: so slow that a jump is seen as the player's
-_REEL = 0.25  # metres a frame
-_POLE = 0.8  # the camera does not come in for anything narrower, or in a forest it would never rest
+_BOOM_SPEED = 0.25  # the most metres by which the boom's length changes in a frame
+# The pivot follows this share of a change in height in a frame, so a jump is seen as the player's.
+_LAG = 0.06
+# The boom does not shorten for anything narrower than this, or in a forest it would never rest.
+_LEAST_WIDTH = 0.8
 
 
 class View(NamedTuple):
+    """One frame's camera, and the player's proxy if it is seen."""
+
     camera: Camera
     player: Solid | None = None
 
 
 def views_of(states: Iterable[PlayerState], stage: StagedScene, person: Person) -> list[View]:
+    """The view for each of the player's states, in the first or the third person."""
     player = stage.scene.player
-    world = Surroundings(stage, _CLEAR, _BOOM, _POLE)
-    (width, height, depth) = player.size
+    world = Surroundings(stage, _CLEAR, _BOOM, _LEAST_WIDTH)
+    width, height, depth = player.size
     views = []
     booms = []
     level = player.at[1]
@@ -41,9 +48,8 @@ def views_of(states: Iterable[PlayerState], stage: StagedScene, person: Person) 
         height += _EASE * (player.size[1] * (_CROUCH if state.sneaking else 1) - height)
         x, y, z = state.position
         if person == "first":
-            views.append(
-                View(Camera((x, y + _EYE * height, z), state.yaw, state.pitch, player.fov))
-            )
+            eyes = (x, y + _EYE * height, z)
+            views.append(View(Camera(eyes, state.yaw, state.pitch, player.fov)))
             continue
         world.follow(state.position)
         ceiling = world.floor_and_ceiling(x, z, y + height / 2)[1]
@@ -55,12 +61,17 @@ def views_of(states: Iterable[PlayerState], stage: StagedScene, person: Person) 
         )
         views.append(View(Camera(pivot, state.yaw, pitch, player.fov), body))
         booms.append(_free_length(world, np.array(pivot), -axes(state.yaw, pitch)[:, 2]))
-    return views if person == "first" else list(map(_pulled_back, views, _gentle(np.array(booms))))
+    if person == "first":
+        return views
+    return list(map(_pulled_back, views, _smoothed(np.array(booms))))
 
 
-def _gentle(booms: Doubles) -> Doubles:
-    """Never longer, and never changing faster than `_REEL`: the camera starts to come in before it has to."""
-    ramp = _REEL * np.arange(len(booms))
+def _smoothed(booms: Doubles) -> Doubles:
+    """The boom's lengths, shortened so that they never change faster than `_BOOM_SPEED`.
+
+    The camera therefore starts to come in before it has to.
+    """
+    ramp = _BOOM_SPEED * np.arange(len(booms))
     out = np.minimum.accumulate(booms - ramp) + ramp
     back = np.minimum.accumulate((booms + ramp)[::-1])[::-1] - ramp
     return np.minimum(out, back)
@@ -73,6 +84,8 @@ def _pulled_back(view: View, boom: float) -> View:
 
 
 def _free_length(world: Surroundings, start: Doubles, direction: Doubles) -> float:
+    """How long the boom can be, from `start`, before the camera comes too near a surface."""
+
     def blocked(length: float) -> bool:
         x, y, z = (start + length * direction).tolist()
         return y < _CLEAR or world.between(x, z, y - _CLEAR, y + _CLEAR) is not None
@@ -81,7 +94,9 @@ def _free_length(world: Surroundings, start: Doubles, direction: Doubles) -> flo
     step = 1.25 * _CLEAR
     while free < _BOOM and not blocked(free + step):
         free += step
-    for _ in range(6 if free < _BOOM else 0):
-        step /= 2
-        free += 0 if blocked(free + step) else step
+    if free < _BOOM:
+        for _ in range(6):  # bisect the last step
+            step /= 2
+            if not blocked(free + step):
+                free += step
     return free

@@ -13,7 +13,7 @@ _TRAVELLER = subject(
 def _herd(
     layout: SceneBuilder, color: str, size: tuple[float, float, float], period: float
 ) -> None:
-    """A few in the first view, and more all over."""
+    """Add wandering animals: a few in the first view, and more all over."""
     for side, far in ((-1, 11), (1, 17), (-1, 26), (1, 36)):
         layout.wander(
             color,

@@ -21,32 +21,38 @@ def _rounded(values: Sequence[float]) -> list[float]:
 
 
 class SceneBuilder:
+    """Collects the blocks and entities of a scene, with random numbers that depend on the seed alone."""
+
     def __init__(self, seed: int) -> None:
-        self._random = random.Random(
-            str(seed)
-        ).random  # the one method whose sequence Python promises to keep
+        # `random` is the one method whose sequence Python promises to keep.
+        self._random = random.Random(str(seed)).random
         self._blocks: list[dict[str, Any]] = []
         self._entities: list[dict[str, Any]] = []
         self._taken: list[tuple[float, float, float]] = []
 
     def between(self, low: float, high: float) -> float:
+        """A random number from `low` to `high`."""
         return low + (high - low) * self._random()
 
     def chance(self, share: float) -> bool:
+        """True with the probability `share`."""
         return self._random() < share
 
     def scatter(self, period: float, cells: int, room: float) -> Iterator[tuple[float, float]]:
-        """A place in each cell of a square about the origin, if there is `room` around it."""
+        """A random place in each cell of a square about the origin, if `room` metres around it are free."""
         for cell in itertools.product(range(cells), repeat=2):
             x, z = (
                 (index + self.between(0.1, 0.9)) * period / cells - period / 2 for index in cell
             )
-            if abs(x) > LANE + room and all(
-                math.hypot(x - a, z - b) > room + r for a, b, r in self._taken
-            ):
+            is_free = all(
+                math.hypot(x - taken_x, z - taken_z) > room + radius
+                for taken_x, taken_z, radius in self._taken
+            )
+            if abs(x) > LANE + room and is_free:
                 yield x, z
 
     def reserve(self, x: float, z: float, radius: float) -> None:
+        """Keep `scatter` out of this circle."""
         self._taken.append((x, z, radius))
 
     def block(self, shape: str, at: Sequence[float], size: Sequence[float], yaw: float = 0) -> None:
@@ -69,7 +75,7 @@ class SceneBuilder:
         size: Sequence[float] = PERSON,
         smooth: bool = False,
     ) -> None:
-        """An entity that goes round `stops` for ever."""
+        """Add an entity that goes round `stops` for ever."""
         ring = [*stops, stops[0]]
         times = itertools.accumulate(
             (math.dist(*leg) / speed for leg in itertools.pairwise(ring)), initial=0.0
@@ -82,18 +88,13 @@ class SceneBuilder:
     def wander(
         self, color: str, x: float, z: float, speed: float, size: Sequence[float] = PERSON
     ) -> None:
-        """An entity that circles in a patch, which is then kept free."""
+        """Add an entity that circles in a patch, which is then kept free."""
         start = self.between(0, math.tau)
         way = 1 if self.chance(0.5) else -1
         radius = self.between(1.5, 2.5)
         angles = [start + way * step * math.tau / 4 for step in range(4)]
-        self.patrol(
-            color,
-            [(x + radius * math.sin(a), z + radius * math.cos(a)) for a in angles],
-            speed,
-            size,
-            True,
-        )
+        stops = [(x + radius * math.sin(angle), z + radius * math.cos(angle)) for angle in angles]
+        self.patrol(color, stops, speed, size, smooth=True)
         self.reserve(x, z, radius + 1)
 
     def scene(self, **fields: Any) -> Scene:

@@ -8,8 +8,8 @@ from .builder import SceneBuilder, subject
 
 
 def street(layout: SceneBuilder) -> Scene:
-    block = 56
-    count = 4  # the side of a city block with its road, and how many before they repeat
+    block = 56  # the side of a city block with its road
+    count = 4  # how many blocks there are before they repeat
     for column, row in itertools.product(range(-count // 2, count // 2), repeat=2):
         x = (column + 0.5) * block
         z = (row + 0.35) * block
@@ -106,7 +106,7 @@ _LAP = 2 * _STRAIGHT + math.tau * _BEND
 
 
 def _on_track(distance: float, outward: float) -> tuple[float, float, float]:
-    """x, z and heading on an oval that starts up the line x = 0 and turns right."""
+    """The x, z and heading at `distance` along an oval that starts up the line x = 0 and turns right."""
     half, along = divmod(distance % _LAP, _LAP / 2)
     angle = max(0, along - _STRAIGHT) / _BEND
     x = -(_BEND + outward) * math.cos(angle)
