@@ -1,9 +1,21 @@
-"""Reading text and JSON as editors and chat assistants leave them."""
+"""Reading users' files: bytes to text, forgiving JSON, and validation errors in plain words.
 
+Every format goes through here. It gives its limit and its nouns as a `TextFormat`, and what its
+validation errors say as a `Wording`.
+"""
+
+import difflib
 import json
+import logging
 import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from charset_normalizer import from_bytes, is_binary
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from .errors import InputError
 
@@ -14,34 +26,109 @@ _FENCE = re.compile(r"\A\s*```[^\n{]*|```\s*\Z")
 # A string, so that what it holds is passed over; a bracket; or a comma just before a closing bracket.
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|[\[\]{}]|,(?=\s*[\]}])', re.DOTALL)
 
+_COMMON_PROBLEMS = {
+    "model_type": "must be an object in braces, {...}",
+    "dict_type": "must be an object in braces, {...}",
+    "extra_forbidden": "is not a known key. Check its spelling",
+    "list_type": "must be a list",
+    "string_type": "must be text in double quotes",
+    "bool_type": "must be true or false",
+    "bool_parsing": "must be true or false",
+}
 
-def check_size(size: int, name: str) -> None:
-    if size > MAX_BYTES:
+
+@dataclass(frozen=True)
+class TextFormat:
+    """One kind of text that users give us: its limit, and what the reader's messages say of it."""
+
+    noun: str
+    """What the limit is for, such as "a scene"."""
+    max_bytes: int = MAX_BYTES
+    if_too_large: str = "Is it the right file?"
+    if_empty: str = "Is it the right file?"
+    bulk: bool = False
+    """Whether programs write it at length. It is then tried as strict JSON first, which is quicker."""
+    one_line: bool = False
+    """Whether it is one line of a file, so that an error names only the column."""
+    code_page: str = "Windows-1252"
+    """The encoding of a file that is not Unicode: Notepad's and Excel's, in the West."""
+
+
+SPEC_TEXT = TextFormat(
+    "a spec or caption", if_empty="`agr caption --template` prints a spec to start from."
+)
+
+
+def check_size(size: int, name: str, form: TextFormat = SPEC_TEXT) -> None:
+    """Refuse a text of more bytes than its format allows."""
+    if size > form.max_bytes:
         raise InputError(
-            f"{name}: larger than the limit of 1 MB for a spec or caption. Is it the right file?"
+            f"{name}: larger than the limit of {form.max_bytes >> 20} MB for {form.noun}. {form.if_too_large}"
         )
 
 
-def read_text(path: Path) -> str:
-    """UTF-8 or UTF-16, with or without a byte-order mark, with every line ending as a line feed."""
+def read_text(path: Path, form: TextFormat = SPEC_TEXT) -> str:
+    """A file's text, with every line ending as a line feed."""
     try:
+        check_size(path.stat().st_size, str(path), form)
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(form.max_bytes + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
-    check_size(len(data), str(path))
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
+    check_size(len(data), str(path), form)  # a pipe has no size until it is read
+    return _decode(data, str(path), form.code_page).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(data: bytes, name: str, code_page: str) -> str:
+    """Turn bytes into text. A guess at the code page is warned of, and what is no text is refused."""
+    # With nothing sampled (`chunk_size`), Unicode wins whenever it is valid. Sampling would take
+    # short UTF-8 with symbols or mixed scripts for the code page.
+    encodings = [json.detect_encoding(data).removesuffix("-sig"), code_page]
+    match = from_bytes(
+        data, steps=1, chunk_size=0, cp_isolation=encodings, preemptive_behaviour=False
+    ).best()
+    if match is not None and match.encoding.startswith("utf"):
+        return str(match)
+    if match is None or is_binary(data, cp_isolation=[code_page]):
         raise InputError(
-            f"{path}: byte {error.start} is not UTF-8 or UTF-16 text. Save it as UTF-8."
+            f"{name}: is not UTF-8, UTF-16 or {code_page} text. If it is the right file, save it as UTF-8."
+        )
+    # No file says which code page it is in, so this is a guess.
+    logging.getLogger(__name__).warning(
+        "%s: is not UTF-8, so it is read as %s. If its letters come out wrong, save it as UTF-8.",
+        name,
+        code_page,
+    )
+    return str(match)
+
+
+def parse_json(text: str, name: str, form: TextFormat = SPEC_TEXT) -> Any:
+    """Parse JSON, forgiving a Markdown fence and trailing commas in a text of up to `MAX_BYTES`."""
+    check_size(len(text.encode(errors="replace")), name, form)
+    text = text.removeprefix("\ufeff")
+    if form.bulk:
+        try:
+            return _parse_strictly(text, name)
+        except (json.JSONDecodeError, RecursionError) as error:
+            if len(text) > MAX_BYTES:
+                raise InputError(
+                    f"{name}: broken JSON ({error}). It may be truncated: copy it again."
+                ) from error
+    text = _as_strict_json(text, name)
+    if not text.strip():
+        raise InputError(f"{name}: is empty. {form.if_empty}")
+    try:
+        return _parse_strictly(text, name)
+    except json.JSONDecodeError as error:
+        line = "" if form.one_line else f"line {error.lineno}, "
+        raise InputError(
+            f"{name}: broken JSON at {line}column {error.colno}: {error.msg.removesuffix(' at')}. "
+            "Check the quotes, commas and brackets there."
         ) from error
-    return re.sub(r"\r\n?", "\n", text)
 
 
-def parse_json(text: str, name: str) -> Any:
-    """JSON, forgiving a Markdown fence and trailing commas. They become spaces, so positions in errors hold."""
-    check_size(len(text.encode(errors="replace")), name)
+def _as_strict_json(text: str, name: str) -> str:
+    """Turn a fence and trailing commas into spaces, so that positions in errors hold."""
     depth = 0
 
     def forgive(match: re.Match[str]) -> str:
@@ -49,35 +136,108 @@ def parse_json(text: str, name: str) -> Any:
         token = match[0]
         depth += (token in "[{") - (token in "]}")
         if depth > MAX_DEPTH:
-            raise InputError(
-                f"{name}: nested more than {MAX_DEPTH} deep. A spec needs three levels."
-            )
+            raise InputError(f"{name}: nested more than {MAX_DEPTH} deep. Check its brackets.")
         return " " if token == "," else token
 
+    unfenced = _FENCE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
+    return _TOKEN.sub(forgive, unfenced)
+
+
+def _parse_strictly(text: str, name: str) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in found and found[key] != value:
-                raise InputError(
-                    f'{name}: "{key}" is given twice, with different values. Keep one.'
-                )
-            found[key] = value
+        found = dict(pairs)
+        if len(found) < len(pairs):
+            for key, value in pairs:
+                if differ(found[key], value):
+                    raise InputError(
+                        f'{name}: "{key}" is given twice, with different values. Keep one.'
+                    )
         return found
 
-    text = _FENCE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text.removeprefix("\ufeff"))
-    if not text.strip():
-        raise InputError(f"{name}: is empty. `agr caption --template` prints a spec to start from.")
-    try:
-        return json.loads(
-            _TOKEN.sub(forgive, text), object_pairs_hook=without_repeats, parse_int=_integer
-        )
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{name}: broken JSON at line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}. "
-            "Check the quotes, commas and brackets there."
-        ) from error
+    return json.loads(text, object_pairs_hook=without_repeats, parse_int=_integer)
 
 
 def _integer(digits: str) -> int | float:
-    """A 64-bit seed stays exact. Python refuses to convert thousands of digits to an int."""
+    """A JSON integer. A 64-bit seed stays exact, but Python refuses an int of thousands of digits."""
     return int(digits) if len(digits) <= 20 else float(digits)
+
+
+def differ(one: object, other: object) -> bool:
+    """Whether two JSON values differ. Unlike `!=`, it takes a NaN to be the same as itself."""
+    return one is not other and one != other
+
+
+def nearest_word(word: str, choices: Iterable[str]) -> str:
+    """The choice that is most like `word`, however unlike that is."""
+    return difflib.get_close_matches(word[:100], list(choices), n=1, cutoff=0)[0]
+
+
+def unknown_key(key: str, known: Iterable[str], parent: str = "") -> str:
+    """The warning for a key that is ignored. `parent` is written before it, such as `blocks[0].`."""
+    return f'unknown key "{parent}{key}" is ignored. Did you mean "{nearest_word(key, known)}"?'
+
+
+Location = tuple[int | str, ...]
+"""The keys and indices that lead to a value, as pydantic gives them."""
+
+
+def dotted(location: Location) -> str:
+    """A location as users read it, such as `subjects[0].desc`."""
+    parts = [f"[{part}]" if isinstance(part, int) else f".{part}" for part in location]
+    return "".join(parts).lstrip(".")
+
+
+@dataclass(frozen=True)
+class Wording:
+    """What one format's validation errors say, beyond what is common to all."""
+
+    whole: str
+    """The name for the whole document, such as "the scene"."""
+    problems: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """What is said of a key, by that key and pydantic's type of error."""
+    examples: Mapping[str, str] = field(default_factory=dict)
+    """A value to suggest for each key that is missing, as JSON."""
+    known_keys: Collection[str] = ()
+    """The keys that are never taken for a misspelling of a missing one."""
+    field_name: Callable[[Location], str] = dotted
+    max_faults: int | None = None
+
+
+def explain_error(error: ValidationError, name: str, wording: Wording) -> InputError:
+    """An error with a line for each field that failed validation. `name` begins each line."""
+    problems = dict(explain_fault(fault, wording) for fault in error.errors())
+    lines = [f"{name}: {subject} {problem}." for subject, problem in problems.items()]
+    return InputError("\n".join(lines[: wording.max_faults]))
+
+
+def explain_fault(fault: ErrorDetails, wording: Wording) -> tuple[str, str]:
+    """The two halves of a sentence about one fault: its field, and what is wrong with that."""
+    location = fault["loc"]
+    kind = fault["type"]
+    if kind == "missing" and isinstance(location[-1], int):
+        location = location[:-1]
+        kind = "too_short"
+    key = str(location[-1]) if location else ""
+
+    if (key, kind) in wording.problems:
+        problem = wording.problems[key, kind]
+    elif kind == "value_error":
+        problem = str(fault["ctx"]["error"])
+    elif kind == "missing":
+        problem = _missing(key, fault["input"], wording)
+    elif kind == "too_short":
+        problem = "has too few values"
+    else:
+        message = fault["msg"].replace("Input", "it")
+        problem = _COMMON_PROBLEMS.get(kind, f"is not valid: {message}")
+    return wording.field_name(location) if location else wording.whole, problem
+
+
+def _missing(key: str, given_keys: Iterable[str], wording: Wording) -> str:
+    if key not in wording.examples:
+        return "is missing"
+    problem = f'is missing. Add, for example, "{key}": {wording.examples[key]}'
+    typos = difflib.get_close_matches(key, list(given_keys), n=1, cutoff=0.5)
+    if typos and typos[0] not in wording.known_keys:
+        return f'{problem}, or rename "{typos[0]}"'
+    return problem

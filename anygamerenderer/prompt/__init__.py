@@ -1,1 +1,1 @@
-"""Stage 2: from a short spec to the caption that the LoRA was trained on."""
+"""From a short spec to the caption that the LoRA was trained on."""

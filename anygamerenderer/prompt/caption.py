@@ -15,14 +15,20 @@ _HEADINGS = [line for line in _FORMAT["lines"] if re.fullmatch(r"\w+:", line)]
 
 
 def build_caption(spec: Spec, style: str = "", styles: Mapping[str, Style] | None = None) -> str:
-    """The caption for `spec`. A `style` that is not blank replaces the spec's. Either is a phrase, or the name of one
-    of `styles`, which are by default the built-in presets and the user's."""
+    """The caption for `spec`.
+
+    A `style` that is not blank replaces the spec's. Either is a phrase, or the name of one of
+    `styles`, which are by default the built-in presets and the user's.
+    """
     shape = _FORMAT["shapes"][spec.shape]
     style = style.strip() or spec.style or ""
-    preset = find_style(style, load_styles() if styles is None else styles) if style else None
+    preset = None
+    if style:
+        preset = find_style(style, load_styles() if styles is None else styles)
 
     def restyled(phrase: str, part: str) -> str:
-        return ", ".join(map(_without_stop, filter(None, (phrase, getattr(preset, part, None)))))
+        addition = getattr(preset, part, None)
+        return ", ".join(_without_stop(text) for text in (phrase, addition) if text)
 
     def sentences(kind: str) -> list[str]:
         return [
@@ -49,7 +55,7 @@ def build_caption(spec: Spec, style: str = "", styles: Mapping[str, Style] | Non
 
 
 def _without_stop(phrase: str) -> str:
-    """The format ends these phrases with its own punctuation."""
+    """The phrase without a closing full stop, as the format ends it with its own punctuation."""
     return phrase.rstrip().rstrip(".。 ") if phrase.rstrip().endswith((".", "。")) else phrase
 
 
@@ -89,6 +95,7 @@ def load_caption(path: Path, style: str, warn: Callable[[str], None]) -> str:
 
 
 def load_spec_or_caption(path: Path, style: str, warn: Callable[[str], None]) -> Spec | str:
+    """A file's spec, or its text if it is a finished caption, which cannot take a `style`."""
     text = read_text(path)
     if path.suffix.lower() == ".json" or _is_spec(text):
         return parse_spec(text, str(path), warn)

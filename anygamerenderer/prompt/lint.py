@@ -1,4 +1,7 @@
-"""Mistakes in a spec's wording. Those that take the clip to see are in `entities/review.py`."""
+"""Mistakes in a spec's wording.
+
+Those that take the clip to see are found by `entities/inspection/spec_review.py`.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -26,26 +29,26 @@ _PROXY_WORD = re.compile(
 
 @dataclass(frozen=True)
 class Finding:
+    """One mistake in a spec."""
+
     code: str
     field: str
-    """Such as `subjects[0].desc`; empty where it is about the clip."""
+    """Where it is, such as `subjects[0].desc`. It is empty if the finding is about the clip."""
     message: str
     certain: bool = True
-    """Only what is certain stops a strict run."""
+    """Whether it is surely a mistake. Only such a finding stops a strict run."""
 
     def __str__(self) -> str:
         return f"{self.field} {self.message}".lstrip()
 
 
 def lint_wording(spec: Spec, style: str, styles: Mapping[str, Style]) -> Iterator[Finding]:
-    """`style` replaces the spec's, as in the caption."""
+    """Find the mistakes in a spec's phrases. `style` replaces the spec's, as in the caption."""
     style = style.strip() or spec.style or ""
     phrases = {"setting": spec.setting}
     for index, subject in enumerate(spec.subjects):
-        phrases |= {
-            f"subjects[{index}].desc": subject.desc,
-            f"subjects[{index}].motion": subject.motion,
-        }
+        phrases[f"subjects[{index}].desc"] = subject.desc
+        phrases[f"subjects[{index}].motion"] = subject.motion
     for field, phrase in (phrases | {"sound": spec.sound, "style": style}).items():
         if re.match(r"\s*TODO\b", phrase):
             yield Finding(
@@ -64,11 +67,14 @@ def lint_wording(spec: Spec, style: str, styles: Mapping[str, Style]) -> Iterato
 
 
 def report(findings: Iterable[Finding], strict: bool, progress: Progress, name: str) -> None:
-    """As warnings, or with `strict` as one error. `name` is the spec's."""
+    """Report findings as warnings, or with `strict` the certain ones as one error. `name` is the spec's."""
     errors: list[str] = []
     for finding in findings:
         text = f"{name}: {finding}" if finding.field else str(finding)
-        (errors.append if strict and finding.certain else progress.warn)(text)
+        if strict and finding.certain:
+            errors.append(text)
+        else:
+            progress.warn(text)
     if errors:
         raise InputError(
             "\n".join([*errors, "Mend the spec, or switch strict off to go on with warnings."])

@@ -10,9 +10,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
-from ..errors import InputError
-from ..parsing import parse_json, read_text
-from .spec import Kind, Phrase, Subject, describe_fault, known_version
+from ..parsing import TextFormat, Wording, explain_error, parse_json, read_text
+from .spec import Kind, Phrase, Subject, known_version
 
 STYLES_VERSION = 1
 BUILT_IN = Path(__file__).with_name("styles.json")
@@ -36,9 +35,9 @@ class Style(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     look: Phrase
-    """Completes "The target video is in"."""
+    """The phrase that completes "The target video is in"."""
     world: Phrase | None = None
-    """Follows the setting, as each of the next three follows a subject's `desc`."""
+    """The phrase that follows the setting, as each of the next three follows a subject's `desc`."""
     character: Phrase | None = None
     vehicle: Phrase | None = None
     weapon: Phrase | None = None
@@ -52,7 +51,19 @@ class _StyleFile(BaseModel):
     styles: dict[Phrase, Style]
 
 
+_STYLES_TEXT = TextFormat("a style file")
+_STYLES_WORDING = Wording(
+    "the file",
+    examples={
+        "styles": '{"chalk": {"look": "a chalk drawing on slate"}}',
+        "look": '"a chalk drawing on slate"',
+    },
+    known_keys={*_StyleFile.model_fields, *Style.model_fields},
+)
+
+
 def user_style_file() -> Path:
+    """Where the user's own presets are kept. The file need not exist."""
     folder = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
     return Path(os.environ.get("AGR_STYLES") or Path(folder, "anygamerenderer", "styles.json"))
 
@@ -68,29 +79,33 @@ def load_styles(*more: Path) -> dict[str, Style]:
 
 
 def find_style(name: str, styles: Mapping[str, Style]) -> Style | None:
+    """The preset called `name`, in any case and spacing, or None."""
     return styles.get(_key(name))
 
 
 def misspelt_style(name: str, styles: Mapping[str, Style]) -> str | None:
-    """The preset that a phrase which is none was probably meant to be."""
+    """The name of the preset that `name` probably misspells, or None."""
     if find_style(name, styles) or len(name) > 60:
         return None
     return next(iter(difflib.get_close_matches(_key(name), styles, n=1, cutoff=0.85)), None)
 
 
 def kind_of(subject: Subject) -> Kind:
-    """By the last word of the name with which `desc` begins: "a tank driver with a rifle" is a character."""
+    """The subject's `kind`, or else a guess from the last word of the name with which `desc` begins.
+
+    For example, "a tank driver with a rifle" is a character.
+    """
     if subject.kind:
         return subject.kind
     words = re.findall(r"[a-z]+", _AFTER_NAME.split(subject.desc.lower(), maxsplit=1)[0])
     while len(words) > 1 and words[-1].endswith(("ing", "ly")):
         words.pop()
-    name = (
-        {words[-1], words[-1].removesuffix("s"), words[-1].removesuffix("es")} if words else set()
-    )
-    return next(
-        (kind for kind, known in _KIND_WORDS.items() if name & set(known.split())), "character"
-    )
+    noun = words[-1] if words else ""
+    singulars = {noun, noun.removesuffix("s"), noun.removesuffix("es")}
+    for kind, known in _KIND_WORDS.items():
+        if singulars & set(known.split()):
+            return kind
+    return "character"
 
 
 def _key(name: str) -> str:
@@ -103,13 +118,11 @@ def _built_in() -> dict[str, Style]:
 
 
 def _read(path: Path) -> dict[str, Style]:
-    text = read_text(path)
+    text = read_text(path, _STYLES_TEXT)
+    if not text.strip():
+        return {}
     try:
-        styles = (
-            _StyleFile.model_validate(parse_json(text, str(path))).styles if text.strip() else {}
-        )
+        file = _StyleFile.model_validate(parse_json(text, str(path), _STYLES_TEXT))
     except ValidationError as error:
-        raise InputError(
-            "\n".join(f"{path}: {describe_fault(fault, 'the file')}." for fault in error.errors())
-        ) from error
-    return {_key(name): style for name, style in styles.items()}
+        raise explain_error(error, str(path), _STYLES_WORDING) from error
+    return {_key(name): style for name, style in file.styles.items()}

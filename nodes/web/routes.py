@@ -20,6 +20,7 @@ from ...anygamerenderer.entities.inspection.sheet import swatch
 from ...anygamerenderer.entities.inspection.spec_review import review
 from ...anygamerenderer.errors import AGRError, InputError
 from ...anygamerenderer.geometry import FPS, MAX_FRAMES
+from ...anygamerenderer.parsing import Wording, explain_fault
 from ...anygamerenderer.progress import Progress
 from ...anygamerenderer.prompt.caption import build_caption, check_caption
 from ...anygamerenderer.prompt.spec import Kind, Shape, parse_spec
@@ -55,11 +56,13 @@ class CaptionQuery(BaseModel):
     spec: str = ""
     style: str = ""
     clip: BlockoutInputs | str | None = None
-    """A string is the token that a run gave."""
+    """A Load Blockout's inputs, or else the token that a run gave for its blockout."""
     unasked: bool = False
+    """Whether the page asks by itself, and not because the user did."""
 
 
 def options(_: CaptionQuery) -> dict[str, Any]:
+    """What the editor's menus offer: colours, shapes, kinds and styles."""
     choices = {
         "colors": {name: swatch(name) for name in COLOURS},
         "shapes": get_args(Shape),
@@ -73,11 +76,15 @@ def options(_: CaptionQuery) -> dict[str, Any]:
 
 
 def caption(question: CaptionQuery) -> dict[str, Any]:
-    """Against the clip if it has been inspected, so that the answer never waits for that."""
+    """The spec's caption and its mistakes.
+
+    It is checked against the clip only if that has been inspected, so that the answer never waits
+    for an inspection.
+    """
     warnings: list[str] = []
     spec = parse_spec(question.spec, warn=warnings.append)
     styles = load_styles(style_file()) if question.style.strip() or spec.style else {}
-    inspection = _known(question.clip)
+    inspection = _earlier_inspection(question.clip)
     findings = [{"field": "", "message": warning.removeprefix("spec: ")} for warning in warnings]
     return {
         "caption": check_caption(build_caption(spec, question.style, styles)),
@@ -88,8 +95,9 @@ def caption(question: CaptionQuery) -> dict[str, Any]:
 
 
 def inspect(question: CaptionQuery) -> dict[str, Any]:
+    """What the inspector finds in the clip. An earlier inspection is used again."""
     clip = question.clip
-    inspection = _known(question.clip)
+    inspection = _earlier_inspection(question.clip)
     if inspection is None:
         if not isinstance(clip, BlockoutInputs):
             raise InputError(
@@ -99,11 +107,13 @@ def inspect(question: CaptionQuery) -> dict[str, Any]:
         blockout = clip.plan()
         if question.unasked and blockout.frame_count > _UNASKED_FRAMES:
             raise InputError("The clip is long, so it is checked when you fill from it, or run.")
-        keep(key, inspection := inspect_blockout(blockout, Progress()))
+        inspection = inspect_blockout(blockout, Progress())
+        keep(key, inspection)
     return summary.as_json(inspection, inspection.notices)
 
 
 def plan(question: CaptionQuery) -> dict[str, Any]:
+    """What the model will see of a recording: its size, its windows and a few thumbnails."""
     if not isinstance(question.clip, BlockoutInputs):
         raise InputError("Choose a recording.")
     blockout = question.clip.plan()
@@ -121,7 +131,7 @@ def plan(question: CaptionQuery) -> dict[str, Any]:
     }
 
 
-def _known(clip: BlockoutInputs | str | None) -> Inspection | None:
+def _earlier_inspection(clip: BlockoutInputs | str | None) -> Inspection | None:
     try:
         return recall((clip, stamp(clip.file)) if isinstance(clip, BlockoutInputs) else clip)
     except InputError:  # a missing file is Load Blockout's to report
@@ -129,39 +139,37 @@ def _known(clip: BlockoutInputs | str | None) -> Inspection | None:
 
 
 def _thumbnail(blockout: Blockout) -> str:
-    size = Size(
-        *(
-            2 * max(1, round(side * _THUMBNAIL_SIDE / max(blockout.size) / 2))
-            for side in blockout.size
-        )
-    )
-    with closing(replace(blockout, size=size).frames()) as frames:
-        Image.fromarray(next(frames)).save(data := io.BytesIO(), "jpeg", quality=88)
+    """The blockout's first frame, small, as a data URL."""
+    longest = max(blockout.size)
+    even_sides = [2 * max(1, round(side * _THUMBNAIL_SIDE / longest / 2)) for side in blockout.size]
+    data = io.BytesIO()
+    with closing(replace(blockout, size=Size(*even_sides)).frames()) as frames:
+        Image.fromarray(next(frames)).save(data, "jpeg", quality=88)
     return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
 
 
 def _handler(
     answer: Callable[[CaptionQuery], dict[str, Any]],
 ) -> Callable[[web.Request], Awaitable[web.Response]]:
-    """Each route has one thread: the server stays responsive, and a clip that is asked for twice is read once."""
+    """The request handler that calls `answer`.
+
+    Each route has one thread: the server stays responsive, and a clip that is asked for twice is
+    read once.
+    """
     thread = ThreadPoolExecutor(1, f"anygamerenderer-{answer.__name__}")
 
     async def handle(request: web.Request) -> web.Response:
         try:
             question = CaptionQuery.model_validate_json(await request.read())
         except ValidationError as error:
-            fault = error.errors()[0]
-            return web.json_response(
-                {"error": f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"}, status=400
-            )
+            field, problem = explain_fault(error.errors()[0], Wording("the request"))
+            return web.json_response({"error": f"{field} {problem}"}, status=400)
         try:
-            return web.json_response(
-                await asyncio.get_running_loop().run_in_executor(thread, answer, question)
-            )
-        except (
-            AGRError
-        ) as error:  # the usual state of a half-typed spec, and no fault of the request
-            return web.json_response({"error": str(error)})
+            result = await asyncio.get_running_loop().run_in_executor(thread, answer, question)
+        except AGRError as error:
+            # This is the usual state of a half-typed spec, and no fault of the request.
+            result = {"error": str(error)}
+        return web.json_response(result)
 
     return handle
 

@@ -84,10 +84,10 @@ def test_an_inline_spec_an_absolute_path_a_default_name_and_a_long_seed(read):
         ({"spec": None}, 'needs one of "spec"'),
         ({"spec": [1]}, '"spec" must be a path'),
         ({"caption": "a", "caption_file": "a.txt"}, "has both"),
-        ({"frames": 0}, '"frames" should be greater than or equal to 1'),
+        ({"frames": 0}, '"frames" is not valid: it should be greater than or equal to 1'),
         ({"frames": True}, '"frames" must be a whole number'),
-        ({"seed": 1.5}, '"seed" should be a valid integer'),
-        ({"speed": "quick"}, "\"speed\" should be 'exact'"),
+        ({"seed": 1.5}, '"seed" is not valid: it should be a valid integer'),
+        ({"speed": "quick"}, "\"speed\" is not valid: it should be 'exact'"),
         ({"version": 2}, "reads version 1"),
     ],
 )
@@ -97,6 +97,11 @@ def test_every_faulty_line_is_named(read, change, message):
     second, third = str(refusal.value).splitlines()
     assert "jobs.jsonl, line 2: " in second and message in second
     assert "line 3: broken JSON at column 10" in third
+
+
+def test_a_unicode_line_separator_does_not_end_a_job(read):
+    (job,) = read(json.dumps({**JOB, "caption": "a\u2028b"}, ensure_ascii=False))
+    assert job.caption == "a\u2028b"
 
 
 def test_an_unknown_key_warns_once(read):
@@ -117,7 +122,7 @@ def test_an_unknown_key_warns_once(read):
         ("\n", "utf-8", "has no jobs"),
         (json.dumps(JOB, indent=2), "utf-8", "line 1: a job goes on past its line"),
         (LINE, "gbk", "is not UTF-8"),
-        ("x" * 2**21, "utf-8", "over the limit of 1 MB"),
+        ("x" * 2**21, "utf-8", "line 1: larger than the limit of 1 MB for a job"),
         ("{}\n" * (joblist.MAX_JOBS + 1), "utf-8", "limit of 100,000 jobs"),
         ("3\n" * 25, "utf-8", "and 5 more"),
     ],

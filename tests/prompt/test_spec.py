@@ -112,9 +112,9 @@ def test_broken_text(text, message):
         parse_spec(text)
 
 
-def test_a_file_that_is_not_unicode_is_named(tmp_path):
-    (path := tmp_path / "spec.json").write_bytes('{"setting": "café"}'.encode("cp1252"))
-    with pytest.raises(InputError, match=r"spec\.json: byte 16 .* Save it as UTF-8"):
+def test_a_file_that_is_not_text_is_named(tmp_path):
+    (path := tmp_path / "spec.json").write_bytes(TEXT.replace("狐", "狐狸和猎犬").encode("gbk"))
+    with pytest.raises(InputError, match=r"spec\.json: is not UTF-8.* save it as UTF-8"):
         read_text(path)
 
 
@@ -139,6 +139,7 @@ _VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(
     st.dictionaries(
         st.sampled_from([*SPEC, "style", "sound", "occlusion", "version"]), _VALUES, max_size=2

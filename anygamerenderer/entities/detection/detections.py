@@ -8,17 +8,19 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from ...errors import InputError
+from ...parsing import TextFormat, parse_json, read_text
 from ...progress import Progress
 from ...video.blockout import Blockout
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
+BOXES_TEXT = TextFormat("a file of boxes", MAX_FILE_BYTES, bulk=True)
 MAX_BOXES = 2000
-"""In one frame."""
+"""The most boxes in one frame."""
 _EXAMPLE = '{"x": 10, "y": 20, "width": 30, "height": 40}'
 
 
 class Detection(NamedTuple):
-    """In the render's own pixels."""
+    """One box that a detector found, in the render's own pixels."""
 
     x: float
     y: float
@@ -29,6 +31,7 @@ class Detection(NamedTuple):
 
     @property
     def box(self) -> tuple[float, float, float, float]:
+        """The left, top, right and bottom."""
         return self.x, self.y, self.x + self.width, self.y + self.height
 
 
@@ -42,7 +45,7 @@ class BoxSource(Protocol):
     def name(self) -> str: ...
 
     def detect(self, clip: Blockout, phrases: Sequence[str], progress: Progress) -> Detections:
-        """A list for each frame."""
+        """Find `phrases` in the clip, and return a list of boxes for each frame."""
 
 
 @dataclass(frozen=True)
@@ -71,48 +74,30 @@ class GivenBoxes:
 
 
 def read_detections(path: Path) -> GivenBoxes:
-    return GivenBoxes(str(path), parse_detections(read_boxes_json(path), str(path)))
-
-
-def read_boxes_json(path: Path) -> Any:
-    """Programs write these files, which are far over a spec's limit, so they are strict JSON."""
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(
-                f"{path}: is over the limit of 256 MB for a file of boxes. Is it the right file?"
-            )
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}: broken JSON at line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}. "
-            "Write the file again."
-        ) from error
-    except (UnicodeError, RecursionError) as error:
-        raise InputError(
-            f"{path}: is not a JSON file of boxes, in UTF-8 or UTF-16. Is it the right file?"
-        ) from error
+    name = str(path)
+    frames = parse_json(read_text(path, BOXES_TEXT), name, BOXES_TEXT)
+    return GivenBoxes(name, parse_detections(frames, name))
 
 
 def parse_detections(frames: Any, name: str) -> Detections:
-    if not isinstance(frames, list | tuple) or not all(
-        isinstance(frame, list | tuple | None) for frame in frames
-    ):
+    """Validate a list of boxes for each frame, from JSON or from a BOUNDING_BOX."""
+    is_list = isinstance(frames, list | tuple)
+    if not is_list or not all(isinstance(frame, list | tuple | None) for frame in frames):
         raise InputError(
             f"{name}: must be a list that holds a list of boxes for each frame: [[{_EXAMPLE}], [], ...]."
         )
-    if crowded := [index for index, frame in enumerate(frames) if len(frame or ()) > MAX_BOXES]:
-        raise InputError(
-            f"{name}: frame {crowded[0]} has over {MAX_BOXES} boxes. Raise that detector's threshold."
+    detections = []
+    for index, frame in enumerate(frames):
+        boxes = frame or ()
+        where = f"{name}: frame {index}"
+        if len(boxes) > MAX_BOXES:
+            raise InputError(
+                f"{where} has over {MAX_BOXES} boxes. Raise that detector's threshold."
+            )
+        detections.append(
+            [_parse_box(box, f"{where}, box {number}") for number, box in enumerate(boxes)]
         )
-    return [
-        [
-            _parse_box(box, f"{name}: frame {index}, box {number}")
-            for number, box in enumerate(frame or ())
-        ]
-        for index, frame in enumerate(frames)
-    ]
+    return detections
 
 
 def _parse_box(box: Any, where: str) -> Detection:
@@ -143,9 +128,6 @@ def as_bounding_boxes(frames: Sequence[Sequence[Detection]]) -> list[list[dict[s
 
 
 def detections_json(frames: Sequence[Sequence[Detection]]) -> str:
-    """A line for each frame."""
-    return (
-        "[\n"
-        + ",\n".join(json.dumps(frame, ensure_ascii=False) for frame in as_bounding_boxes(frames))
-        + "\n]\n"
-    )
+    """The boxes as JSON text, with a line for each frame."""
+    lines = [json.dumps(frame, ensure_ascii=False) for frame in as_bounding_boxes(frames)]
+    return "[\n" + ",\n".join(lines) + "\n]\n"

@@ -7,9 +7,10 @@ from typing import Any
 
 from ...errors import AGRError, InputError
 from ...files import check_output, write_text
+from ...parsing import parse_json, read_text
 from ...progress import Progress
 from ..actions.metadata import code, entries, position
-from ..actions.reading import read_file, read_json
+from ..actions.reading import ACTIONS_TEXT
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class DetectionRules:
     height_threshold: float = 0.01
     """A jump must rise by more than this."""
     strict: bool = False
-    """Standing with no key down is no collision, and a fresh press in mid-air is no jump."""
+    """If set, standing with no key down is no collision, and a fresh press in mid-air is no jump."""
 
     def __post_init__(self) -> None:
         for name, value in (
@@ -43,24 +44,25 @@ class DetectionSummary:
 def detect(
     metadata: Any, rules: DetectionRules | None = None, name: str = "metadata"
 ) -> dict[str, Any]:
-    """A copy, with `collision`, `jump_invalid` and `delta_pos` in each entry."""
+    """A copy of the metadata, with `collision`, `jump_invalid` and `delta_pos` in each entry."""
     found = entries(metadata, name)
     rules = rules or DetectionRules()
     marked = {"0": {**found[0], "collision": 0, "jump_invalid": 0, "delta_pos": [0.0, 0.0, 0.0]}}
     before = position(found[0], f"{name}: frame 0")
-    rose = 0.0
+    last_rise = 0.0
     was_jumping = False
     for frame, entry in enumerate(found[1:], 1):
         place = f"{name}: frame {frame}"
         now = position(entry, place)
         pressed = code(entry, "scs", place) == "jump"
-        dx, dy, dz = delta = [new - old for new, old in zip(now, before, strict=True)]
+        delta = [new - old for new, old in zip(now, before, strict=True)]
+        dx, dy, dz = delta
         still = abs(dx) <= rules.threshold and abs(dz) <= rules.threshold
         jumping = pressed and dy > rules.height_threshold
         valid = jumping and not was_jumping
         if rules.strict:
             still = still and {code(entry, "ws", place), code(entry, "ad", place)} != {"none"}
-            valid = valid and dy > rose + 1e-9  # in the air, nothing speeds a rise
+            valid = valid and dy > last_rise + 1e-9  # in the air, nothing speeds a rise
         marked[str(frame)] = {
             **entry,
             "collision": int(still),
@@ -68,7 +70,7 @@ def detect(
             "delta_pos": delta,
         }
         before = now
-        rose = dy
+        last_rise = dy
         was_jumping = jumping
     return {**metadata, "actions": marked}
 
@@ -76,7 +78,10 @@ def detect(
 def detect_folder(
     dataset: Path, rules: DetectionRules, progress: Progress, output: Path | None = None
 ) -> DetectionSummary:
-    """From `dataset`/metadata to `dataset`/metadata-detection, a file at a time. A bad one is reported and passed."""
+    """Run `detect` on each file in `dataset`/metadata, and write it to `dataset`/metadata-detection.
+
+    A bad file is reported, and the rest are done.
+    """
     source = dataset / "metadata"
     if not source.is_dir() and dataset.resolve().name == "metadata":
         source = dataset
@@ -90,17 +95,17 @@ def detect_folder(
     check_output(summary.folder / paths[0].name, paths[:1])
     for done, path in enumerate(paths, 1):
         try:
-            result = detect(read_json(read_file(path), str(path)), rules, str(path))
+            metadata = parse_json(read_text(path, ACTIONS_TEXT), str(path), ACTIONS_TEXT)
+            result = detect(metadata, rules, str(path))
             write_text(summary.folder / path.name, json.dumps(result, indent=4))
         except AGRError as error:
             progress.warn(str(error))
             summary.failed.append(path)
         else:
             summary.files += 1
-            summary.frames += len(result["actions"])
-            summary.collisions += sum(entry["collision"] for entry in result["actions"].values())
-            summary.invalid_jumps += sum(
-                entry["jump_invalid"] for entry in result["actions"].values()
-            )
+            marked = result["actions"].values()
+            summary.frames += len(marked)
+            summary.collisions += sum(entry["collision"] for entry in marked)
+            summary.invalid_jumps += sum(entry["jump_invalid"] for entry in marked)
         progress.update("Detecting", done, len(paths))
     return summary

@@ -1,6 +1,5 @@
-"""The scene format, version 1. Units are metres, seconds and degrees, with the axes of `scene.py`."""
+"""The scene format, version 1. Units are metres, seconds and degrees, with the axes of `renderer/solids.py`."""
 
-import difflib
 import json
 import re
 from collections.abc import Callable
@@ -9,11 +8,18 @@ from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
-from pydantic_core import ErrorDetails
 
-from ...errors import InputError
-from ...parsing import MAX_BYTES, parse_json, read_text
-from ...prompt.spec import MAX_SUBJECTS, Color, Phrase, Shape, Subject, _Lenient, _one_of
+from ...parsing import TextFormat, Wording, explain_error, parse_json, read_text, unknown_key
+from ...prompt.spec import (
+    MAX_SUBJECTS,
+    Color,
+    LenientModel,
+    Phrase,
+    Shape,
+    Subject,
+    known_version,
+    one_of,
+)
 from ...video.blockout import MAX_SECONDS
 
 SCENE_VERSION = 1
@@ -24,16 +30,33 @@ Position = tuple[Number, Number, Number]
 Extent = tuple[Length, Length, Length]
 Rows = list[tuple[Number, ...]]
 Fov = Annotated[float, Field(ge=5, le=150)]
-AShape = Annotated[Shape, _one_of(get_args(Shape))]
-AColor = Annotated[Color, _one_of(get_args(Color))]
+AShape = Annotated[Shape, one_of(get_args(Shape))]
+AColor = Annotated[Color, one_of(get_args(Color))]
 PERSON: Extent = (0.6, 1.8, 0.6)
+
+_SCENE_TEXT = TextFormat(
+    "a scene",
+    if_too_large='Use fewer blocks, with "repeat".',
+    if_empty="`agr actions scene NAME` prints a scene to start from.",
+)
+_SCENE_WORDING = Wording(
+    "the scene",
+    problems={
+        (key, kind): "must be three numbers, such as [1, 0, 2.5]"
+        for key in ("at", "size")
+        for kind in ("tuple_type", "too_short", "too_long")
+    },
+    max_faults=10,
+)
 
 
 def _rows(*forms: str) -> AfterValidator:
+    """A validator of a path, whose rows must all have one of `forms` and go forward in time."""
+    allowed_lengths = {form.count(",") + 1 for form in forms}
+
     def check(rows: list[tuple[float, ...]]) -> list[tuple[float, ...]]:
-        if len({len(row) for row in rows}) > 1 or any(
-            len(row) not in [f.count(",") + 1 for f in forms] for row in rows
-        ):
+        lengths = {len(row) for row in rows}
+        if len(lengths) > 1 or not lengths <= allowed_lengths:
             raise ValueError(f"must have rows that are all {' or all '.join(forms)}")
         for index, (before, row) in enumerate(pairwise(rows), 1):
             if row[0] <= before[0]:
@@ -45,15 +68,7 @@ def _rows(*forms: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _known_version(version: int) -> int:
-    if version != SCENE_VERSION:
-        raise ValueError(
-            f"is {version}, and this release reads version {SCENE_VERSION}. Update AnyGameRenderer"
-        )
-    return version
-
-
-class Block(_Lenient):
+class Block(LenientModel):
     """Grey geometry. `at` is the centre of its underside."""
 
     shape: AShape = "box"
@@ -62,7 +77,7 @@ class Block(_Lenient):
     yaw: Number = 0
 
 
-class _Mover(_Lenient):
+class _Mover(LenientModel):
     @model_validator(mode="after")
     def _placed_once(self) -> "_Mover":
         if {"at", "path"} <= self.model_fields_set:
@@ -87,10 +102,10 @@ class Entity(_Mover):
     appear: Number = 0
     vanish: Number | None = None
     held: bool = False
-    """Its place is in the camera's frame, as a first-person weapon's is."""
+    """Whether its place is in the camera's frame, as a first-person weapon's is."""
 
     @model_validator(mode="after")
-    def _lives(self) -> "Entity":
+    def _vanishes_after_appearing(self) -> "Entity":
         if self.vanish is not None and self.vanish <= self.appear:
             raise ValueError(
                 f"vanishes at {self.vanish:g} s, before it appears at {self.appear:g} s. Swap them"
@@ -99,7 +114,11 @@ class Entity(_Mover):
 
 
 class CameraRig(_Mover):
-    """With `follow`, its place is counted from that entity; with `chase` as well, it turns as the entity does."""
+    """A scene's own camera.
+
+    With `follow`, its place is counted from that entity. With `chase` as well, it turns as the
+    entity does.
+    """
 
     at: Position = (0, 0, 0)
     yaw: Number = 0
@@ -114,7 +133,7 @@ class CameraRig(_Mover):
     chase: bool = False
 
 
-class Player(_Lenient):
+class Player(LenientModel):
     """Where actions start, and the proxy that a third-person view shows."""
 
     at: Position = (0, 0, 0)
@@ -122,17 +141,17 @@ class Player(_Lenient):
     color: AColor = "red"
     size: Extent = PERSON
     speed: Annotated[float, Field(ge=1.5, le=100)] = 4.3
-    """Of a walk."""
+    """The walking speed, in metres a second."""
     fov: Fov = 70
 
 
-class Scene(_Lenient):
-    version: Annotated[int, AfterValidator(_known_version)] = SCENE_VERSION
+class Scene(LenientModel):
+    version: Annotated[int, AfterValidator(known_version(SCENE_VERSION))] = SCENE_VERSION
     setting: Phrase
     sound: Phrase | None = None
     style: Phrase | None = None
     shape: AShape = "cylinder"
-    """Of every entity that has none of its own, and of the spec."""
+    """The shape of the spec, and of every entity that has none of its own."""
     subjects: Annotated[list[Subject], Field(max_length=MAX_SUBJECTS)] = Field(default_factory=list)
     seconds: Annotated[float, Field(ge=1 / 24, le=MAX_SECONDS)] | None = None
     repeat: Annotated[float, Field(ge=20, le=1e4)] | None = None
@@ -156,58 +175,44 @@ def parse_scene(
     text: str, name: str = "scene", warn: Callable[[str], None] = lambda _: None
 ) -> Scene:
     """Validate a scene's JSON text. Its first faults are listed in one `InputError`; unknown keys only warn."""
-    if not text.strip():
-        raise InputError(
-            f"{name}: is empty. `agr actions scene NAME` prints a scene to start from."
-        )
     try:
-        scene = Scene.model_validate(parse_json(text, name))
+        scene = Scene.model_validate(parse_json(text, name, _SCENE_TEXT))
     except ValidationError as error:
-        raise InputError(
-            "\n".join(f"{name}: {_explain(fault)}." for fault in error.errors()[:10])
-        ) from error
-    for (kind, key), place in _unknown_keys(scene, "", {}).items():
-        nearest = difflib.get_close_matches(key[:100], list(kind.model_fields), n=1, cutoff=0)[0]
-        warn(f'{name}: unknown key "{place}{key}" is ignored. Did you mean "{nearest}"?')
+        raise explain_error(error, name, _SCENE_WORDING) from error
+    for (model, key), parent in _unknown_keys(scene, "", {}).items():
+        warn(f"{name}: {unknown_key(key, model.model_fields, parent)}")
     return scene
 
 
 def load_scene(path: Path, warn: Callable[[str], None] = lambda _: None) -> Scene:
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise InputError(
-            f'{path}: larger than the limit of 1 MB for a scene. Use fewer blocks, with "repeat".'
-        )
-    return parse_scene(read_text(path), str(path), warn)
+    return parse_scene(read_text(path, _SCENE_TEXT), str(path), warn)
 
 
 def scene_text(scene: Scene) -> str:
-    """JSON with a line for each subject, entity and block."""
-
-    def line(value: Any) -> str:
-        return re.sub(
-            r'("(?:[^"\\]|\\.)*")|\.0(?=[],}]|$)', r"\1", json.dumps(value, ensure_ascii=False)
-        )
-
-    def lines(value: Any) -> str:
-        return (
-            "[\n" + ",\n".join(f"    {line(v)}" for v in value) + "\n  ]"
-            if isinstance(value, list)
-            else line(value)
-        )
-
+    """The scene as JSON, with a line for each subject, entity and block."""
     data = {"version": SCENE_VERSION, **scene.model_dump(exclude_unset=True)}
-    return (
-        "{\n"
-        + ",\n".join(f"  {line(key)}: {lines(value)}" for key, value in data.items())
-        + "\n}\n"
+    members = []
+    for key, value in data.items():
+        if isinstance(value, list):
+            items = ",\n".join(f"    {_json_line(item)}" for item in value)
+            members.append(f"  {_json_line(key)}: [\n{items}\n  ]")
+        else:
+            members.append(f"  {_json_line(key)}: {_json_line(value)}")
+    return "{\n" + ",\n".join(members) + "\n}\n"
+
+
+def _json_line(value: Any) -> str:
+    """A value as JSON on one line, with no ".0" after a whole number."""
+    return re.sub(
+        r'("(?:[^"\\]|\\.)*")|\.0(?=[],}]|$)', r"\1", json.dumps(value, ensure_ascii=False)
     )
 
 
-_Unknown = dict[tuple[type[BaseModel], str], str]
+_UnknownKeys = dict[tuple[type[BaseModel], str], str]
 
 
-def _unknown_keys(part: BaseModel, place: str, found: _Unknown) -> _Unknown:
-    """The first place of each, so that a typo in every block is one warning."""
+def _unknown_keys(part: BaseModel, place: str, found: _UnknownKeys) -> _UnknownKeys:
+    """Add the first place of each unknown key to `found`, so that a typo in every block is one warning."""
     for key in part.model_extra or {}:
         found.setdefault((type(part), key), place)
     for field, value in part:
@@ -220,22 +225,3 @@ def _unknown_keys(part: BaseModel, place: str, found: _Unknown) -> _Unknown:
             if isinstance(child, BaseModel):
                 _unknown_keys(child, f"{place}{field}{index}.", found)
     return found
-
-
-def _explain(fault: ErrorDetails) -> str:
-    place = fault["loc"]
-    kind = fault["type"]
-    problem = f"is not valid: {fault['msg'].replace('Input', 'it')}"
-    if kind == "value_error":
-        problem = str(fault["ctx"]["error"])
-    elif kind == "missing" and isinstance(place[-1], str):
-        problem = "is missing"
-    elif kind == "missing" or (kind in ("tuple_type", "too_long") and place[-1] in ("at", "size")):
-        place = place[: -1 if kind == "missing" else None]
-        problem = "must be three numbers, such as [1, 0, 2.5]"
-    elif kind == "model_type":
-        problem = "must be an object in braces, {...}"
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(
-        "."
-    )
-    return f"{field or 'the scene'} {problem}"

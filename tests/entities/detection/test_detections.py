@@ -42,9 +42,10 @@ def test_a_label_becomes_one_printable_line():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "broken JSON at line 1, column 1"),
+        ("", "is empty"),
+        ('[[{"x": 1, "x": 2}]]', '"x" is given twice'),
         ("[[{]]", "broken JSON at line 1, column 4"),
-        ("[" * 100_000, "is not a JSON file of boxes"),
+        ("[" * 100_000, "nested more than 32 deep"),
         (json.dumps(BOX), "a list of boxes for each frame"),
         (json.dumps([BOX]), "a list of boxes for each frame"),
         (json.dumps([[], [[1, 2, 3, 4]]]), "frame 1, box 0: must be an object"),

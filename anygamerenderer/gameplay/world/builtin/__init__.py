@@ -1,11 +1,11 @@
 """The built-in scenes. A seed changes the layout, and the way straight ahead of the player is always open."""
 
-import difflib
 import re
 import unicodedata
 from collections.abc import Callable
 
 from ....errors import InputError
+from ....parsing import nearest_word
 from ..scene import Scene
 from .biomes import desert, forest, plains
 from .builder import SceneBuilder
@@ -23,7 +23,7 @@ NAMES = tuple(_BUILDERS)
 
 
 def builtin_name(text: str) -> str | None:
-    """The one that is meant by "Race track", say."""
+    """The name of the built-in scene that `text` means, such as "Race track", or None."""
     letters = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).lower())
     return next((name for name in NAMES if letters == name.replace("-", "")), None)
 
@@ -31,7 +31,7 @@ def builtin_name(text: str) -> str | None:
 def builtin_scene(name: str, seed: int = 0) -> Scene:
     known = builtin_name(name)
     if known is None:
-        nearest = difflib.get_close_matches(name[:100], NAMES, n=1, cutoff=0)[0]
+        nearest = nearest_word(name, NAMES)
         raise InputError(
             f'scene "{name}" is not known. Did you mean "{nearest}"? Use a scene file, or one of: {", ".join(NAMES)}.'
         )
