@@ -108,7 +108,8 @@ def _action(entry: MetadataEntry, place: str) -> Action:
     keys = {code(entry, field, place) for field in _CODES}
     if "scs_held" in entry:
         keys.add(code(entry, "scs_held", place))
-    if entry.get("collision"):
+    collision = entry.get("collision")
+    if collision and str(collision).strip().lower() not in ("0", "false"):
         keys.add("collision")
     pitch = number(entry, "pitch_delta", place) * GAMEFACTORY_DEGREES
     yaw = number(entry, "yaw_delta", place) * GAMEFACTORY_DEGREES

@@ -95,6 +95,12 @@ def test_metadata_is_read_in_frame_order_and_entry_0_is_no_action(tmp_path):
     assert (actions.rate, actions.poses, actions.conditions.biome) == (16, None, "desert")
 
 
+def test_a_collision_that_is_written_as_text_keeps_its_meaning():
+    values = ["0", "False", "1", True, 0, None]
+    actions = parse_actions(metadata({}, *({"collision": value} for value in values)))
+    assert frames_with(actions, "collision") == [3, 4]
+
+
 def test_what_we_write_reads_back():
     actions = parse_actions(
         "sprint jump + turn left 33 0.4s; sneak back right + look up 10 0.3s; wait 2f"
@@ -152,6 +158,7 @@ def test_a_bad_entry_is_named_with_its_line_or_frame(text, message):
         parse_actions(text, "mine")
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(st.booleans(), st.booleans(), st.floats(-30, 30)), min_size=1, max_size=40),
     st.sampled_from([5, 15, 16, 20, Fraction(30000, 1001), 60, 144]),
