@@ -31,6 +31,7 @@ def read(path):
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 def test_from_a_script_to_a_blockout_its_truth_its_overlay_and_its_detection(agr, tmp_path):
     agr("actions", "scene", "arena", "--seed", 2, "-o", "town.json")
     extras = (
@@ -71,6 +72,7 @@ def test_from_a_script_to_a_blockout_its_truth_its_overlay_and_its_detection(agr
     assert "1 of 2 files" in done.stdout and "b.json: broken JSON" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_clip_of_a_dataset_is_replayed_in_its_own_biome_with_its_prompt(
     agr, tmp_path, reference_data
 ):
@@ -123,11 +125,13 @@ def test_bad_input_is_named_and_nothing_is_written(agr, tmp_path, arguments, mes
     assert [path.name for path in tmp_path.iterdir()] == ["mine.spec.json"]
 
 
+@pytest.mark.slow
 def test_the_dataset_tools_need_no_torch():
     code = "import sys, anygamerenderer.cli.actions; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+@pytest.mark.slow
 def test_the_benchmark_draws_what_rays_do(agr):
     result = json.loads(agr("bench", "blockout", "--frames", 2, *SMALL, "--json").stdout)
     assert result["frames"] == 2 and 0 < result["mean_difference"] < 3

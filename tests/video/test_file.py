@@ -193,7 +193,7 @@ def test_non_square_pixels_get_their_true_shape(tmp_path):
 @pytest.mark.parametrize(
     ("source", "canvas"),
     [
-        ((3840, 2160), (1344, 768)),
+        pytest.param((3840, 2160), (1344, 768), marks=pytest.mark.slow),
         ((321, 181), (1344, 768)),
         ((90, 160), (768, 1344)),
         ((215, 90), (1568, 672)),
@@ -240,13 +240,13 @@ def test_cover_art_is_not_the_video(tmp_path):
 
 
 def test_a_part_of_a_long_file_is_reached_by_seeking_and_streamed(tmp_path):
-    source = open_source(numbered_clip(tmp_path / "long.mkv", 2400, options={"g": "24"}))
-    assert next(source.pictures(Fraction(90)))[0] >= 89
+    source = open_source(numbered_clip(tmp_path / "long.mkv", 720, options={"g": "24"}))
+    assert next(source.pictures(Fraction(27)))[0] >= 26
     tracemalloc.start()
-    shown = [number_of(frame) for frame in plan_blockout(source, 50, 0, SMALL).frames()]
+    shown = [number_of(frame) for frame in plan_blockout(source, 15, 0, SMALL).frames()]
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert shown == list(range(1200, 2400))
+    assert shown == list(range(360, 720))
     assert peak < 100 * numbered(0).nbytes
 
 

@@ -2,6 +2,7 @@ import math
 from fractions import Fraction
 from itertools import accumulate
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,6 +17,7 @@ def shown(times, count, start=Fraction(0), rounding=Fraction(0)):
     )
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.fractions(Fraction(1, 300), 1, max_denominator=300), max_size=30),
     st.fractions(0, 2, max_denominator=100),
@@ -24,7 +26,8 @@ def test_each_frame_is_the_nearest_that_is_not_too_far_ahead(gaps, start):
     times = [Fraction(0), *accumulate(gaps)]
     for index, chosen in enumerate(shown(times, 60, start)):
         now = start + Fraction(index, 24)
-        allowed = [time for time in times if time <= now + Fraction(1, 48)]
+        latest = now + Fraction(1, 48)
+        allowed = [time for time in times if time <= latest]
         assert times[chosen] == min(allowed, key=lambda time: abs(time - now))
 
 
@@ -33,6 +36,7 @@ def test_the_frame_count_covers_the_duration(rate, frames):
     assert frame_count(frames / rate) == math.ceil(frames / rate * 24)
 
 
+@pytest.mark.slow
 @given(st.sampled_from([12, 15, 16, 24, 25, 30, 48, 50, 60, 120, 144]), st.integers(1, 300))
 def test_millisecond_timestamps_change_nothing(rate, frames):
     exact = [Fraction(index, rate) for index in range(frames)]

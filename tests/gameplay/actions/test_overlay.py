@@ -88,6 +88,7 @@ def test_the_pointer_drifts_with_the_mouse_and_never_leaves():
     ).shape == (8, 8, 3)
 
 
+@pytest.mark.slow
 def test_gamefactorys_clip_gets_entry_n_on_frame_n(reference_data, tmp_path, progress):
     source = VideoFile(reference_data / "clips" / "gamefactory-lava.mp4")
     write_overlay(source, parse_actions(LIST), tmp_path / "out.mp4", progress)

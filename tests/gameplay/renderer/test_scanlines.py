@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from anygamerenderer.gameplay.film import Film
-from anygamerenderer.gameplay.renderer import drawing as renderer
 from anygamerenderer.gameplay.renderer import raycast, visibility
 from anygamerenderer.gameplay.renderer.drawing import draw, draw_table
 from anygamerenderer.gameplay.renderer.raycast import INTERSECT
-from anygamerenderer.gameplay.renderer.solids import HUES, Camera, Solid, SolidTable, axes
+from anygamerenderer.gameplay.renderer.solids import Camera, Solid, SolidTable, axes
 from anygamerenderer.gameplay.world.scene import Scene
 from anygamerenderer.video.canvas import Size
+from anygamerenderer.video.proxy_map import HUES
 
 SIZE = Size(160, 96)
 
@@ -85,10 +85,12 @@ def test_pixels_owners_and_boxes_are_what_rays_find(seed):
 def test_how_the_work_is_split_and_what_is_skipped_change_no_owner(monkeypatch):
     solids, camera = jumble(3)
     whole = draw_table(SolidTable.of(solids, counted=True), camera, SIZE)
-    monkeypatch.setattr(renderer, "_CPU_BAND", 7 * SIZE.width)
+    monkeypatch.setattr("anygamerenderer.gameplay.renderer.drawing._CPU_BAND", 7 * SIZE.width)
     monkeypatch.setattr(visibility, "_MOST_PAIRS", 500)
     assert np.array_equal(draw(solids, camera, SIZE), whole.pixels)
-    monkeypatch.setattr(renderer, "without_hidden", lambda crossed, *_: crossed)
+    monkeypatch.setattr(
+        "anygamerenderer.gameplay.renderer.drawing.without_hidden", lambda crossed, *_: crossed
+    )
     assert np.array_equal(
         draw_table(SolidTable.of(solids, counted=True), camera, SIZE).owners, whole.owners
     )

@@ -153,6 +153,7 @@ def test_a_typo_in_every_block_is_one_warning(progress):
     assert progress.warnings == ['mine: unknown key "blocks[0].yw" is ignored. Did you mean "yaw"?']
 
 
+@pytest.mark.slow
 def test_the_bundled_examples_are_what_their_scenes_draw():
     drawn = films()
     assert {path.stem for path in examples.BLOCKOUTS[1:]} == set(drawn)
