@@ -6,14 +6,13 @@ validation errors say as a `Wording`.
 
 import difflib
 import json
-import logging
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes, is_binary
+from charset_normalizer import from_bytes
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
@@ -50,8 +49,8 @@ class TextFormat:
     """Whether programs write it at length. It is then tried as strict JSON first, which is quicker."""
     one_line: bool = False
     """Whether it is one line of a file, so that an error names only the column."""
-    code_page: str = "Windows-1252"
-    """The encoding of a file that is not Unicode: Notepad's and Excel's, in the West."""
+    code_pages: tuple[str, ...] = ()
+    """The encodings that it may have besides Unicode's."""
 
 
 SPEC_TEXT = TextFormat(
@@ -72,33 +71,23 @@ def read_text(path: Path, form: TextFormat = SPEC_TEXT) -> str:
     try:
         check_size(path.stat().st_size, str(path), form)
         with path.open("rb") as file:
-            data = file.read(form.max_bytes + 1)
+            data = file.read() if path.is_file() else file.read(form.max_bytes + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
     check_size(len(data), str(path), form)  # a pipe has no size until it is read
-    return _decode(data, str(path), form.code_page).replace("\r\n", "\n").replace("\r", "\n")
+    return _decode(data, str(path), form.code_pages).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decode(data: bytes, name: str, code_page: str) -> str:
-    """Turn bytes into text. A guess at the code page is warned of, and what is no text is refused."""
+def _decode(data: bytes, name: str, code_pages: tuple[str, ...]) -> str:
     # With nothing sampled (`chunk_size`), Unicode wins whenever it is valid. Sampling would take
-    # short UTF-8 with symbols or mixed scripts for the code page.
-    encodings = [json.detect_encoding(data).removesuffix("-sig"), code_page]
+    # short UTF-8 with symbols or mixed scripts for a code page.
+    encodings = [json.detect_encoding(data).removesuffix("-sig"), *code_pages]
     match = from_bytes(
         data, steps=1, chunk_size=0, cp_isolation=encodings, preemptive_behaviour=False
     ).best()
-    if match is not None and match.encoding.startswith("utf"):
-        return str(match)
-    if match is None or is_binary(data, cp_isolation=[code_page]):
-        raise InputError(
-            f"{name}: is not UTF-8, UTF-16 or {code_page} text. If it is the right file, save it as UTF-8."
-        )
-    # No file says which code page it is in, so this is a guess.
-    logging.getLogger(__name__).warning(
-        "%s: is not UTF-8, so it is read as %s. If its letters come out wrong, save it as UTF-8.",
-        name,
-        code_page,
-    )
+    if match is None:
+        known = " or ".join(["UTF-8", "UTF-16", *code_pages])
+        raise InputError(f"{name}: is not {known} text. If it is the right file, save it as UTF-8.")
     return str(match)
 
 

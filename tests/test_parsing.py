@@ -23,6 +23,7 @@ MARKED = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 UNMARKED = ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 ODD_TEXTS = ["", "é", "🦊", "夜市", "“fox”", "aЖ漢é", "★☆♥ °±×÷", "ÀÉÎÕÜ", "Ã©", "coding: cp1252 é"]
 SPEC = '{"shape": "box", "setting": "%s", "subjects": [{"color": "red", "desc": "a fox"}]}'
+WESTERN = TextFormat("a table", 2**25, code_pages=("Windows-1252",))
 BULK = TextFormat("a log", 2**22, bulk=True)
 
 
@@ -38,19 +39,18 @@ def read(tmp_path_factory):
 
 
 @pytest.mark.parametrize("text", ODD_TEXTS)
-def test_short_and_odd_unicode_is_read_exactly_and_quietly(read, caplog, text):
+def test_short_and_odd_unicode_is_read_exactly(read, text):
     for encoding in MARKED:
-        assert read(text.encode(encoding)) == text
+        assert read(text.encode(encoding)) == read(text.encode(encoding), WESTERN) == text
     for encoding in MARKED + UNMARKED:
-        assert read(f"# {text}".encode(encoding)) == f"# {text}"
-    assert not caplog.messages
+        assert read(f"# {text}".encode(encoding), WESTERN) == f"# {text}"
 
 
 @pytest.mark.slow
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
 def test_any_unicode_is_read_exactly(read, text):
     for encoding in MARKED:
-        assert read(text.encode(encoding)) == text
+        assert read(text.encode(encoding)) == read(text.encode(encoding), WESTERN) == text
     # With no byte-order mark, UTF-16 and UTF-32 are told by the zeros in their first characters.
     for encoding in UNMARKED:
         assert read(f"# {text}".encode(encoding)) == f"# {text}"
@@ -60,16 +60,17 @@ def test_any_unicode_is_read_exactly(read, text):
 def test_one_accent_at_the_end_of_a_long_file_is_read(read, encoding):
     # charset-normalizer takes another path from 10 MB on.
     text = "a courier walks\n" * 700_000 + "café"
-    assert read(text.encode(encoding), TextFormat("a log", 2**25)) == text
+    assert read(text.encode(encoding), WESTERN) == text
 
 
 @pytest.mark.parametrize(
     "phrase", ["a café", "“old” – it’s", "Straße für €5", "¿qué año?", "l’été à São João…"]
 )
-def test_windows_1252_is_read_with_a_warning(read, caplog, phrase):
-    assert read(f"{SPEC % phrase}\r\n".encode("cp1252")) == f"{SPEC % phrase}\n"
-    (warning,) = caplog.messages
-    assert "mine.txt: is not UTF-8, so it is read as Windows-1252" in warning
+def test_windows_1252_is_read_only_in_a_format_that_has_it(read, phrase):
+    data = f"{SPEC % phrase}\r\n".encode("cp1252")
+    assert read(data, WESTERN) == f"{SPEC % phrase}\n"
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        read(data)
 
 
 @pytest.mark.parametrize(
@@ -85,21 +86,8 @@ def test_windows_1252_is_read_with_a_warning(read, caplog, phrase):
     ids=["mp4", "noise", "png", "gbk", "cp1251", "cut utf-16"],
 )
 def test_what_is_not_text_that_we_read_is_refused(read, data):
-    with pytest.raises(InputError, match=r"mine\.txt: is not UTF-8, UTF-16 or Windows-1252 text"):
+    with pytest.raises(InputError, match=r"mine\.txt: is not UTF-8 or UTF-16 text"):
         read(data)
-
-
-@pytest.mark.parametrize(
-    ("phrase", "encoding"),
-    [("夜晚的集市", "gbk"), ("騎士", "big5"), ("여우", "euc_kr"), ("łąka", "cp1250")],
-)
-def test_a_few_words_in_another_encoding_never_pass_in_silence(read, caplog, phrase, encoding):
-    try:
-        read((SPEC % phrase).encode(encoding))
-        message = caplog.text
-    except InputError as error:
-        message = str(error)
-    assert "mine.txt: is not UTF-8" in message and "save it as UTF-8" in message
 
 
 def test_every_line_ending_becomes_a_line_feed(read):

@@ -13,7 +13,7 @@ from ..prompt.spec import SPEC_WORDING
 
 
 def read_file(path: Path, fallback: str | None = None) -> str:
-    return read_text(path, replace(ACTIONS_TEXT, code_page=fallback or ACTIONS_TEXT.code_page))
+    return read_text(path, replace(ACTIONS_TEXT, code_pages=(fallback,) if fallback else ()))
 
 
 def read_json(text: str, name: str) -> Any:

@@ -22,10 +22,8 @@ from .world.scene import Scene
 from .world.staging import StagedScene
 from .world.views import View
 
-_QUICK_X264 = {
-    "crf": "14",
-    "preset": "veryfast",
-}  # as faithful as the default, sooner, in a larger file
+# As faithful as the default settings, and quicker, for a larger file.
+_QUICK_X264 = {"crf": "14", "preset": "veryfast"}
 
 
 class Film:

@@ -112,8 +112,8 @@ def test_broken_text(text, message):
         parse_spec(text)
 
 
-def test_a_file_that_is_not_text_is_named(tmp_path):
-    (path := tmp_path / "spec.json").write_bytes(TEXT.replace("狐", "狐狸和猎犬").encode("gbk"))
+def test_a_file_that_is_not_unicode_is_named(tmp_path):
+    (path := tmp_path / "spec.json").write_bytes('{"setting": "café"}'.encode("cp1252"))
     with pytest.raises(InputError, match=r"spec\.json: is not UTF-8.* save it as UTF-8"):
         read_text(path)
 

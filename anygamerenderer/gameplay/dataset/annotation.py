@@ -19,7 +19,8 @@ _HEADINGS = {
 }
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
-_ANNOTATIONS_TEXT = TextFormat("a table of annotations", 2**29)
+# Excel's plain "CSV" is Windows-1252 in Western Europe and America.
+_ANNOTATIONS_TEXT = TextFormat("a table of annotations", 2**29, code_pages=("Windows-1252",))
 
 
 class Annotation(NamedTuple):
