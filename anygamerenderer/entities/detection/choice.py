@@ -1,4 +1,4 @@
-"""Which detector to use, and finding its files. It imports torch only to open one."""
+"""Finding a detector's files by its name, and opening it. Only opening one imports torch."""
 
 import re
 from functools import lru_cache
@@ -6,26 +6,16 @@ from pathlib import Path
 
 from ...errors import InputError, RenderError
 from .detections import BoxSource
-
-DEFAULT_DETECTOR = "google/owlv2-base-patch16-ensemble"
-THRESHOLDS = {"owlv2": 0.2, "owlvit": 0.1}
-"""The kinds that can be run, by their name in transformers, and the least confidence at which a box counts."""
+from .kinds import DEFAULT_DETECTOR, check_threshold
 
 
 def is_hub_id(name: str) -> bool:
     return re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) is not None
 
 
-def check_threshold(threshold: float | None) -> None:
-    if threshold is not None and not 0 < threshold <= 1:
-        raise InputError(
-            f"threshold is {threshold:g}. Give a confidence above 0 and up to 1, such as 0.2."
-        )
-
-
 @lru_cache(maxsize=1)
 def open_detector(name: str = DEFAULT_DETECTOR, threshold: float | None = None) -> BoxSource:
-    """`name` is a folder or a hub id. The last one stays loaded, for the next job of a batch."""
+    """Load the detector in a folder or at a hub id. The last one stays loaded, for the next job of a batch."""
     check_threshold(threshold)
     folder = detector_folder(name)
 
@@ -35,13 +25,12 @@ def open_detector(name: str = DEFAULT_DETECTOR, threshold: float | None = None) 
 
 
 def detector_folder(name: str) -> Path:
-    """A folder as it is, or the downloaded copy of a hub id."""
+    """The folder that `name` gives, or else the downloaded copy of that hub id."""
     folder = Path(name).expanduser()
     if name.strip() and folder.is_dir():
         return folder
-    if (
-        not is_hub_id(name) or folder.parent.is_dir()
-    ):  # a mistyped folder is not looked for on the hub
+    # A mistyped folder is not looked for on the hub.
+    if not is_hub_id(name) or folder.parent.is_dir():
         raise InputError(
             f'detector "{name}" is not a folder, or a hub id such as {DEFAULT_DETECTOR}.'
         )
@@ -49,16 +38,15 @@ def detector_folder(name: str) -> Path:
 
 
 def download_detector(repository: str) -> Path:
-    """A whole copy in the hub's cache is used without a connection."""
+    """Fetch a detector into the hub's cache. A whole copy that is there already is used without a connection."""
     from huggingface_hub import snapshot_download
 
     try:
         return Path(
             snapshot_download(repository, allow_patterns=["*.json", "*.txt", "*.safetensors"])
         )
-    except (
-        Exception
-    ) as error:  # the hub's client raises its HTTP library's errors as well as its own
+    # The hub's client raises its HTTP library's errors as well as its own.
+    except Exception as error:
         cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
         raise RenderError(
             f'detector "{repository}" is not a folder here, and could not be downloaded ({cause}). Check the name and '

@@ -1,6 +1,7 @@
 """An open-vocabulary detector from transformers: OWLv2 or OWL-ViT."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -9,15 +10,16 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import SafetensorError
+from torchvision.ops import nms
 from transformers import AutoConfig, AutoModelForZeroShotObjectDetection, AutoProcessor
 
 from ...errors import InputError, MemoryShortError, RenderError, is_out_of_memory
 from ...progress import Progress
 from ...video.blockout import Blockout
 from ...video.canvas import Frame
-from ..boxes import Boxes, areas, ious
-from .choice import DEFAULT_DETECTOR, THRESHOLDS, check_threshold
+from ..boxes import Boxes, areas, sides
 from .detections import Detection, Detections
+from .kinds import DEFAULT_DETECTOR, THRESHOLDS, check_threshold
 
 GPU_BATCH = 8
 CPU_BATCH = 2
@@ -26,7 +28,7 @@ SAME_OBJECT = 0.5
 
 
 class Detector:
-    """Its weights stay in host memory, and are on `device` only while it detects."""
+    """A loaded detector. Its weights stay in host memory, and are on `device` only while it detects."""
 
     def __init__(
         self,
@@ -57,6 +59,7 @@ class Detector:
         return found
 
     def _within_memory(self, frames: list[Frame], phrases: Sequence[str]) -> Detections:
+        """Detect in a batch of frames. A batch that runs out of memory is halved, and so are the later ones."""
         try:
             return self._run(frames, phrases)
         except Exception as error:
@@ -67,13 +70,11 @@ class Detector:
                     f"Memory ran out in the detector {self.name}, on {self.device}, with one frame at a time. "
                     "Close other programs that use it, or choose a smaller detector."
                 ) from error
-        half = (
-            len(frames) // 2
-        )  # outside the handler, whose traceback holds the failed attempt's tensors
+        # Retry outside the handler, whose traceback holds the failed attempt's tensors.
+        half = len(frames) // 2
         self._batch = min(self._batch, half)
-        return self._within_memory(frames[:half], phrases) + self._within_memory(
-            frames[half:], phrases
-        )
+        first = self._within_memory(frames[:half], phrases)
+        return first + self._within_memory(frames[half:], phrases)
 
     @torch.no_grad()
     def _run(self, frames: list[Frame], phrases: Sequence[str]) -> Detections:
@@ -93,44 +94,43 @@ class Detector:
         results = self._processor.post_process_grounded_object_detection(
             outputs, threshold=self.threshold, target_sizes=[(height, width)] * len(frames)
         )
-        found = []
-        for result in results:
-            boxes = result["boxes"].cpu().double().numpy().clip(0, [width, height] * 2)
-            scores = result["scores"].tolist()
-            labels = result["labels"].tolist()
-            corners = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).round(1).tolist()
-            kept = strongest(boxes, scores)
-            found.append(
-                [
-                    Detection._make([*corners[i], round(scores[i], 3), phrases[labels[i]]])
-                    for i in kept
-                ]
-            )
-        return found
+        return [_as_detections(result, phrases, width, height) for result in results]
+
+
+def _as_detections(
+    result: Mapping[str, torch.Tensor], phrases: Sequence[str], width: int, height: int
+) -> list[Detection]:
+    """One frame's result from transformers, cut to the picture and with one box for each object."""
+    boxes = result["boxes"].cpu().double().numpy().clip(0, [width, height] * 2)
+    scores = result["scores"].tolist()
+    labels = result["labels"].tolist()
+    rectangles = np.hstack([boxes[:, :2], sides(boxes)]).round(1).tolist()
+    return [
+        Detection._make([*rectangles[index], round(scores[index], 3), phrases[labels[index]]])
+        for index in strongest(boxes, scores)
+    ]
 
 
 def strongest(boxes: Boxes, scores: Sequence[float]) -> list[int]:
-    """Non-maximum suppression: the most confident box of each object."""
-    waiting = np.argsort(np.negative(scores), kind="stable")
-    waiting = waiting[areas(boxes[waiting]) >= 1]
-    kept = []
-    while len(waiting):
-        kept.append(int(waiting[0]))
-        waiting = waiting[ious(boxes[waiting[:1]], boxes[waiting])[0] < SAME_OBJECT]
-    return kept
+    """The index of each object's most confident box, best first. Boxes of under a pixel are left out."""
+    candidates = np.flatnonzero(areas(boxes) >= 1)
+    kept = nms(
+        torch.tensor(boxes[candidates], dtype=torch.float64),
+        torch.tensor(scores, dtype=torch.float64)[candidates],
+        # torchvision suppresses only above its threshold.
+        math.nextafter(SAME_OBJECT, 0),
+    )
+    return candidates[kept.numpy()].tolist()
 
 
 def _best_device() -> torch.device:
-    return torch.device(
-        "cuda"
-        if torch.cuda.is_available()
-        else "mps"
-        if torch.backends.mps.is_available()
-        else "cpu"
-    )
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
 
 
 def _load(folder: Path, name: str) -> tuple[Any, Any]:
+    """The processor and the model in a folder, checked to be whole and of a kind that can be run."""
     if not (folder / "config.json").is_file():
         raise InputError(
             f"detector {name}: has no config.json. Give a whole copy of one, such as {DEFAULT_DETECTOR}."
@@ -159,8 +159,7 @@ def _load(folder: Path, name: str) -> tuple[Any, Any]:
         raise InputError(
             f"detector {name}: lacks {len(missing)} weights ({missing[0]}). Download it again."
         )
-    if (
-        2 * len(processor.tokenizer) < model.config.text_config.vocab_size
-    ):  # with no files, it is built empty
+    # A tokenizer whose files are missing is built empty.
+    if 2 * len(processor.tokenizer) < model.config.text_config.vocab_size:
         raise InputError(f"detector {name}: lacks its tokenizer's files. Download all of it again.")
     return processor, model.eval()

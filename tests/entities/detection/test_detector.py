@@ -67,6 +67,9 @@ def test_the_threshold_is_the_kinds_own_unless_it_is_given(tiny, progress):
 def test_of_boxes_on_one_object_the_most_confident_stays():
     boxes = as_boxes([(0, 0, 10, 10), (1, 0, 11, 10), (6, 0, 16, 10), (50, 50, 50, 60)])
     assert strongest(boxes, [0.5, 0.9, 0.3, 1.0]) == [1, 2]
+    assert strongest(boxes[3:], [1.0]) == strongest(as_boxes([]), []) == []
+    half_and_whole = as_boxes([(0, 0, 10, 5), (0, 0, 10, 10)])
+    assert strongest(half_and_whole, [0.5, 0.5]) == [0]
 
 
 def test_a_batch_that_does_not_fit_is_halved(tiny, progress):
