@@ -1,4 +1,4 @@
-"""A benchmark's table: each score's mean over the cases, with a bootstrap interval."""
+"""The results of `agr bench scores`: each score's mean over the cases, with a bootstrap interval."""
 
 import csv
 import io
@@ -6,9 +6,11 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from ..entities.scoring.scorecard import Scorecard
 from ..entities.scoring.scores import HIGHER_IS_BETTER, SCORES, Scores, overall, summed
@@ -19,9 +21,12 @@ COLUMNS = (*SCORES, "overall")
 FILES = ("scores.md", "scores.csv", "cases.csv", "scores.json")
 
 Shares = dict[str, float | None]
+"""A case's share for each of COLUMNS, or None where it has no such score."""
 
 
 class Estimate(NamedTuple):
+    """A mean, its 95% interval, and the number of cases behind it."""
+
     mean: float | None
     low: float | None
     high: float | None
@@ -29,24 +34,33 @@ class Estimate(NamedTuple):
 
 
 def estimate(values: Iterable[float | None]) -> Estimate:
-    """The middle 95% of the means of cases drawn with replacement. A case with no value is left out."""
-    known = np.array([value for value in values if value is not None])
-    if len(known) < 2:
-        return Estimate(float(known[0]) if len(known) else None, None, None, len(known))
-    random = np.random.default_rng(0)
-    means = [random.choice(known, (100, len(known))).mean(1) for _ in range(RESAMPLES // 100)]
-    low, high = np.percentile(means, [2.5, 97.5]).tolist()
-    return Estimate(float(known.mean()), low, high, len(known))
+    """The mean of the cases that have a value, with its percentile bootstrap interval if there are two or more."""
+    known = np.array([value for value in values if value is not None], float)
+    if len(known) == 0:
+        return Estimate(None, None, None, 0)
+    if len(known) == 1:
+        return Estimate(float(known[0]), None, None, 1)
+    low, high = stats.bootstrap(
+        (known,),
+        np.mean,
+        n_resamples=RESAMPLES,
+        batch=1000,
+        method="percentile",  # the default, BCa, has no interval where all values are equal
+        random_state=np.random.default_rng(0),  # its other name, `rng`, needs scipy 1.15
+    ).confidence_interval
+    return Estimate(float(known.mean()), float(low), float(high), len(known))
 
 
 class ScoreResults:
+    """Collects the scorecards of one or two runs, and gives their table as the text of each of FILES."""
+
     def __init__(self, detector: str) -> None:
         self._detector = detector
         self._takes: dict[str, dict[str, list[Scores]]] = defaultdict(lambda: defaultdict(list))
         self._renders: list[dict[str, Any]] = []
 
     def add(self, run: str, case: str, render: str, card: Scorecard, exact: bool) -> None:
-        """`exact` is whether the proxies' tracks were the drawn truth."""
+        """Add one render's scores. `exact` is whether the proxies' tracks were the drawn truth."""
         self._takes[run][case].append(card.scores)
         tracks = "truth" if exact else "pixels"
         self._renders.append(
@@ -54,17 +68,10 @@ class ScoreResults:
         )
 
     def cases(self) -> dict[str, dict[str, Shares]]:
-        """By run and case. A case's takes are pooled, since they are not independent."""
-
-        def shares(scores: Scores) -> Shares:
-            return {
-                **{name: tally.share for name, tally in scores.items()},
-                "overall": overall(scores),
-            }
-
+        """The shares by run and case. A case's takes are pooled, since they are not independent."""
         return {
-            run: {case: shares(summed(each)) for case, each in own.items()}
-            for run, own in self._takes.items()
+            run: {case: _shares(summed(takes)) for case, takes in cases.items()}
+            for run, cases in self._takes.items()
         }
 
     def alike(self) -> bool:
@@ -86,84 +93,89 @@ class ScoreResults:
         }
 
     def files(self) -> dict[str, str]:
+        """The text of each file, by its name."""
         rows = self.rows()
-        heading = [
-            "run",
-            *(name + part for name in COLUMNS for part in ("", "_low", "_high", "_cases")),
-        ]
-        table = [
-            [run, *(value for each in row.values() for value in each)] for run, row in rows.items()
-        ]
-        cases = [
-            [run, case, *shares.values()]
-            for run, own in self.cases().items()
-            for case, shares in own.items()
-        ]
-        report = {
-            "version": BENCHMARK_VERSION,
-            "runs": {
-                run: {name: each._asdict() for name, each in row.items()}
-                for run, row in rows.items()
-            },
-            "renders": self._renders,
-        }
-        texts = (
-            self._markdown(rows),
-            _csv(heading, table),
-            _csv(["run", "case", *COLUMNS], cases),
-            json.dumps(report),
-        )
+        texts = (self._markdown(rows), _runs_csv(rows), _cases_csv(self.cases()), self._json(rows))
         return dict(zip(FILES, texts, strict=True))
+
+    def _json(self, rows: dict[str, dict[str, Estimate]]) -> str:
+        runs = {
+            run: {name: value._asdict() for name, value in row.items()} for run, row in rows.items()
+        }
+        return json.dumps({"version": BENCHMARK_VERSION, "runs": runs, "renders": self._renders})
 
     def _markdown(self, rows: dict[str, dict[str, Estimate]]) -> str:
         count = len(next(iter(self._takes.values())))
-        arrows = (
-            f"`{name}` {'↑' if name in (*HIGHER_IS_BETTER, 'overall') else '↓'}" for name in COLUMNS
-        )
-        lines = [["Run", *arrows], ["---"] * (len(COLUMNS) + 1)]
+        higher = (*HIGHER_IS_BETTER, "overall")
+        headings = [f"`{name}` {'↑' if name in higher else '↓'}" for name in COLUMNS]
+        lines = [["Run", *headings], ["---"] * (len(COLUMNS) + 1)]
         for run, row in rows.items():
-            lines.append(
-                [
-                    _plain(run),
-                    *(_cell(each, count, run not in self._takes) for each in row.values()),
-                ]
-            )
+            is_difference = run not in self._takes
+            cells = [_cell(value, count, is_difference) for value in row.values()]
+            lines.append([_escape_markdown(run), *cells])
+        table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+        cases = "1 case" if count == 1 else f"{count} cases"
+        footnote = " * The interval excludes 0." if len(rows) > 1 else ""
         exact = sum(render["tracks"] == "truth" for render in self._renders)
-        return "".join(f"| {' | '.join(line)} |\n" for line in lines) + (
-            f"\nPercent: the mean over {count} case{'s' * (count != 1)} (n, where fewer have that score), with its 95% "
-            f"bootstrap interval.{' * The interval excludes 0.' * (len(rows) > 1)}\n"
-            f"Detections are from {_plain(self._detector)}. Proxies are the drawn truth for {exact} of the renders, "
-            f"and are tracked from pixels for {len(self._renders) - exact}.\n"
+        return (
+            f"{table}\nPercent: the mean over {cases} (n, where fewer have that score), with its 95% "
+            f"bootstrap interval.{footnote}\n"
+            f"Detections are from {_escape_markdown(self._detector)}. Proxies are the drawn truth for {exact} of the "
+            f"renders, and are tracked from pixels for {len(self._renders) - exact}.\n"
             "These definitions are this project's own, so the figures cannot be compared with the paper's.\n"
         )
 
 
+def _shares(scores: Scores) -> Shares:
+    shares = {name: tally.share for name, tally in scores.items()}
+    return {**shares, "overall": overall(scores)}
+
+
 def _difference(first: Shares, second: Shares) -> Shares:
-    pairs = {name: (first[name], second[name]) for name in COLUMNS}
-    return {
-        name: None if one is None or other is None else one - other
-        for name, (one, other) in pairs.items()
-    }
+    difference: Shares = {}
+    for name in COLUMNS:
+        one = first[name]
+        other = second[name]
+        difference[name] = None if one is None or other is None else one - other
+    return difference
 
 
-def _cell(value: Estimate, cases: int, difference: bool) -> str:
+def _cell(value: Estimate, cases: int, is_difference: bool) -> str:
     if value.mean is None:
         return "-"
-    form = "+.1f" if difference else ".1f"
+    form = "+.1f" if is_difference else ".1f"
     text = f"{100 * value.mean:{form}}"
     if value.low is not None and value.high is not None:
         text += f" [{100 * value.low:{form}}, {100 * value.high:{form}}]"
-        text += " *" * (difference and (value.low > 1e-9 or value.high < -1e-9))
-    return text + f" n={value.cases}" * (value.cases < cases)
+        if is_difference and (value.low > 1e-9 or value.high < -1e-9):
+            text += " *"
+    if value.cases < cases:
+        text += f" n={value.cases}"
+    return text
 
 
-def _plain(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", " ".join(text.split()))
 
 
-def _csv(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    writer.writerows(
-        [heading, *([round(v, 4) if isinstance(v, float) else v for v in row] for row in rows)]
-    )
+def _runs_csv(rows: dict[str, dict[str, Estimate]]) -> str:
+    headings = [name + part for name in COLUMNS for part in ("", "_low", "_high", "_cases")]
+    lines = [[run, *chain.from_iterable(row.values())] for run, row in rows.items()]
+    return _csv(["run", *headings], lines)
+
+
+def _cases_csv(runs: dict[str, dict[str, Shares]]) -> str:
+    lines = []
+    for run, cases in runs.items():
+        lines += [[run, case, *shares.values()] for case, shares in cases.items()]
+    return _csv(["run", "case", *COLUMNS], lines)
+
+
+def _csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(headings)
+    for row in rows:
+        writer.writerow(round(cell, 4) if isinstance(cell, float) else cell for cell in row)
     return text.getvalue()
