@@ -1,8 +1,10 @@
-"""`agr bench attention`, also as `python -m anygamerenderer.attention.bench` where only torch is installed."""
+"""`agr bench attention`: one attention call at the model's real layout, in each tier and on each peer's kernel.
+
+Where only torch is installed, run it as `python -m anygamerenderer.bench.attention`.
+"""
 
 import argparse
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,10 +18,10 @@ from ..attention.kernels.dense import (
     require_cuda,
 )
 from ..attention.kernels.dispatch import Dispatcher
+from ..attention.kernels.pool import KernelRefusedError
 from ..attention.kernels.trial import Float32Baseline, run_trial
 from ..attention.sparse.backends import BACKENDS, SPARSE_POOL
-from ..attention.tuning import AUTO, Tuning
-from ..errors import InputError
+from ..attention.tuning import Tuning
 from ..geometry import HEAD_DIM, TRAINED_FRAMES
 from ..progress import Progress
 from .attention_cases import (
@@ -27,13 +29,18 @@ from .attention_cases import (
     REJECT_ALL,
     BenchSetup,
     FastCase,
+    comfyui_default,
     command_line,
     density_of,
+    describe_kernels,
+    describe_setup,
     real_layout,
 )
-from .attention_cases import comfyui_default as comfyui_default
+from .harness import Result, format_ratio, format_report
 
 _SOL = "sol_attn"
+_BASELINES: dict[str, Kernel] = {"torch-sdpa": KERNELS[SDPA], "comfyui-default": comfyui_default}
+"""The kernels that every row is compared with, besides the best dense one."""
 
 
 def model_inputs(
@@ -54,6 +61,30 @@ def _sol_attention(density: float, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     ).transpose(1, 2)
 
 
+def _dense_peers() -> dict[str, Kernel]:
+    """Every dense kernel but plain SDPA, which is a baseline."""
+    return {name: kernel for name, kernel in {**KERNELS, **LOSSY_KERNELS}.items() if name != SDPA}
+
+
+def _try_peers(
+    qkv: tuple[Tensor, Tensor, Tensor], density: float
+) -> tuple[dict[str, Kernel], dict[str, str]]:
+    """The peers' kernels that run here, and the problem with each of the others."""
+    baseline = Float32Baseline(*qkv)
+    peers = {**_dense_peers(), _SOL: partial(_sol_attention, density)}
+    usable: dict[str, Kernel] = {}
+    unavailable = {}
+    for name, kernel in peers.items():
+        trial = run_trial(name, kernel, qkv, baseline, runs=0)
+        # Nothing sparse is right on random inputs.
+        excused = trial.wrong and name == _SOL
+        if trial.problem and not excused:
+            unavailable[name] = trial.problem
+        else:
+            usable[name] = kernel
+    return usable, unavailable
+
+
 @torch.inference_mode()
 def bench_attention(
     heads: int | None = None,
@@ -62,8 +93,8 @@ def bench_attention(
     progress: Progress | None = None,
     density: float = Tuning.density,
     peers: bool = True,
-) -> dict[str, Any]:
-    """Seconds for one attention call. `peers` adds a row for every other kernel that runs here."""
+) -> Result:
+    """Time one attention call. `peers` adds a row for every other kernel that runs here."""
     progress = progress or Progress()
     setup = BenchSetup.of(heads, frames, runs)
     layout = real_layout(setup.geometry)
@@ -78,78 +109,59 @@ def bench_attention(
 
     progress.update("Checking kernels", 0, 1)
     cases: dict[str, Kernel] = {
-        "torch-sdpa": KERNELS[SDPA],
-        "comfyui-default": comfyui_default,
+        **_BASELINES,
         "exact": dense,
+        "fast": fast(sparse),
+        "fast-rejected": fast(sparse, REJECT_ALL),
     }
-    cases |= {"fast": fast(sparse), "fast-rejected": fast(sparse, REJECT_ALL)}
     cases["fast"](*qkv)  # a block's first call also forecasts, and tries the kernels
     unavailable: dict[str, str] = {}
     if peers:
-        reference = Float32Baseline(*qkv)
-        others = {
-            name: kernel for name, kernel in {**KERNELS, **LOSSY_KERNELS}.items() if name != SDPA
-        }
-        others[_SOL] = partial(_sol_attention, density)
-        for name, kernel in others.items():
-            trial = run_trial(name, kernel, qkv, reference, runs=0)
-            if trial.problem and not (
-                trial.wrong and name == _SOL
-            ):  # nothing sparse is right on random inputs
-                unavailable[name] = trial.problem
-            else:
-                cases[name] = kernel
-        for name in BACKENDS:
+        usable, unavailable = _try_peers(qkv, density)
+        cases |= usable
+        for backend in BACKENDS:
+            case = fast(Dispatcher(backend, pool=SPARSE_POOL))
             try:
-                (case := fast(Dispatcher(name, pool=SPARSE_POOL)))(*qkv)
-                cases[f"fast-{name}"] = case
-            except InputError as refusal:
-                unavailable[f"fast-{name}"] = (
-                    str(refusal).partition(f"{name} ")[2].rpartition(". Choose")[0]
-                )
+                case(*qkv)
+            except KernelRefusedError as refusal:
+                unavailable[f"fast-{backend}"] = str(refusal.trial.problem)
+            else:
+                cases[f"fast-{backend}"] = case
     progress.update("Checking kernels", 1, 1)
 
-    seconds = setup.medians(
-        {name: partial(kernel, *qkv) for name, kernel in cases.items()}, progress
-    )
-    densities = {
-        name: density if name == _SOL else density_of(kernel) for name, kernel in cases.items()
-    }
+    calls = {name: partial(kernel, *qkv) for name, kernel in cases.items()}
+    seconds = setup.medians(calls, progress)
+    rows = []
+    for name, kernel in cases.items():
+        computed = density if name == _SOL else density_of(kernel)
+        rows.append({"name": name, "density": computed, "seconds": seconds[name]})
     return {
         **setup.as_json(),
         "kernel": dense.kernel,
         "backend": sparse.kernel,
-        "rows": [
-            {"name": name, "density": densities[name], "seconds": seconds[name]} for name in cases
-        ],
+        "rows": rows,
         "unavailable": unavailable,
     }
 
 
-def as_table(result: dict[str, Any]) -> str:
-    rows = result["rows"]
-    best = min(
-        row["seconds"] for row in rows if row["density"] == 1 and not row["name"].startswith("fast")
-    )
-    baselines = {f"vs {row['name']}": row["seconds"] for row in rows[:2]} | {"vs best dense": best}
-    return "\n".join(
-        [
-            "{device}, torch {torch}, {dtype}, {tokens:,} rows, {heads} heads; "
-            "exact runs {kernel}, fast runs {backend}".format(**result),
-            f"{'':18}{'density':>8}{'seconds':>10}" + "".join(f"{name:>20}" for name in baselines),
-            *(
-                "{name:18}{density:8.3f}{seconds:10.4f}".format(**row)
-                + "".join(f"{other / row['seconds']:19.2f}x" for other in baselines.values())
-                for row in rows
-            ),
-            *(f"{name:18}{problem}" for name, problem in result["unavailable"].items()),
-        ]
-    )
+def as_table(result: Result) -> str:
+    seconds = {row["name"]: row["seconds"] for row in result["rows"]}
+    dense_cases = seconds.keys() & {*_BASELINES, "exact", *_dense_peers()}
+    baselines = {f"vs {name}": seconds[name] for name in _BASELINES}
+    baselines["vs best dense"] = min(seconds[name] for name in dense_cases)
+
+    rows = [["", "density", "seconds", *baselines]]
+    for row in result["rows"]:
+        speedups = [format_ratio(baseline / row["seconds"]) for baseline in baselines.values()]
+        rows.append([row["name"], f"{row['density']:.3f}", f"{row['seconds']:.4f}", *speedups])
+    remarks = [f"{name} {problem}" for name, problem in result["unavailable"].items()]
+    return format_report(f"{describe_setup(result)}; {describe_kernels(result)}", rows, remarks)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        description="Time dense and sparse attention at the model's real layout."
+        prog="python -m anygamerenderer.bench.attention",
+        description="Time dense and sparse attention at the model's real layout.",
     )
     parser.add_argument("--peers", action=argparse.BooleanOptionalAction, default=True)
     command_line(parser, bench_attention, as_table)

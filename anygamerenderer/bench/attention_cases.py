@@ -1,13 +1,10 @@
-"""What the attention and step benchmarks share. Like them, it needs torch alone."""
+"""The setup, cases and command line that the attention and step benchmarks share. Like them, it needs torch alone."""
 
 import argparse
-import json
-import platform
-import statistics
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -26,6 +23,7 @@ from ..attention.tuning import Tuning
 from ..errors import AGRError, InputError
 from ..geometry import HEADS, MAX_FRAMES, TRAINED_FRAMES, TYPICAL_CAPTION_TOKENS, Geometry
 from ..progress import Progress
+from .harness import Result, Work, describe_cpu, format_result, median_seconds, new_result
 
 ACCEPT_ALL = 10.0
 REJECT_ALL = 0.0
@@ -47,6 +45,8 @@ def comfyui_default(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class BenchSetup:
+    """The device that a benchmark runs on, and the size of its problem."""
+
     device: torch.device
     dtype: torch.dtype
     heads: int
@@ -55,45 +55,48 @@ class BenchSetup:
 
     @classmethod
     def of(cls, heads: int | None, frames: int, runs: int | None) -> "BenchSetup":
+        """The setup for this machine. By default a GPU takes all heads and 7 runs, and a CPU one of each."""
         cuda = torch.cuda.is_available()
-        device, dtype = (
-            (torch.device("cuda"), torch.bfloat16) if cuda else (torch.device("cpu"), torch.float32)
-        )
-        heads = (HEADS if cuda else 1) if heads is None else heads
-        runs = (7 if cuda else 1) if runs is None else runs
+        device = torch.device("cuda" if cuda else "cpu")
+        dtype = torch.bfloat16 if cuda else torch.float32
+        if heads is None:
+            heads = HEADS if cuda else 1
+        if runs is None:
+            runs = 7 if cuda else 1
         if not (1 <= heads <= HEADS and 1 <= frames <= MAX_FRAMES and runs >= 1):
             raise InputError(
                 f"Give 1 to {HEADS} heads, 1 to {MAX_FRAMES} frames, and at least 1 run."
             )
         return cls(device, dtype, heads, runs, Geometry.covering(frames))
 
-    def as_json(self) -> dict[str, Any]:
-        cpu = f"cpu ({platform.machine()}, {torch.get_num_threads()} threads)"
-        return {
-            "version": 1,
-            "device": torch.cuda.get_device_name() if self.device.type == "cuda" else cpu,
-            "torch": torch.__version__,
-            "dtype": str(self.dtype).removeprefix("torch."),
-            "tokens": self.geometry.rows(),
-            "heads": self.heads,
-        }
+    def as_json(self) -> Result:
+        """The keys with which a result begins."""
+        cpu = describe_cpu(torch.get_num_threads())
+        return new_result(
+            torch.cuda.get_device_name() if self.device.type == "cuda" else cpu,
+            torch=torch.__version__,
+            dtype=str(self.dtype).removeprefix("torch."),
+            tokens=self.geometry.rows(),
+            heads=self.heads,
+        )
 
-    def medians(
-        self, cases: Mapping[str, Callable[[], object]], progress: Progress
-    ) -> dict[str, float]:
-        """Of `runs` rounds, in each of which every case takes a turn. On a GPU a round that builds plans goes first."""
-        untimed = self.device.type == "cuda"
-        times: dict[str, list[float]] = {name: [] for name in cases}
-        turns = [*cases] * (untimed + self.runs)
-        for turn, name in enumerate(turns):
-            progress.update("Timing", turn, len(turns))
-            times[name].append(timed(cases[name], self.device))
-        progress.update("Timing", len(turns), len(turns))
-        return {name: statistics.median(seconds[untimed:]) for name, seconds in times.items()}
+    def medians(self, cases: Mapping[str, Work], progress: Progress) -> dict[str, float]:
+        """Each case's median seconds on the device. On a GPU, an untimed round that builds the plans goes first."""
+        timer = partial(timed, device=self.device)
+        warm_ups = 1 if self.device.type == "cuda" else 0
+        return median_seconds(cases, self.runs, progress, timer, warm_ups)
+
+
+def describe_setup(result: Result) -> str:
+    return "{device}, torch {torch}, {dtype}, {tokens:,} rows, {heads} heads".format(**result)
+
+
+def describe_kernels(result: Result) -> str:
+    return "exact runs {kernel}, fast runs {backend}".format(**result)
 
 
 def real_layout(geometry: Geometry) -> RowLayout:
-    """With a typical caption, and three proxies that cross the picture."""
+    """The rows of a real render, with a typical caption and three proxies that cross the picture."""
     pairs = (geometry.prompt_pictures + 1) // 2
     block = (geometry.text_rows(0) - 5) // pairs
     tags = torch.ones(geometry.text_rows(TYPICAL_CAPTION_TOKENS))
@@ -125,23 +128,25 @@ class FastCase:
         self._attention = SparseAttention(
             tiling, [asking], tuning, KernelSet(dense, dense.quickest, sparse), device
         )
-        self._asking = asking
+        self._query_rows = asking
         self._rejecting = tuning.error_budget == REJECT_ALL
         self.record = StepRecord()
 
     def __call__(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         if self._rejecting:  # or the guard would remember, and cost nothing
             self._attention.rungs.clear()
-        return self._attention(0, self._asking, self.record, q, k, v)
+        return self._attention(0, self._query_rows, self.record, q, k, v)
 
 
 def density_of(kernel: Kernel) -> float:
+    """The share of query-key pairs that a case computed exactly."""
     return round(kernel.record.density, 4) if isinstance(kernel, FastCase) else 1.0
 
 
 def command_line(
-    parser: argparse.ArgumentParser, bench: Callable[..., Any], table: Callable[[Any], str]
+    parser: argparse.ArgumentParser, bench: Callable[..., Result], table: Callable[[Result], str]
 ) -> None:
+    """Run a benchmark as `python -m` does, with the shared flags added to the parser's own."""
     parser.add_argument("--heads", type=int)
     parser.add_argument("--frames", type=int, default=TRAINED_FRAMES)
     parser.add_argument("--runs", type=int)
@@ -154,4 +159,4 @@ def command_line(
     except AGRError as error:
         print(error, file=sys.stderr)
         sys.exit(error.exit_code)
-    print(json.dumps(result, indent=2) if as_json else table(result))
+    print(format_result(result, table, as_json))

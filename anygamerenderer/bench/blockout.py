@@ -1,10 +1,6 @@
-"""How long a busy blockout takes to draw and write, beside the ray caster on the same frames."""
+"""`agr bench blockout`: how long a busy blockout takes to draw and write, beside the ray caster on the same frames."""
 
 import math
-import tempfile
-import time
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,27 +14,28 @@ from ..gameplay.world.scene import Scene
 from ..geometry import FPS
 from ..progress import Progress
 from ..video.canvas import Size
+from .harness import Result, Stopwatch, format_ratio, format_report, new_result, scratch_folder
 
 ENTITIES = 50
 BLOCKS = 200
 _COLOURS = ("red", "yellow", "green", "blue", "magenta")
+_BLOCK_SHAPES = ("box", "box", "cylinder", "box", "box", "sphere")
 
 
 def busy_scene(frames: int) -> Scene:
-    """All of it lies ahead of a camera that moves in over the crowd, and a third of the blocks are curved."""
-    layout = SceneBuilder(0)
+    """A crowd among blocks, of which a third are curved. All of it lies ahead of a camera that moves in over it."""
+    builder = SceneBuilder(0)
     for index in range(ENTITIES):
-        layout.wander(
-            _COLOURS[index % len(_COLOURS)], layout.between(-7, 7), layout.between(16, 50), 1.5
-        )
+        colour = _COLOURS[index % len(_COLOURS)]
+        builder.wander(colour, builder.between(-7, 7), builder.between(16, 50), 1.5)
     for index in range(BLOCKS):
-        z = layout.between(18, 90)
-        shape = ("box", "box", "cylinder", "box", "box", "sphere")[index % 6]
-        at = math.copysign(layout.between(10, 4 + 0.55 * z), index % 4 - 1.5), 0, z
-        layout.block(
-            shape, at, [layout.between(1.5, most) for most in (5, 10, 5)], layout.between(0, 90)
-        )
-    return layout.scene(
+        z = builder.between(18, 90)
+        side = -1 if index % 4 < 2 else 1
+        x = math.copysign(builder.between(10, 4 + 0.55 * z), side)
+        size = [builder.between(1.5, most) for most in (5, 10, 5)]
+        shape = _BLOCK_SHAPES[index % len(_BLOCK_SHAPES)]
+        builder.block(shape, (x, 0, z), size, builder.between(0, 90))
+    return builder.scene(
         setting="a crowded square",
         subjects=[subject(color, "a villager", "strolling") for color in _COLOURS],
         seconds=frames / FPS,
@@ -46,54 +43,53 @@ def busy_scene(frames: int) -> Scene:
     )
 
 
-def bench_blockout(frames: int, size: Size, device: str, progress: Progress) -> dict[str, Any]:
+def bench_blockout(frames: int, size: Size, device: str, progress: Progress) -> Result:
+    """Time the whole clip, and then its first, middle and last frame both drawn and ray cast."""
     scene = busy_scene(frames)
     film = Film.of(scene, size)
     film.use_device(device, progress)
-    with tempfile.TemporaryDirectory() as folder:
-        began = time.perf_counter()
-        film.save(Path(folder, "blockout.mp4"), progress)
-        clip = time.perf_counter() - began
+    with scratch_folder() as folder, Stopwatch() as whole_clip:
+        film.save(folder / "blockout.mp4", progress)
 
-    ours = 0.0
-    plain = 0.0
+    blocks = [Solid(block.shape, block.at, block.size, block.yaw) for block in scene.blocks]
+    drawing_seconds = 0.0
+    casting_seconds = 0.0
     difference = 0.0
     samples = sorted({0, frames // 2, frames - 1})
     for done, index in enumerate(samples, 1):
-        solids = [
-            *(Solid(b.shape, b.at, b.size, b.yaw) for b in scene.blocks),
-            *film.stage.proxies(index / FPS).values(),
-        ]
-        began = time.perf_counter()
-        drawn = draw_table(
-            SolidTable.of(solids), film.views[index].camera, size, film.device
-        ).pixels
-        middle = time.perf_counter()
-        cast = raycast.draw(solids, film.views[index].camera, size)
-        ours = ours + middle - began
-        plain = plain + time.perf_counter() - middle
+        solids = [*blocks, *film.stage.proxies(index / FPS).values()]
+        camera = film.views[index].camera
+        with Stopwatch() as drawing:
+            drawn = draw_table(SolidTable.of(solids), camera, size, film.device).pixels
+        with Stopwatch() as casting:
+            cast = raycast.draw(solids, camera, size)
+        drawing_seconds += drawing.seconds
+        casting_seconds += casting.seconds
         difference += float(np.abs(drawn.astype(int) - cast).mean())
         progress.update("Casting rays", done, len(samples))
-    return {
-        "device": str(film.device),
-        "threads": torch.get_num_threads(),
-        "size": str(size),
-        "frames": frames,
-        "clip_seconds": clip,
-        "frame_seconds": ours / len(samples),
-        "raycast_frame_seconds": plain / len(samples),
-        "mean_difference": difference / len(samples),
-    }
-
-
-def as_table(result: dict[str, Any]) -> str:
-    ours = result["frame_seconds"]
-    plain = result["raycast_frame_seconds"]
-    return (
-        f"{ENTITIES} entities and {BLOCKS} blocks at {result['size']}, on {result['device']} "
-        f"({result['threads']} threads)\n"
-        f"{result['frames']} frames, drawn and written  {result['clip_seconds']:.1f} s\n"
-        f"A frame, drawn                 {1000 * ours:.0f} ms\n"
-        f"A frame, ray cast on the CPU   {1000 * plain:.0f} ms ({plain / ours:.1f}x), "
-        f"{result['mean_difference']:.2f} levels apart on average"
+    return new_result(
+        str(film.device),
+        threads=torch.get_num_threads(),
+        size=str(size),
+        frames=frames,
+        clip_seconds=whole_clip.seconds,
+        frame_seconds=drawing_seconds / len(samples),
+        raycast_frame_seconds=casting_seconds / len(samples),
+        mean_difference=difference / len(samples),
     )
+
+
+def as_table(result: Result) -> str:
+    heading = (
+        f"{ENTITIES} entities and {BLOCKS} blocks at {result['size']}, on {result['device']} "
+        f"({result['threads']} threads)"
+    )
+    drawn = result["frame_seconds"]
+    cast = result["raycast_frame_seconds"]
+    rows = [
+        [f"{result['frames']} frames, drawn and written", f"{result['clip_seconds']:.1f} s", ""],
+        ["A frame, drawn", f"{1000 * drawn:.0f} ms", ""],
+        ["A frame, ray cast on the CPU", f"{1000 * cast:.0f} ms", format_ratio(cast / drawn)],
+    ]
+    remark = f"The two frames are {result['mean_difference']:.2f} levels apart on average."
+    return format_report(heading, rows, [remark])

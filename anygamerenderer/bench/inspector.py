@@ -1,22 +1,30 @@
-"""`agr bench inspect`: the inspector beside the least that any reader must do."""
+"""`agr bench inspect`: the inspector beside only decoding the clip, which is the least that any reader must do."""
 
-import os
-import platform
-import statistics
-import time
-import tracemalloc
+import math
 from pathlib import Path
-from typing import Any
 
 from ..entities.inspection.inspector import inspect_blockout
 from ..progress import Progress
-from ..video.blockout import Blockout, plan_blockout
+from ..video.blockout import plan_blockout
 from ..video.file import VideoFile
+from .harness import (
+    Result,
+    format_ratio,
+    format_report,
+    median_seconds,
+    new_result,
+    peak_python_bytes,
+)
 
 
-def measure(clip: Path, runs: int, progress: Progress) -> dict[str, Any]:
+def measure(clip: Path, runs: int, progress: Progress) -> Result:
+    """Time decoding and inspecting the clip, and take the inspector's peak memory at two lengths.
+
+    The peaks leave out the decoder's own memory, which does not depend on the length.
+    """
     source = VideoFile(clip)
-    blockout = plan_blockout(source)
+    whole = plan_blockout(source)
+    quarter = whole.part(0, math.ceil(whole.frame_count / 4))
 
     def decode() -> None:
         with source.opened() as container:
@@ -24,45 +32,28 @@ def measure(clip: Path, runs: int, progress: Progress) -> dict[str, Any]:
             for frame in container.decode(video=0):
                 frame.to_ndarray(format="rgb24")
 
-    cases = {
-        "decode": decode,
-        "inspect": lambda: inspect_blockout(plan_blockout(VideoFile(clip)), Progress()),
-    }
-    times: dict[str, list[float]] = {name: [] for name in cases}
-    for done in range(runs):
-        progress.update("Measuring", done, runs)
-        for name, case in cases.items():
-            start = time.perf_counter()
-            case()
-            times[name].append(time.perf_counter() - start)
-    seconds = {name: statistics.median(values) for name, values in times.items()}
-    quarter = blockout.part(0, -(-blockout.frame_count // 4))
-    return {
-        "version": 1,
-        "device": f"cpu ({platform.machine()}, {os.cpu_count()} cores)",
-        "clip": str(blockout),
-        "seconds": seconds,
-        "ratio": seconds["inspect"] / seconds["decode"],
-        "peak_bytes": {"quarter": _peak(quarter), "whole": _peak(blockout)},
-    }
+    def inspect() -> None:
+        inspect_blockout(plan_blockout(VideoFile(clip)), Progress())
 
-
-def _peak(blockout: Blockout) -> int:
-    """Of Python's and numpy's memory. The decoder's own does not depend on the length."""
-    tracemalloc.start()
-    try:
-        inspect_blockout(blockout, Progress())
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
-def as_table(result: dict[str, Any]) -> str:
-    seconds = result["seconds"]
-    peak = result["peak_bytes"]
-    return (
-        f"{result['device']}, {result['clip']}\n"
-        f"decode to RGB {seconds['decode']:7.2f} s\n"
-        f"inspect       {seconds['inspect']:7.2f} s  {result['ratio']:.2f}x\n"
-        f"peak memory, whole clip over its first quarter: {peak['whole'] / peak['quarter']:.2f}x"
+    seconds = median_seconds({"decode": decode, "inspect": inspect}, runs, progress)
+    return new_result(
+        clip=str(whole),
+        seconds=seconds,
+        ratio=seconds["inspect"] / seconds["decode"],
+        peak_bytes={
+            "quarter": peak_python_bytes(lambda: inspect_blockout(quarter, Progress())),
+            "whole": peak_python_bytes(lambda: inspect_blockout(whole, Progress())),
+        },
     )
+
+
+def as_table(result: Result) -> str:
+    seconds = result["seconds"]
+    peaks = result["peak_bytes"]
+    rows = [
+        ["decode to RGB", f"{seconds['decode']:.2f} s", ""],
+        ["inspect", f"{seconds['inspect']:.2f} s", format_ratio(result["ratio"])],
+    ]
+    growth = format_ratio(peaks["whole"] / peaks["quarter"])
+    remark = f"peak memory, whole clip over its first quarter: {growth}"
+    return format_report(f"{result['device']}, {result['clip']}", rows, [remark])

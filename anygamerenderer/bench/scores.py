@@ -1,4 +1,4 @@
-"""Scoring every render of a job list, or of two that render the same cases."""
+"""`agr bench scores`: scoring every render of a job list, or of two that render the same cases."""
 
 import json
 from collections import defaultdict
@@ -6,19 +6,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..entities.detection.choice import open_detector
 from ..entities.detection.detections import BoxSource, read_detections
+from ..entities.detection.kinds import check_threshold
 from ..entities.detection.phrases import load_subjects, subjects_of
 from ..entities.scoring.scorecard import Scorecard
 from ..entities.scoring.scorer import as_recorded, check_lengths, plan_for_score, score_render
 from ..entities.scoring.truth import read_truth, truth_path
 from ..errors import InputError
-from ..files import file_digest
+from ..files import check_output, file_digest, write_text
 from ..geometry import FPS
 from ..jobs.joblist import ListedJob, read_jobs, refuse
 from ..progress import Progress
 from ..prompt.spec import Subject
 from ..video.blockout import Blockout, open_source
 from ..video.canvas import Fit
+from .score_results import FILES, ScoreResults
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,48 @@ class RenderToScore:
     boxes: Path | None
 
     def score(self, detector: Callable[[], BoxSource], progress: Progress) -> Scorecard:
+        """Score the render. `detector` opens one, and is called only where no boxes are given."""
         finder = read_detections(self.boxes) if self.boxes else detector()
         proxies = read_truth(self.truth).tracks(self.blockout) if self.truth else None
         return score_render(self.blockout, self.render, self.subjects, finder, progress, proxies)
+
+
+def bench_scores(
+    lists: Sequence[Path],
+    output: Path,
+    options: BlockoutOptions,
+    progress: Progress,
+    *,
+    detector: str,
+    threshold: float | None,
+    given_boxes: bool,
+    partial: bool,
+) -> str:
+    """Score every render, write the result's files into the folder `output`, and return the Markdown table."""
+    check_threshold(threshold)
+    renders = plan_benchmark(lists, options, progress, given_boxes, partial)
+    inputs = list(lists)
+    for render in renders:
+        prompts = (render.job.spec, render.job.caption_file)
+        inputs += [path for path in prompts if isinstance(path, Path)]
+    for name in FILES:
+        check_output(output / name, inputs)
+
+    results = ScoreResults("the given boxes" if given_boxes else detector)
+    for number, render in enumerate(renders, 1):
+        job = render.job
+        progress.note(f"Scoring {number} of {len(renders)}: {job.out}")
+        card = render.score(lambda: open_detector(detector, threshold), progress)
+        results.add(render.run, job.name, str(job.out), card, render.truth is not None)
+    if results.alike():
+        progress.warn(
+            "Both runs have the same scores in every case. Were they rendered with different settings?"
+        )
+    files = results.files()
+    for name, text in files.items():
+        write_text(output / name, text)
+    progress.note(f"Wrote {', '.join(files)} to {output}")
+    return files["scores.md"]
 
 
 def plan_benchmark(
@@ -56,7 +98,7 @@ def plan_benchmark(
     given_boxes: bool = False,
     partial: bool = False,
 ) -> list[RenderToScore]:
-    """Checks every job, and names all faults at once. With `partial`, cases that a run lacks are left out of all."""
+    """Check every job, and name all faults at once. With `partial`, cases that a run lacks are left out of all."""
     runs = {
         name: read_jobs(path, progress.warn)
         for name, path in zip(_run_names(lists), lists, strict=True)
@@ -65,14 +107,16 @@ def plan_benchmark(
     cases = dict.fromkeys(job.name for jobs in runs.values() for job in jobs)
     for path, jobs in zip(lists, runs.values(), strict=True):
         named = {job.name for job in jobs}
-        for case in (case for case in cases if case not in named):
-            lacking[case].append(
-                f'{path}: has no job named "{case}". Add it, or leave such cases out with --partial.'
-            )
-        for job in (job for job in jobs if not job.out.exists()):
-            lacking[job.name].append(
-                f"{job.where}: {job.out} is not rendered. Run agr batch, or leave such cases out with --partial."
-            )
+        for case in cases:
+            if case not in named:
+                lacking[case].append(
+                    f'{path}: has no job named "{case}". Add it, or leave such cases out with --partial.'
+                )
+        for job in jobs:
+            if not job.out.exists():
+                lacking[job.name].append(
+                    f"{job.where}: {job.out} is not rendered. Run agr batch, or leave such cases out with --partial."
+                )
     if not partial or len(lacking) == len(cases):
         refuse([fault for faults in lacking.values() for fault in faults])
     if lacking:
@@ -81,19 +125,20 @@ def plan_benchmark(
         )
 
     chosen = [(run, job) for run, jobs in runs.items() for job in jobs if job.name not in lacking]
-    entries = []
+    renders = []
     faults = []
     for done, (run, job) in enumerate(chosen, 1):
         try:
-            entries.append(_entry(run, job, span, given_boxes, progress))
+            renders.append(_check_job(run, job, span, given_boxes, progress))
         except InputError as error:
             faults.append(f"{job.where}: {error}")
         progress.update("Checking the jobs", done, len(chosen))
     refuse(faults)
-    return entries
+    return renders
 
 
 def _run_names(lists: Sequence[Path]) -> list[str]:
+    """A run is named by its list's file name, or by the whole path where two have the same."""
     if not 1 <= len(lists) <= 2:
         raise InputError(f"{len(lists)} job lists are given. Give one, or two to compare.")
     for names in ([path.stem for path in lists], [str(path) for path in lists]):
@@ -104,7 +149,7 @@ def _run_names(lists: Sequence[Path]) -> list[str]:
     )
 
 
-def _entry(
+def _check_job(
     run: str, job: ListedJob, span: BlockoutOptions, given_boxes: bool, progress: Progress
 ) -> RenderToScore:
     render = as_recorded(open_source(job.out))
@@ -121,7 +166,11 @@ def _entry(
 
 
 def _truth_of(blockout: Path) -> Path | None:
-    if not (blockout.is_file() and (path := truth_path(blockout)).is_file()):
+    """The truth file beside a blockout, if it has one."""
+    if not blockout.is_file():
+        return None
+    path = truth_path(blockout)
+    if not path.is_file():
         return None
     if read_truth(path).blockout_sha256 != file_digest(blockout):
         raise InputError(

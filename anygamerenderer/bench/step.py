@@ -1,16 +1,13 @@
-"""Random weights with the shapes and the arithmetic of one block, for timing our block function with no host.
+"""`agr bench step`: the time of each kind of block that a render runs, summed over each tier's real schedule.
 
-`agr bench step`, also as `python -m anygamerenderer.attention.bench_step` where only torch is installed.
-
-It times each kind of block that a render runs, and sums them over the real schedule.
+The blocks run on random weights, so no host is needed. Where only torch is installed, run it as
+`python -m anygamerenderer.bench.step`.
 """
 
 import argparse
 import math
 from collections import Counter
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -46,21 +43,29 @@ from .attention_cases import (
     comfyui_default,
     command_line,
     density_of,
+    describe_kernels,
+    describe_setup,
     real_layout,
 )
+from .harness import Result, Work, format_ratio, format_report, peak_cuda_bytes
 
 _ROTATED = 96
+"""The channels of each head that the rotary embedding turns."""
 
 
 def width_for(heads: int) -> int:
     """The width at which attention is the same share of a block's work as in the real one, which has 56 heads."""
-    square = 3 * MLP_WIDTH / WIDTH
-    line = 4 * HEAD_DIM * heads
+    # A block has quadratic * width**2 weights in its MLP, and per_width * width in its projections.
+    quadratic = 3 * MLP_WIDTH / WIDTH
+    per_width = 4 * HEAD_DIM * heads
     weights = (4 * HEAD_DIM * HEADS + 3 * MLP_WIDTH) * WIDTH * heads / HEADS
-    return 32 * round((math.sqrt(line**2 + 4 * square * weights) - line) / (2 * square) / 32)
+    width = (math.sqrt(per_width**2 + 4 * quadratic * weights) - per_width) / (2 * quadratic)
+    return 32 * round(width / 32)
 
 
 class RandomLayers:
+    """Random weights with the shapes and the arithmetic of one block, which stand in for a host's layers."""
+
     def __init__(self, heads: int, rows: int, device: torch.device, dtype: torch.dtype) -> None:
         generator = torch.Generator(device).manual_seed(0)
 
@@ -105,20 +110,31 @@ class RandomLayers:
 
 def schedules() -> dict[str, Counter[str]]:
     """How many blocks of each kind a tier runs. In `worst`, the guard rejects every head and the reference drifts."""
-    counts: dict[str, Counter[str]] = {name: Counter() for name in ("exact", "fast", "worst")}
+    exact: Counter[str] = Counter()
+    fast: Counter[str] = Counter()
+    worst: Counter[str] = Counter()
     for step in range(TRAINED_STEPS):
+        reused = is_reused(step)
         for block in range(BLOCKS):
-            dense = "last" if block == BLOCKS - 1 else "dense"
+            dense_kind = "last" if block == BLOCKS - 1 else "dense"
             sparse = is_sparse(step, block, BLOCKS)
-            reused = is_reused(step)
-            counts["exact"][dense] += 1
-            kind = "sparse" if sparse else dense
-            counts["fast"]["reuse-" + kind if reused and kind != "last" else kind] += 1
-            counts["fast"]["restore" if reused else "save"] += step >= FULL_STEPS - 1
-            counts["worst"]["rejected" if sparse and step == DENSE_STEPS else dense] += 1
-            counts["worst"]["save"] += step == FULL_STEPS - 1
-    stock = Counter({"comfyui-default": TRAINED_STEPS * BLOCKS})
-    return {"comfyui-default": stock, **counts, "draft": Counter({"draft": DRAFT_STEPS * BLOCKS})}
+            exact[dense_kind] += 1
+
+            kind = "sparse" if sparse else dense_kind
+            fast[f"reuse-{kind}" if reused and kind != "last" else kind] += 1
+            if step >= FULL_STEPS - 1:
+                fast["restore" if reused else "save"] += 1
+
+            worst["rejected" if sparse and step == DENSE_STEPS else dense_kind] += 1
+            if step == FULL_STEPS - 1:
+                worst["save"] += 1
+    return {
+        "comfyui-default": Counter({"comfyui-default": TRAINED_STEPS * BLOCKS}),
+        "exact": exact,
+        "fast": fast,
+        "worst": worst,
+        "draft": Counter({"draft": DRAFT_STEPS * BLOCKS}),
+    }
 
 
 @torch.inference_mode()
@@ -128,105 +144,108 @@ def bench_step(
     runs: int | None = None,
     progress: Progress | None = None,
     density: float = Tuning.density,
-) -> dict[str, Any]:
+) -> Result:
+    """Time each kind of block, and saving and restoring the reference's rows, and sum them over `schedules`."""
     progress = progress or Progress()
     setup = BenchSetup.of(heads, frames, runs)
     full = setup.geometry
     device = setup.device
     layout = real_layout(full)
-    small = Geometry(full.frames, draft_side(full.width), draft_side(full.height))
+    draft = Geometry(full.frames, draft_side(full.width), draft_side(full.height))
     assert isinstance(layout.videos, AlignedVideos)
     layers = RandomLayers(setup.heads, layout.rows, device, setup.dtype)
     reference = layout.videos.reference_rows
     dense = Dispatcher(progress=progress)
     sparse = Dispatcher(AUTO, progress, SPARSE_POOL)
     everything = layout.everything
-    fewer = layout.without(reference)
+    without_reference = layout.without(reference)
 
-    def fast(asking: RowRanges, budget: float = ACCEPT_ALL) -> tuple[RowRanges, Kernel]:
-        return asking, FastCase(layout, asking, Tuning(density, budget), dense, sparse, device)
+    def fast(query_rows: RowRanges, budget: float = ACCEPT_ALL) -> tuple[RowRanges, Kernel]:
+        tuning = Tuning(density, budget)
+        return query_rows, FastCase(layout, query_rows, tuning, dense, sparse, device)
 
+    # Each kind of block: the rows that it computes, and its attention.
     blocks: dict[str, tuple[RowRanges, Kernel]] = {
         "comfyui-default": (everything, comfyui_default),
         "dense": (everything, dense),
         "last": ((layout.results,), dense),
         "sparse": fast(everything),
-        "reuse-sparse": fast(fewer),
-        "reuse-dense": (fewer, dense),
+        "reuse-sparse": fast(without_reference),
+        "reuse-dense": (without_reference, dense),
         "rejected": fast(everything, REJECT_ALL),
-        "draft": ((range(small.rows()),), dense),
+        "draft": ((range(draft.rows()),), dense),
     }
     peaks: dict[str, int] = {}
 
     def block(name: str) -> None:
-        x = layers.rows[: small.rows()] if name == "draft" else layers.rows
+        x = layers.rows[: draft.rows()] if name == "draft" else layers.rows
+        chunk = len(x) if name == "comfyui-default" else None
+        work = partial(run_block, layers, x, *blocks[name], chunk=chunk)
         if x.is_cuda:
-            torch.cuda.reset_peak_memory_stats()
-            peaks[name] = x.nbytes - torch.cuda.memory_allocated()
-        run_block(layers, x, *blocks[name], chunk=len(x) if name == "comfyui-default" else None)
-        if x.is_cuda:
-            peaks[name] += torch.cuda.max_memory_allocated()
+            peaks[name] = x.nbytes + peak_cuda_bytes(work)
+        else:
+            work()
 
-    rows = layers.rows[reference.start : reference.stop]
-    kept = KeptRows(rows, Storage(on_gpu=False, int8=False))  # the slower place, and the likelier
-    cases: dict[str, Callable[[], object]] = {name: partial(block, name) for name in blocks}
-    seconds = setup.medians(
-        {**cases, "save": partial(kept.save, rows), "restore": partial(kept.restore, rows)},
-        progress,
-    )
+    reference_rows = layers.rows[reference.start : reference.stop]
+    # On the host, which is the slower place and the likelier.
+    kept = KeptRows(reference_rows, Storage(on_gpu=False, int8=False))
+    cases: dict[str, Work] = {name: partial(block, name) for name in blocks}
+    cases["save"] = partial(kept.save, reference_rows)
+    cases["restore"] = partial(kept.restore, reference_rows)
+    seconds = setup.medians(cases, progress)
+
     totals = {
-        tier: sum(seconds[kind] * n for kind, n in counts.items())
+        tier: sum(seconds[kind] * count for kind, count in counts.items())
         for tier, counts in schedules().items()
     }
+    ratios = {"exact block against comfyui-default": seconds["comfyui-default"] / seconds["dense"]}
+    for tier in ("fast", "draft", "worst"):
+        ratios[f"{tier} against exact"] = totals["exact"] / totals[tier]
     densities = {name: density_of(kernel) for name, (_, kernel) in blocks.items()}
+    rows = [
+        {
+            "name": name,
+            "density": densities.get(name),
+            "seconds": seconds[name],
+            "peak_bytes": peaks.get(name),
+        }
+        for name in cases
+    ]
     return {
         **setup.as_json(),
         "width": layers.width,
         "attention_share": round(layers.attention_share, 3),
         "kernel": dense.kernel,
         "backend": sparse.kernel,
-        "rows": [
-            {
-                "name": name,
-                "density": densities.get(name),
-                "seconds": own,
-                "peak_bytes": peaks.get(name),
-            }
-            for name, own in seconds.items()
-        ],
+        "rows": rows,
         "schedules": totals,
-        "ratios": {
-            "exact block against comfyui-default": seconds["comfyui-default"] / seconds["dense"],
-            **{
-                f"{tier} against exact": totals["exact"] / totals[tier]
-                for tier in ("fast", "draft", "worst")
-            },
-        },
+        "ratios": ratios,
     }
 
 
-def as_table(result: dict[str, Any]) -> str:
-    def line(row: dict[str, Any]) -> str:
-        density = "" if row["density"] is None else f"{row['density']:.3f}"
-        peak = f"{row['peak_bytes'] / 1e9:9.1f} GB" if row["peak_bytes"] else ""
-        return f"{row['name']:18}{density:>8}{row['seconds']:10.4f}{peak}"
-
-    return "\n".join(
-        [
-            "{device}, torch {torch}, {dtype}, {tokens:,} rows, {heads} heads, width {width}; attention is "
-            "{attention_share:.0%} of a dense block's work; exact runs {kernel}, fast runs {backend}".format(
-                **result
-            ),
-            f"{'block':18}{'density':>8}{'seconds':>10}",
-            *map(line, result["rows"]),
-            *(
-                f"{tier + ' schedule':26}{total:10.1f}"
-                for tier, total in result["schedules"].items()
-            ),
-            *(f"{name}: {ratio:.2f}x" for name, ratio in result["ratios"].items()),
-        ]
+def as_table(result: Result) -> str:
+    heading = (
+        f"{describe_setup(result)}, width {result['width']}; "
+        f"attention is {result['attention_share']:.0%} of a dense block's work; {describe_kernels(result)}"
     )
+    rows = [["block", "density", "seconds", ""]]
+    for row in result["rows"]:
+        density = "" if row["density"] is None else f"{row['density']:.3f}"
+        peak = f"{row['peak_bytes'] / 1e9:.1f} GB" if row["peak_bytes"] else ""
+        rows.append([row["name"], density, f"{row['seconds']:.4f}", peak])
+    for tier, total in result["schedules"].items():
+        rows.append([f"{tier} schedule", "", f"{total:.1f}", ""])
+    remarks = [f"{name}: {format_ratio(ratio)}" for name, ratio in result["ratios"].items()]
+    return format_report(heading, rows, remarks)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m anygamerenderer.bench.step",
+        description="Time each kind of transformer block, and sum them over each tier's schedule.",
+    )
+    command_line(parser, bench_step, as_table)
 
 
 if __name__ == "__main__":
-    command_line(argparse.ArgumentParser(description=__doc__), bench_step, as_table)
+    main()

@@ -1,4 +1,4 @@
-"""The benchmark's suite: scene files, drawn on demand into blockouts, specs, exact truth and job lists."""
+"""`agr bench suite`: the suite's scene files, drawn on demand into blockouts, specs, exact truth and job lists."""
 
 import json
 import re
@@ -26,11 +26,11 @@ RUNS: dict[str, dict[str, str]] = {
     "fast": {"speed": "fast"},
     "base": {"speed": "exact"},
 }
-"""A job list each. base is to be rendered with no LoRA, which a job list cannot say."""
+"""The settings of each run's job list. base is to be rendered with no LoRA, which a job list cannot say."""
 
 
 def suite_scenes(names: Sequence[str] = ()) -> dict[str, Scene]:
-    """All of them, or those that are named."""
+    """The suite's scenes by name: those in `names`, or else all."""
     paths = {path.stem: path for path in sorted(SCENES.glob("*.json"))}
     wanted = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in names]
     if unknown := [name for name in wanted if name not in paths]:
@@ -43,7 +43,7 @@ def suite_scenes(names: Sequence[str] = ()) -> dict[str, Scene]:
 def write_suite(
     folder: Path, scenes: dict[str, Scene], size: Size, progress: Progress
 ) -> list[Path]:
-    """Gives the job lists."""
+    """Draw the scenes into `folder`, write a job list for each of RUNS, and return the lists' paths."""
     lists = [folder / f"{run}.jsonl" for run in RUNS]
     for path in lists:
         check_output(path)
@@ -53,20 +53,20 @@ def write_suite(
     for path, (run, settings) in zip(lists, RUNS.items(), strict=True):
         jobs = [
             {
-                "name": n,
-                "primitive": f"cases/{n}.mp4",
-                "spec": f"cases/{n}.json",
-                "out": f"{run}/{n}.mp4",
+                "name": name,
+                "primitive": f"cases/{name}.mp4",
+                "spec": f"cases/{name}.json",
+                "out": f"{run}/{name}.mp4",
                 **settings,
             }
-            for n in scenes
+            for name in scenes
         ]
         write_text(path, "".join(json.dumps(job) + "\n" for job in jobs))
     return lists
 
 
 def draw_case(scene: Scene, path: Path, size: Size, progress: Progress) -> Truth:
-    """Writes the blockout, with its spec and its truth beside it."""
+    """Write a scene's blockout, with its spec and its truth beside it."""
     from ..gameplay.film import Film
 
     film = Film.of(scene, size)

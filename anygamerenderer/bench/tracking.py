@@ -1,17 +1,23 @@
-"""Measuring the tracker on drawn scenes, read back from H.264 as a user's recording is."""
+"""`agr bench tracking` and `agr bench matching`: how right and how fast the tracker is.
+
+Both draw scenes, and read them back from H.264 as a user's recording is.
+"""
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
-from time import perf_counter
 from typing import NamedTuple
+
+import numpy as np
 
 from ..entities.detection.detections import Detection, Detections
 from ..entities.proxies.tracking import track_proxies
 from ..entities.scoring.scorecard import score_tracks
 from ..entities.scoring.scorer import as_recorded, track_detections
 from ..entities.scoring.scores import summed
+from ..entities.scoring.table import percent
 from ..entities.scoring.truth import Agreement, agreement
 from ..entities.tracks import long_enough
 from ..gameplay.world.scene import Scene
@@ -19,10 +25,44 @@ from ..geometry import FPS
 from ..progress import Progress
 from ..video.blockout import open_source
 from ..video.canvas import Size
+from .harness import Result, Stopwatch, format_ratio, format_report, new_result, scratch_folder
 from .suite import draw_case
 
 
+def bench_tracking(scenes: Mapping[str, Scene], size: Size, progress: Progress) -> Result:
+    """The tracker's agreement with the truth in each scene, and in all together."""
+    agreements = {}
+    with scratch_folder() as folder:
+        for name, scene in scenes.items():
+            progress.note(name)
+            agreements[name] = tracker_agreement(scene, size, folder, progress)
+    agreements["all"] = sum(agreements.values(), Agreement())
+    rows = [{"name": name, **asdict(counts)} for name, counts in agreements.items()]
+    return new_result(size=str(size), rows=rows)
+
+
+def tracker_agreement(scene: Scene, size: Size, scratch: Path, progress: Progress) -> Agreement:
+    """Draw a scene into the folder `scratch`, track its proxies, and compare them with its truth."""
+    path = scratch / "case.mp4"
+    truth = draw_case(scene, path, size, progress)
+    tracks = track_proxies(as_recorded(open_source(path)), progress)
+    return agreement(long_enough(tracks), truth)
+
+
+def tracking_table(result: Result) -> str:
+    rows = [["Case", "apart", "found", "touching", "found", "extra boxes", "switches"]]
+    for row in result["rows"]:
+        cells = [row["name"]]
+        for kind in ("apart", "touching"):
+            total = row[kind]
+            cells += [str(total), percent(row[f"{kind}_found"] / total if total else None)]
+        rows.append([*cells, str(row["extra"]), str(row["switches"])])
+    return format_report(f"Proxy-frames at {result['size']}, and the share found at IoU 0.5", rows)
+
+
 class Timing(NamedTuple):
+    """The seconds that each stage took on a crowd's first `frames`, and the score that came of it."""
+
     frames: int
     decoding: float
     tracking: float
@@ -31,13 +71,16 @@ class Timing(NamedTuple):
     position_match: float
 
 
-def tracker_agreement(scene: Scene, size: Size, scratch: Path, progress: Progress) -> Agreement:
-    truth = draw_case(scene, path := scratch / "case.mp4", size, progress)
-    return agreement(long_enough(track_proxies(as_recorded(open_source(path)), progress)), truth)
+def bench_matching(proxies: int, frames: int, size: Size, progress: Progress) -> Result:
+    """Time tracking and matching a crowd for `frames`, and for two and four times as many."""
+    with scratch_folder() as folder:
+        timings = time_crowd(proxies, [frames, 2 * frames, 4 * frames], size, folder, progress)
+    rows = [timing._asdict() for timing in timings]
+    return new_result(size=str(size), proxies=proxies, rows=rows)
 
 
 def crowd(proxies: int, frames: int) -> Scene:
-    """Of one colour, which is the tracker's most work. All stay in sight, and their paths cross."""
+    """A crowd of one colour, which is the tracker's most work. All stay in sight, and their paths cross."""
     uniform = random.Random(0).uniform
     seconds = frames / FPS
     entities = []
@@ -64,30 +107,45 @@ def crowd(proxies: int, frames: int) -> Scene:
 def time_crowd(
     proxies: int, lengths: Sequence[int], size: Size, scratch: Path, progress: Progress
 ) -> list[Timing]:
-    """The true boxes stand in for a detector's."""
-    truth = draw_case(crowd(proxies, max(lengths)), path := scratch / "crowd.mp4", size, progress)
+    """Draw a crowd, and time the stages of scoring it at each length. The true boxes stand in for a detector's."""
+    path = scratch / "crowd.mp4"
+    truth = draw_case(crowd(proxies, max(lengths)), path, size, progress)
     detections: Detections = [[] for _ in range(truth.frames)]
     for entity in truth.entities:
         for frame, left, top, right, bottom in entity.sightings:
             detections[frame].append(Detection(left, top, right - left, bottom - top))
     whole = as_recorded(open_source(path))
-    rows = []
-    track_proxies(whole.part(0, 2), Progress())  # imports and colour tables
+    # A warm-up, which pays for imports and colour tables.
+    track_proxies(whole.part(0, 2), Progress())
+
+    timings = []
     for done, length in enumerate(lengths):
         progress.update("Timing", done, len(lengths))
         blockout = whole.part(0, length)
-        began = perf_counter()
-        for _ in blockout.frames():
-            pass
-        decoded = perf_counter()
-        tracks = long_enough(track_proxies(blockout, Progress()))
-        tracked = perf_counter()
-        detected = long_enough(track_detections(detections[:length], size))
-        groups, _proxies, _seen = score_tracks(
-            tracks, [track.frames < 0 for track in tracks], detected, [], length
-        )
-        share = summed(group.scores for group in groups)["position_match"].share or 0
-        rows.append(
-            Timing(length, decoded - began, tracked - decoded, perf_counter() - tracked, share)
-        )
-    return rows
+        with Stopwatch() as decoding:
+            for _ in blockout.frames():
+                pass
+        with Stopwatch() as tracking:
+            tracks = long_enough(track_proxies(blockout, Progress()))
+        with Stopwatch() as matching:
+            detected = long_enough(track_detections(detections[:length], size))
+            unrendered = [np.zeros(len(track.frames), bool) for track in tracks]
+            groups = score_tracks(tracks, unrendered, detected, [], length)[0]
+            share = summed(group.scores for group in groups)["position_match"].share or 0
+        timings.append(Timing(length, decoding.seconds, tracking.seconds, matching.seconds, share))
+    return timings
+
+
+def matching_table(result: Result) -> str:
+    stages = ("decoding", "tracking", "matching")
+    shortest = result["rows"][0]
+    rows = [["frames", *stages, "growth", "position_match"]]
+    for row in result["rows"]:
+        times = [f"{row[stage]:.2f} s" for stage in stages]
+        growth = (row["tracking"] + row["matching"]) / (shortest["tracking"] + shortest["matching"])
+        share = percent(row["position_match"])
+        rows.append([str(row["frames"]), *times, format_ratio(growth), share])
+    heading = (
+        f"{result['proxies']} proxies at {result['size']}. Tracking includes its own decoding."
+    )
+    return format_report(heading, rows, align=">")

@@ -1,31 +1,35 @@
 """`agr bench video`: how time and memory grow with a recording's length. Each case runs in a process of its own."""
 
-import os
-import platform
 import shutil
-import subprocess
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from fractions import Fraction
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import av
 import numpy as np
 
 from .. import examples
-from ..errors import InputError, RenderError
+from ..errors import InputError
 from ..geometry import FPS
 from ..progress import Progress
 from ..video.canvas import TRAINED
 from ..video.write import X264_OPTIONS
+from .harness import (
+    Result,
+    check_can_measure_processes,
+    format_ratio,
+    format_report,
+    measure_process,
+    new_result,
+    scratch_folder,
+)
 
 RATE = 60
 WIDTH = 1920
 HEIGHT = 1080
 LONGER = 10
+"""How many times as long the long recording is."""
 
 _RENDER = """
 import sys
@@ -38,37 +42,33 @@ pipeline.render(echo.EchoEngine(), blockout, "-", Path(sys.argv[2]), settings.Se
 """
 
 
-def bench_video(seconds: float, progress: Progress) -> dict[str, Any]:
+def bench_video(seconds: float, progress: Progress) -> Result:
+    """Measure preparing, rendering and ffmpeg on a recording of `seconds`, and on a longer one."""
     if not 0.1 <= seconds <= 180:
         raise InputError(
             f"--seconds is {seconds}. Give 0.1 to 180: the long clip is {LONGER} times that."
         )
-    if not hasattr(os, "wait4"):
-        raise RenderError(
-            "This benchmark reads a process's peak memory as Linux and macOS report it."
-        )
+    check_can_measure_processes()
     rows = []
-    with TemporaryDirectory(prefix="agr-bench-") as folder:
-        short, long, out = (Path(folder, name) for name in ("short.mp4", "long.mp4", "out.mp4"))
+    with scratch_folder() as folder:
+        short = folder / "short.mp4"
+        long = folder / "long.mp4"
+        frames = round(seconds * RATE)
         progress.update("Making the recordings", 0, 1)
         # Not in this process: a child's peak memory starts from its parent's.
         with ProcessPoolExecutor(1) as pool:
-            pool.submit(_write_recording, short, round(seconds * RATE)).result()
-        _repeat(short, long, round(seconds * RATE))
+            pool.submit(_write_recording, short, frames).result()
+        _repeat(short, long, frames)
         cases = [
             (name, length, command)
             for length, clip in ((seconds, short), (seconds * LONGER, long))
-            for name, command in _commands(str(clip), str(out)).items()
+            for name, command in _commands(str(clip), str(folder / "out.mp4")).items()
         ]
         for done, (name, length, command) in enumerate(cases):
             progress.update("Measuring", done, len(cases))
-            rows.append({"name": name, "clip_seconds": length, **_measure(command)})
+            rows.append({"name": name, "clip_seconds": length, **measure_process(command)})
         progress.update("Measuring", len(cases), len(cases))
-    return {
-        "version": 1,
-        "device": f"cpu ({platform.machine()}, {os.cpu_count()} cores)",
-        "rows": rows,
-    }
+    return new_result(rows=rows)
 
 
 def _commands(clip: str, out: str) -> dict[str, list[str]]:
@@ -80,38 +80,15 @@ def _commands(clip: str, out: str) -> dict[str, list[str]]:
         convert = (
             f"fps={FPS},scale={TRAINED.width}:{TRAINED.height}:flags=lanczos:out_color_matrix=bt709"
         )
-        encode = [part for key, value in X264_OPTIONS.items() for part in (f"-{key}", value)]
-        commands["ffmpeg"] = [
-            ffmpeg,
-            "-nostdin",
-            "-y",
-            "-i",
-            clip,
-            "-vf",
-            convert,
-            "-c:v",
-            "libx264",
-            *encode,
-            out,
-        ]
+        command = [ffmpeg, "-nostdin", "-y", "-i", clip, "-vf", convert, "-c:v", "libx264"]
+        for option, value in X264_OPTIONS.items():
+            command += [f"-{option}", value]
+        commands["ffmpeg"] = [*command, out]
     return commands
 
 
-def _measure(command: list[str]) -> dict[str, float]:
-    start = time.perf_counter()
-    with subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    ) as process:
-        errors = process.stderr.read() if process.stderr else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RenderError(f"A benchmark case failed: {errors[-1000:]}")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"seconds": time.perf_counter() - start, "peak_bytes": peak}
-
-
 def _write_recording(path: Path, frames: int) -> None:
-    """The bundled example as a 1080p60 capture, with a key frame every 2 s as OBS has them."""
+    """Write the bundled example as a 1080p60 capture, with a key frame every 2 s as OBS has them."""
     with av.open(str(examples.BLOCKOUT)) as source, av.open(str(path), "w") as container:
         pictures = [frame.to_ndarray() for frame in source.decode(video=0)]
         stream = container.add_stream(
@@ -127,6 +104,7 @@ def _write_recording(path: Path, frames: int) -> None:
 
 
 def _repeat(short: Path, long: Path, frames: int) -> None:
+    """Write the long recording by copying the short one's packets over and over, with no encoding."""
     with av.open(str(long), "w") as container:
         stream = None
         for turn in range(LONGER):
@@ -141,25 +119,26 @@ def _repeat(short: Path, long: Path, frames: int) -> None:
                         container.mux(packet)
 
 
-def as_table(result: dict[str, Any]) -> str:
-    lines = [f"{result['device']}, 1080p60 to {TRAINED} at {FPS} fps; render uses the test engine"]
-    lines.append("          clip s   seconds   peak MB  time vs short  peak vs short  vs ffmpeg")
-    for row in sorted(result["rows"], key=lambda row: row["name"]):
-        short = next(other for other in result["rows"] if other["name"] == row["name"])
-        peers = [
-            r
-            for r in result["rows"]
-            if (r["name"], r["clip_seconds"]) == ("ffmpeg", row["clip_seconds"])
-        ]
-        versus = (
-            f"{row['seconds'] / peers[0]['seconds']:.2f}x"
-            if peers and row["name"] == "prepare"
-            else ""
+def as_table(result: Result) -> str:
+    measured = {(row["name"], row["clip_seconds"]): row for row in result["rows"]}
+    short_length = min(length for _, length in measured)
+    rows = [["", "clip s", "seconds", "peak MB", "time vs short", "peak vs short", "vs ffmpeg"]]
+    for (name, length), row in sorted(measured.items()):
+        short = measured[name, short_length]
+        ffmpeg = measured.get(("ffmpeg", length)) if name == "prepare" else None
+        rows.append(
+            [
+                name,
+                f"{length:g}",
+                f"{row['seconds']:.1f}",
+                f"{row['peak_bytes'] / 1e6:.0f}",
+                format_ratio(row["seconds"] / short["seconds"]),
+                format_ratio(row["peak_bytes"] / short["peak_bytes"]),
+                format_ratio(row["seconds"] / ffmpeg["seconds"]) if ffmpeg else "",
+            ]
         )
-        lines.append(
-            f"{row['name']:8}{row['clip_seconds']:8g}{row['seconds']:10.1f}{row['peak_bytes'] / 1e6:10.0f}"
-            f"{row['seconds'] / short['seconds']:14.2f}x{row['peak_bytes'] / short['peak_bytes']:14.2f}x{versus:>11}"
-        )
-    if not any(row["name"] == "ffmpeg" for row in result["rows"]):
-        lines.append("ffmpeg is not on the PATH, so it was not timed.")
-    return "\n".join(lines)
+    remarks = []
+    if ("ffmpeg", short_length) not in measured:
+        remarks.append("ffmpeg is not on the PATH, so it was not timed.")
+    heading = f"{result['device']}, 1080p60 to {TRAINED} at {FPS} fps; render uses the test engine"
+    return format_report(heading, rows, remarks)

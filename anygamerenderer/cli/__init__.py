@@ -19,10 +19,11 @@ _EXTRAS = {
     "headless": ("torch", "torchvision", "diffusers", "transformers", "accelerate"),
     "ray": ("ray",),
 }
+"""The modules that each extra installs, to name the extra when one is missing."""
 
 
 def main() -> None:
-    # As an exception, so that no scratch file is left behind.
+    # SIGTERM becomes an exception, so that no scratch file is left behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         from .app import app

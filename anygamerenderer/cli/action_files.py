@@ -24,17 +24,20 @@ if TYPE_CHECKING:
 
 
 def existing_files(texts: list[str]) -> list[Path]:
+    """Those of the arguments that are paths which exist. The others may be scripts or scenes' names."""
     return [Path(text) for text in texts if os.path.exists(text)]  # noqa: PTH110 - a script can be too long for Path
 
 
 def read_actions(text: str, fps: float | None, clip: int | None = None) -> Actions:
-    """With a `clip`, even 0, the file's dataset is read too."""
-    if existing_files([text]) or names_a_file(text) or re.fullmatch(r"\S*[/\\]\S*", text):
+    """The actions in an argument, which is a file or a script. With a `clip`, even 0, a file's dataset is read too."""
+    looks_like_path = names_a_file(text) or re.fullmatch(r"\S*[/\\]\S*", text)
+    if existing_files([text]) or looks_like_path:
         return load_actions(Path(text), fps) if clip is None else load_clip(Path(text), fps, clip)
     return annotated(parse_actions(text, "ACTIONS", fps), "", None, clip or 0)
 
 
 def read_scene_file(text: str, progress: Progress) -> Scene | None:
+    """The scene in the file that an argument names, or None if the argument is no file."""
     is_file = names_a_file(text) or any(path.is_file() for path in existing_files([text]))
     return load_scene(Path(text), progress.warn) if is_file else None
 
@@ -44,8 +47,10 @@ def _spec_path(output: Path) -> Path:
 
 
 def check_outputs(video: Path, extras: list[Path | None], inputs: list[str]) -> None:
-    read = existing_files(inputs)
-    read += [table for path in read if (table := annotation_beside(path))]
+    """Refuse a video, its spec or an extra file that would replace an input or another output."""
+    files = existing_files(inputs)
+    annotations = [annotation_beside(path) for path in files]
+    read = [*files, *filter(None, annotations)]
     check_video_output(video, read)
     others = [_spec_path(video), *filter(None, extras)]
     for path in others:
@@ -55,6 +60,7 @@ def check_outputs(video: Path, extras: list[Path | None], inputs: list[str]) -> 
 
 
 def choose_device(name: str) -> str:
+    """The torch device that a value of --device stands for."""
     import torch
 
     if name == "cuda" and not torch.cuda.is_available():
@@ -65,6 +71,7 @@ def choose_device(name: str) -> str:
 def save_film(
     film: "Film", output: Path, boxes: Path | None, device: str, progress: Progress
 ) -> None:
+    """Draw a film, write its spec and any boxes, and print the paths of the video and the spec."""
     from ..gameplay.film import spec_text
 
     film.use_device(choose_device(device), progress)
@@ -74,7 +81,8 @@ def save_film(
         if boxes:
             lines.append(json.dumps(film.boxes(drawing)))
 
-    write_text(_spec_path(output), spec_text(film.save(output, progress, note_boxes)))
+    spec = film.save(output, progress, note_boxes)
+    write_text(_spec_path(output), spec_text(spec))
     if boxes:
         write_text(boxes, "[\n" + ",\n".join(lines) + "\n]\n")
     if film.size != TRAINED:

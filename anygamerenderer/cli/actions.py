@@ -19,14 +19,13 @@ from ..video.canvas import TRAINED, parse_size
 from ..video.write import check_video_output
 from .action_files import (
     check_outputs,
-    choose_device,
     existing_files,
     read_actions,
     read_scene_file,
     save_film,
 )
 from .console import ConsoleProgress, emit
-from .options import Duration, Output, Start
+from .options import BlockoutSize, Device, Duration, Output, Start
 
 actions_app = Typer(
     no_args_is_help=True, help="Turn keys and mouse into a blockout; GameFactory's dataset tools."
@@ -45,13 +44,9 @@ ActionRate = Annotated[
 ClipNumber = Annotated[
     int, Option("--clip", help="In a dataset, which of this file's rows in annotation.csv, from 1.")
 ]
-BlockoutSize = Annotated[str, Option("--size", metavar="WxH", help="Multiples of 32.")]
 Seed = Annotated[int, Option(help="Lays out a built-in scene.")]
 BoxesOption = Annotated[
     Path | None, Option(help="Also write each visible proxy's true box in each frame, as JSON.")
-]
-Device = Annotated[
-    Literal["auto", "cpu", "cuda"], Option(help="auto takes a CUDA GPU if there is one.")
 ]
 
 
@@ -186,19 +181,3 @@ def detect(
     )
     if found.failed:
         raise Exit(1)
-
-
-def bench_blockout(
-    frames: Annotated[int, Option(min=1, max=10_000, help="The clip's length.")] = 124,
-    size: BlockoutSize = str(TRAINED),
-    device: Device = "auto",
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
-) -> None:
-    """Time the blockout renderer on 50 entities among 200 blocks, beside plain ray casting."""
-    from ..bench.blockout import as_table, bench_blockout
-
-    with ConsoleProgress() as progress:
-        result = bench_blockout(
-            frames, parse_size(size) or TRAINED, choose_device(device), progress
-        )
-    emit(json.dumps(result, indent=2) if as_json else as_table(result))

@@ -1,20 +1,18 @@
 """The list of commands. Each imports torch only when it runs, and only if it computes with it."""
 
-from collections.abc import Callable
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
 from .. import __version__
-from . import bench_batch, bench_render, bench_scores, bench_tracking
-from .actions import actions_app, bench_blockout
+from .actions import actions_app
 from .batch import batch
 from .bench import bench
 from .caption import caption
 from .demo import demo
 from .doctor import doctor
 from .download import download
-from .inspect import bench_inspect, inspect
+from .inspect import inspect
 from .prepare import prepare
 from .render import render
 from .score import score
@@ -23,17 +21,6 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (demo, caption, prepare, render, batch, inspect, score, download, doctor):
     app.command()(command)
 app.add_typer(actions_app, name="actions")
-for name, benchmark in {
-    "render": bench_render.render,
-    "inspect": bench_inspect,
-    "blockout": bench_blockout,
-    "batch": bench_batch.batch,
-    "suite": bench_scores.suite,
-    "scores": bench_scores.scores,
-    "tracking": bench_tracking.tracking,
-    "matching": bench_tracking.matching,
-}.items():
-    bench.command(name)(cast(Callable[..., None], benchmark))
 app.add_typer(bench, name="bench")
 
 

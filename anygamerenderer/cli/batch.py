@@ -1,3 +1,5 @@
+"""`agr batch`: rendering a job list, and the summary of how each job ended."""
+
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +13,8 @@ from ..errors import InputError
 from ..jobs.batch import Batch, JobResult
 from ..jobs.joblist import read_jobs
 from ..progress import Progress
-from .console import ConsoleProgress, columns, emit
+from ..table import format_table
+from .console import ConsoleProgress, emit
 from .render_options import RenderOptions, with_render_options
 
 SUMMARY_VERSION = 1
@@ -67,24 +70,14 @@ def _render(
 
 def _summarise(outcomes: Sequence[JobResult], as_json: bool) -> None:
     if as_json:
-        emit(
-            json.dumps(
-                {"version": SUMMARY_VERSION, "jobs": [*map(asdict, outcomes)]},
-                indent=2,
-                default=str,
-            )
-        )
+        summary = {"version": SUMMARY_VERSION, "jobs": [asdict(outcome) for outcome in outcomes]}
+        emit(json.dumps(summary, indent=2, default=str))
         return
-    rows = [
-        (
-            it.name,
-            it.status,
-            "" if it.seconds is None else f"{it.seconds:.1f}",
-            (it.error or str(it.out)).split("\n")[0],
-        )
-        for it in outcomes
-    ]
-    counts = ", ".join(
-        f"{count} {status}" for status, count in Counter(it.status for it in outcomes).items()
-    )
-    emit(f"{columns([('Job', 'Result', 'Seconds', 'Output or error'), *rows])}\n{counts}")
+    rows = [["Job", "Result", "Seconds", "Output or error"]]
+    for outcome in outcomes:
+        seconds = "" if outcome.seconds is None else f"{outcome.seconds:.1f}"
+        first_line = (outcome.error or str(outcome.out)).split("\n")[0]
+        rows.append([outcome.name, outcome.status, seconds, first_line])
+    statuses = Counter(outcome.status for outcome in outcomes)
+    counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
+    emit(f"{format_table(rows)}\n{counts}")

@@ -1,17 +1,15 @@
-"""Progress and warnings, on stderr."""
+"""What a command prints: progress and warnings on stderr, and its result on stdout."""
 
 import sys
-from collections.abc import Sequence
 
 import rich.progress as bars
-from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
 from ..progress import Progress, describe_time_left
 
 
 class ConsoleProgress(Progress):
-    """A bar on a terminal; in a log, a line for each phase and for each quarter of it."""
+    """Shows progress as a bar on a terminal, and in a log as a line for each phase and each quarter of it."""
 
     def __init__(self) -> None:
         self._console = Console(
@@ -44,11 +42,12 @@ class ConsoleProgress(Progress):
             self._bar.update(
                 self._task, description=phase, completed=done, total=total, left=self._left
             )
-        elif (mark := (phase, 4 * done // total if total > 1 else 0)) != self._logged:
-            self._logged = mark
-            self._console.print(
-                f"{phase}: {done}/{total} {self._left}".rstrip() if total > 1 else phase
-            )
+            return
+        quarter = 4 * done // total if total > 1 else 0
+        if (phase, quarter) != self._logged:
+            self._logged = phase, quarter
+            line = f"{phase}: {done}/{total} {self._left}".rstrip() if total > 1 else phase
+            self._console.print(line)
 
     def time_left(self, seconds: float | None) -> None:
         self._left = describe_time_left(seconds)
@@ -61,12 +60,6 @@ class ConsoleProgress(Progress):
 
 
 def emit(text: str) -> None:
-    """A result on stdout: UTF-8 with line feeds, whatever the system's code page."""
+    """Print a result on stdout, as UTF-8 with line feeds whatever the system's code page."""
     sys.stdout.buffer.write(text.encode(errors="surrogateescape") + b"\n")
     sys.stdout.buffer.flush()
-
-
-def columns(rows: Sequence[Sequence[str]]) -> str:
-    """A plain table, which is never wrapped or cut, so that it can be pasted and searched."""
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows)

@@ -1,3 +1,5 @@
+"""`agr download`: fetching the weights, for ComfyUI or for the headless engine."""
+
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -5,9 +7,10 @@ from typing import Annotated, Literal
 from typer import Option, confirm
 
 from ..errors import InputError
+from ..table import format_table
 from ..weights.catalogue import LICENCE
 from ..weights.hub_layout import download_folder
-from .console import ConsoleProgress, columns, emit
+from .console import ConsoleProgress, emit
 
 
 def download(
@@ -35,24 +38,26 @@ def download(
     if preset == "headless":
         folder = to.expanduser() if to else download_folder()
         items = headless_items(folder)
-    elif comfy := ComfyFolder.at(to) if to else ComfyFolder.find():
+    else:
+        comfy = ComfyFolder.at(to) if to else ComfyFolder.find()
+        if not comfy:
+            raise InputError(
+                "No ComfyUI was found. Give its folder with --to, or use --preset headless."
+            )
         folder = comfy.models
         items = comfy_items(preset, comfy)
-    else:
-        raise InputError(
-            "No ComfyUI was found. Give its folder with --to, or use --preset headless."
-        )
     wanted = [item for item in items if not item.present]
     rows = [
-        (str(it.file.target.relative_to(folder)), describe_size(it.file.size), it.state)
-        for it in items
+        (str(item.file.target.relative_to(folder)), describe_size(item.file.size), item.state)
+        for item in items
     ]
     total = describe_size(sum(item.missing_bytes for item in items))
     emit(
-        f"{columns(rows)}\nTo fetch: {total}, into {folder}\nBy using these weights you accept the {LICENCE}."
+        f"{format_table(rows)}\nTo fetch: {total}, into {folder}\nBy using these weights you accept the {LICENCE}."
     )
     check_room(items)
-    for file in {item.file.repository: item.file for item in wanted}.values():
+    one_per_repository = {item.file.repository: item.file for item in wanted}
+    for file in one_per_repository.values():
         file.check_access()
     if dry_run:
         return
@@ -64,6 +69,5 @@ def download(
     if preset == "headless":
         emit(f'Ready. Try: agr demo --model "{folder}"')
     else:
-        emit(
-            f"Ready. In ComfyUI, press R to refresh, and open render_{'bf16' if preset == 'full' else '24gb'}."
-        )
+        workflow = "render_bf16" if preset == "full" else "render_24gb"
+        emit(f"Ready. In ComfyUI, press R to refresh, and open {workflow}.")

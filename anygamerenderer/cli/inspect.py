@@ -1,3 +1,5 @@
+"""`agr inspect`: what a recording holds, and whether a spec fits it."""
+
 import io
 import json
 from contextlib import ExitStack
@@ -7,7 +9,6 @@ from typing import Annotated
 import numpy as np
 from typer import Option
 
-from .. import examples
 from ..errors import InputError
 from ..files import check_output, write_bytes, write_text
 from ..geometry import FPS
@@ -19,9 +20,7 @@ from ..video.blockout import open_source, plan_blockout
 from ..video.canvas import parse_size
 from ..video.write import check_video_output, write_video
 from .console import ConsoleProgress, emit
-from .options import CanvasSize, Clip, Duration, FitMode, Rate, Start, Strict, StyleOption
-
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+from .options import AsJson, CanvasSize, Clip, Duration, FitMode, Rate, Start, Strict, StyleOption
 
 
 def inspect(
@@ -73,19 +72,20 @@ def inspect(
     findings = review(parsed, inspection, style, styles)
     drafted = json.dumps(inspection.draft(), indent=2)
     if sheet:
-        contact_sheet(inspection).save(picture := io.BytesIO(), "png")
+        picture = io.BytesIO()
+        contact_sheet(inspection).save(picture, "png")
         write_bytes(sheet, picture.getvalue())
     if draft:
         write_text(draft, drafted + "\n")
     if as_json:
         emit(json.dumps(summary.as_json(inspection, [*problems, *map(str, findings)])))
-    elif spec:
-        emit(
-            summary.as_text(inspection)
-            + ("" if problems or findings else f"\n\n{spec} fits the clip.")
-        )
     else:
-        emit(summary.as_text(inspection) + ("" if draft else f"\n\n{drafted}"))
+        paragraphs = [summary.as_text(inspection)]
+        if spec and not problems and not findings:
+            paragraphs.append(f"{spec} fits the clip.")
+        if not spec and not draft:
+            paragraphs.append(drafted)
+        emit("\n\n".join(paragraphs))
     for problem in problems:
         progress.warn(problem)
     report(findings, strict, progress, str(spec))
@@ -95,7 +95,9 @@ def _check_outputs(
     sheet: Path | None, draft: Path | None, masks: Path | None, inputs: list[Path]
 ) -> None:
     if sheet:
-        check_output(sheet, [*inputs, *(inputs[0].glob("*[0-9].*") if inputs[0].is_dir() else ())])
+        clip = inputs[0]
+        pictures = clip.glob("*[0-9].*") if clip.is_dir() else ()
+        check_output(sheet, [*inputs, *pictures])
         if sheet.suffix.lower() != ".png":
             raise InputError(f"{sheet}: the contact sheet is a PNG. End its name with .png.")
     if draft:
@@ -106,18 +108,3 @@ def _check_outputs(
             )
     if masks:
         check_video_output(masks, inputs)
-
-
-def bench_inspect(
-    clip: Annotated[
-        Path, Option(help="A video file. By default, the bundled example.")
-    ] = examples.BLOCKOUT,
-    runs: Annotated[int, Option(min=1, help="Rounds to take the median of.")] = 3,
-    as_json: AsJson = False,
-) -> None:
-    """Time the inspector beside decoding the same clip to RGB, and measure its memory at two lengths."""
-    from ..bench.inspector import as_table, measure
-
-    with ConsoleProgress() as progress:
-        result = measure(clip, runs, progress)
-    emit(json.dumps(result, indent=2) if as_json else as_table(result))

@@ -1,17 +1,18 @@
-"""Arguments and options that several commands share.
-
-Options that the commands which score share.
-"""
+"""Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from ..video.canvas import Fit
 
-Clip = Annotated[Path, Argument(help="A video file, or a folder of numbered pictures.")]
+# What a command writes.
 Output = Annotated[Path, Option("--output", "-o", help="The MP4 to write.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+# Turning a recording into a blockout.
+Clip = Annotated[Path, Argument(help="A video file, or a folder of numbered pictures.")]
 Start = Annotated[float, Option(help="Seconds to skip.")]
 Duration = Annotated[float, Option(help="Seconds to take; 0 runs to the end.")]
 CanvasSize = Annotated[
@@ -19,6 +20,8 @@ CanvasSize = Annotated[
 ]
 FitMode = Annotated[Fit, Option("--fit", help="How to meet a --size of another shape.")]
 Rate = Annotated[float, Option("--fps", help="The rate of a folder of pictures.")]
+
+# Turning a spec into a caption.
 StyleOption = Annotated[
     str,
     Option(
@@ -29,7 +32,13 @@ Strict = Annotated[
     bool, Option("--strict", help="Stop at a mistake in the spec, instead of warning.")
 ]
 
+# Drawing a blockout from a scene.
+BlockoutSize = Annotated[str, Option("--size", metavar="WxH", help="Multiples of 32.")]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"], Option(help="auto takes a CUDA GPU if there is one.")
+]
 
+# Scoring a render.
 DetectorOption = Annotated[
     str,
     Option(
@@ -47,9 +56,10 @@ ScoredDuration = Annotated[
     float, Option(help="Seconds of the blockout that were rendered; 0 runs to the end.")
 ]
 ScoredFit = Annotated[Fit, Option(help="How the blockout met a render of another shape.")]
+
+# Drawing the benchmark suite.
 SuiteSize = Annotated[str, Option(metavar="WxH", help="The size to draw at, in multiples of 32.")]
 Cases = Annotated[
     list[str] | None,
     Option(metavar="NAME", help="Only this case of the suite. It can be repeated."),
 ]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -1,10 +1,13 @@
+"""`agr score`: how well a render kept its blockout's entities."""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from ..entities.detection.choice import DEFAULT_DETECTOR, open_detector
+from ..entities.detection.choice import open_detector
 from ..entities.detection.detections import detections_json, read_detections
+from ..entities.detection.kinds import DEFAULT_DETECTOR
 from ..errors import InputError
 from ..files import check_output, write_bytes, write_text
 from ..geometry import FPS
@@ -59,13 +62,10 @@ def score(
     inputs = [blockout, render, spec, *filter(None, [detections])]
     if overlay:
         check_video_output(overlay, inputs)
-    for path, suffix in ((timeline, ".png"), (save_detections, ".json")):
-        if path:
-            check_output(path, inputs)
-            if path.suffix.lower() != suffix:
-                raise InputError(
-                    f"{path}: this output is a {suffix[1:].upper()} file. End its name with {suffix}."
-                )
+    if timeline:
+        _check_output_of_type(timeline, ".png", inputs)
+    if save_detections:
+        _check_output_of_type(save_detections, ".json", inputs)
     if detections and threshold is not None:
         raise InputError(
             "--threshold is the detector's, and every box in --detections counts. Give one of the two."
@@ -87,3 +87,11 @@ def score(
         if overlay:
             write_overlay(card, after, overlay, progress)
     emit(card.to_json() if as_json else as_table(card, entities))
+
+
+def _check_output_of_type(path: Path, suffix: str, inputs: list[Path]) -> None:
+    check_output(path, inputs)
+    if path.suffix.lower() != suffix:
+        raise InputError(
+            f"{path}: this output is a {suffix[1:].upper()} file. End its name with {suffix}."
+        )

@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..entities.detection.choice import DEFAULT_DETECTOR, open_detector
+from ..entities.detection.choice import open_detector
 from ..entities.detection.detections import BoxSource
+from ..entities.detection.kinds import DEFAULT_DETECTOR
 from ..entities.proxies.tracking import track_proxies
 from ..entities.scoring.scorecard import Scorecard
 from ..entities.scoring.scorer import as_recorded, check_scorable, score_render
-from ..entities.scoring.table import HEADINGS, columns, percent, shares
+from ..entities.scoring.table import HEADINGS, percent, shares
 from ..errors import AGRError, InputError, RenderError
 from ..files import appear_whole, check_output, write_text
 from ..progress import Progress
 from ..prompt.spec import Subject
 from ..render.settings import MAX_SEED
+from ..table import format_table
 from ..video.blockout import Blockout, open_source
 from ..video.write import check_video_output
 
@@ -32,6 +34,7 @@ class ScoredTake:
 
 
 def take_paths(output: Path, seed: int, count: int) -> dict[int, Path]:
+    """The file of each take, by its seed."""
     if not 1 <= count <= MAX_TAKES:
         raise InputError(f"takes is {count}. Give 1 to {MAX_TAKES}.")
     if seed + count - 1 > MAX_SEED:
@@ -39,8 +42,8 @@ def take_paths(output: Path, seed: int, count: int) -> dict[int, Path]:
             f"{count} takes from seed {seed} would pass the last seed, {MAX_SEED}. Start lower."
         )
     return {
-        each: output.with_suffix(f".seed{each}{output.suffix}")
-        for each in range(seed, seed + count)
+        take_seed: output.with_suffix(f".seed{take_seed}{output.suffix}")
+        for take_seed in range(seed, seed + count)
     }
 
 
@@ -70,32 +73,27 @@ def render_takes(
     proxies = track_proxies(blockout, progress)
 
     # All are rendered first, so that the detector never takes the GPU from the model between two takes.
-    for number, (each, path) in enumerate(paths.items(), 1):
-        progress.note(f"Take {number} of {count}: seed {each}")
-        render_seed(each, path)
+    for number, (take_seed, path) in enumerate(paths.items(), 1):
+        progress.note(f"Take {number} of {count}: seed {take_seed}")
+        render_seed(take_seed, path)
     takes = []
-    for each, path in paths.items():
+    for take_seed, path in paths.items():
         progress.note(f"Scoring {path}")
         try:
-            card = score_render(
-                blockout, as_recorded(open_source(path)), subjects, finder, progress, proxies
-            )
+            render = as_recorded(open_source(path))
+            card = score_render(blockout, render, subjects, finder, progress, proxies)
         except AGRError as error:
             raise RenderError(
                 f"{error}\nEvery take was rendered, and is kept beside {path}."
             ) from error
-        takes.append(ScoredTake(each, path, card))
+        takes.append(ScoredTake(take_seed, path, card))
     takes.sort(key=_merit, reverse=True)
 
     write_text(ranking_path, _ranking_json(takes) + "\n")
-    with appear_whole(
-        output
-    ) as scratch:  # last, because a batch takes it to mean that the job is done
+    # The output is written last, because a batch takes it to mean that the job is done.
+    with appear_whole(output) as scratch:
         shutil.copyfile(takes[0].path, scratch)
-    rows = [
-        [take.path.name, percent(take.card.overall), *shares(take.card.scores)] for take in takes
-    ]
-    progress.note(columns([["Take", "overall", *HEADINGS.values()], *rows], "<" + ">" * 8))
+    progress.note(_ranking_table(takes))
     if count > 1 and takes[0].card.overall == takes[-1].card.overall:
         progress.warn(
             "Every take has the same overall score, so the choice says little. Look at them all."
@@ -105,8 +103,17 @@ def render_takes(
 
 
 def _merit(take: ScoredTake) -> tuple[float, float]:
+    """What takes are ranked by: the overall score, and in a tie how well a take that is in step follows the motion."""
     alignment = take.card.alignment
-    return take.card.overall, (alignment.agreement or 0) * (alignment.offset == 0)
+    agreement = alignment.agreement if alignment.offset == 0 else None
+    return take.card.overall, agreement or 0
+
+
+def _ranking_table(takes: Sequence[ScoredTake]) -> str:
+    rows = [["Take", "overall", *HEADINGS.values()]]
+    for take in takes:
+        rows.append([take.path.name, percent(take.card.overall), *shares(take.card.scores)])
+    return format_table(rows, "<>")
 
 
 def _ranking_json(takes: Sequence[ScoredTake]) -> str:

@@ -1,6 +1,7 @@
 """That the benchmarks run and add up, on a small canvas. What they measure is in docs/speed.md."""
 
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -8,10 +9,9 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
+from anygamerenderer.attention.kernels.dense import UnavailableError
 from anygamerenderer.attention.sparse import backends
-from anygamerenderer.bench import attention as bench
-from anygamerenderer.bench import step as bench_layers
-from anygamerenderer.bench import step as bench_step
+from anygamerenderer.bench import attention, step
 from anygamerenderer.bench.attention_cases import BenchSetup
 from anygamerenderer.cli.app import app
 from anygamerenderer.geometry import Geometry
@@ -29,7 +29,11 @@ def agr_bench(monkeypatch):
     )
 
 
-def test_bench_attention(agr_bench):
+def test_bench_attention(agr_bench, monkeypatch):
+    def refuse(*_):
+        raise UnavailableError("is not installed")
+
+    monkeypatch.setitem(backends.BACKENDS, "absent", refuse)
     result = agr_bench("attention", "--heads", "1", "--runs", "1")
     rows = {row["name"]: row for row in result["rows"]}
     assert (result["tokens"], result["heads"], bool(result["device"])) == (
@@ -41,13 +45,26 @@ def test_bench_attention(agr_bench):
     assert rows["exact"]["density"] == rows["fast-rejected"]["density"] == 1
     assert 0.2 < rows["fast"]["density"] == rows["fast-gather"]["density"] < 1
     assert {"cudnn", "int8", "sol_attn", "fast-triton"} <= {*rows, *result["unavailable"]}
-    assert "vs best dense" in bench.as_table(result) and all(
-        row["seconds"] > 0 for row in rows.values()
-    )
+    assert result["unavailable"]["fast-absent"] == "is not installed"
+    assert all(row["seconds"] > 0 for row in rows.values())
+    assert "vs best dense" in attention.as_table(result)
+
+
+def test_the_best_dense_row_is_never_a_sparse_case_that_ran_dense():
+    seconds = {"torch-sdpa": 8, "comfyui-default": 6, "exact": 5, "fast-rejected": 1, "cudnn": 4}
+    result = {
+        **BenchSetup.of(1, 1, 1).as_json(),
+        "kernel": "cudnn",
+        "backend": "gather",
+        "rows": [{"name": name, "density": 1, "seconds": seconds[name]} for name in seconds],
+        "unavailable": {},
+    }
+    last_row = attention.as_table(result).splitlines()[-1]
+    assert last_row.split() == ["cudnn", "1.000", "4.0000", "2.00x", "1.50x", "1.00x"]
 
 
 def test_bench_step(agr_bench, monkeypatch):
-    monkeypatch.setattr(bench_layers, "width_for", lambda heads: 64)
+    monkeypatch.setattr(step, "width_for", lambda heads: 64)
     result = agr_bench("step", "--heads", "1", "--runs", "1")
     s = {row["name"]: row["seconds"] for row in result["rows"]}
     exact = 20 * (49 * s["dense"] + s["last"])
@@ -63,29 +80,41 @@ def test_bench_step(agr_bench, monkeypatch):
         exact / worst,
     ]
     assert list(result["ratios"].values()) == pytest.approx(expected)
-    assert "fast against exact" in bench_step.as_table(result)
+    assert "fast against exact" in step.as_table(result)
 
 
 @pytest.mark.parametrize("heads", [1, 4, 56])
 def test_attention_is_three_quarters_of_the_benchmarks_block_as_of_the_real_one(heads):
-    width = bench_layers.width_for(heads)
-    attention = 4 * 82_007 * heads * 128
+    width = step.width_for(heads)
+    in_attention = 4 * 82_007 * heads * 128
     rest = 2 * width * (4 * heads * 128 + 8 * width)
-    assert attention / (attention + rest) == pytest.approx(0.753, abs=0.01) and (
-        heads != 56 or width == 5376
-    )
+    assert in_attention / (in_attention + rest) == pytest.approx(0.753, abs=0.01)
+    assert heads != 56 or width == 5376
 
 
-def test_the_benchmarks_need_torch_alone():
-    script = f"import {bench.__name__}, runpy; runpy.run_module('{bench_step.__name__}', {{}}, '__main__')"
+_RUN_EACH_MODULE = """
+import runpy, sys
+for module in sys.argv[1:]:
+    for flags in (["--help"], ["--heads", "99"]):
+        sys.argv[1:] = flags
+        try:
+            runpy.run_module("anygamerenderer." + module, run_name="__main__")
+        except SystemExit as end:
+            print("status", end.code)
+"""
+
+
+@pytest.mark.slow
+def test_the_benchmarks_need_torch_alone_at_their_own_paths_and_the_released_ones():
+    modules = ["bench.attention", "bench.step", "attention.bench", "attention.bench_step"]
     done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-c", script, "--heads", "99"],
+        [sys.executable, "-X", "importtime", "-c", _RUN_EACH_MODULE, *modules],
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 2 and "Give 1 to 56 heads" in done.stderr
-    assert not [
-        name
-        for name in ("av", "typer", "pydantic", "PIL", "psutil", "scipy")
-        if f" {name}\n" in done.stderr
-    ]
+    assert re.findall(r"status (\d)", done.stdout) == ["0", "2"] * 4
+    assert done.stderr.count("Give 1 to 56 heads") == 4
+    programs = re.findall(r"usage: python -m anygamerenderer\.(\S+)", done.stdout)
+    assert programs == ["bench.attention", "bench.step"] * 2
+    for name in ("av", "typer", "pydantic", "PIL", "psutil", "scipy"):
+        assert f" {name}\n" not in done.stderr

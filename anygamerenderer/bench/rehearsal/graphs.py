@@ -20,7 +20,7 @@ NO_LORA = "no LoRA"
 STEPS = {"exact": 2, "fast": 6, "draft": DRAFT_STEPS, STOCK: 2, NO_LORA: 1}
 """Each run, in order, with enough steps to get past what is paid only once: loading, trials and dense steps."""
 _ACCEPT_ALL = {"error_budget": 10, "drift_limit": 10}
-"""Random weights say nothing about real sparsity, so the guards do their work and their verdict is fixed."""
+"""Limits that fix the guards' verdict while they still do their work. Random weights say nothing of real sparsity."""
 
 # The published files' bytes, rounded up.
 _BLOCK_BYTES = {"int8": 0.39e9, "bf16": 1.30e9}
@@ -33,15 +33,17 @@ _MINIATURE_BYTES = 0.2e9
 
 @dataclass(frozen=True)
 class Rehearsal:
+    """What to rehearse: the model's length and formats, the card, and the clip."""
+
     blocks: int = BLOCKS
     weights: ModelFormat = "int8"
     text_encoder: EncoderFormat = "nvfp4"
     vram: float | None = None
     """The GiB of the card to imitate."""
     size: Size | None = None
-    """None is the trained size."""
+    """The canvas. None is the trained size."""
     duration: float = 0
-    """0 is the whole of the example, which has the trained length."""
+    """The seconds to take of the example. 0 is all of it, which has the trained length."""
     miniature: bool = False
 
     def __post_init__(self) -> None:
@@ -77,6 +79,7 @@ class Rehearsal:
 
 
 def weights_graph(rehearsal: Rehearsal) -> Graph:
+    """The graph that writes the random weights."""
     request = {
         "files": {part: "/".join(place) for part, place in rehearsal.files().items()},
         "blocks": rehearsal.blocks,
@@ -94,11 +97,10 @@ def weights_graph(rehearsal: Rehearsal) -> Graph:
 
 
 def run_graph(rehearsal: Rehearsal, run: str) -> Graph:
-    return (
-        _stock_sampler_graph(rehearsal, run)
-        if run in (STOCK, NO_LORA)
-        else _our_sampler_graph(rehearsal, run)
-    )
+    """The graph of one of the runs in STEPS."""
+    if run in (STOCK, NO_LORA):
+        return _stock_sampler_graph(rehearsal, run)
+    return _our_sampler_graph(rehearsal, run)
 
 
 def _our_sampler_graph(rehearsal: Rehearsal, speed: str) -> Graph:
@@ -116,8 +118,11 @@ def _our_sampler_graph(rehearsal: Rehearsal, speed: str) -> Graph:
 
 
 def _stock_sampler_graph(rehearsal: Rehearsal, run: str) -> Graph:
-    """`stock` has ComfyUI's own sampler, blocks and attention. `no LoRA` only gives a scale to their distance from
-    ours, so it runs on our blocks, which are quicker."""
+    """The graph of a run on ComfyUI's own sampler.
+
+    `stock` also has ComfyUI's blocks and attention. `no LoRA` only gives a scale to their distance from ours, so it
+    runs on our blocks, which are quicker.
+    """
     graph = _on_random_weights(shipped_workflow("stock_sampler"), rehearsal, "AGRDecode")
     graph[node_of(graph, "AGRConditioning")]["inputs"]["steps"] = STEPS[run]
     guider_id = node_of(graph, "BasicGuider")
@@ -130,7 +135,7 @@ def _stock_sampler_graph(rehearsal: Rehearsal, run: str) -> Graph:
 
 
 def _on_random_weights(graph: Graph, rehearsal: Rehearsal, decoder: str) -> Graph:
-    """`decoder` is the class of the node that takes both VAEs."""
+    """Point a workflow at the rehearsal's files and clip. `decoder` is the class of the node that takes both VAEs."""
     names = {part: name for part, (_, name) in rehearsal.files().items()}
     graph[node_of(graph, "UNETLoader")]["inputs"]["unet_name"] = names["model"]
     graph[node_of(graph, "CLIPLoader")]["inputs"]["clip_name"] = names["text_encoder"]
@@ -159,4 +164,5 @@ def _measured(graph: Graph, run: str, model_user_id: str, sampler_id: str) -> Gr
 
 
 def _shown(link: list[object]) -> dict[str, object]:
+    """A node that puts another's output into the history."""
     return {"class_type": "PreviewAny", "inputs": {"source": link}}

@@ -24,13 +24,15 @@ GIB = 2**30
 _PACK_NAME = "anygamerenderer_rehearsal"
 _LIBRARY = Path(__file__).parents[2]
 _RUN_SCRIPT = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
-"""Unlike `python SCRIPT`, it keeps the script's folder off the path, where our modules could hide others."""
+"""Code that runs a script. Unlike `python SCRIPT`, it keeps our modules off the path, where they could hide others."""
 _START_SECONDS = 600
 _LOG_LINES = 15
 
 
 @dataclass(frozen=True)
 class Card:
+    """The memory of ComfyUI's GPU."""
+
     total_bytes: int
     withheld_bytes: int
     """What ComfyUI cannot have, where a smaller card is imitated."""
@@ -38,6 +40,8 @@ class Card:
 
 @dataclass(frozen=True)
 class Host:
+    """An installed ComfyUI, and the interpreter that runs it."""
+
     root: Path
     python: str
     pack: Path
@@ -65,33 +69,29 @@ class Host:
 
     @contextmanager
     def card(self, vram: float | None) -> Iterator[Card | None]:
-        """Its GPU, if it has one. Inside, at most `vram` GiB of that is free."""
-        command = [
-            self.python,
-            "-c",
-            _RUN_SCRIPT,
-            ballast.__file__,
-            *([str(int(vram * GIB))] if vram else []),
-        ]
+        """Describe ComfyUI's GPU, if it has one. Within the `with` block, at most `vram` GiB of it is free."""
+        command = [self.python, "-c", _RUN_SCRIPT, ballast.__file__]
+        if vram:
+            command.append(str(int(vram * GIB)))
         with _running(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         ) as process:
             assert process.stdout
-            said = []
+            last_line = "it said nothing"
             for line in process.stdout:
                 if line.startswith((b"{", b"null")):
                     facts = json.loads(line)
-                    yield facts and Card(**facts)
+                    yield Card(**facts) if facts else None
                     return
-                said.append(line.decode(errors="replace").strip())
+                last_line = line.decode(errors="replace").strip()
         raise InputError(
-            f"{self.python}: could not look at the GPU with torch ({said[-1] if said else 'it said nothing'}). "
+            f"{self.python}: could not look at the GPU with torch ({last_line}). "
             "Set COMFYUI_PYTHON to the Python that runs ComfyUI."
         )
 
     @contextmanager
     def serving(self, base: Path, on_cpu: bool) -> Iterator[Connection]:
-        """`base` is an empty folder, for its models, inputs and outputs."""
+        """Run ComfyUI for the length of the `with` block, with its models, inputs and outputs in the empty `base`."""
         self._copy_pack(base / "custom_nodes" / _PACK_NAME)
         for name in ("input", "page"):
             (base / name).mkdir()
@@ -101,15 +101,12 @@ class Host:
         command = [
             *(self.python, "main.py", "--listen", "127.0.0.1", "--port", str(port)),
             *("--base-directory", str(base), "--front-end-root", str(base / "page")),
-            *(
-                "--database-url",
-                "sqlite:///:memory:",
-                "--disable-api-nodes",
-                "--disable-auto-launch",
-            ),
+            *("--database-url", "sqlite:///:memory:"),
+            *("--disable-api-nodes", "--disable-auto-launch"),
             *("--disable-all-custom-nodes", "--whitelist-custom-nodes", _PACK_NAME),
-            *(["--cpu"] if on_cpu else []),
         ]
+        if on_cpu:
+            command.append("--cpu")
         log = base / "comfyui.log"
         environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
         with (
@@ -123,7 +120,7 @@ class Host:
             yield server
 
     def _copy_pack(self, target: Path) -> None:
-        """A copy, because a link needs a privilege on Windows."""
+        """Install the pack as a copy, because a link needs a privilege on Windows."""
         for part in ("nodes", "anygamerenderer"):
             shutil.copytree(
                 self.pack / part, target / part, ignore=shutil.ignore_patterns("__pycache__")
@@ -132,19 +129,17 @@ class Host:
 
 
 def _interpreter(root: Path) -> str:
-    """Its virtual environment's, or the portable build's, or else ours."""
-    environments = [folder / name for folder in (root, root.parent) for name in (".venv", "venv")]
+    """The Python that runs a ComfyUI: COMFYUI_PYTHON, its virtual environment's, the portable build's, or else ours."""
+    if chosen := os.environ.get("COMFYUI_PYTHON"):
+        return chosen
     candidates = [
-        *(
-            environment / program
-            for environment in environments
-            for program in ("bin/python", "Scripts/python.exe")
-        ),
-        root.parent / "python_embeded" / "python.exe",
+        folder / environment / program
+        for folder in (root, root.parent)
+        for environment in (".venv", "venv")
+        for program in ("bin/python", "Scripts/python.exe")
     ]
-    return os.environ.get("COMFYUI_PYTHON") or next(
-        (str(it) for it in candidates if it.is_file()), sys.executable
-    )
+    candidates.append(root.parent / "python_embeded" / "python.exe")
+    return next((str(path) for path in candidates if path.is_file()), sys.executable)
 
 
 @contextmanager
@@ -171,7 +166,8 @@ class _OwnServer(Connection):
         self._log = log
 
     def request(self, path: str, allow: tuple[int, ...] = (), **options: Any) -> requests.Response:
-        if (status := self._process.poll()) is not None:
+        status = self._process.poll()
+        if status is not None:
             raise self._failure(f"stopped with status {status}")
         return super().request(path, allow, **options)
 

@@ -1,4 +1,4 @@
-"""`agr bench render`: a render at full size on random weights, in the user's own ComfyUI. No torch."""
+"""Running a rehearsal, and estimating a whole render from what it measured. This process does not import torch."""
 
 import json
 import shutil
@@ -17,16 +17,16 @@ from ...geometry import BLOCKS, DRAFT_STEPS, TRAINED_STEPS
 from ...jobs.server.connection import Connection
 from ...jobs.server.graph import REPORT, Graph
 from ...jobs.server.submission import Submission
-from ...progress import Progress
+from ...progress import SAMPLING, Progress
 from ...weights.headers import describe_size
+from ..harness import Result
 from .graphs import NO_LORA, RESULT, STEPS, STOCK, Rehearsal, run_graph, weights_graph
 from .host import GIB, Card, Host
 
 REHEARSAL_VERSION = 1
-SAMPLING = "Sampling"
 _PREFIX = "agr-rehearsal-"
 _EDGE_BLOCKS = 2
-"""At each end of the model. They differ from the rest: they stay dense, and the last computes fewer rows."""
+"""The blocks at each end of the model that differ from the rest: they stay dense, and the last computes fewer rows."""
 _PASS_KEYS = (
     "kernels",
     "density",
@@ -37,16 +37,17 @@ _PASS_KEYS = (
     "streamed_blocks",
 )
 
-Result = dict[str, Any]
-
 
 def rehearse(
     comfyui: Path, rehearsal: Rehearsal, progress: Progress, scratch: Path | None = None
 ) -> Result:
-    """The weights are written under `scratch`, by default the system's temporary folder, and removed at the end."""
+    """Start a second ComfyUI from the folder `comfyui`, and measure each run in it.
+
+    The weights are written under `scratch`, by default the system's temporary folder, and removed at the end.
+    """
     host = Host.at(comfyui)
     scratch = (scratch or Path(gettempdir())).absolute()
-    _check_room(scratch, rehearsal)
+    _check_disk_space(scratch, rehearsal)
     progress.update("Starting ComfyUI", 0, 1)
     with host.card(rehearsal.vram) as card:
         _check_card(card, rehearsal, host)
@@ -97,7 +98,10 @@ def _run_all(
 
 @contextmanager
 def _removed_afterwards(scratch: Path, progress: Progress) -> Iterator[Path]:
-    """Windows may hold a stopped server's files for a moment. That must not cost the result, nor go unsaid."""
+    """A new folder under `scratch`, which is removed at the end.
+
+    Windows may hold a stopped server's files for a moment. That must not cost the result, nor go unsaid.
+    """
     folder = Path(mkdtemp(prefix=_PREFIX, dir=scratch))
     try:
         yield folder
@@ -112,7 +116,7 @@ def _removed_afterwards(scratch: Path, progress: Progress) -> Iterator[Path]:
             )
 
 
-def _check_room(scratch: Path, rehearsal: Rehearsal) -> None:
+def _check_disk_space(scratch: Path, rehearsal: Rehearsal) -> None:
     try:
         free = shutil.disk_usage(scratch).free
         Path(mkdtemp(prefix=_PREFIX, dir=scratch)).rmdir()
@@ -169,10 +173,10 @@ def _submit(server: Connection, graph: Graph, progress: Progress) -> Result:
 def _describe_machine(stats: Mapping[str, Any]) -> Result:
     system = stats["system"]
     device = stats["devices"][0]
+    # ComfyUI names a GPU as "cuda:0 NVIDIA H200 : cudaMallocAsync".
+    name = device["name"].partition(" : ")[0].removeprefix(f"{device['type']}:{device['index']} ")
     return {
-        "device": device["name"]
-        .partition(" : ")[0]
-        .removeprefix(f"{device['type']}:{device['index']} "),
+        "device": name,
         "torch": system["pytorch_version"],
         "comfyui": system["comfyui_version"],
         "ram_bytes": system["ram_total"],
@@ -180,13 +184,13 @@ def _describe_machine(stats: Mapping[str, Any]) -> Result:
 
 
 def _summarise(run: str, measured: Mapping[str, Result], card: Card | None) -> Result:
+    """One run's entry in the result: its measurements, and the estimate for a whole render."""
     probe = measured[run][RESULT]
     report = measured[run].get(REPORT, {})
     first = measured["exact"]
     # Only the first run loads the model, and encodes at the full size. A render in any other tier would do both too.
-    loading = first[REPORT]["seconds"][SAMPLING] - sum(
-        step["seconds"] for step in first[RESULT]["steps"]
-    )
+    in_steps = sum(step["seconds"] for step in first[RESULT]["steps"])
+    loading = first[REPORT]["seconds"][SAMPLING] - in_steps
     phases = {**first[REPORT]["seconds"], **report.get("seconds", {})}
     steps = whole_schedule([whole_model(step) for step in probe["steps"]], run)
     phases[SAMPLING] = max(0, loading) + sum(steps)
@@ -210,13 +214,15 @@ def whole_model(step: Mapping[str, Any]) -> float:
     """A step's seconds with all 50 blocks: each missing one takes as long as the median of those in the middle."""
     blocks = step["blocks"]
     edge = min(_EDGE_BLOCKS, (len(blocks) - 1) // 2)
-    return step["seconds"] + (BLOCKS - len(blocks)) * statistics.median(
-        blocks[edge : len(blocks) - edge]
-    )
+    typical = statistics.median(blocks[edge : len(blocks) - edge])
+    return step["seconds"] + (BLOCKS - len(blocks)) * typical
 
 
 def whole_schedule(steps: Sequence[float], run: str) -> list[float]:
-    """The steps that were run, and then the last over again. In `fast` the last two, because reuse alternates."""
+    """The seconds of every step of a whole render: those that were run, and then the last over again.
+
+    `fast` repeats the last two, because reuse alternates.
+    """
     total = DRAFT_STEPS if run == "draft" else TRAINED_STEPS
     repeated = steps[-2:] if run == "fast" else steps[-1:]
     return [*steps, *islice(cycle(repeated), total - len(steps))]

@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 
+from ...table import format_table
 from .scorecard import Scorecard, ScoredEntity
 from .scores import HIGHER_IS_BETTER, SCORES, Scores, spans
 
-HEADINGS = dict(
-    zip(
-        SCORES,
-        ("temporal", "position", "unrend.", "halluc.", "on time", "never", "counts"),
-        strict=True,
-    )
-)
+HEADINGS = {
+    "temporal_match": "temporal",
+    "position_match": "position",
+    "unrendered": "unrend.",
+    "hallucinated": "halluc.",
+    "on_time": "on time",
+    "never_appears": "never",
+    "missed_count_changes": "counts",
+}
+"""Each score's short name, for the top of a column, in the order of SCORES."""
 _MOST_FAULTS = 20
 _MOST_SPANS = 4
 
@@ -20,77 +24,78 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f}%"
 
 
-def columns(rows: Sequence[Sequence[str]], align: str) -> str:
-    """`align` has a < or a > for each column."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = (zip(row, align, widths, strict=True) for row in rows)
-    return "\n".join(
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in line).rstrip() for line in lines
-    )
-
-
 def shares(scores: Scores) -> list[str]:
+    """The cells that go under HEADINGS."""
     return [percent(tally.share) for tally in scores.values()]
 
 
 def as_table(card: Scorecard, every_entity: bool = False) -> str:
-    totals = [
-        (
-            name,
-            percent(tally.share),
-            "higher" if name in HIGHER_IS_BETTER else "lower",
-            f"{tally.count} of {tally.cases}",
-        )
-        for name, tally in card.scores.items()
-    ]
-    rows = [(*row, meaning) for row, meaning in zip(totals, SCORES.values(), strict=True)]
-    rows.append(
-        (
-            "overall",
-            percent(card.overall),
-            "higher",
-            "",
-            "their mean, each turned so that higher is better",
-        )
-    )
-    subjects = [[group.name, str(group.proxies), *shares(group.scores)] for group in card.groups]
+    """The scores overall and by subject, and the worst entities' faults. `every_entity` leaves no entity out."""
     parts = [
         f"{card.frame_count} frames at {card.size}. Proxies: {len(card.proxies)}. Detected tracks: "
         f"{len(card.detected)}, from {card.detector}.\nAlignment: {card.alignment}.",
-        columns([("Score", "Share", "Better", "Cases", ""), *rows], "<><><"),
-        columns([["Subject", "proxies", *HEADINGS.values()], *subjects], "<" + ">" * 8),
+        _totals_table(card),
+        _subjects_table(card),
     ]
     if every_entity:
-        entities = [
-            [one.name, _frames(one.paired.track.frames.tolist()), *shares(one.scores)]
-            for one in card.proxies
-        ]
-        parts.append(
-            columns([["ScoredEntity", "frames", *HEADINGS.values()], *entities], "<<" + ">" * 7)
-        )
-    faults = [(one.name, text) for one in worst_first(card) if (text := _faults(one))]
-    shown = faults if every_entity else faults[:_MOST_FAULTS]
-    if shown:
-        more = f"\n... and {len(faults) - len(shown)} more, which the JSON lists." * (
-            len(shown) < len(faults)
-        )
-        parts.append(
-            columns([("Entity", "What went wrong, at which frames (the first is 0)"), *shown], "<<")
-            + more
-        )
+        parts.append(_entities_table(card))
+    if faults := _faults_table(card, None if every_entity else _MOST_FAULTS):
+        parts.append(faults)
     return "\n\n".join(parts)
+
+
+def _totals_table(card: Scorecard) -> str:
+    rows = [["Score", "Share", "Better", "Cases", ""]]
+    for name, tally in card.scores.items():
+        better = "higher" if name in HIGHER_IS_BETTER else "lower"
+        cases = f"{tally.count} of {tally.cases}"
+        rows.append([name, percent(tally.share), better, cases, SCORES[name]])
+    meaning = "their mean, each turned so that higher is better"
+    rows.append(["overall", percent(card.overall), "higher", "", meaning])
+    return format_table(rows, "<><><")
+
+
+def _subjects_table(card: Scorecard) -> str:
+    rows = [["Subject", "proxies", *HEADINGS.values()]]
+    for group in card.groups:
+        rows.append([group.name, str(group.proxies), *shares(group.scores)])
+    return format_table(rows, "<>")
+
+
+def _entities_table(card: Scorecard) -> str:
+    rows = [["Entity", "frames", *HEADINGS.values()]]
+    for proxy in card.proxies:
+        frames = _describe_frames(proxy.paired.track.frames.tolist())
+        rows.append([proxy.name, frames, *shares(proxy.scores)])
+    return format_table(rows, "<<>")
+
+
+def _faults_table(card: Scorecard, limit: int | None) -> str:
+    """What went wrong with the worst `limit` entities. It is empty if nothing did."""
+    rows = []
+    for entity in worst_first(card):
+        if faults := _describe_faults(entity):
+            rows.append([entity.name, faults])
+    if not rows:
+        return ""
+    shown = rows[:limit]
+    table = format_table([["Entity", "What went wrong, at which frames (the first is 0)"], *shown])
+    if len(shown) < len(rows):
+        table += f"\n... and {len(rows) - len(shown)} more, which the JSON lists."
+    return table
 
 
 def worst_first(card: Scorecard) -> list[ScoredEntity]:
     """The proxies and the invented tracks, by the number of frames in which they are wrong."""
-    entities = [*card.proxies, *(seen for seen in card.detected if seen.invented)]
-    return sorted(
-        entities,
-        key=lambda one: -len(frozenset().union(*(tally.wrong for tally in one.scores.values()))),
-    )
+    invented = [entity for entity in card.detected if entity.invented]
+    return sorted([*card.proxies, *invented], key=_count_wrong_frames, reverse=True)
 
 
-def _faults(entity: ScoredEntity) -> str:
+def _count_wrong_frames(entity: ScoredEntity) -> int:
+    return len({frame for tally in entity.scores.values() for frame in tally.wrong})
+
+
+def _describe_faults(entity: ScoredEntity) -> str:
     wrong = {name: tally.wrong for name, tally in entity.scores.items()}
     label = entity.paired.track.label
     faults = {
@@ -101,10 +106,12 @@ def _faults(entity: ScoredEntity) -> str:
         f"invented ({label})" if label else "invented": wrong["hallucinated"],
     }
     return "; ".join(
-        f"{fault} {_frames(sorted(frames))}" for fault, frames in faults.items() if frames
+        f"{fault} {_describe_frames(sorted(frames))}" for fault, frames in faults.items() if frames
     )
 
 
-def _frames(frames: Sequence[int]) -> str:
+def _describe_frames(frames: Sequence[int]) -> str:
     runs = [f"{first}-{last}" if last > first else str(first) for first, last in spans(frames)]
-    return ", ".join(runs[:_MOST_SPANS] + ["..."] * (len(runs) > _MOST_SPANS))
+    if len(runs) > _MOST_SPANS:
+        runs = [*runs[:_MOST_SPANS], "..."]
+    return ", ".join(runs)

@@ -217,6 +217,7 @@ def test_the_table_says_what_went_wrong_and_where(faulty):
     assert {
         "temporal_match 73.3% higher 88 of 120 proxy-frames with a match",
         "red: a knight 1 100.0% 0.0% 0.0% 0.0% - 0.0% -",
+        "Entity frames temporal position unrend. halluc. on time never counts",
         "blue 2 12-35 0.0% 0.0% 100.0% - 0.0% 100.0% 100.0%",
         "red 1 out of place 0-47",
         "blue 1 missed 40-47",

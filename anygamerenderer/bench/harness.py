@@ -1,0 +1,144 @@
+"""What the benchmarks share: timing, peak memory, and the shape and printing of a result.
+
+A benchmark's module has a function that measures and returns a `Result`, and an `as_table` that puts it into words.
+This file imports no third-party package, because some benchmarks run where only torch is installed, and others must
+not load torch.
+"""
+
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ..errors import RenderError
+from ..progress import Progress
+from ..table import format_table
+
+RESULT_VERSION = 1
+
+Result = dict[str, Any]
+"""What a benchmark measured, as `--json` prints it."""
+Work = Callable[[], object]
+
+
+class Stopwatch:
+    """Times a `with` block by the wall clock."""
+
+    seconds: float
+
+    def __enter__(self) -> "Stopwatch":
+        self._start = time.perf_counter()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds = time.perf_counter() - self._start
+
+
+def wall_seconds(work: Work) -> float:
+    with Stopwatch() as watch:
+        work()
+    return watch.seconds
+
+
+def median_seconds(
+    cases: Mapping[str, Work],
+    runs: int,
+    progress: Progress,
+    timer: Callable[[Work], float] = wall_seconds,
+    warm_ups: int = 0,
+) -> dict[str, float]:
+    """Each case's median time over `runs` rounds, which follow `warm_ups` rounds that do not count.
+
+    Every case takes a turn in each round, so that a change in the machine's load falls on all alike.
+    """
+    times: dict[str, list[float]] = {name: [] for name in cases}
+    turns = list(cases) * (warm_ups + runs)
+    for done, name in enumerate(turns):
+        progress.update("Timing", done, len(turns))
+        times[name].append(timer(cases[name]))
+    progress.update("Timing", len(turns), len(turns))
+    return {name: statistics.median(seconds[warm_ups:]) for name, seconds in times.items()}
+
+
+def peak_python_bytes(work: Work) -> int:
+    """The most memory that Python and numpy allocate at once during `work`."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def peak_cuda_bytes(work: Work) -> int:
+    """The most memory that torch holds on the GPU during `work`, beyond what it held before."""
+    import torch
+
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    work()
+    return torch.cuda.max_memory_allocated() - before
+
+
+def check_can_measure_processes() -> None:
+    if not hasattr(os, "wait4"):
+        raise RenderError(
+            "This benchmark reads a process's peak memory as Linux and macOS report it."
+        )
+
+
+def measure_process(command: Sequence[str]) -> dict[str, float]:
+    """Run a command, and give its `seconds` and its `peak_bytes` of resident memory."""
+    with (
+        Stopwatch() as watch,
+        subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        ) as process,
+    ):
+        errors = process.stderr.read() if process.stderr else ""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RenderError(f"A benchmark case failed: {errors[-1000:]}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return {"seconds": watch.seconds, "peak_bytes": usage.ru_maxrss * unit}
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="agr-bench-") as folder:
+        yield Path(folder)
+
+
+def describe_cpu(threads: int | None = None) -> str:
+    """This machine's processor, with its cores, or with the `threads` that the benchmark is held to."""
+    count = f"{threads} threads" if threads else f"{os.cpu_count()} cores"
+    return f"cpu ({platform.machine()}, {count})"
+
+
+def new_result(device: str | None = None, **figures: Any) -> Result:
+    """A result begins with its version and the device that it was measured on, by default the CPU."""
+    return {"version": RESULT_VERSION, "device": device or describe_cpu(), **figures}
+
+
+def format_ratio(ratio: float) -> str:
+    return f"{ratio:.2f}x"
+
+
+def format_report(
+    heading: str, rows: Iterable[Sequence[str]], remarks: Iterable[str] = (), align: str = "<>"
+) -> str:
+    """A heading, a table of names and figures, and a line for each remark."""
+    return "\n".join([heading, format_table(rows, align), *remarks])
+
+
+def format_result(result: Result, as_table: Callable[[Result], str], as_json: bool) -> str:
+    return json.dumps(result, indent=2) if as_json else as_table(result)
