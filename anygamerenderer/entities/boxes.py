@@ -13,7 +13,7 @@ def as_boxes(rows: ArrayLike) -> Boxes:
 
 
 def sides(boxes: Boxes) -> NDArray[np.float64]:
-    """Width and height."""
+    """Each box's width and height."""
     return boxes[..., 2:] - boxes[..., :2]
 
 
@@ -26,11 +26,12 @@ def areas(boxes: Boxes) -> NDArray[np.float64]:
 
 
 def rescaled(boxes: Boxes, source: Size, target: Size) -> Boxes:
+    """Boxes in a picture of size `source`, moved to the same places in one of size `target`."""
     return boxes * np.tile(target, 2) / np.tile(source, 2)
 
 
 def overlaps(first: Boxes, second: Boxes) -> NDArray[np.float64]:
-    """[first, second]: the area that each two have in common."""
+    """The area that each two boxes have in common, as a [first, second] matrix."""
     width, height = (
         np.minimum.outer(first[:, axis + 2], second[:, axis + 2])
         - np.maximum.outer(first[:, axis], second[:, axis])
@@ -40,13 +41,13 @@ def overlaps(first: Boxes, second: Boxes) -> NDArray[np.float64]:
 
 
 def ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
-    """[first, second]: intersection over union."""
+    """The intersection over union of each two boxes, as a [first, second] matrix."""
     shared = overlaps(first, second)
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9)
 
 
 def best_pairs(gains: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Rows and columns, one to one, for the greatest total gain. A pair that gains nothing is left out."""
+    """Pair rows with columns, one to one, for the greatest total gain. A pair that gains nothing is left out."""
     from scipy.optimize import linear_sum_assignment
 
     rows, columns = linear_sum_assignment(gains.clip(0), maximize=True)

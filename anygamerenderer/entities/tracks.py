@@ -13,17 +13,20 @@ from .boxes import Boxes, as_boxes, best_pairs, centres, sides
 MIN_TRACK = 12
 """A track with a box in fewer frames is left out of every score."""
 MAX_GAP = 8
-"""Frames for which an entity may be out of sight and still be the same one."""
+"""The number of frames for which an entity may be out of sight and still be the same one."""
+# How far beyond its own size a box may stray, and how far it may leap, as shares of the picture's longer side.
 _NEAR = 0.01
-_FAR = 0.06  # of the picture's longer side: how far beyond its own size a box may stray, and leap
+_FAR = 0.06
 
 
 @dataclass(frozen=True, eq=False)
 class Track:
+    """One entity's box in each frame that shows it."""
+
     label: str
     """A proxy's colour, or the phrase that a detection answered most often."""
     frames: NDArray[np.intp]
-    """In order. Frames in which it is out of sight are missing, and are never filled in."""
+    """The frames' numbers, in order. Those in which it is out of sight are missing, and are never filled in."""
     boxes: Boxes
 
 
@@ -34,7 +37,7 @@ _LIVE = np.dtype(
         ("label", object),
         ("box", float, 4),
         ("speed", float, 2),
-        ("fullest", float, 2),  # its largest width and height of late
+        ("fullest", float, 2),  # its largest width and height in recent frames
         ("length", np.intp),
         ("missed", np.intp),  # frames since it was last seen
     ]
@@ -42,7 +45,7 @@ _LIVE = np.dtype(
 
 
 class Linker:
-    """Takes frames in order. The work for one depends only on the entities in sight."""
+    """Builds tracks from frames that are added in order. The work for one depends only on the entities in sight."""
 
     def __init__(self, size: Size) -> None:
         self._side = max(size)
@@ -53,19 +56,21 @@ class Linker:
 
     def expected(self) -> Boxes:
         """Where each live track should be in the next frame."""
-        return self.live["box"] + np.tile(self.live["speed"], 2) * (
-            self.live["missed"][:, None] + 1
-        )
+        frames_ahead = self.live["missed"][:, None] + 1
+        return self.live["box"] + np.tile(self.live["speed"], 2) * frames_ahead
 
     def near_pairs(self, boxes: Boxes, labels: Sequence[str]) -> _Pairs:
-        """Which live tracks go on, about where they are expected, as which of `boxes`."""
-        same = self.live["label"].astype(str)[:, None] == np.array(labels, str)
-        weights = 0.9 ** self.live["missed"][:, None] * np.where(same, 1, 0.8)
+        """Pair live tracks with the boxes that lie about where they are expected, as indices into each."""
+        same_label = self.live["label"].astype(str)[:, None] == np.array(labels, str)
+        weights = 0.9 ** self.live["missed"][:, None] * np.where(same_label, 1, 0.8)
         return best_pairs(weights * _closeness(self.expected(), boxes, _NEAR * self._side))
 
     def _pairs(self, boxes: Boxes, labels: Sequence[str]) -> _Pairs:
-        """What is left may have leapt: a fast newcomer has no speed yet, a camera starts to turn at once, and what has
-        dwindled behind a pillar comes out on its other side, as tall as it was."""
+        """The near pairs, and then pairs among what is left for the tracks that may have leapt.
+
+        A fast newcomer has no speed yet, a camera starts to turn at once, and what has dwindled behind a pillar comes
+        out on its other side, as tall as it was.
+        """
         rows, columns = self.near_pairs(boxes, labels)
         lost = np.delete(np.arange(len(self.live)), rows)
         new = np.delete(np.arange(len(boxes)), columns)
@@ -73,31 +78,31 @@ class Linker:
             return rows, columns
         expected = self.expected()[lost]
         live = self.live[lost]
+        # [lost, new, 2]: whether the widths, and the heights, are within a factor of two.
         alike = np.abs(np.log2(sides(expected)[:, None] / sides(boxes[new]))) < 1
         dwindled = (2 * sides(expected) < live["fullest"])[:, None]
-        possible = (alike.all(2) & (live["missed"][:, None] == 0)) | (
-            dwindled & alike[..., ::-1]
-        ).any(2)
-        leapt, landed = best_pairs(possible * _closeness(expected, boxes[new], _FAR * self._side))
+        jumped = alike.all(2) & (live["missed"][:, None] == 0)
+        emerged = (dwindled & alike[..., ::-1]).any(2)
+        closeness = _closeness(expected, boxes[new], _FAR * self._side)
+        leapt, landed = best_pairs((jumped | emerged) * closeness)
         return np.concatenate([rows, lost[leapt]]), np.concatenate([columns, new[landed]])
 
     def add(self, boxes: Boxes, labels: Sequence[str]) -> NDArray[np.intp]:
-        """The next frame, whose every box must have an area. Gives each box's index in `tracks`."""
+        """Add the next frame, whose every box must have an area. Returns each box's index in `tracks`."""
         rows, columns = self._pairs(boxes, labels)
-        seen = np.zeros(len(boxes), _LIVE)
         new = np.delete(np.arange(len(boxes)), columns)
-        seen[columns] = before = self.live[rows]
+        before = self.live[rows]
         moved = (centres(boxes[columns]) - centres(before["box"])) / (before["missed"][:, None] + 1)
-        seen["speed"][columns] = np.where(
-            before["length"][:, None] == 1, moved, (moved + before["speed"]) / 2
-        )
+        has_no_speed = before["length"][:, None] == 1
+
+        seen = np.zeros(len(boxes), _LIVE)
+        seen[columns] = before
+        seen["speed"][columns] = np.where(has_no_speed, moved, (moved + before["speed"]) / 2)
         seen["number"][new] = len(self._sightings) + np.arange(len(new))
-        seen["box"], seen["label"], seen["missed"], seen["length"] = (
-            boxes,
-            labels,
-            0,
-            seen["length"] + 1,
-        )
+        seen["box"] = boxes
+        seen["label"] = labels
+        seen["missed"] = 0
+        seen["length"] += 1
         seen["fullest"] = np.maximum(sides(boxes), 0.97 * seen["fullest"])
         unseen = np.delete(self.live, rows)
         unseen["missed"] += 1
@@ -110,15 +115,17 @@ class Linker:
         return seen["number"]
 
     def tracks(self) -> list[Track]:
-        """Of every length, in the order of their first frames."""
-        columns = (zip(*sightings, strict=True) for sightings in self._sightings)
-        return [
-            Track(Counter(labels).most_common(1)[0][0], np.array(frames), as_boxes(boxes))
-            for frames, boxes, labels in columns
-        ]
+        """Every track, however short, in the order of their first frames."""
+        tracks = []
+        for sightings in self._sightings:
+            frames, boxes, labels = zip(*sightings, strict=True)
+            commonest_label = Counter(labels).most_common(1)[0][0]
+            tracks.append(Track(commonest_label, np.array(frames), as_boxes(boxes)))
+        return tracks
 
 
 def link(frames: Iterable[tuple[Boxes, Sequence[str]]], size: Size) -> list[Track]:
+    """The tracks through a clip, given each frame's boxes and their labels."""
     linker = Linker(size)
     for boxes, labels in frames:
         linker.add(boxes, labels)
@@ -126,6 +133,7 @@ def link(frames: Iterable[tuple[Boxes, Sequence[str]]], size: Size) -> list[Trac
 
 
 def long_enough(tracks: Iterable[Track]) -> list[Track]:
+    """The tracks that count towards the scores."""
     return [track for track in tracks if len(track.frames) >= MIN_TRACK]
 
 
@@ -139,13 +147,12 @@ def by_frame(tracks: Sequence[Track], frame_count: int) -> list[list[tuple[int, 
 
 
 def _closeness(first: Boxes, second: Boxes, slack: float) -> NDArray[np.float64]:
-    """[first, second]: 1 for the same box, and 0 for edges that are a box's own size plus `slack` away."""
+    """How close each two boxes are: 1 for the same box, and 0 for edges that are a box's own size plus `slack` away."""
     strays = []
     for axis in (0, 1):
         moved = sum(
             np.abs(np.subtract.outer(first[:, edge], second[:, edge])) for edge in (axis, axis + 2)
         )
-        strays.append(
-            moved / (np.add.outer(sides(first)[:, axis], sides(second)[:, axis]) + 2 * slack)
-        )
+        allowed = np.add.outer(sides(first)[:, axis], sides(second)[:, axis]) + 2 * slack
+        strays.append(moved / allowed)
     return (1 - np.hypot(*strays)).clip(0)

@@ -1,7 +1,8 @@
-"""What to ask the detector for. It reads 16 tokens at most, and finds a plain noun best."""
+"""The phrases to ask the detector for. It reads 16 tokens at most, and finds a plain noun best."""
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from ...errors import InputError
@@ -10,7 +11,7 @@ from ...prompt.spec import Subject, parse_spec
 from ...video.proxy_map import COLOURS
 
 GENERIC = ("a person", "a vehicle")
-"""Always asked for, to find what the render invented."""
+"""The phrases that are always asked for, to find what the render invented."""
 MAX_WORDS = 3
 
 
@@ -43,8 +44,10 @@ _DEFINITION = re.compile(
 
 
 def short_phrase(desc: str) -> str:
-    """The description's head noun and the last words before it: "a shaggy pack donkey carrying baskets" is "a shaggy
-    pack donkey"."""
+    """A description's head noun, with the last words before it.
+
+    "A shaggy pack donkey carrying baskets" becomes "a shaggy pack donkey".
+    """
     first, _, rest = re.sub(r"\([^)]*\)?", " ", desc.lower()).partition(":")
     words = _head(first)
     if (not words or words[-1] in _VAGUE) and re.match(r"\s*an? ", rest):
@@ -54,24 +57,29 @@ def short_phrase(desc: str) -> str:
         words = words[1:]
     if not words:
         return " ".join(desc.split()[:MAX_WORDS])
-    plural = re.search(r"[^siu]s$", words[-1]) or not words[-1].isascii()
-    return " ".join(words if plural else ["an" if words[0][0] in "aeiou" else "a", *words])
+    noun = words[-1]
+    is_plural = re.search(r"[^siu]s$", noun)
+    if is_plural or not noun.isascii():
+        return " ".join(words)
+    article = "an" if words[0][0] in "aeiou" else "a"
+    return " ".join([article, *words])
 
 
 def _head(text: str) -> list[str]:
+    """The words of the text's first noun phrase, up to its noun and without an article."""
     tokens = re.findall(r"\w+(?:['’.-]\w+)*|[,;.—–-]", text)
     words: list[str] = []
-    for token, following in zip(tokens, [*tokens[1:], ""][: len(tokens)], strict=True):
+    for token, following in pairwise([*tokens, ""]):
         if not words and (token in _ARTICLES or token in ("own", "of") or not token[0].isalnum()):
             continue
         if token.endswith(("'s", "’s")) or (token == "of" and words[-1] in _GROUPS):
             words = []
         elif token in (",", "and"):  # between adjectives, or else after the noun
-            if following in _ARTICLES | _LINKS | _VERBS or not _describes(
-                words[-1] if words else ""
-            ):
+            after_adjective = bool(words) and _describes(words[-1])
+            if not after_adjective or following in _ARTICLES | _LINKS | _VERBS:
                 break
-            words += [token] * (token == "and")
+            if token == "and":
+                words.append(token)
         elif words and _follows_noun(words[-1], token, following):
             break
         else:
@@ -81,17 +89,17 @@ def _head(text: str) -> list[str]:
 
 def _follows_noun(previous: str, token: str, following: str) -> bool:
     """Whether `token` begins what is said of the noun: "a guard | standing by a gate", and not "a racing kart"."""
-    opens = following in _ARTICLES | _LINKS
+    opens_clause = following in _ARTICLES | _LINKS
     if token in _VERBS:
-        return opens or not _describes(previous) or token.endswith("ing")
+        return opens_clause or not _describes(previous) or token.endswith("ing")
     if _is_participle(token):
-        return (
-            opens or not following[:1].isalnum() or following in ("or", "and")
-        ) and previous not in _ADJECTIVES
+        no_noun_follows = opens_clause or not following[:1].isalnum() or following in ("or", "and")
+        return no_noun_follows and previous not in _ADJECTIVES
     return token in _LINKS | _ARTICLES or not token[0].isalnum()
 
 
 def _describes(word: str) -> bool:
+    """Whether a word is an adjective, or ends like one."""
     return (
         word in _ADJECTIVES
         or re.search(r"([^e]y|ed|ing|ous|ful|ish|ive|less|ic|en)$|-", word) is not None
@@ -106,14 +114,17 @@ def _is_participle(word: str) -> bool:
 
 
 def phrase_of(subject: Subject) -> str:
+    """A subject's own `detect` phrase, or else one made from its description."""
     return " ".join(subject.detect.split()) if subject.detect else short_phrase(subject.desc)
 
 
 def phrases_for(
     subjects: Sequence[Subject], warn: Callable[[str], None] = lambda _: None
 ) -> list[str]:
+    """Every phrase to ask for, once each: the subjects' and the generic ones."""
     for subject in subjects:
-        if not re.search("[a-zA-Z]", phrase := phrase_of(subject)):
+        phrase = phrase_of(subject)
+        if not re.search("[a-zA-Z]", phrase):
             warn(
                 f'The detector reads English, and the {subject.color} subject is "{phrase}". Give it a phrase in the '
                 'spec, such as "detect": "a knight".'
@@ -124,7 +135,7 @@ def phrases_for(
 def subjects_of(
     text: str, name: str = "spec", warn: Callable[[str], None] = lambda _: None
 ) -> list[Subject]:
-    """From a spec's JSON, or from a finished caption."""
+    """The subjects in a spec's JSON, or in a finished caption."""
     text = text.removeprefix("\ufeff")
     if name.lower().endswith(".json") or text.lstrip().startswith(("{", "```")):
         return parse_spec(text, name, warn).subjects

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,20 +27,22 @@ Watch = Callable[[Proxies], None]
 
 _STEADY = 3  # frames for which a count must hold
 _SMALL_CANVAS = 256  # pixels on the short side
-_SHAPE_FRAMES = 24
+_SHAPE_FRAMES = 24  # that vote on the shape
 _STILLS = 8
 
 
 @dataclass(frozen=True)
 class ColourUse:
+    """How one proxy colour shows in a clip."""
+
     color: Color
     hue: float
     counts: NDArray[np.int16]
-    """In each frame, less a first-person weapon."""
+    """The number of its proxies in each frame, less a first-person weapon."""
     held: NDArray[np.bool_]
-    """In each frame, whether a first-person weapon has this colour."""
+    """For each frame, whether a first-person weapon has this colour."""
     most: int
-    """At once."""
+    """The most of its proxies that show at once."""
 
     @property
     def many(self) -> bool:
@@ -57,14 +59,18 @@ class ColourUse:
         return [(first, end - 1) for first, end in changes.reshape(-1, 2).tolist()]
 
     def __str__(self) -> str:
-        number = (
-            [f"up to {self.most} at once" if self.many else "one at a time"] if self.most else []
-        )
-        return ", and ".join(number + ["a first-person weapon"] * self.weapon)
+        parts = []
+        if self.most:
+            parts.append(f"up to {self.most} at once" if self.many else "one at a time")
+        if self.weapon:
+            parts.append("a first-person weapon")
+        return ", and ".join(parts)
 
 
 @dataclass(frozen=True)
 class Inspection:
+    """What the inspector found in a blockout."""
+
     size: Size
     shrunk: bool
     """Whether the canvas is so much smaller than the recording that proxies may have merged or gone."""
@@ -72,34 +78,28 @@ class Inspection:
     colours: list[ColourUse]
     shape: Shape | None
     shape_share: float
-    """Of the outlines that showed a shape, those that showed this one."""
+    """The share of the outlines' votes that went to `shape`."""
     backdrop: Backdrop
     is_blockout: bool
     """Whether all but its proxies and its backdrop is grey."""
     stills: dict[int, tuple[Frame, Proxies]]
-    """By frame: some spread evenly, and one more for a colour that those would miss."""
+    """Sample frames by their number: some spread evenly, and one more for a colour that those would miss."""
 
     @property
     def notices(self) -> list[str]:
         """How the clip differs from those that the LoRA learned from."""
-        parts = " and ".join(
-            f"{'' if place == 'walls' else 'a '}{colour} {place}"
-            for colour, place in self.backdrop.parts
-        )
-        parts = parts.replace("a orange", "an orange")
+        parts = " and ".join(_describe_backdrop(*part) for part in self.backdrop.parts)
         if not self.is_blockout:
+            left_out = f" (left out: {parts})" if parts else ""
             return [
-                "The clip is not a grey blockout, so some of the colours found may be scenery"
-                + (f" (left out: {parts}). " if parts else ". ")
-                + "It can be rendered, although the LoRA learned from pale grey geometry."
+                f"The clip is not a grey blockout, so some of the colours found may be scenery{left_out}. "
+                "It can be rendered, although the LoRA learned from pale grey geometry."
             ]
-        return (
-            [
+        if parts:
+            return [
                 f"The clip has {parts}, left out as background. The LoRA learned from a pale grey one."
             ]
-            if parts
-            else []
-        )
+        return []
 
     def draft(self) -> dict[str, Any]:
         """A spec whose phrases are left to fill."""
@@ -121,10 +121,17 @@ class Inspection:
         }
 
 
+def _describe_backdrop(colour: str, place: str) -> str:
+    if place == "walls":
+        return f"{colour} walls"
+    article = "an" if colour == "orange" else "a"
+    return f"{article} {colour} {place}"
+
+
 def inspect_blockout(
     blockout: Blockout, progress: Progress, watch: Watch | None = None
 ) -> Inspection:
-    """It holds a few frames at a time, however long the clip is. `watch` is given each frame's proxies."""
+    """Read every frame of a blockout, holding only a few at a time. `watch` is given each frame's proxies."""
     # Most clips are grey throughout, and need no pass of their own to learn a backdrop.
     if watch is None and not Backdrop.learn(blockout.part(0, 1).frames()).parts:
         inspection = _read(blockout, Backdrop(), progress, None)
@@ -133,17 +140,25 @@ def inspect_blockout(
     return _read(blockout, find_backdrop(blockout, progress), progress, watch)
 
 
+class _BestView(NamedTuple):
+    """The frame that has a colour's largest blob."""
+
+    area: int
+    number: int
+    still: tuple[Frame, Proxies]
+
+
 def _read(
     blockout: Blockout, backdrop: Backdrop, progress: Progress, watch: Watch | None
 ) -> Inspection:
     count = blockout.frame_count
-    census = ProxyCounter(count, *blockout.size)
+    counter = ProxyCounter(count, *blockout.size)
     spread = set(np.linspace(0, count - 1, _STILLS).round().tolist())
     votes: Counter[Shape] = Counter()
     stills: dict[int, tuple[Frame, Proxies]] = {}
-    best: dict[str, tuple[int, int, Frame, Proxies]] = {}
+    best: dict[str, _BestView] = {}
     for index, (frame, proxies) in enumerate(frames_and_proxies(blockout, backdrop)):
-        census.add(proxies.blobs)
+        counter.add(proxies.blobs)
         if watch:
             watch(proxies)
         if index % math.ceil(count / _SHAPE_FRAMES) == 0:
@@ -151,17 +166,19 @@ def _read(
         if index in spread:
             stills[index] = frame, proxies
         for blob in proxies.blobs:
-            if blob.color not in best or blob.area > best[blob.color][0]:
-                best[blob.color] = blob.area, index, frame, proxies
+            if blob.color not in best or blob.area > best[blob.color].area:
+                best[blob.color] = _BestView(blob.area, index, (frame, proxies))
         progress.update("Inspecting the blockout", index + 1, count)
 
-    colours = [use for column in range(len(COLOURS)) if (use := _use(census, column))]
+    uses = [_colour_use(counter, column) for column in range(len(COLOURS))]
+    colours = [use for use in uses if use]
     for use in colours:
-        if use.color in best and not (use.counts + use.held)[list(stills)].any():
-            stills[best[use.color][1]] = best[use.color][2:]
-    shape, share = next(
-        ((shape, n / votes.total()) for shape, n in votes.most_common(1)), (None, 0.0)
-    )
+        in_a_still = (use.counts + use.held)[list(stills)].any()
+        if use.color in best and not in_a_still:
+            view = best[use.color]
+            stills[view.number] = view.still
+    shape = votes.most_common(1)[0][0] if votes else None
+    share = votes[shape] / votes.total() if shape else 0.0
     shrunk = min(blockout.size) < min(_SMALL_CANVAS, min(blockout.source.size) / 2)
     is_blockout = shrunk or bool(
         np.median([_is_blockout(frame) for frame, _ in stills.values()]) >= 0.5
@@ -172,27 +189,32 @@ def _read(
     )
 
 
-def _use(census: ProxyCounter, column: int) -> ColourUse | None:
-    counts = census.counts[:, column]
-    held = census.weapons[:, column] > 0
+def _colour_use(counter: ProxyCounter, column: int) -> ColourUse | None:
+    """How the colour COLOURS[column] shows, or None if it never does."""
+    counts = counter.counts[:, column]
+    held = counter.weapons[:, column] > 0
     if not counts.any() and not held.any():
         return None
-    sure = counts - census.doubtful[:, column]
+    sure = counts - counter.doubtful[:, column]
     # Blobs that lie like the halves of one are two where an occluder hardly ever showed between such blobs.
-    if (
-        np.count_nonzero(counts > sure) > max(2 * _STEADY, 2 * census.cut[column])
-        or len(counts) <= 2 * _STEADY
-    ):
+    doubtful_frames = np.count_nonzero(counts > sure)
+    if doubtful_frames > max(2 * _STEADY, 2 * counter.cut[column]) or len(counts) <= 2 * _STEADY:
         sure = counts
-    steady = int(np.sort(sure)[-min(_STEADY, math.ceil(len(sure) / 2))])
-    most = max(steady, int(counts.any() and not held.any()))
-    hue = math.degrees(cmath.phase(census.hues[column])) % 360
+    frames_needed = min(_STEADY, math.ceil(len(sure) / 2))
+    most = int(np.sort(sure)[-frames_needed])
+    if not held.any():
+        most = max(most, 1)
+    hue = math.degrees(cmath.phase(counter.hues[column])) % 360
     return ColourUse(cast(Color, COLOURS[column]), hue, counts.clip(max=most), held, most)
 
 
 def _is_blockout(frame: Frame) -> bool:
-    """Footage has muted colours whose hue changes from pixel to pixel. A semantic map has next to no grey."""
-    small = Image.fromarray(frame).resize(sample_size(Size(*frame.shape[1::-1])), reducing_gap=2)
+    """Whether a frame looks like a grey blockout.
+
+    Footage has muted colours whose hue changes from pixel to pixel. A semantic map has next to no grey.
+    """
+    picture = Image.fromarray(frame)
+    small = picture.resize(sample_size(Size(*picture.size)), reducing_gap=2)
     hue, chroma = hue_and_chroma(np.asarray(small))
     changing = ndimage.minimum_filter(ndimage.morphological_gradient(hue, (3, 3)), 3) > 2
     textured = changing & (chroma > TINTED / 2) & (ndimage.maximum_filter(chroma, 5) < VIVID)

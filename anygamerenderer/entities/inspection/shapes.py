@@ -12,35 +12,37 @@ from ..proxies.blobs import Proxies
 _MIN_SIDE = 14  # pixels
 _BLUR = 4  # pixels to each side of an outline over which compression may spread it
 _EXAMINED = 3  # blobs of a frame: the largest
+# The outlines that are tried, across a span from -1 to 1: the places of a corner, and the centres and radii of arcs.
 _CORNERS = np.linspace(-0.7, 0.7, 29)[:, None]
-_ARCS = np.array(np.meshgrid([-0.1, -0.05, 0, 0.05, 0.1], [0.9, 1, 1.15, 2])).reshape(
-    2, -1, 1
-)  # centres and radii
+_ARC_CENTRES, _ARC_RADII = (
+    grid.reshape(-1, 1) for grid in np.meshgrid([-0.1, -0.05, 0, 0.05, 0.1], [0.9, 1, 1.15, 2])
+)
 
 
 def shape_votes(frame: Frame, proxies: Proxies) -> Counter[Shape]:
-    """A larger proxy has more say. One that the picture's edge cuts has none."""
-    votes: Counter[Shape] = Counter()
+    """One frame's votes for each shape. A larger proxy has more say, and one that the picture's edge cuts has none."""
     width, height = proxies.size
-    whole = [
-        (blob.area, index)
-        for index, blob in enumerate(proxies.blobs)
-        for left, top, right, bottom in [blob.box]
-        if min(right - left, bottom - top) >= _MIN_SIDE
-        and min(left, top, width - right, height - bottom) >= _BLUR
-    ]
-    for _, index in sorted(whole, reverse=True)[:_EXAMINED]:
+    candidates = []
+    for index, blob in enumerate(proxies.blobs):
+        left, top, right, bottom = blob.box
+        is_large = min(right - left, bottom - top) >= _MIN_SIDE
+        is_whole = min(left, top, width - right, height - bottom) >= _BLUR
+        if is_large and is_whole:
+            candidates.append((blob.area, index))
+
+    votes: Counter[Shape] = Counter()
+    for _, index in sorted(candidates, reverse=True)[:_EXAMINED]:
+        blob = proxies.blobs[index]
+        left, top, right, bottom = blob.box
+        pixels = frame[top - _BLUR : bottom + _BLUR, left:right]
         mask = proxies.mask(index)
-        (left, top, right, bottom) = proxies.blobs[index].box
-        if shape := _shape_of(
-            frame[top - _BLUR : bottom + _BLUR, left:right], mask, proxies.blobs[index].pieces > 1
-        ):
+        if shape := _shape_of(pixels, mask, cut=blob.pieces > 1):
             votes[shape] += min(mask.shape)
     return votes
 
 
 def _shape_of(pixels: Frame, mask: NDArray[np.bool_], cut: bool) -> Shape | None:
-    """`pixels` reach further up and down than `mask`, by _BLUR."""
+    """A blob's shape, or None if its outline does not tell. `pixels` reach _BLUR further up and down than `mask`."""
     height, width = mask.shape
     if mask.sum() < 0.75 * min(_spanned(mask), _spanned(mask.T)):
         return "wire"
@@ -49,19 +51,19 @@ def _shape_of(pixels: Frame, mask: NDArray[np.bool_], cut: bool) -> Shape | None
     if _is_ellipse(mask):
         return "sphere"
     # A box's top and bottom are one or two straight edges. A cylinder's are arcs.
-    (corner, arc) = np.sum([_end_errors(pixels[::way], mask[::way]) for way in (1, -1)], axis=0)
+    corner, arc = np.add(_end_errors(pixels, mask), _end_errors(pixels[::-1], mask[::-1]))
     if abs(corner - arc) < 0.2 * max(corner, arc) + 0.004:
         return None
     return "box" if corner < arc else "cylinder"
 
 
 def _spanned(mask: NDArray[np.bool_]) -> int:
-    """Its area with the gaps in each row filled."""
+    """A mask's area with the gaps in each row filled."""
     return int((mask.shape[1] - mask.argmax(1) - mask[:, ::-1].argmax(1))[mask.any(1)].sum())
 
 
 def _is_ellipse(mask: NDArray[np.bool_]) -> bool:
-    """Does the ellipse with the same centre and spread hold nearly all of it?"""
+    """Whether the ellipse with the same centre and spread holds nearly all of a mask."""
     step = max(1, min(mask.shape) // 48)
     points = np.array(np.nonzero(mask[::step, ::step]), float)
     points -= points.mean(1, keepdims=True)
@@ -74,7 +76,8 @@ def _end_errors(pixels: Frame, mask: NDArray[np.bool_]) -> tuple[float, float]:
     columns = np.flatnonzero(mask[: max(2, min(mask.shape) // 3)].any(0))
     left = columns[0]
     span = columns[-1] + 1 - columns[0]
-    columns = columns[(trim := max(2, span // 10)) : -trim]
+    trim = max(2, span // 10)
+    columns = columns[trim:-trim]
     if len(columns) < 8:
         return 0, 0
     # The mask has the steps of subsampled colour. How much of each pixel is covered places the outline far better.
@@ -84,12 +87,12 @@ def _end_errors(pixels: Frame, mask: NDArray[np.bool_]) -> tuple[float, float]:
     covered = ((across - across[0]) * contrast).sum((0, 2)) / (contrast * contrast).sum(1).clip(1)
     x = 2 * (columns + 0.5 - left) / span - 1
     y = rough - covered
-    arcs = -np.sqrt((1 - ((x - _ARCS[0]) / _ARCS[1]) ** 2).clip(0))
+    arcs = -np.sqrt((1 - ((x - _ARC_CENTRES) / _ARC_RADII) ** 2).clip(0))
     bends = np.concatenate([np.abs(x - _CORNERS), arcs])
+    # Least squares: take the best straight line out of both, and see how much of the rest each bend explains.
     line = np.linalg.qr(np.stack([np.ones_like(x), x], axis=1))[0]
     bends = bends - bends @ line @ line.T
     rest = y - y @ line @ line.T
-    errors = (rest @ rest - (bends @ rest).clip(0) ** 2 / (bends * bends).sum(1).clip(1e-9)) / len(
-        x
-    )
+    explained = (bends @ rest).clip(0) ** 2 / (bends * bends).sum(1).clip(1e-9)
+    errors = (rest @ rest - explained) / len(x)
     return errors[: len(_CORNERS)].min(), errors[len(_CORNERS) :].min()

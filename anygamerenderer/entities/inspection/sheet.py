@@ -1,6 +1,7 @@
 """The contact sheet: labelled frames above a timeline for each colour."""
 
 import colorsys
+import math
 import textwrap
 from functools import cache
 
@@ -31,6 +32,7 @@ _MOST_BOXES = 60
 
 
 def swatch(colour: str) -> RGB:
+    """The RGB in which a proxy colour is shown."""
     red, green, blue = (
         round(255 * part) for part in colorsys.hsv_to_rgb(HUES[colour] / 360, 0.82, 0.95)
     )
@@ -42,8 +44,10 @@ def contact_sheet(inspection: Inspection) -> Image.Image:
     width = (_WIDTH - 2 * _MARGIN + _GAP) // columns - _GAP
     height = max(1, round(width * inspection.size.height / inspection.size.width))
     notices = [line for notice in inspection.notices for line in textwrap.wrap(notice, 170)]
+    rows = math.ceil(len(inspection.stills) / columns)
+    # The tops of the grid of stills, of the timelines and of their axis.
     grid = _MARGIN + 66 + _LINE * len(notices)
-    timeline = grid + -(-len(inspection.stills) // columns) * (height + _LINE + _GAP) + _GAP
+    timeline = grid + rows * (height + _LINE + _GAP) + _GAP
     axis = timeline + _ROW * max(1, len(inspection.colours))
     sheet = Image.new("RGB", (_WIDTH, axis + _LINE + _MARGIN), _PAPER)
     draw = ImageDraw.Draw(sheet)
@@ -75,7 +79,7 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 def _labelled(
     frame: Frame, proxies: Proxies, known: set[str], size: tuple[int, int]
 ) -> Image.Image:
-    """A box on each proxy, and along the top each colour's name and count."""
+    """A still with a box on each proxy, and along the top each colour's name and count."""
     picture = Image.fromarray(frame).resize(size, Image.Resampling.LANCZOS)
     draw = ImageDraw.Draw(picture)
     scale = size[0] / proxies.size.width
@@ -92,25 +96,22 @@ def _labelled(
             length = draw.textlength(text, _font(14)) + 12
             if x + length > size[0]:
                 x = 5
-                y = y + 23
+                y += 23
             draw.rectangle((x, y, x + length, y + 19), swatch(colour))
-            draw.text(
-                (x + 6, y + 1),
-                text,
-                "white" if colour in ("red", "blue", "purple") else "black",
-                _font(14),
-            )
+            ink = "white" if colour in ("red", "blue", "purple") else "black"
+            draw.text((x + 6, y + 1), text, ink, _font(14))
             x += length + 5
     return picture
 
 
 def _draw_timeline(draw: ImageDraw.ImageDraw, use: ColourUse, top: int) -> None:
-    """Its height is the number of proxies. A column that covers several frames shows their highest."""
+    """Draw one colour's number of proxies over time. A column that covers several frames shows their highest."""
     left = _MARGIN + _LEGEND
     right = _WIDTH - _MARGIN
     bottom = top + _ROW - _GAP
     draw.rectangle((_MARGIN, top, _MARGIN + _ROW - _GAP, bottom), swatch(use.color))
-    draw.text((_MARGIN + _ROW, top - 2), use.color + " (many)" * use.many, _INK, _font(18))
+    title = f"{use.color} (many)" if use.many else use.color
+    draw.text((_MARGIN + _ROW, top - 2), title, _INK, _font(18))
     draw.text((_MARGIN + _ROW, top + 21), str(use), _FAINT, _font(13))
     draw.rectangle((left, top, right - 1, bottom), _TRACK)
     counts = use.counts + use.held

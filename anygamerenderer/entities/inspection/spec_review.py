@@ -11,7 +11,7 @@ from ...prompt.styles import Style, kind_of, load_styles
 from ...video.blockout import Blockout
 from .inspector import ColourUse, Inspection, inspect_blockout
 
-_SURE_SHAPE = 0.9
+_SURE_SHAPE = 0.9  # the share of the votes from which a shape is held against the spec's
 
 
 def review_caption(
@@ -23,7 +23,7 @@ def review_caption(
     name: str = "spec",
     styles: Mapping[str, Style] | None = None,
 ) -> str:
-    """The caption. What is wrong with the spec is a warning, or with `strict` an error."""
+    """Check a spec, and build its caption. What is wrong with it is a warning, or with `strict` an error."""
     if styles is None:
         styles = load_styles() if style.strip() or spec.style else {}
     inspection = inspect_blockout(clip, progress) if isinstance(clip, Blockout) else clip
@@ -34,26 +34,30 @@ def review_caption(
 def review(
     spec: Spec | None, inspection: Inspection | None, style: str, styles: Mapping[str, Style]
 ) -> list[Finding]:
+    """Every finding: about the clip, about the spec against the clip, and about the spec's wording."""
     findings = list(lint_wording(spec, style, styles)) if spec else []
     if inspection is None:
         return findings
     notices = [Finding("clip", "", notice, certain=False) for notice in inspection.notices]
+    mismatches = list(_mismatches(spec, inspection)) if spec else []
     # In a clip with colours of its own, or on a tiny canvas, the inspector may be the one that is wrong.
-    against = list(_against(spec, inspection)) if spec else []
     if notices or inspection.shrunk:
         doubt = f" Or {inspection.size} is too small to tell." if inspection.shrunk else ""
-        against = [
-            replace(finding, message=finding.message + doubt, certain=False) for finding in against
+        mismatches = [
+            replace(finding, message=finding.message + doubt, certain=False)
+            for finding in mismatches
         ]
-    return [*notices, *against, *findings]
+    return [*notices, *mismatches, *findings]
 
 
-def _against(spec: Spec, inspection: Inspection) -> Iterator[Finding]:
+def _mismatches(spec: Spec, inspection: Inspection) -> Iterator[Finding]:
+    """Where the spec's colours, counts and shape are not the clip's."""
     found = {use.color: use for use in inspection.colours}
     for use in found.values():
-        if indices := [
+        indices = [
             index for index, subject in enumerate(spec.subjects) if subject.color == use.color
-        ]:
+        ]
+        if indices:
             yield from _wrong_many(spec, indices, use)
         else:
             where = f"{use}, from frame {use.spans[0][0]}"
@@ -72,16 +76,12 @@ def _against(spec: Spec, inspection: Inspection) -> Iterator[Finding]:
         and inspection.shape_share >= _SURE_SHAPE
         and not inspection.shrunk
     ):
-        yield Finding(
-            "shape",
-            "shape",
-            f"is {spec.shape}, and the clip's proxies look like {inspection.shape}.",
-            False,
-        )
+        message = f"is {spec.shape}, and the clip's proxies look like {inspection.shape}."
+        yield Finding("shape", "shape", message, certain=False)
 
 
 def _wrong_many(spec: Spec, indices: list[int], use: ColourUse) -> Iterator[Finding]:
-    """Subjects may share a colour: a weapon and the enemies, or two characters."""
+    """Check `many` for the subjects of one colour. There may be several: a weapon and the enemies, or two people."""
     if use.weapon and use.most:
         held = next((index for index in indices if kind_of(spec.subjects[index]) == "weapon"), None)
         if held is None and len(indices) > 1:

@@ -37,6 +37,7 @@ def as_json(inspection: Inspection, problems: list[str]) -> dict[str, Any]:
 
 
 def headline(inspection: Inspection) -> str:
+    """The clip's size, its length and its proxies' shape, in one line."""
     shape = f"likely shape: {inspection.shape}" if inspection.shape else "no proxy shows its shape"
     seconds = inspection.frame_count / FPS
     return f"{inspection.size}, {inspection.frame_count} frames ({seconds:.2f} s); {shape}"
@@ -56,4 +57,5 @@ def _when(use: ColourUse, frames: int) -> str:
     listed = ", ".join(
         f"{first}-{last}" if last > first else str(first) for first, last in spans[:4]
     )
-    return f"frames {listed}" + (f" and {len(spans) - 4} more stretches" if len(spans) > 4 else "")
+    more = f" and {len(spans) - 4} more stretches" if len(spans) > 4 else ""
+    return f"frames {listed}{more}"

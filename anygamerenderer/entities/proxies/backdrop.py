@@ -39,37 +39,36 @@ _PLACES = ("sky", "floor", "walls")
 
 @dataclass(frozen=True, eq=False)
 class Backdrop:
-    """A proxy of the backdrop's hue is still found where it is the more vivid."""
+    """The colours of a clip's sky, floor and walls. A proxy of the same hue is still found where it is more vivid."""
 
     ceiling: Floats = field(default_factory=lambda: np.zeros(360, np.float32))
     """For each degree of hue, the chroma up to which a pixel is the backdrop's."""
     parts: tuple[tuple[str, str], ...] = ()
-    """Such as ("blue", "sky")."""
+    """Each part's colour and place, such as ("blue", "sky")."""
 
     @classmethod
     def learn(cls, frames: Iterable[Frame]) -> "Backdrop":
-        """From a few frames spread over a clip: the smooth surfaces that keep lying along the picture's edges."""
-        seen = np.stack(
-            [_edge_surfaces(frame[:: (step := _step(frame)), ::step]) for frame in frames]
-        )
+        """Find the smooth surfaces that keep lying along the picture's edges, in a few frames spread over a clip."""
+        # [frame, place, hue]
+        seen = np.stack([_edge_surfaces(_subsampled(frame)) for frame in frames])
         near = ndimage.maximum_filter1d(seen, 2 * _HUE_MARGIN + 1, mode="wrap")
-        share = (near > 0).any(1).mean(0)
+        share_of_frames = (near > 0).any(1).mean(0)
         strongest = near.max((0, 1))
-        lasting = share >= np.where(strongest < VIVID, 0.15, 0.5)
-        parts: list[tuple[str, str]] = []
-        for place, hues in zip(_PLACES, (seen * lasting).sum(0), strict=True):
-            named = np.bincount(nearest_colour(np.arange(360)), hues, len(COLOURS))
-            if named.any() and (colour := COLOURS[named.argmax()]) not in dict(parts):
-                parts.append((colour, place))
-        return cls(
-            np.where(lasting, strongest + _CHROMA_MARGIN, 0).astype(np.float32), tuple(parts)
-        )
+        persistent = share_of_frames >= np.where(strongest < VIVID, 0.15, 0.5)
+        parts: dict[str, str] = {}
+        for place, hues in zip(_PLACES, (seen * persistent).sum(0), strict=True):
+            by_colour = np.bincount(nearest_colour(np.arange(360)), hues, len(COLOURS))
+            if by_colour.any():
+                parts.setdefault(COLOURS[by_colour.argmax()], place)
+        ceiling = np.where(persistent, strongest + _CHROMA_MARGIN, 0).astype(np.float32)
+        return cls(ceiling, tuple(parts.items()))
 
     def labels(self, frame: Frame) -> NDArray[np.uint8]:
-        """As `proxy_map`, with len(COLOURS) added to the backdrop's labels."""
+        """A frame's `proxy_map`, with len(COLOURS) added to the labels of the backdrop's pixels."""
         return look_up(frame, self._table) if self.parts else proxy_map(frame)
 
     def limit(self, hue: NDArray) -> Floats:
+        """The `ceiling` at each of these hues."""
         return self.ceiling[hue.astype(np.intp) % 360]
 
     @cached_property
@@ -85,6 +84,7 @@ def find_backdrop(blockout: Blockout, progress: Progress | None = None) -> Backd
 
 
 def sample_size(size: Size) -> Size:
+    """The small, even size at which a frame's background is looked at."""
     scale = min(1, _SAMPLE_WIDTH / max(size))
     return Size(*(max(2, round(side * scale / 2) * 2) for side in size))
 
@@ -101,47 +101,41 @@ def _samples(blockout: Blockout, progress: Progress) -> Iterator[Frame]:
             progress.update("Looking at the background", index + 1, count)
 
 
-def _step(frame: Frame) -> int:
-    return max(1, max(frame.shape) // _SAMPLE_WIDTH)
+def _subsampled(frame: Frame) -> Frame:
+    step = max(1, max(frame.shape) // _SAMPLE_WIDTH)
+    return frame[::step, ::step]
 
 
 def _edge_surfaces(frame: Frame) -> Floats:
-    """[place, hue]: the highest chroma in the surfaces that lie like a sky, a floor or a wall."""
+    """The highest chroma in the surfaces that lie like a sky, a floor or a wall, as a [place, hue] matrix."""
     found = np.zeros((len(_PLACES), 360), np.float32)
     hue, chroma = hue_and_chroma(frame)
     # Shading changes a surface's brightness, and hardly the differences between its channels.
     tint = np.subtract(frame[..., 1:], frame[..., :-1], dtype=np.int16)
-    smooth = (chroma > TINTED) & (
-        ndimage.morphological_gradient(tint, size=(3, 3, 1)).max(2) < _EDGE
-    )
+    tint_change = ndimage.morphological_gradient(tint, size=(3, 3, 1)).max(2)
+    smooth = (chroma > TINTED) & (tint_change < _EDGE)
     surfaces, count = ndimage.label(smooth)
 
     def share(pixels: NDArray) -> NDArray:
+        """Each surface's share of these pixels."""
         return np.bincount(pixels.reshape(-1), minlength=count + 1) / pixels.size
 
     area = share(surfaces)
-    mean = np.stack(
-        [
-            np.bincount(surfaces.reshape(-1), plane.reshape(-1))
-            for plane in np.moveaxis(frame, 2, 0)
-        ],
-        1,
-    )
-    mean_hue, mean_chroma = hue_and_chroma(mean / (area * surfaces.size).clip(1)[:, None])
+    sums = [np.bincount(surfaces.ravel(), frame[..., channel].ravel()) for channel in range(3)]
+    mean_rgb = np.stack(sums, 1) / (area * surfaces.size).clip(1)[:, None]
+    mean_hue, mean_chroma = hue_and_chroma(mean_rgb)
     vivid = mean_chroma >= VIVID
-    name = 1 + nearest_colour(mean_hue) + len(COLOURS) * vivid
-    name[0] = 0
     top = share(surfaces[0])
     bottom = share(surfaces[-1])
-    sides = np.maximum(*map(share, surfaces.T[[0, -1]]))
-    # Towers cut a sky into several surfaces.
-    sky = (top > 0) & (np.bincount(name, top)[name] >= np.where(vivid, 0.2, 0.08))
+    sides = np.maximum(share(surfaces[:, 0]), share(surfaces[:, -1]))
+
+    # Towers cut a sky into several surfaces, so those of one colour count together.
+    colour = 1 + nearest_colour(mean_hue) + len(COLOURS) * vivid
+    colour[0] = 0
+    sky = (top > 0) & (np.bincount(colour, top)[colour] >= np.where(vivid, 0.2, 0.08))
     floor = bottom >= np.where(vivid, 0.5, 0.3)
-    walls = (
-        ~floor
-        & (top < 0.8)
-        & ((sides >= 0.55) | (~sky & (area >= 0.3)) | (~vivid & (sides >= 0.4)))
-    )
+    like_a_wall = (sides >= 0.55) | (~sky & (area >= 0.3)) | (~vivid & (sides >= 0.4))
+    walls = like_a_wall & ~floor & (top < 0.8)
     for place, chosen in enumerate((sky & ~floor & ~walls, floor, walls)):
         pixels = chosen[surfaces] & smooth
         np.maximum.at(found[place], hue[pixels].astype(np.intp) % 360, chroma[pixels])

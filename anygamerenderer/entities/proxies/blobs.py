@@ -19,7 +19,7 @@ from .pieces import find_pieces, pairs_to_join, scraps
 from .runs import PixelRuns, components
 
 MIN_AREA = 6
-"""Pixels."""
+"""The fewest pixels that a piece of a proxy can have."""
 
 _GREY = Backdrop()
 
@@ -36,20 +36,22 @@ class Blob:
     chroma: float
     pieces: int
     cluster: int
-    """Blobs that share it lie as the parts of one hidden proxy would, although no occluder shows between them."""
+    """A number shared by blobs that lie like the parts of one hidden proxy, although no occluder shows between them."""
 
 
 @dataclass(frozen=True)
 class Proxies:
+    """The blobs of one frame, and their pixels."""
+
     size: Size
     blobs: list[Blob]
     runs: PixelRuns
-    """Labelled with 1 + the blob's index."""
+    """The blobs' pixels, labelled with 1 + the blob's index."""
     backdrop_area: int = 0
 
     @cached_property
     def ids(self) -> NDArray[np.int32]:
-        """[height, width]: 0 for no proxy, or else 1 + its index in `blobs`."""
+        """A [height, width] label map: 0 for no proxy, or else 1 + its index in `blobs`."""
         return self.runs.paint(self.size.height, self.size.width)
 
     def mask(self, index: int) -> NDArray[np.bool_]:
@@ -62,7 +64,7 @@ class Proxies:
 def frames_and_proxies(
     blockout: Blockout, backdrop: Backdrop
 ) -> Generator[tuple[Frame, Proxies], None, None]:
-    """Each frame is decoded while the one before it is searched."""
+    """Every frame with its proxies. Each is decoded while the one before it is searched."""
     with closing(blockout.frames()) as frames, ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, frames, None)
         while (frame := coming.result()) is not None:
@@ -71,36 +73,39 @@ def frames_and_proxies(
 
 
 def find_proxies(frame: Frame, backdrop: Backdrop = _GREY, join: bool = True) -> Proxies:
-    """With `join`, the pieces that an occluder leaves of a proxy are one blob."""
+    """Find the blobs in a frame. With `join`, the pieces that an occluder leaves of a proxy are one blob."""
     size = Size(frame.shape[1], frame.shape[0])
     pieces, backdrop_area = find_pieces(frame, backdrop)
     pieces = pieces.only(pieces.area >= MIN_AREA)
     pieces = pieces.only(~scraps(pieces))
     count = len(pieces.area)
-    whole = cluster = np.arange(count)
+    blob_of_piece = np.arange(count)
+    cluster_of_piece = np.arange(count)
     if join and count > 1:
         colour = nearest_colour(hue_and_chroma(pieces.rgb)[0])
         likely, certain = pairs_to_join(frame, pieces.runs.boxes(count), pieces.area, colour)
-        whole = components(count, *certain)
-        cluster = components(count, *likely)
-    runs = pieces.runs.relabelled(whole[pieces.runs.label - 1] + 1)
-    area = np.bincount(whole, pieces.area)
-    hue, chroma = hue_and_chroma(
-        np.stack([np.bincount(whole, c * pieces.area) / area for c in pieces.rgb.T], axis=1)
-    )
+        blob_of_piece = components(count, *certain)
+        cluster_of_piece = components(count, *likely)
+
+    runs = pieces.runs.relabelled(blob_of_piece[pieces.runs.label - 1] + 1)
+    area = np.bincount(blob_of_piece, pieces.area)
+    means = [np.bincount(blob_of_piece, channel * pieces.area) / area for channel in pieces.rgb.T]
+    hue, chroma = hue_and_chroma(np.stack(means, axis=1))
+    colours = nearest_colour(hue)
+    boxes = runs.boxes(len(area)).tolist()
+    piece_counts = np.bincount(blob_of_piece)
     clusters = np.zeros(len(area), np.intp)
-    clusters[whole] = cluster
-    columns = (
-        nearest_colour(hue),
-        runs.boxes(len(area)),
-        area,
-        hue,
-        chroma,
-        np.bincount(whole),
-        clusters,
-    )
+    clusters[blob_of_piece] = cluster_of_piece
     blobs = [
-        Blob(cast(Color, COLOURS[name]), tuple(box), int(pixels), *rest)
-        for name, box, pixels, *rest in zip(*(column.tolist() for column in columns), strict=True)
+        Blob(
+            color=cast(Color, COLOURS[colours[index]]),
+            box=tuple(box),
+            area=int(area[index]),
+            hue=float(hue[index]),
+            chroma=float(chroma[index]),
+            pieces=int(piece_counts[index]),
+            cluster=int(clusters[index]),
+        )
+        for index, box in enumerate(boxes)
     ]
     return Proxies(size, blobs, runs, backdrop_area)

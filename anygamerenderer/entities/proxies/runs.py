@@ -12,7 +12,7 @@ Ints = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class PixelRuns:
-    """In reading order. `right` is exclusive."""
+    """Horizontal runs of pixels with one label, in reading order. `right` is exclusive."""
 
     row: Ints
     left: Ints
@@ -21,7 +21,7 @@ class PixelRuns:
 
     @classmethod
     def of(cls, labels: NDArray[np.uint8]) -> "PixelRuns":
-        """Label 0 has none."""
+        """The runs of a label map. Label 0 has none."""
         width = labels.shape[1]
         flat = labels.reshape(-1)
         begins = np.empty(flat.size + 1, bool)
@@ -40,7 +40,7 @@ class PixelRuns:
         return self.right - self.left
 
     def relabelled(self, label: Ints) -> "PixelRuns":
-        """Without the runs whose new label is 0."""
+        """The same runs with new labels, less those whose new label is 0."""
         kept = np.flatnonzero(label)
         return PixelRuns(self.row[kept], self.left[kept], self.right[kept], label[kept])
 
@@ -53,14 +53,13 @@ class PixelRuns:
         count = np.searchsorted(starts, ends + pitch, "right") - first
         upper = np.repeat(np.arange(len(self)), count)
         lower = spans(first, count)
-        shared = np.minimum(self.right[upper], self.right[lower]) - np.maximum(
-            self.left[upper], self.left[lower]
-        )
+        shared_left = np.maximum(self.left[upper], self.left[lower])
+        shared = np.minimum(self.right[upper], self.right[lower]) - shared_left
         beside = np.flatnonzero(ends[:-1] == starts[1:])
         return np.r_[upper, beside], np.r_[lower, beside + 1], np.r_[shared, np.ones_like(beside)]
 
     def boxes(self, count: int) -> Ints:
-        """[count, 4]: left, top, right and bottom of labels 1 to `count`."""
+        """The boxes of labels 1 to `count`, as rows of left, top, right and bottom."""
         low = np.full((2, count), np.iinfo(np.int32).max, np.intp)
         high = np.zeros((2, count), np.intp)
         for axis, (begin, end) in enumerate(((self.left, self.right), (self.row, self.row + 1))):

@@ -11,7 +11,7 @@ from ...video.canvas import Frame
 
 MAX_OFFSET = 24
 MIN_AGREEMENT = 0.1
-"""Below it, the best offset is chance."""
+"""The correlation below which the best offset is chance."""
 _PICTURE = (256, 144)
 _CELL = 4
 _NOISE = 3  # levels by which compression changes a still picture
@@ -21,6 +21,8 @@ _Motion = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Alignment:
+    """Whether a render moves in step with its blockout."""
+
     offset: int | None
     """Frames by which the render is late, or early if negative. None where the motion does not tell."""
     agreement: float | None
@@ -31,13 +33,20 @@ class Alignment:
             return "not known, because one of the clips shows no change in motion"
         if self.offset is None:
             return f"not known, because the clips' motion agrees at no offset (at best {self.agreement:.2f})"
-        frames = f"{abs(self.offset)} frame{'s' * (abs(self.offset) != 1)} {'late' if self.offset > 0 else 'early'}"
-        return f"the render is {frames if self.offset else 'in step'} (motion agrees {self.agreement:.2f})"
+        if self.offset == 0:
+            timing = "in step"
+        else:
+            frames = "1 frame" if abs(self.offset) == 1 else f"{abs(self.offset)} frames"
+            timing = f"{frames} late" if self.offset > 0 else f"{frames} early"
+        return f"the render is {timing} (motion agrees {self.agreement:.2f})"
 
 
 class Aligner:
-    """Correlates where each picture changes, less that place's mean over time, so that neither a texture nor steady
-    motion counts. Memory does not grow with the clips."""
+    """Finds the alignment of two clips whose frames are added in order. Its memory does not grow with them.
+
+    It correlates where each picture changes, less that place's mean over time, so that neither a texture nor steady
+    motion counts.
+    """
 
     def __init__(self, frame_count: int) -> None:
         self._reach = min(MAX_OFFSET, frame_count // 3)
@@ -51,30 +60,26 @@ class Aligner:
             for frame in (blockout, render)
         ]
         if self._last:
-            here, there = map(_motion, self._last, small)
-            self._recent.appendleft((here, there))
-            for age, (earlier_here, earlier_there) in enumerate(self._recent):
-                self._sums[age].add(earlier_here, there)
+            blockout_motion, render_motion = map(_motion, self._last, small)
+            self._recent.appendleft((blockout_motion, render_motion))
+            for age, (earlier_blockout, earlier_render) in enumerate(self._recent):
+                self._sums[age].add(earlier_blockout, render_motion)
                 if age:
-                    self._sums[-age].add(here, earlier_there)
+                    self._sums[-age].add(blockout_motion, earlier_render)
         self._last = small
 
     def result(self) -> Alignment:
-        known = {
-            offset: value
-            for offset, sums in self._sums.items()
-            if (value := sums.value()) is not None
-        }
+        values = {offset: sums.value() for offset, sums in self._sums.items()}
+        known = {offset: value for offset, value in values.items() if value is not None}
         if not known:
             return Alignment(None, None)
-        best = max(
-            known, key=lambda offset: (round(known[offset], 3), -abs(offset))
-        )  # a loop agrees at many
+        # A loop agrees at many offsets, and then the smallest wins.
+        best = max(known, key=lambda offset: (round(known[offset], 3), -abs(offset)))
         return Alignment(best if known[best] >= MIN_AGREEMENT else None, known[best])
 
 
 def _motion(before: NDArray[np.int16], after: NDArray[np.int16]) -> _Motion:
-    """The root keeps a few edges of high contrast from outweighing the rest."""
+    """How much each cell of the picture changed. The root keeps a few edges of high contrast from outweighing all."""
     change = np.maximum.reduce(
         [np.abs(after[..., channel] - before[..., channel]) for channel in range(3)]
     )
@@ -83,6 +88,8 @@ def _motion(before: NDArray[np.int16], after: NDArray[np.int16]) -> _Motion:
 
 
 class _Correlation:
+    """The running sums from which two series of motions are correlated."""
+
     def __init__(self) -> None:
         self._count = 0
         self._totals = np.zeros((2, _PICTURE[0] * _PICTURE[1] // _CELL**2))
@@ -95,7 +102,7 @@ class _Correlation:
         self._products += both @ both.T
 
     def value(self) -> float | None:
-        (first, shared), (_, second) = self._products - self._totals @ self._totals.T / max(
-            self._count, 1
-        )
+        """The correlation, or None where either series never varies."""
+        covariance = self._products - self._totals @ self._totals.T / max(self._count, 1)
+        (first, shared), (_, second) = covariance
         return float(shared / np.sqrt(first * second)) if min(first, second) > 1e-6 else None

@@ -20,6 +20,8 @@ COMPARISON_VERSION = 1
 
 @dataclass(frozen=True)
 class Comparison:
+    """How alike two clips are. The `proxy_` figures are None where no blockout showed any proxies."""
+
     frames: int
     width: int
     height: int
@@ -46,7 +48,10 @@ class Comparison:
 def compare(
     first: Blockout, second: Blockout, blockout: Blockout | None, path: Path, progress: Progress
 ) -> Comparison:
-    """Writes the side-by-side, with the second's sound, or else the first's. The first sets the size."""
+    """Measure two clips, and write them side by side with the second's sound, or else the first's.
+
+    The first sets the size.
+    """
     count = min(first.frame_count, second.frame_count)
     if first.frame_count != second.frame_count:
         progress.warn(
@@ -60,7 +65,8 @@ def compare(
         progress.warn(
             f"The clips are {first.size} and {second.size}. The second gets grey bars, which are measured."
         )
-    left, right = (_fitted(clip, first.size, count) for clip in (first, second))
+    left = _fitted(first, first.size, count)
+    right = _fitted(second, first.size, count)
     guide = _fitted(blockout, first.size, count) if blockout else None
     backdrop = guide and find_backdrop(guide, progress)
     similarity = Similarity()
@@ -69,11 +75,10 @@ def compare(
     with closing((guide or left).frames()) as guides:
 
         def measure(one: Frame, other: Frame) -> None:
-            mask = (
-                find_proxies(one if guide == left else next(guides), backdrop, False).ids > 0
-                if backdrop
-                else None
-            )
+            mask = None
+            if backdrop:
+                guide_frame = one if guide == left else next(guides)
+                mask = find_proxies(guide_frame, backdrop, join=False).ids > 0
             similarity.add(one, other, mask)
             progress.update("Comparing", next(done), count)
 
@@ -86,6 +91,5 @@ def _same_shape(one: Size, other: Size) -> bool:
 
 
 def _fitted(clip: Blockout, size: Size, count: int) -> Blockout:
-    return replace(
-        clip, size=size, frame_count=count, fit=clip.fit if _same_shape(clip.size, size) else "pad"
-    )
+    fit = clip.fit if _same_shape(clip.size, size) else "pad"
+    return replace(clip, size=size, frame_count=count, fit=fit)

@@ -1,5 +1,6 @@
 """The render with a box on every entity: matched, missed or invented."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,58 +22,66 @@ INVENTED = (255, 215, 0)
 _MIN_SIDE = 640
 _MOST_LABELS = 30
 
+_RGB = tuple[int, int, int]
+_Marks = dict[_RGB, list[tuple[Boxes, str]]]
+"""The boxes to draw in each colour, with their labels."""
+_LEGEND = {MATCHED: "matched", MISSED: "missed", INVENTED: "invented"}
+
 
 def write_overlay(card: Scorecard, render: Blockout, path: Path, progress: Progress) -> None:
-    """With the render's sound. A small render is enlarged, so that the labels can be read."""
-    zoom = max(1, -(-_MIN_SIDE // max(card.size)))
+    """Write the render with its boxes and its sound. A small render is enlarged, so that the labels can be read."""
+    zoom = math.ceil(_MIN_SIDE / max(card.size))
     size = Size(*(side * zoom + side * zoom % 2 for side in card.size))
-    line = max(2, round(max(size) / 450))
+    line_width = max(2, round(max(size) / 450))
     font = ImageFont.load_default(max(12, max(size) // 80))
-    proxies, detected = (
-        by_frame([entity.paired.track for entity in side], card.frame_count)
-        for side in (card.proxies, card.detected)
-    )
+    proxies = by_frame([entity.paired.track for entity in card.proxies], card.frame_count)
+    detected = by_frame([entity.paired.track for entity in card.detected], card.frame_count)
     with write_video(path, size, render.sound()) as writer:
         for number, frame in enumerate(replace(render, size=size).frames()):
-            marks: dict[tuple[int, int, int], list[tuple[Boxes, str]]] = {
-                MATCHED: [],
-                MISSED: [],
-                INVENTED: [],
-            }
             picture = Image.fromarray(frame)
             draw = ImageDraw.Draw(picture)
-            for index, place in proxies[number]:
-                proxy = card.proxies[index]
-                box = rescaled(proxy.paired.track.boxes[place], card.size, size)
-                if proxy.paired.partners[place] < 0:
-                    marks[MISSED].append(
-                        (box, proxy.name + ", unrendered" * bool(proxy.unrendered[place]))
-                    )
-                else:  # where it should be, thinly, beside where it is
-                    draw.rectangle(_corners(box), outline=MATCHED)
-            for index, place in detected[number]:
-                seen = card.detected[index].paired
-                box = rescaled(seen.track.boxes[place], card.size, size)
-                partner = seen.partners[place]
-                if partner < 0:
-                    marks[INVENTED].append((box, seen.track.label or card.detected[index].name))
-                else:
-                    marks[MATCHED].append((box, card.proxies[partner].name))
+            marks, expected = _marks(card, proxies[number], detected[number], size)
+            for box in expected:
+                draw.rectangle(_corners(box), outline=MATCHED)
             for colour, boxes in marks.items():
                 for box, name in boxes:
-                    draw.rectangle(_corners(box), outline=colour, width=line)
+                    draw.rectangle(_corners(box), outline=colour, width=line_width)
                     if len(boxes) <= _MOST_LABELS:
                         _tag(draw, size, box[0], box[1], name[:40], colour, font)
-            left = 0.0
-            names = ("matched", "missed", "invented")
-            legend = [
-                (f"{len(marks[colour])} {name}", colour)
-                for name, colour in zip(names, marks, strict=True)
-            ]
-            for text, colour in [(f"frame {number}", (235, 235, 235)), *legend]:
-                left = _tag(draw, size, left, 0, text, colour, font)
+            left = _tag(draw, size, 0, 0, f"frame {number}", (235, 235, 235), font)
+            for colour, name in _LEGEND.items():
+                left = _tag(draw, size, left, 0, f"{len(marks[colour])} {name}", colour, font)
             writer.add_frame(np.asarray(picture))
             progress.update("Drawing the overlay", number + 1, card.frame_count)
+
+
+def _marks(
+    card: Scorecard, proxies: list[tuple[int, int]], detected: list[tuple[int, int]], size: Size
+) -> tuple[_Marks, list[Boxes]]:
+    """One frame's marks, and the matched proxies' own boxes, which show where those entities should be.
+
+    `proxies` and `detected` are the frame's tracks, as `by_frame` gives them.
+    """
+    marks: _Marks = {colour: [] for colour in _LEGEND}
+    expected = []
+    for index, place in proxies:
+        proxy = card.proxies[index]
+        box = rescaled(proxy.paired.track.boxes[place], card.size, size)
+        if proxy.paired.partners[place] >= 0:
+            expected.append(box)
+        elif proxy.unrendered[place]:
+            marks[MISSED].append((box, f"{proxy.name}, unrendered"))
+        else:
+            marks[MISSED].append((box, proxy.name))
+    for index, place in detected:
+        entity = card.detected[index]
+        box = rescaled(entity.paired.track.boxes[place], card.size, size)
+        partner = entity.paired.partners[place]
+        if partner >= 0:
+            marks[MATCHED].append((box, card.proxies[partner].name))
+        else:
+            marks[INVENTED].append((box, entity.paired.track.label or entity.name))
+    return marks, expected
 
 
 def _corners(box: Boxes) -> tuple[int, int, int, int]:
@@ -86,11 +95,12 @@ def _tag(
     left: float,
     bottom: float,
     text: str,
-    colour: tuple[int, int, int],
+    colour: _RGB,
     font: ImageFont.FreeTypeFont | ImageFont.ImageFont,
 ) -> float:
-    """Moved to lie within the picture. Gives its right edge."""
-    width = draw.textlength(text := " ".join(text.split()), font) + 8
+    """Draw a label, moved to lie within the picture, and return its right edge."""
+    text = " ".join(text.split())
+    width = draw.textlength(text, font) + 8
     height = font.getbbox("Ag")[3] + 3
     left = max(0, min(left, size.width - width))
     top = max(0, bottom - height)

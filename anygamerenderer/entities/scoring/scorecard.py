@@ -37,9 +37,10 @@ class ScoredEntity:
 
     name: str
     colour: str | None
-    """Of the subject that it counts for. None for a detected track that is like no subject."""
+    """The colour of the subject that it counts for. None for a detected track that is like no subject."""
     paired: MatchedTrack
     unrendered: NDArray[np.bool_]
+    """For each of the track's frames, whether the render left the proxy as it was."""
     scores: Scores
 
     @property
@@ -58,18 +59,18 @@ class ColourGroup:
 
     @property
     def name(self) -> str:
-        return (
-            f"{self.colour}: {', '.join(self.phrases) or 'no subject'}"
-            if self.colour
-            else "other detections"
-        )
+        if not self.colour:
+            return "other detections"
+        return f"{self.colour}: {', '.join(self.phrases) or 'no subject'}"
 
 
 @dataclass(frozen=True)
 class Scorecard:
+    """Everything that scoring one render found."""
+
     frame_count: int
     size: Size
-    """The render's. Every box is in its pixels."""
+    """The render's size. Every box is in its pixels."""
     detector: str
     detections: Detections
     alignment: Alignment
@@ -86,18 +87,7 @@ class Scorecard:
         return overall(self.scores)
 
     def as_dict(self) -> dict[str, Any]:
-        def entity(one: ScoredEntity, others: list[ScoredEntity]) -> dict[str, Any]:
-            partners = Counter(one.paired.partners[one.paired.matched].tolist()).most_common()
-            frames = spans(one.paired.track.frames.tolist())
-            matches = [others[index].name for index, _ in partners]
-            return {
-                "id": one.name,
-                "color": one.colour,
-                "frames": frames,
-                "matches": matches,
-                **_fields(one.scores),
-            }
-
+        """The report, as `agr score --json` prints it."""
         return {
             "version": SCORECARD_VERSION,
             **_fields(self.scores),
@@ -115,15 +105,27 @@ class Scorecard:
                 }
                 for group in self.groups
             ],
-            "entities": [entity(proxy, self.detected) for proxy in self.proxies],
+            "entities": [_entity_fields(proxy, self.detected) for proxy in self.proxies],
             "detected": [
-                {**entity(seen, self.proxies), "label": seen.paired.track.label}
-                for seen in self.detected
+                {**_entity_fields(entity, self.proxies), "label": entity.paired.track.label}
+                for entity in self.detected
             ],
         }
 
     def to_json(self) -> str:
         return json.dumps(self.as_dict(), indent=2, ensure_ascii=False)
+
+
+def _entity_fields(entity: ScoredEntity, other_side: list[ScoredEntity]) -> dict[str, Any]:
+    paired = entity.paired
+    partners = Counter(paired.partners[paired.matched].tolist()).most_common()
+    return {
+        "id": entity.name,
+        "color": entity.colour,
+        "frames": spans(paired.track.frames.tolist()),
+        "matches": [other_side[index].name for index, _ in partners],
+        **_fields(entity.scores),
+    }
 
 
 def _fields(scores: Scores) -> dict[str, Any]:
@@ -144,42 +146,49 @@ def score_tracks(
     frame_count: int,
 ) -> tuple[list[ColourGroup], list[ScoredEntity], list[ScoredEntity]]:
     """The groups, proxies and detected tracks of a scorecard."""
-    left, right = match(proxies, detected, frame_count)
-    numbers: Counter[str] = Counter()
-    expected = []
-    seen = []
-    for proxy, unchanged in zip(left, unrendered, strict=True):
-        numbers[colour := proxy.track.label] += 1
-        scores = summed([score_proxy(proxy, unchanged, right, frame_count)])
-        expected.append(
-            ScoredEntity(f"{colour} {numbers[colour]}", colour, proxy, unchanged, scores)
-        )
-    for number, one in enumerate(right, 1):
-        scores = summed([score_detected(one)])
-        matched = Counter(proxies[index].label for index in one.partners[one.matched].tolist())
-        like = (
-            _colour_for(one.track.label, subjects)
-            if scores["hallucinated"].count
-            else matched.most_common(1)[0][0]
-        )
-        seen.append(
-            ScoredEntity(f"detected {number}", like, one, np.zeros(len(one.ious), bool), scores)
-        )
+    matched_proxies, matched_detected = match(proxies, detected, frame_count)
 
+    scored_proxies = []
+    proxy_counts: Counter[str] = Counter()
+    for proxy, unchanged in zip(matched_proxies, unrendered, strict=True):
+        colour = proxy.track.label
+        proxy_counts[colour] += 1
+        name = f"{colour} {proxy_counts[colour]}"
+        scores = summed([score_proxy(proxy, unchanged, matched_detected, frame_count)])
+        scored_proxies.append(ScoredEntity(name, colour, proxy, unchanged, scores))
+
+    scored_detected = [
+        _scored_detection(f"detected {number}", track, proxies, subjects)
+        for number, track in enumerate(matched_detected, 1)
+    ]
+
+    entities = [*scored_proxies, *scored_detected]
+    colours = [*(subject.color for subject in subjects), *(entity.colour for entity in entities)]
     groups = []
-    for key in dict.fromkeys(
-        [*(subject.color for subject in subjects), *numbers, *(one.colour for one in seen)]
-    ):
-        members = [proxy.paired for proxy in expected if proxy.colour == key]
-        scores = summed(one.scores for one in (*expected, *seen) if one.colour == key)
+    for key in dict.fromkeys(colours):
+        members = [proxy.paired for proxy in scored_proxies if proxy.colour == key]
+        scores = summed(entity.scores for entity in entities if entity.colour == key)
         scores = {**scores, "missed_count_changes": score_count_changes(members, frame_count)}
         phrases = dict.fromkeys(phrase_of(subject) for subject in subjects if subject.color == key)
         groups.append(ColourGroup(key, list(phrases), len(members), scores))
-    return groups, expected, seen
+    return groups, scored_proxies, scored_detected
+
+
+def _scored_detection(
+    name: str, paired: MatchedTrack, proxies: Sequence[Track], subjects: Sequence[Subject]
+) -> ScoredEntity:
+    """A detected track counts for the colour that it matched most, or if it is invented for the one that it is like."""
+    scores = summed([score_detected(paired)])
+    if scores["hallucinated"].count:
+        colour = _colour_for(paired.track.label, subjects)
+    else:
+        partners = paired.partners[paired.matched].tolist()
+        colour = Counter(proxies[index].label for index in partners).most_common(1)[0][0]
+    return ScoredEntity(name, colour, paired, np.zeros(len(paired.ious), bool), scores)
 
 
 def _colour_for(label: str, subjects: Sequence[Subject]) -> str | None:
-    """Another detector may say "sheep" for our "a white sheep"."""
+    """The one colour whose phrase ends in `label`, if any. Another detector may say "sheep" for our "a white sheep"."""
     ending = f" {label.lower().removeprefix('a ').removeprefix('an ')}"
     colours = {
         subject.color

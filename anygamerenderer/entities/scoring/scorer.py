@@ -23,6 +23,7 @@ from .alignment import Aligner, Alignment
 from .scorecard import Scorecard, score_tracks
 
 UNCHANGED_LEVELS = 45
+"""How far a pixel of the render may be from the blockout's, in every channel, and count as left as it was."""
 _SAME_SHAPE = 0.06  # H3's canvas rounds each side to 32 pixels
 
 
@@ -48,6 +49,7 @@ def plan_for_score(
 
 
 def check_lengths(blockout: Blockout, render: Blockout) -> None:
+    """Refuse clips of different lengths, or too short to score."""
     if blockout.frame_count != render.frame_count:
         raise InputError(
             f"{render.source.name}: has {render.frame_count} frames at {FPS} fps, and its blockout "
@@ -73,7 +75,10 @@ def score_render(
     progress: Progress,
     proxies: Sequence[Track] | None = None,
 ) -> Scorecard:
-    """`proxies` are the blockout's tracks, where they are known already. Neither clip is ever held in memory."""
+    """Score a render against its blockout, never holding either in memory.
+
+    `proxies` are the blockout's tracks, where they are known already.
+    """
     check_lengths(blockout, render)
     shapes = [clip.size.width / clip.size.height for clip in (blockout, render)]
     if max(shapes) / min(shapes) > 1 + _SAME_SHAPE:
@@ -96,7 +101,7 @@ def score_render(
 
 
 def track_detections(detections: Detections, size: Size) -> list[Track]:
-    """Only the part of a box that is in the picture counts, as it does for a proxy."""
+    """Link detections into tracks. Only the part of a box that is in the picture counts, as it does for a proxy."""
     frames = []
     for found in detections:
         boxes = as_boxes([detection.box for detection in found]).clip(0, np.tile(size, 2))
@@ -117,15 +122,17 @@ def compare_pixels(
     for done, (before, after, present) in enumerate(frames, 1):
         aligner.add(before, after)
         for index, place in present:
-            unrendered[index][place] = is_unrendered(
-                before, after, proxies[index].boxes[place], proxies[index].label
-            )
+            track = proxies[index]
+            unrendered[index][place] = is_unrendered(before, after, track.boxes[place], track.label)
         progress.update("Comparing the clips", done, blockout.frame_count)
     return unrendered, aligner.result()
 
 
 def is_unrendered(blockout: Frame, render: Frame, box: Boxes, colour: str) -> bool:
-    """The proxy's pixels are those of its colour in its box: the ground around a cylinder may well stay grey."""
+    """Whether the render left half of a proxy's pixels as they were.
+
+    Its pixels are those of its colour in its box: the ground around a cylinder may well stay grey.
+    """
     left, top, right, bottom = np.rint(box).astype(int).clip(0).tolist()
     before = blockout[top:bottom, left:right]
     after = render[top:bottom, left:right]
@@ -142,12 +149,13 @@ def _warn_of_colours(
 ) -> None:
     tracked = {track.label for track in proxies}
     named = {subject.color for subject in subjects}
+    unbound = [colour for colour in COLOURS if colour in tracked - named]
     if not tracked:
         progress.warn(
             f"No proxy is in the blockout for {MIN_TRACK} frames, so only hallucinated has cases. Is it the blockout, "
             "and not the render? Its proxies must be flat, vivid colours."
         )
-    elif unbound := [colour for colour in COLOURS if colour in tracked - named]:
+    elif unbound:
         progress.warn(
             f"No subject is {' or '.join(unbound)}, so those proxies count, with no phrase to find them by."
         )

@@ -1,6 +1,6 @@
-"""Pairing proxies with detections, frame by frame.
+"""The seven scores, and the matching of proxies with detections that they are read from.
 
-The seven scores. Each is a share of cases: proxy-frames, tracks, or changes in a count.
+Each score is a share of cases: proxy-frames, tracks, or changes in a count.
 """
 
 from collections import defaultdict
@@ -13,8 +13,23 @@ from numpy.typing import NDArray
 from ..boxes import as_boxes, best_pairs, ious
 from ..tracks import Track, by_frame
 
+SCORES = {
+    "temporal_match": "proxy-frames with a match",
+    "position_match": "proxy-frames matched closely",
+    "unrendered": "proxy-frames left as they were",
+    "hallucinated": "detected tracks with no proxy",
+    "on_time": "entrances on time",
+    "never_appears": "proxies never matched",
+    "missed_count_changes": "changes in a count not followed",
+}
+"""Each score's name, and what it is the share of."""
+HIGHER_IS_BETTER = ("temporal_match", "position_match", "on_time")
 MATCH_IOU = 0.1
+"""The IoU from which a proxy and a detection that are paired are a match."""
 POSITION_IOU = 0.5
+"""The IoU from which a match is in the right place."""
+GRACE = 4
+"""The number of frames by which an entrance or an exit may be off."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +38,7 @@ class MatchedTrack:
 
     track: Track
     partners: NDArray[np.intp]
-    """-1 for none."""
+    """That track's index in each frame, or -1 for none."""
     ious: NDArray[np.float64]
 
     @property
@@ -34,52 +49,40 @@ class MatchedTrack:
 def match(
     proxies: Sequence[Track], detected: Sequence[Track], frame_count: int
 ) -> tuple[list[MatchedTrack], list[MatchedTrack]]:
-    """Boxes are paired one to one for the greatest total IoU, whatever their labels."""
-    left, right = (
-        [
-            MatchedTrack(track, np.full(len(track.frames), -1), np.zeros(len(track.frames)))
-            for track in tracks
-        ]
-        for tracks in (proxies, detected)
-    )
-    for here, there in zip(
-        by_frame(proxies, frame_count), by_frame(detected, frame_count), strict=True
-    ):
-        overlap = ious(
-            as_boxes([proxies[index].boxes[place] for index, place in here]),
-            as_boxes([detected[index].boxes[place] for index, place in there]),
-        ).round(9)  # so that scaling a box cannot move it across a threshold
+    """Pair each frame's boxes one to one for the greatest total IoU, whatever their labels. Returns both sides."""
+    matched_proxies = [_unmatched(track) for track in proxies]
+    matched_detected = [_unmatched(track) for track in detected]
+    frames = zip(by_frame(proxies, frame_count), by_frame(detected, frame_count), strict=True)
+    for proxies_here, detected_here in frames:
+        proxy_boxes = as_boxes([proxies[index].boxes[place] for index, place in proxies_here])
+        detected_boxes = as_boxes([detected[index].boxes[place] for index, place in detected_here])
+        # Rounded, so that scaling a box cannot move it across a threshold.
+        overlap = ious(proxy_boxes, detected_boxes).round(9)
         for row, column in zip(*best_pairs(overlap), strict=True):
-            if (iou := overlap[row, column]) >= MATCH_IOU:
-                (proxy, proxy_place) = here[row]
-                (seen, seen_place) = there[column]
-                left[proxy].partners[proxy_place] = seen
-                left[proxy].ious[proxy_place] = iou
-                right[seen].partners[seen_place] = proxy
-                right[seen].ious[seen_place] = iou
-    return left, right
+            iou = overlap[row, column]
+            if iou >= MATCH_IOU:
+                proxy, proxy_place = proxies_here[row]
+                detection, detection_place = detected_here[column]
+                matched_proxies[proxy].partners[proxy_place] = detection
+                matched_proxies[proxy].ious[proxy_place] = iou
+                matched_detected[detection].partners[detection_place] = proxy
+                matched_detected[detection].ious[detection_place] = iou
+    return matched_proxies, matched_detected
 
 
-SCORES = {
-    "temporal_match": "proxy-frames with a match",
-    "position_match": "proxy-frames matched closely",
-    "unrendered": "proxy-frames left as they were",
-    "hallucinated": "detected tracks with no proxy",
-    "on_time": "entrances on time",
-    "never_appears": "proxies never matched",
-    "missed_count_changes": "changes in a count not followed",
-}
-HIGHER_IS_BETTER = ("temporal_match", "position_match", "on_time")
-GRACE = 4
-"""Frames by which an entrance or an exit may be off."""
+def _unmatched(track: Track) -> MatchedTrack:
+    length = len(track.frames)
+    return MatchedTrack(track, np.full(length, -1), np.zeros(length))
 
 
 @dataclass(frozen=True)
 class Tally:
+    """One score, as a count of its cases."""
+
     count: int = 0
     cases: int = 0
     wrong: frozenset[int] = field(default_factory=frozenset)
-    """The frames at which to look."""
+    """The frames in which the render went wrong."""
 
     @property
     def share(self) -> float | None:
@@ -90,18 +93,18 @@ Scores = Mapping[str, Tally]
 
 
 def summed(parts: Iterable[Scores]) -> Scores:
-    """All seven, whichever of them the parts have."""
-    tallies: dict[str, list[Tally]] = {name: [] for name in SCORES}
+    """Add up scores. The sum has all seven, whichever of them the parts have."""
+    by_name: dict[str, list[Tally]] = {name: [] for name in SCORES}
     for part in parts:
         for name, tally in part.items():
-            tallies[name].append(tally)
+            by_name[name].append(tally)
     return {
         name: Tally(
-            sum(tally.count for tally in some),
-            sum(tally.cases for tally in some),
-            frozenset().union(*(tally.wrong for tally in some)),
+            sum(tally.count for tally in tallies),
+            sum(tally.cases for tally in tallies),
+            frozenset().union(*(tally.wrong for tally in tallies)),
         )
-        for name, some in tallies.items()
+        for name, tallies in by_name.items()
     }
 
 
@@ -110,9 +113,8 @@ def overall(scores: Scores) -> float:
 
     A render in which nothing was detected invented nothing, so all takes of one blockout have the same terms.
     """
-    shares = {name: tally.share for name, tally in scores.items()} | {
-        "hallucinated": scores["hallucinated"].share or 0
-    }
+    shares = {name: tally.share for name, tally in scores.items()}
+    shares["hallucinated"] = shares["hallucinated"] or 0
     terms = [
         share if name in HIGHER_IS_BETTER else 1 - share
         for name, share in shares.items()
@@ -122,7 +124,7 @@ def overall(scores: Scores) -> float:
 
 
 def spans(frames: Iterable[int]) -> list[tuple[int, int]]:
-    """Runs of frames, each as its first and its last."""
+    """The runs of consecutive frames, each as its first and its last."""
     runs: list[tuple[int, int]] = []
     for frame in sorted(frames):
         if runs and runs[-1][1] == frame - 1:
@@ -138,39 +140,42 @@ def score_proxy(
     detected: Sequence[MatchedTrack],
     frame_count: int,
 ) -> Scores:
-    """`unrendered` has an entry for each of the proxy's frames."""
+    """One proxy's scores. `unrendered` has an entry for each of its frames."""
     frames = proxy.track.frames
     matched = proxy.matched
     first = int(proxy.track.frames[0])
-    running = matched[1:] & matched[:-1] & (np.diff(frames) == 1)
+    matched_twice_running = matched[1:] & matched[:-1] & (np.diff(frames) == 1)
     close = proxy.ious >= POSITION_IOU
     scores = {
         "temporal_match": Tally(int(matched.sum()), len(frames), _set(frames[~matched])),
         "position_match": Tally(int(close.sum()), len(frames), _set(frames[~close])),
         "unrendered": Tally(int(unrendered.sum()), len(frames), _set(frames[unrendered])),
-        "never_appears": Tally(0, 1) if running.any() else Tally(1, 1, _set(frames)),
+        "never_appears": Tally(0, 1) if matched_twice_running.any() else Tally(1, 1, _set(frames)),
         "missed_count_changes": score_count_changes([proxy], frame_count),
     }
     if first > 0:
         # Its detected track is the first that it matches in two frames running: a brush with a passer-by is not it.
-        partners = proxy.partners[1:][running & (proxy.partners[1:] == proxy.partners[:-1])]
+        same_partner = proxy.partners[1:] == proxy.partners[:-1]
+        partners = proxy.partners[1:][matched_twice_running & same_partner]
         punctual = len(partners) and abs(detected[partners[0]].track.frames[0] - first) <= GRACE
         scores["on_time"] = Tally(1, 1) if punctual else Tally(0, 1, frozenset([first]))
     return scores
 
 
 def score_detected(seen: MatchedTrack) -> Scores:
+    """A detected track's one score: it is hallucinated if over half of its frames have no match."""
     unmatched = seen.track.frames[~seen.matched]
     invented = 2 * len(unmatched) > len(seen.track.frames)
     return {"hallucinated": Tally(1, 1, _set(unmatched)) if invented else Tally(0, 1)}
 
 
 def score_count_changes(proxies: Sequence[MatchedTrack], frame_count: int) -> Tally:
-    """For the proxies of one colour.
+    """`missed_count_changes` for the proxies of one colour.
 
     The matched count follows a rise if as many of those that came are matched within the grace, and a fall if as many
     of those that went were. So another entity's flicker neither hides a miss nor makes one.
     """
+    # By frame, for each proxy that came or went then, whether it was matched within the grace.
     came: dict[int, list[bool]] = defaultdict(list)
     went: dict[int, list[bool]] = defaultdict(list)
     for proxy in proxies:
@@ -180,15 +185,18 @@ def score_count_changes(proxies: Sequence[MatchedTrack], frame_count: int) -> Ta
                 came[first].append(not matched.isdisjoint(range(first, first + GRACE + 1)))
             if last + 1 < frame_count:
                 went[last + 1].append(not matched.isdisjoint(range(last - GRACE, last + 1)))
-    changes = {
-        frame: change for frame in {*came, *went} if (change := len(came[frame]) - len(went[frame]))
-    }
-    missed = [
-        frame
-        for frame, change in changes.items()
-        if sum((came if change > 0 else went)[frame]) < abs(change)
-    ]
-    return Tally(len(missed), len(changes), frozenset(missed))
+
+    changes = 0
+    missed = set()
+    for frame in {*came, *went}:
+        change = len(came[frame]) - len(went[frame])
+        if change == 0:
+            continue
+        changes += 1
+        followed = sum(came[frame] if change > 0 else went[frame])
+        if followed < abs(change):
+            missed.add(frame)
+    return Tally(len(missed), changes, frozenset(missed))
 
 
 def _set(frames: NDArray[np.intp]) -> frozenset[int]:

@@ -34,7 +34,7 @@ MOST_ROWS = 60
 
 
 def draw_timeline(card: Scorecard) -> Image.Image:
-    """A row for each proxy and each invented track; of more than fit, the worst."""
+    """Draw a row for each proxy and each invented track, or for the worst of them where there are more than fit."""
     ranked = worst_first(card)
     chosen = set(ranked[:MOST_ROWS])
     order = [group.colour for group in card.groups]
@@ -47,11 +47,9 @@ def draw_timeline(card: Scorecard) -> Image.Image:
     small = ImageFont.load_default(14)
     large = ImageFont.load_default(26)
 
+    shares = {"overall": card.overall, **{name: card.scores[name].share for name in SCORES}}
     x = float(_MARGIN)
-    for name, share in [
-        ("overall", card.overall),
-        *((name, card.scores[name].share) for name in SCORES),
-    ]:
+    for name, share in shares.items():
         draw.text((x, 20), percent(share), _INK, large)
         draw.text((x, 54), name, _FAINT, small)
         x += _NAMES if name == "overall" else _BARS / len(SCORES)
@@ -66,16 +64,12 @@ def draw_timeline(card: Scorecard) -> Image.Image:
         draw.text((x + 4, _HEAD - 26), str(frame), _FAINT, small)
     for number, entity in enumerate(rows):
         top = _HEAD + number * _ROW
-        label = entity.paired.track.label
-        name = " ".join(
-            (f"{entity.name}: {label}" if entity.invented and label else entity.name).split()
-        )
+        name = _row_name(entity)
         while draw.textlength(name, small) > _NAMES - 8:
             name = name[:-4] + "..."
         draw.text((_MARGIN, top), name, _INK, small)
-        picture.paste(
-            Image.fromarray(_bar(entity, card.frame_count)[None].repeat(_ROW - 5, 0)), (left, top)
-        )
+        bar = _bar(entity, card.frame_count)[None].repeat(_ROW - 5, 0)
+        picture.paste(Image.fromarray(bar), (left, top))
     if not rows:
         draw.text((left + 4, _HEAD), "No proxies, and nothing invented.", _FAINT, small)
 
@@ -90,11 +84,19 @@ def draw_timeline(card: Scorecard) -> Image.Image:
 
 
 def timeline_png(card: Scorecard) -> bytes:
-    draw_timeline(card).save(data := io.BytesIO(), "PNG")
+    data = io.BytesIO()
+    draw_timeline(card).save(data, "PNG")
     return data.getvalue()
 
 
+def _row_name(entity: ScoredEntity) -> str:
+    label = entity.paired.track.label
+    name = f"{entity.name}: {label}" if entity.invented and label else entity.name
+    return " ".join(name.split())
+
+
 def _bar(entity: ScoredEntity, frame_count: int) -> NDArray[np.uint8]:
+    """One line of pixels, coloured by the entity's state in each frame."""
     code = {name: number for number, name in enumerate(_STATES, 1)}
     paired = entity.paired
     states = np.zeros(frame_count, int)
