@@ -29,6 +29,7 @@ def agr_bench(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_bench_attention(agr_bench, monkeypatch):
     def refuse(*_):
         raise UnavailableError("is not installed")
@@ -63,6 +64,7 @@ def test_the_best_dense_row_is_never_a_sparse_case_that_ran_dense():
     assert last_row.split() == ["cudnn", "1.000", "4.0000", "2.00x", "1.50x", "1.00x"]
 
 
+@pytest.mark.slow
 def test_bench_step(agr_bench, monkeypatch):
     monkeypatch.setattr(step, "width_for", lambda heads: 64)
     result = agr_bench("step", "--heads", "1", "--runs", "1")

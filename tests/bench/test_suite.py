@@ -34,6 +34,7 @@ def test_the_suite_has_a_dozen_cases_that_bind_every_colour():
         suite_scenes(["karts"])
 
 
+@pytest.mark.slow
 def test_tracks_from_pixels_agree_with_the_truth(tmp_path, progress):
     """The first two seconds of each case, at a third of its size. `agr bench tracking` takes them whole."""
     found = {
@@ -90,6 +91,7 @@ def test_agreement_counts_misses_wrong_colours_extra_boxes_and_switches():
     assert agreement(found, truth) == Agreement(8, 4, 2, 1, extra=2, switches=1)
 
 
+@pytest.mark.slow
 def test_the_crowd_that_is_timed_is_really_tracked_and_matched(tmp_path, progress):
     rows = time_crowd(200, [12, 16], Size(672, 384), tmp_path, progress)
     assert [row.frames for row in rows] == [12, 16] and min(

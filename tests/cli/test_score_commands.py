@@ -65,17 +65,20 @@ def process(command, *flags):
 SCORE = "score blockout.mp4 render.mp4 spec.json"
 
 
+@pytest.mark.slow
 def test_score_with_given_boxes_writes_every_output_without_torch():
     done = process(
         f"{SCORE} --detections boxes.json --json --overlay o/o.mp4 --timeline o/t.png",
         "-X",
         "importtime",
     )
-    assert done.returncode == 0 and " typer\n" in done.stderr and " torch\n" not in done.stderr
+    assert done.returncode == 0 and " typer\n" in done.stderr
+    assert " torch\n" not in done.stderr and " torchvision\n" not in done.stderr
     assert json.loads(done.stdout)["temporal_match"] == 0.8
     assert describe("o/o.mp4")["frames"] == 48 and Image.open("o/t.png").width > 1000
 
 
+@pytest.mark.slow
 def test_a_detector_that_cannot_be_fetched_is_a_clear_error():
     done = process(f"{SCORE} --overlay o.mp4")
     assert (
@@ -89,6 +92,7 @@ def test_a_detector_that_cannot_be_fetched_is_a_clear_error():
     )
 
 
+@pytest.mark.slow
 def test_saved_detections_give_the_same_scores_as_the_detector_did():
     write_tiny_detector("tiny")
     Path("caption.txt").write_text(load_caption(Path("spec.json"), "", print), encoding="utf-8")
@@ -99,6 +103,7 @@ def test_saved_detections_give_the_same_scores_as_the_detector_did():
     assert first["detected"] and again == {**first, "detector": "saved.json"}
 
 
+@pytest.mark.slow
 def test_the_blockout_is_given_the_span_and_the_fit_that_the_render_had():
     with write_video(Path("part.mp4"), Size(128, 128)) as writer:
         for frame in list(render_frames())[24:]:
@@ -152,11 +157,11 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_two_runs_stand_side_by_side_with_their_paired_difference():
     write_run("lora", {"a": CAST, "b": [KNIGHT, WOLF]})
-    write_run(
-        "base", {"b": [KNIGHT, VISITOR], "a": [KNIGHT, WOLF]}
-    )  # each is 0.2 worse, in another order
+    # Each is 0.2 worse, in another order.
+    write_run("base", {"b": [KNIGHT, VISITOR], "a": [KNIGHT, WOLF]})
     printed = (done := agr("bench scores lora.jsonl base.jsonl --detections -o table")).stdout
     assert "Warning" not in done.stderr
     assert printed == Path("table/scores.md").read_text(encoding="utf-8")
@@ -186,6 +191,7 @@ def test_two_runs_stand_side_by_side_with_their_paired_difference():
     assert len(json.loads(Path("table/scores.json").read_bytes())["renders"]) == 4
 
 
+@pytest.mark.slow
 def test_every_fault_of_a_benchmark_is_named_before_it_starts_and_a_partial_one_says_so():
     write_run("[one]", {"a": CAST, "b": CAST, "c": CAST}, frames=24)
     write_run("two", {"a": CAST, "b": CAST}, frames=24)
@@ -247,6 +253,7 @@ def test_the_suite_is_drawn_as_job_lists_and_scored_against_its_own_truth(brief_
         agr(f"bench scores {lists[0]} --detections")
 
 
+@pytest.mark.slow
 def test_the_trackers_benchmarks_report_what_they_measured(brief_suite):
     lines = agr("bench tracking --size 448x256").stdout.splitlines()
     assert (

@@ -41,6 +41,7 @@ def planted(seed, path):
     save(path, render_frames(CASTS[seed]))
 
 
+@pytest.mark.slow
 def test_every_take_is_kept_and_the_best_becomes_the_output(blockout, tmp_path, progress):
     takes = render_takes(
         planted, blockout, SUBJECTS, tmp_path / "new" / "v1.2.mp4", 7, 3, progress, DarkThings()
@@ -63,6 +64,7 @@ def test_every_take_is_kept_and_the_best_becomes_the_output(blockout, tmp_path, 
     assert progress.counts("Tracking the proxies").count(1) == 1
 
 
+@pytest.mark.slow
 def test_the_reference_and_the_caption_are_encoded_once_for_all_takes(blockout, tmp_path, progress):
     class Counting(EchoEngine):
         def encode_video(self, *args):

@@ -51,9 +51,8 @@ def write_tiny_detector(folder, kind="owlv2"):
         for layer in (model.box_head.dense2, model.class_head.dense0, model.class_head.logit_shift):
             layer.weight.zero_()
             layer.bias.zero_()
-        model.box_head.dense2.bias[
-            :2
-        ] = -1  # the grid's boxes are centred on the cells' far corners
+        # The grid's boxes are centred on the cells' far corners.
+        model.box_head.dense2.bias[:2] = -1
     model.save_pretrained(folder)
     return folder
 

@@ -1,5 +1,7 @@
 """Clips whose proxies are known, because they are drawn from a scene."""
 
+from functools import cache, lru_cache
+
 import numpy as np
 from clips import write_clip
 
@@ -23,6 +25,7 @@ def proxy(color, x, z, shape="box", size=(0.9, 1.7, 0.9), yaw=30, y=0):
     return Solid(shape, (x, y, z), size, yaw, color)
 
 
+@cache
 def parade(shape, several):
     """All nine colours, with a second proxy of those in `several`."""
 
@@ -125,8 +128,14 @@ def tinted(sky=None, floor=None, walls=None):
     return effect
 
 
+@lru_cache(maxsize=10 * FRAMES)
+def _drawn(scene, time):
+    """Several tests draw one scene, with different effects."""
+    return draw([*TOWN, *scene(time)], CAMERA, SIZE)
+
+
 def frames_of(scene, effect=lambda frame: frame, count=FRAMES):
-    return [effect(draw([*TOWN, *scene(index / count)], CAMERA, SIZE)) for index in range(count)]
+    return [effect(_drawn(scene, index / count).copy()) for index in range(count)]
 
 
 def blockout_of(path, frames, crf=18):

@@ -25,6 +25,7 @@ def tiny(tmp_path_factory):
     return write_tiny_detector(tmp_path_factory.mktemp("owlv2"))
 
 
+@pytest.mark.slow
 def test_the_real_detector_finds_the_man_and_the_lambs(reference_data, progress):
     try:
         folder = download_detector(REAL_DETECTOR)

@@ -34,6 +34,7 @@ def found(inspection):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "several"), [("box", EVEN), ("wire", ODD), ("cylinder", ODD), ("sphere", EVEN)]
 )
@@ -46,6 +47,7 @@ def test_all_nine_colours_in_each_shape_even_under_heavy_compression(inspect, sh
     assert not any(use.weapon for use in clean.colours)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scene", "effect", "crf", "expected"),
     [
@@ -66,6 +68,7 @@ def test_hard_proxies(inspect, scene, effect, crf, expected):
     assert found(inspect(frames_of(scene, effect), crf)) == expected
 
 
+@pytest.mark.slow
 def test_a_blue_sky_is_named_and_blue_proxies_are_still_found(inspect):
     sky = truth.tinted(sky=(90, 150, 235))
     inspection = inspect(frames_of(truth.parade("box", EVEN), sky), HEAVY)
@@ -77,6 +80,7 @@ def test_a_blue_sky_is_named_and_blue_proxies_are_still_found(inspect):
     assert found(before_it) == (("red", "blue"), ())
 
 
+@pytest.mark.slow
 def test_a_sky_that_comes_into_view_later_is_left_out_too(inspect):
     frames = frames_of(truth.overlapping, count=6) + frames_of(
         truth.overlapping, truth.tinted((90, 150, 235)), 6
@@ -85,6 +89,7 @@ def test_a_sky_that_comes_into_view_later_is_left_out_too(inspect):
     assert found(inspection) == (FIVE, ()) and "has a blue sky" in inspection.notices[0]
 
 
+@pytest.mark.slow
 def test_a_coloured_floor_and_a_semantic_map_are_not_taken_for_proxies(inspect):
     lawn = inspect(frames_of(truth.overlapping, truth.tinted((70, 120, 235), (70, 150, 60))))
     assert found(lawn) == (FIVE, ()) and "a blue sky and a green floor" in lawn.notices[0]
@@ -94,6 +99,7 @@ def test_a_coloured_floor_and_a_semantic_map_are_not_taken_for_proxies(inspect):
     assert found(semantic) == (FIVE, ()) and "not a grey blockout" in semantic.notices[0]
 
 
+@pytest.mark.slow
 def test_footage_is_said_not_to_be_a_blockout(reference_data):
     for name in ("h3-shepherd.mp4", "gamefactory-lava.mp4"):
         clip = plan_blockout(open_source(reference_data / "clips" / name), 1, 0.125, Size(448, 256))
@@ -153,6 +159,7 @@ def test_a_clip_of_one_frame_and_a_clip_with_no_proxies(inspect):
     assert found(inspect(frames_of(truth.parade("box", EVEN), count=1))) == (COLOURS, EVEN)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clip", examples.BLOCKOUTS, ids=lambda clip: clip.stem)
 def test_each_bundled_example_fits_its_spec(clip):
     inspection = inspect_blockout(plan_blockout(open_source(clip), size=Size(448, 256)), Progress())

@@ -13,9 +13,8 @@ from anygamerenderer.video.proxy_map import HUES, proxy_map
 
 
 def test_the_colour_map_follows_hsv():
-    pixels = np.random.default_rng(0).integers(0, 256, (2, 130, 131, 3), np.uint8)[
-        :, ::-1
-    ]  # several chunks, strided
+    # Several chunks, strided.
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 130, 131, 3), np.uint8)[:, ::-1]
     for rgb, label in list(
         zip(pixels.reshape(-1, 3).tolist(), proxy_map(pixels).reshape(-1), strict=True)
     )[::-7]:
@@ -57,9 +56,8 @@ def test_a_blend_between_two_proxies_is_no_proxy_and_a_thin_one_in_front_is():
         ("green", (42, 10, 72, 50), 1200),
         ("blue", (20, 14, 23, 20), 18),
     ]
-    assert (proxies.mask(0) == (proxies.ids[10:50, 10:40] == 1)).all() and proxies.mask(
-        0
-    ).sum() == 1182
+    assert (proxies.mask(0) == (proxies.ids[10:50, 10:40] == 1)).all()
+    assert proxies.mask(0).sum() == 1182
 
 
 def test_a_faint_echo_beside_a_proxy_is_no_proxy_and_a_vivid_speck_is():

@@ -23,6 +23,7 @@ from scored_clips import (
 from anygamerenderer.entities.boxes import as_boxes
 from anygamerenderer.entities.detection.detections import GivenBoxes, parse_detections
 from anygamerenderer.entities.detection.phrases import subjects_of
+from anygamerenderer.entities.proxies.tracking import track_proxies
 from anygamerenderer.entities.scoring.overlay import INVENTED, MATCHED, MISSED, write_overlay
 from anygamerenderer.entities.scoring.scorer import (
     as_recorded,
@@ -48,10 +49,17 @@ def blockout(tmp_path_factory):
     return save(tmp_path_factory.mktemp("blockout") / "blockout.mp4", blockout_frames())
 
 
-def score(blockout, render, finder=None, progress=None, subjects=SUBJECTS):
+@pytest.fixture(scope="module")
+def tracks(blockout):
+    """The blockout's proxies, tracked once for the tests that only change the render."""
+    return track_proxies(as_recorded(open_source(blockout)), Progress())
+
+
+def score(blockout, render, finder=None, progress=None, subjects=SUBJECTS, tracks=None):
     after = as_recorded(open_source(render))
     before = plan_for_score(open_source(blockout), after)
-    return score_render(before, after, subjects, finder or DarkThings(), progress or Progress())
+    finder = finder or DarkThings()
+    return score_render(before, after, subjects, finder, progress or Progress(), tracks)
 
 
 def given(boxes):
@@ -112,14 +120,17 @@ GONE = {
         "left as it was",
     ],
 )
-def test_a_planted_fault_moves_its_scores_and_no_others(blockout, tmp_path, cast, changes, wrong):
-    card = score(blockout, save(tmp_path / "render.mp4", render_frames(cast)))
+def test_a_planted_fault_moves_its_scores_and_no_others(
+    blockout, tracks, tmp_path, cast, changes, wrong
+):
+    card = score(blockout, save(tmp_path / "render.mp4", render_frames(cast)), tracks=tracks)
     assert shares(card) == pytest.approx(PERFECT | changes)
     assert card.as_dict()["wrong_frames"].items() >= wrong.items()
     assert (card.overall == 1) == (not changes)
 
 
-def test_a_render_of_another_size_is_matched_by_scale(blockout, tmp_path, progress):
+@pytest.mark.slow
+def test_a_render_of_another_size_is_matched_by_scale(blockout, tracks, tmp_path, progress):
     render = save(
         tmp_path / "render.mp4", render_frames([KNIGHT, WOLF, replace(VISITOR, raw=True)]), zoom=2
     )
@@ -129,15 +140,14 @@ def test_a_render_of_another_size_is_matched_by_scale(blockout, tmp_path, progre
         and card.alignment.offset == 0
         and not progress.warnings
     )
-    assert score(blockout, render, given(boxes_of())).scores["position_match"].share == 0
+    unscaled = score(blockout, render, given(boxes_of()), tracks=tracks)
+    assert unscaled.scores["position_match"].share == 0
 
 
-def test_a_render_that_lags_shows_in_the_alignment(blockout, tmp_path):
+def test_a_render_that_lags_shows_in_the_alignment(blockout, tracks, tmp_path):
     frames = list(render_frames())
-    assert (
-        score(blockout, save(tmp_path / "late.mp4", frames[:1] * 5 + frames[:-5])).alignment.offset
-        == 5
-    )
+    late = save(tmp_path / "late.mp4", frames[:1] * 5 + frames[:-5])
+    assert score(blockout, late, tracks=tracks).alignment.offset == 5
 
 
 @pytest.mark.parametrize(
@@ -153,8 +163,9 @@ def test_unrendered_takes_half_of_the_proxys_own_pixels_within_45_levels(
     assert is_unrendered(before, after, as_boxes([0, 0, 10, 20])[0], "red") is unrendered
 
 
+@pytest.mark.slow
 def test_what_cannot_be_scored_is_refused_and_what_is_doubtful_is_warned_of(
-    blockout, tmp_path, progress
+    blockout, tracks, tmp_path, progress
 ):
     with pytest.raises(
         InputError, match=r"short.mp4: has 30 frames at 24 fps, and its blockout .* has 48"
@@ -163,10 +174,10 @@ def test_what_cannot_be_scored_is_refused_and_what_is_doubtful_is_warned_of(
     with pytest.raises(InputError, match="has 11 frames, and scores count only tracks of 12"):
         score(*[save(tmp_path / "brief.mp4", blockout_frames(count=11))] * 2)
     with pytest.raises(InputError, match="has boxes for 47 frames"):
-        score(blockout, blockout, given(boxes_of(count=47)))
+        score(blockout, blockout, given(boxes_of(count=47)), tracks=tracks)
     with pytest.raises(InputError, match="shares of the picture"):
-        score(blockout, blockout, given(boxes_of(zoom=1 / 224)))
-    score(blockout, blockout, given(boxes_of(zoom=3)), progress, SUBJECTS[:1])
+        score(blockout, blockout, given(boxes_of(zoom=1 / 224)), tracks=tracks)
+    score(blockout, blockout, given(boxes_of(zoom=3)), progress, SUBJECTS[:1], tracks)
     swapped = score(
         save(tmp_path / "render.mp4", render_frames()), blockout, given(boxes_of()), progress
     )
@@ -226,6 +237,7 @@ def test_the_table_says_what_went_wrong_and_where(faulty):
     } <= set(lines)
 
 
+@pytest.mark.slow
 def test_the_overlay_draws_each_kind_in_its_colour_and_keeps_the_sound(faulty, tmp_path):
     write_overlay(*faulty, path := tmp_path / "overlay.mp4", Progress())
     assert (describe(path)["frames"], describe(path)["size"]) == (48, (672, 384))
