@@ -71,7 +71,7 @@ def _try_peers(
 ) -> tuple[dict[str, Kernel], dict[str, str]]:
     """The peers' kernels that run here, and the problem with each of the others."""
     baseline = Float32Baseline(*qkv)
-    peers = {**_dense_peers(), _SOL: partial(_sol_attention, density)}
+    peers: dict[str, Kernel] = {**_dense_peers(), _SOL: partial(_sol_attention, density)}
     usable: dict[str, Kernel] = {}
     unavailable = {}
     for name, kernel in peers.items():
