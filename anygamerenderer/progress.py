@@ -2,15 +2,19 @@
 
 import logging
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 log = logging.getLogger("anygamerenderer")
 
-
 SAMPLING = "Sampling"
+
+PROGRESS_EVENT = "agr_progress"
+"""The WebSocket event in which a node tells ComfyUI's API clients its phase, time left and messages."""
+MESSAGES_KEY = "agr_messages"
+"""The key under which a node's messages are in ComfyUI's history."""
 
 
 class PhaseLabel(str):
@@ -31,8 +35,33 @@ class PhaseLabel(str):
 
     @classmethod
     def of(cls, phase: str) -> "PhaseLabel":
-        """A plain string is a phase with no window."""
+        """Return `phase` as a label. A plain string counts as window 1 of 1."""
         return phase if isinstance(phase, cls) else cls(phase)
+
+
+class Message(NamedTuple):
+    """A note or a warning, as a value that can be kept, or sent to another process."""
+
+    is_warning: bool
+    text: str
+
+    def __str__(self) -> str:
+        return f"Warning: {self.text}" if self.is_warning else self.text
+
+    def as_json(self) -> list[str]:
+        """Return `[level, text]`. It is not an object, since ComfyUI counts each of those as a job's output."""
+        return ["warning" if self.is_warning else "note", self.text]
+
+    @classmethod
+    def from_json(cls, pair: Sequence[str]) -> "Message":
+        level, text = pair
+        return cls(level == "warning", text)
+
+    def send_to(self, progress: "Progress") -> None:
+        if self.is_warning:
+            progress.warn(self.text)
+        else:
+            progress.note(self.text)
 
 
 class Progress:
@@ -42,23 +71,23 @@ class Progress:
         """`done` of `total` units of `phase` are finished. `PhaseLabel.of(phase)` has its name and window."""
 
     def time_left(self, seconds: float | None) -> None:
-        """How much sampling is left, in all windows; None where that is not known."""
+        """Report the seconds of sampling left in all windows, or None where that is not known."""
 
     def preview(self, latent: "Tensor") -> None:
-        """The model's current guess at the finished video latent."""
+        """Show the model's current guess at the finished video latent."""
 
     def note(self, message: str) -> None:
         log.info("AnyGameRenderer: %s", message)
 
     def result(self, message: str) -> None:
-        """A note on one run, which a front that stays on show replaces at the next."""
+        """Show a note on one run, which a front that stays on show replaces at the next."""
         self.note(message)
 
     def warn(self, message: str) -> None:
         log.warning("AnyGameRenderer: %s", message)
 
     def replace_warnings(self, messages: Sequence[str]) -> None:
-        """Warnings about one run, which a front that stays on show replaces at the next."""
+        """Show warnings about one run, which a front that stays on show replaces at the next."""
         for message in messages:
             self.warn(message)
 
@@ -67,5 +96,10 @@ def describe_time_left(seconds: float | None) -> str:
     if seconds is None:
         return ""
     minutes = round(seconds / 60)
-    hours = f"{minutes // 60} h " if minutes >= 60 else ""
-    return f"about {f'{hours}{minutes % 60} min' if seconds >= 90 else f'{seconds:.0f} s'} of sampling left"
+    if seconds < 90:
+        amount = f"{seconds:.0f} s"
+    elif minutes < 60:
+        amount = f"{minutes} min"
+    else:
+        amount = f"{minutes // 60} h {minutes % 60} min"
+    return f"about {amount} of sampling left"

@@ -9,7 +9,7 @@ import ray
 from ray.exceptions import RayError
 
 from ...errors import RenderError
-from ...progress import Progress
+from ...progress import SAMPLING, PhaseLabel, Progress
 from ...weights.catalogue import HUB_MODEL, MINIATURE, NO_LORA
 from ..batch import Batch
 from ..job import RendererSetup
@@ -23,11 +23,14 @@ class _Labelled(Progress):
     def __init__(self, progress: Progress, label: str) -> None:
         self._progress = progress
         self._label = label
-        self._shown = ("", 0)
+        self._last_quarter = ("", 0)
 
     def update(self, phase: str, done: int, total: int) -> None:
-        if phase.startswith("Sampling") and (mark := (phase, 4 * done // total)) != self._shown:
-            self._shown = mark
+        if PhaseLabel.of(phase).name != SAMPLING:
+            return
+        quarter = (phase, 4 * done // total)
+        if quarter != self._last_quarter:
+            self._last_quarter = quarter
             self.note(f"{phase}: {done}/{total}")
 
     def note(self, message: str) -> None:

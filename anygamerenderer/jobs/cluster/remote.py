@@ -103,8 +103,8 @@ class RemoteRenderer:
             return asked
         with suppress(RayError):
             phase, messages = ray.get(asked)
-            for is_warning, message in messages:
-                (progress.warn if is_warning else progress.note)(message)
+            for message in messages:
+                message.send_to(progress)
             if phase:
                 progress.update(*phase)
         return None

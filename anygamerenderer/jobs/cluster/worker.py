@@ -1,5 +1,6 @@
 """What runs in an actor. It sees none of the driver's files: a recording comes as bytes, and so goes the video."""
 
+import copy
 import os
 import socket
 import traceback
@@ -12,12 +13,9 @@ import ray
 
 from ... import __version__
 from ...errors import AGRError, RenderError
-from ...progress import Progress
+from ...progress import Message, Progress
 from ..job import Job, RendererSetup
 from ..local import LocalRenderer
-
-Message = tuple[bool, str]
-"""Whether it is a warning, and its text."""
 
 
 class CrashError(RenderError):
@@ -33,10 +31,10 @@ class _Mailbox(Progress):
         self.phase = phase, done, total
 
     def note(self, message: str) -> None:
-        self.messages.append((False, message))
+        self.messages.append(Message(is_warning=False, text=message))
 
     def warn(self, message: str) -> None:
-        self.messages.append((True, message))
+        self.messages.append(Message(is_warning=True, text=message))
 
 
 class Worker:
@@ -80,7 +78,9 @@ class Worker:
                 return out.read_bytes(), report
             except Exception as error:
                 failure = _returned(error)
-                return type(failure)(str(failure).replace(str(clip), str(job.clip)))
+                # The user knows the recording by its path on the driver.
+                failure.args = (str(failure).replace(str(clip), str(job.clip)),)
+                return failure
             finally:
                 self._mailbox.phase = None
 
@@ -95,6 +95,7 @@ class Worker:
 
 
 def _returned(error: Exception) -> AGRError:
+    """Make the error that goes to the driver. A copy has the fields, and no traceback to keep tensors alive."""
     if isinstance(error, AGRError):
-        return type(error)(str(error))
+        return copy.copy(error)
     return CrashError(f"{type(error).__name__}: {error}\n{traceback.format_exc()}")

@@ -1,24 +1,26 @@
 """A job's progress, from ComfyUI's WebSocket. It is for show: nothing depends on an event's arrival."""
 
-import html
 import json
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from itertools import pairwise
+from typing import Any
 
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
-from ...progress import Progress
+from ...progress import MESSAGES_KEY, PROGRESS_EVENT, Message, PhaseLabel, Progress
 from .connection import TIMEOUTS, Connection
 
-_TEXT = (3).to_bytes(4, "big")
-_STALE = 30.0
+_STALE_SECONDS = 30.0
 """When a lost socket is closed late, ComfyUI forgets its successor too. So one this silent is opened again."""
+_UNNAMED_PHASE = "Working on the server"
+"""The phase until a node names one, which the nodes of an older pack never do."""
 
 
 class Events:
+    """Passes the progress and messages of one job on to a `Progress`, each message once."""
+
     def __init__(
         self, server: Connection, job_id: str, nodes: Collection[str], progress: Progress
     ) -> None:
@@ -28,12 +30,13 @@ class Events:
         self._nodes = nodes
         self._progress = progress
         self._socket: ClientConnection | None = None
-        self._heard = 0.0
-        self._phase = ""
-        self._said: set[str] = set()
+        self._last_heard = 0.0
+        self._phase: str | None = _UNNAMED_PHASE
+        self._shown: set[Message] = set()
 
     def open(self) -> None:
-        with suppress(OSError, WebSocketException, ImportError):  # the last for a SOCKS proxy
+        # ImportError comes from a SOCKS proxy, which needs a further package.
+        with suppress(OSError, WebSocketException, ImportError):
             self._socket = connect(
                 f"ws{self._server.url.removeprefix('http')}/ws?clientId={self._id}",
                 proxy=None if self._server.is_local else True,
@@ -42,7 +45,7 @@ class Events:
                 close_timeout=1,
                 max_size=None,
             ).__enter__()
-            self._heard = time.monotonic()
+            self._last_heard = time.monotonic()
 
     def close(self) -> None:
         if self._socket:
@@ -51,54 +54,57 @@ class Events:
 
     def listen(self, seconds: float) -> None:
         """Show what comes within `seconds`. It returns early when the queue changes, or the socket breaks."""
-        if not self._socket or time.monotonic() - self._heard > _STALE:
+        if not self._socket or time.monotonic() - self._last_heard > _STALE_SECONDS:
             self.close()
             self.open()
         deadline = time.monotonic() + seconds
         while self._socket and (left := deadline - time.monotonic()) > 0:
             try:
-                message = self._socket.recv(left)
+                received = self._socket.recv(left)
             except TimeoutError:
                 return
             except (OSError, WebSocketException):
                 self.close()
                 break
-            self._heard = time.monotonic()
-            if isinstance(message, bytes):
-                self._show_text(message)
-            elif (event := json.loads(message))["type"] == "status":
+            self._last_heard = time.monotonic()
+            if isinstance(received, bytes):  # previews and text, for the page
+                continue
+            event = json.loads(received)
+            if event["type"] == "status":
                 return
-            elif (
-                event["type"] == "progress"
-                and event["data"].get("prompt_id") == self._id
-                and self._phase
-            ):
-                self._progress.update(self._phase, event["data"]["value"], event["data"]["max"])
+            self._show_event(event["type"], event["data"])
         if not self._socket:
             time.sleep(min(seconds, 1))
 
-    def _show_text(self, message: bytes) -> None:
-        """A node's text is its phase, the time left and its messages, a line each."""
-        if not message.startswith(_TEXT):
-            return
-        end = 8 + int.from_bytes(message[4:8], "big")
-        node, text = (part.decode(errors="replace") for part in (message[8:end], message[end:]))
-        self._phase = ""
-        left = None
-        for index, line in enumerate(html.unescape(text).splitlines()):
-            if index == 0 and line.endswith("…"):
-                self._phase = line.removesuffix("…")
-            elif line.endswith(" left") and line.startswith("about "):
-                words = line.split()
-                units = {"h": 3600, "min": 60, "s": 1}
-                left = sum(int(n) * units.get(u, 0) for n, u in pairwise(words) if n.isdecimal())
-            else:
-                self.say(node, line)
-        self._progress.time_left(left)
+    def show_output(self, node: str, output: dict[str, Any]) -> None:
+        """Show the messages of a node's entry in the history. An older pack leaves only their text there."""
+        if MESSAGES_KEY in output:
+            for pair in output[MESSAGES_KEY]:
+                self._show_once(node, Message.from_json(pair))
+        else:
+            for text in output.get("text", []):
+                self.say(node, text)
 
     def say(self, node: str, text: str) -> None:
-        for line in text.splitlines():
-            if node in self._nodes and line.strip() and line not in self._said:
-                self._said.add(line)
-                show = self._progress.warn if line.startswith("Warning: ") else self._progress.note
-                show(line.removeprefix("Warning: "))
+        """Show a node's text as a plain note."""
+        if text.strip():
+            self._show_once(node, Message(is_warning=False, text=text))
+
+    def _show_event(self, kind: str, data: Any) -> None:
+        # The events of a job that was queued with no client go to every client.
+        if kind not in (PROGRESS_EVENT, "progress") or data.get("prompt_id") != self._id:
+            return
+        if kind == PROGRESS_EVENT:
+            self._phase = None
+            if data["phase"]:
+                self._phase = PhaseLabel(data["phase"], data["window"], data["windows"])
+            for pair in data["messages"]:
+                self._show_once(data["node"], Message.from_json(pair))
+            self._progress.time_left(data["seconds_left"])
+        elif self._phase:
+            self._progress.update(self._phase, data["value"], data["max"])
+
+    def _show_once(self, node: str, message: Message) -> None:
+        if node in self._nodes and message not in self._shown:
+            self._shown.add(message)
+            message.send_to(self._progress)

@@ -12,8 +12,9 @@ from .events import Events
 from .graph import Graph
 
 POLL = 5.0
-_QUIET = ("AGRLoadBlockout", "PreviewAny")
-"""The first one's messages were shown when the job was planned, and the second's text is the report."""
+"""The most seconds between two requests for the job's status."""
+_QUIET_NODES = ("AGRLoadBlockout", "PreviewAny")
+"""Nodes whose text is not shown: the loader's was shown when the job was planned, and the preview's is the report."""
 
 
 class Submission:
@@ -25,8 +26,8 @@ class Submission:
         self._sent = False
 
     def run(self) -> dict[str, Any]:
-        """Each node's output. Whatever stops us, such as Ctrl-C, also cancels this job, and no other."""
-        nodes = [key for key, node in self._graph.items() if node["class_type"] not in _QUIET]
+        """Run the graph and return each node's output. An interruption, such as Ctrl-C, cancels this job alone."""
+        nodes = [key for key, node in self._graph.items() if node["class_type"] not in _QUIET_NODES]
         with closing(Events(self._server, self._id, nodes, self._progress)) as events:
             try:
                 events.open()
@@ -41,10 +42,11 @@ class Submission:
             )
             if self._id not in history:
                 raise self._forgotten()
-            for node, output in history[self._id]["outputs"].items():
-                events.say(node, "\n".join(output.get("text", [])))
-        self._check(dict(history[self._id]["status"]["messages"]))
-        return history[self._id]["outputs"]
+            entry = history[self._id]
+            for node, output in entry["outputs"].items():
+                events.show_output(node, output)
+        self._raise_if_failed(dict(entry["status"]["messages"]))
+        return entry["outputs"]
 
     def _submit(self) -> None:
         if self._sent:  # its answer was lost, and the server would queue the same id twice
@@ -56,50 +58,48 @@ class Submission:
         answer = self._server.json("/prompt", allow=(400,), json=body)
         if "error" in answer:
             faults = [
-                # A node's own check is reported once for each of its inputs, after that input's name.
-                f"{node['class_type']}: {fault['details'].partition(' - ')[2]}"
-                if fault["type"] == "custom_validation_failed"
-                else f"{node['class_type']}: {fault['message']} ({fault['details']})"
+                f"{node['class_type']}: {_describe_refusal(fault)}"
                 for node in answer["node_errors"].values()
                 for fault in node["errors"]
             ]
-            raise InputError(
-                "\n".join(dict.fromkeys(faults))
-                or f"{self._server.name}: {answer['error']['message']}"
-            )
+            # A node's own check is reported once for each of its inputs.
+            message = "\n".join(dict.fromkeys(faults))
+            raise InputError(message or f"{self._server.name}: {answer['error']['message']}")
 
     def _status(self) -> str | None:
         return self._server.json(f"/api/jobs/{self._id}", allow=(404,)).get("status")
 
     def _wait(self, events: Events) -> None:
-        while (status := self._server.persist(self._status, self._progress)) in (
-            "pending",
-            "in_progress",
-        ):
+        status = self._server.persist(self._status, self._progress)
+        while status in ("pending", "in_progress"):
             if status == "pending":
                 self._progress.update("Waiting in the server's queue", 0, 1)
             events.listen(POLL)
+            status = self._server.persist(self._status, self._progress)
         if status is None:
             raise self._forgotten()
 
     def _forgotten(self) -> RenderError:
-        return RenderError(
-            f"{self._server.name}: no longer has this job: it was restarted, or its queue was cleared. "
-            "Run the same request again. It goes on from the windows that were finished."
+        return self._server.error(
+            "no longer has this job: it was restarted, or its queue was cleared",
+            "Run the same request again. It goes on from the windows that were finished.",
         )
 
-    def _check(self, messages: dict[str, Any]) -> None:
-        if failure := messages.get("execution_error"):
-            kind = InputError if failure["exception_type"].endswith(".InputError") else RenderError
-            raise kind(
-                f"{failure['node_type']}: {failure['exception_message'].strip() or failure['exception_type']}"
-            )
-        if "execution_interrupted" in messages:
+    def _raise_if_failed(self, events: dict[str, Any]) -> None:
+        """`events` are those that the history keeps, by type."""
+        if failure := events.get("execution_error"):
+            # The class's module depends on the pack's folder. Nodes raise no subclass of it: see `NodeProgress`.
+            is_bad_input = failure["exception_type"].endswith(f".{InputError.__name__}")
+            kind = InputError if is_bad_input else RenderError
+            message = failure["exception_message"].strip() or failure["exception_type"]
+            raise kind(f"{failure['node_type']}: {message}")
+        if "execution_interrupted" in events:
             raise RenderError(f"{self._server.name}: the job was cancelled there.")
 
     def _cancel(self) -> None:
+        path = f"/api/jobs/{self._id}/cancel"
         try:
-            if not self._server.json(path := f"/api/jobs/{self._id}/cancel", json={})["cancelled"]:
+            if not self._server.json(path, json={})["cancelled"]:
                 time.sleep(PAUSE)  # it may be on its way into the queue
                 self._server.request(path, json={})
             self._progress.note("The job is cancelled on the server.")
@@ -107,3 +107,11 @@ class Submission:
             self._progress.warn(
                 f"The job {self._id} could not be cancelled, and may still run. {error}"
             )
+
+
+def _describe_refusal(fault: dict[str, Any]) -> str:
+    """Describe one of the faults for which ComfyUI refused a graph."""
+    if fault["type"] == "custom_validation_failed":
+        # ComfyUI puts an input's name before the node's own message.
+        return fault["details"].removeprefix(f"{fault['extra_info']['input_name']} - ")
+    return f"{fault['message']} ({fault['details']})"

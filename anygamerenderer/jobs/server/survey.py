@@ -40,7 +40,7 @@ class ServerInventory:
             system = stats["system"]
             devices = stats["devices"]
         except (KeyError, TypeError) as error:
-            raise RenderError(f"{server.name}: is not a ComfyUI. Check the address.") from error
+            raise server.error("is not a ComfyUI", "Check the address.") from error
         nodes = {
             name: it["input"]
             for node in _NODES
