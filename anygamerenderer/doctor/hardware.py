@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import psutil
 
 from .. import __version__
-from ..errors import InputError
 from ..progress import Progress
 from .diagnosis import Diagnosis
 
@@ -31,8 +30,8 @@ _PACKAGES = (
     "comfy-kitchen",
     "ray",
 )
-_ROWS = 1024
-_WRONG = "It will not be used. Update torch, the kernel's package and the driver."
+_TRIAL_ROWS = 1024
+_WRONG_KERNEL_REMEDY = "It will not be used. Update torch, the kernel's package and the driver."
 
 
 def system() -> Iterator[Diagnosis]:
@@ -113,24 +112,30 @@ def kernels(device: "torch.device", dtype: "torch.dtype") -> Iterator[Diagnosis]
     import torch
 
     from ..attention.kernels.dense import KERNELS
-    from ..attention.kernels.trial import Float32Baseline, run_trial
+    from ..attention.kernels.pool import KernelRefusedError
+    from ..attention.kernels.trial import Float32Baseline, Trial, run_trial
     from ..attention.sparse.backends import BACKENDS, check_backend
     from ..geometry import HEAD_DIM
 
     section = f"Attention kernels on the {device.type}, against float32 (a render checks again, at its own size)"
-    q, k, v = torch.randn(3, 1, 2, _ROWS, HEAD_DIM, generator=torch.Generator().manual_seed(0)).to(
-        device, dtype
-    )
-    reference = Float32Baseline(q, k, v)
+
+    def diagnose(subject: str, trial: Trial) -> Diagnosis:
+        remedy = _WRONG_KERNEL_REMEDY if trial.wrong else None
+        return Diagnosis(section, subject, trial.problem or "passed", remedy)
+
+    generator = torch.Generator().manual_seed(0)
+    q, k, v = torch.randn(3, 1, 2, _TRIAL_ROWS, HEAD_DIM, generator=generator).to(device, dtype)
+    baseline = Float32Baseline(q, k, v)
     for name, kernel in KERNELS.items():
-        trial = run_trial(name, kernel, (q, k, v), reference, 0)
-        yield Diagnosis(section, name, trial.problem or "passed", _WRONG if trial.wrong else None)
+        yield diagnose(name, run_trial(name, kernel, (q, k, v), baseline, 0))
     for name in BACKENDS:
-        problem = "is not tried off CUDA" if name == "flex" and device.type != "cuda" else None
+        subject = f"{name} (sparse)"
+        if name == "flex" and device.type != "cuda":
+            yield Diagnosis(section, subject, "is not tried off CUDA")
+            continue
         try:
-            if not problem:
-                check_backend(name, device, dtype)
-        except InputError as error:
-            problem = str(error).partition(f" {name} ")[2].rpartition(". Choose")[0]
-        wrong = problem and problem.startswith("gave wrong")
-        yield Diagnosis(section, f"{name} (sparse)", problem or "passed", _WRONG if wrong else None)
+            check_backend(name, device, dtype)
+        except KernelRefusedError as error:
+            yield diagnose(subject, error.trial)
+        else:
+            yield Diagnosis(section, subject, "passed")

@@ -15,7 +15,7 @@ from anygamerenderer.errors import InputError
 from anygamerenderer.render.headless.weights import TRANSFORMER, Weights
 from anygamerenderer.render.miniature import miniature_lora
 from anygamerenderer.weights import download, lora
-from anygamerenderer.weights.headers import fault_of, read_header
+from anygamerenderer.weights.headers import find_file_fault, read_header
 from anygamerenderer.weights.transfer import HubFile
 
 WHOLE = save(
@@ -43,7 +43,7 @@ def test_every_cut_and_every_kind_of_damage_is_found(tmp_path):
     ]
     for data in [*(WHOLE[:length] for length in range(len(WHOLE))), *others]:
         path.write_bytes(data)
-        assert fault_of(path), data
+        assert find_file_fault(path), data
 
 
 @pytest.mark.skipif(
@@ -56,8 +56,8 @@ def test_a_whole_file_that_is_too_large_to_map_is_whole(tmp_path):
         file.write(len(header).to_bytes(8, "little") + header)
         file.truncate(8 + len(header) + size)
     script = (
-        "import pathlib, resource, sys; from anygamerenderer.machine.headers import fault_of;"
-        "resource.setrlimit(resource.RLIMIT_AS, (2**33, 2**33)); print(fault_of(pathlib.Path(sys.argv[1])))"
+        "import pathlib, resource, sys; from anygamerenderer.weights.headers import find_file_fault;"
+        "resource.setrlimit(resource.RLIMIT_AS, (2**33, 2**33)); print(find_file_fault(pathlib.Path(sys.argv[1])))"
     )
     done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
     path.unlink()
