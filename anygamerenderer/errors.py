@@ -32,7 +32,10 @@ class OutputInUseError(RenderError):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """torch says it differently on CUDA, on Apple's GPUs, in cuBLAS and cuDNN, and in each system's CPU allocator."""
+    """Whether an error means that memory ran out.
+
+    torch says it differently on CUDA, on Apple's GPUs, in cuBLAS and cuDNN, and in each system's CPU allocator.
+    """
     phrases = (
         "out of memory",
         "can't allocate memory",

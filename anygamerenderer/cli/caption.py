@@ -1,3 +1,5 @@
+"""`agr caption`: the model's caption for a spec."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`agr demo`: a render of the bundled example."""
+
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -34,22 +36,20 @@ def demo(
     miniature = model == MINIATURE
     # Different names, so that trying the miniature never replaces a real render.
     prefix = "miniature_" if miniature else ""
-    paths = [
-        output / name
-        for name in ("caption.txt", f"{prefix}render.mp4", f"{prefix}side_by_side.mp4")
-    ]
+    caption_path = output / "caption.txt"
+    render_path = output / f"{prefix}render.mp4"
+    pair_path = output / f"{prefix}side_by_side.mp4"
+    paths = [caption_path, render_path, pair_path]
     for path in paths:
         check_output(path)
-    caption_path, render_path, pair_path = paths
     canvas = parse_size(size)
     options = RenderOptions(resume=not miniature, model=model, lora=lora, server=server)
     with ConsoleProgress() as progress, options.renderer(progress) as renderer:
-        framing = Framing(
-            size=canvas or (_CPU_SIZE if miniature or (server and not _has_gpu(server)) else None)
-        )
-        caption = load_caption(
-            examples.SPEC, "", progress.warn
-        )  # not linted: at the small size, that would mislead
+        if canvas is None and (miniature or (server and not _has_gpu(server))):
+            canvas = _CPU_SIZE
+        framing = Framing(size=canvas)
+        # It is not checked against the blockout: at the small size, that would mislead.
+        caption = load_caption(examples.SPEC, "", progress.warn)
         job = plan_job(examples.BLOCKOUT, caption, render_path, JobOptions(framing), progress)
         renderer.render(job, progress)
         write_text(caption_path, job.caption + "\n")
@@ -64,6 +64,6 @@ def demo(
 
 def _has_gpu(server: str) -> bool:
     from ..jobs.server.connection import Connection
-    from ..jobs.server.survey import ServerInventory
+    from ..jobs.server.inventory import ServerInventory
 
     return ServerInventory.of(Connection(server)).has_gpu

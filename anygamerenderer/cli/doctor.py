@@ -1,3 +1,5 @@
+"""`agr doctor`: a report on this machine, its ComfyUI and its weights."""
+
 import json
 from pathlib import Path
 from typing import Annotated
@@ -22,20 +24,23 @@ def doctor(
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Check the GPU, memory, kernels, ComfyUI and weights, with remedies, in a form to paste into a bug report."""
-    from ..doctor import diagnosis as findings
-    from ..doctor import hardware, installs
+    from ..doctor import diagnosis, hardware, installs
     from ..weights.comfy_folder import ComfyFolder
 
     if comfyui and not comfyui.expanduser().is_dir():
         raise InputError(f"{comfyui}: is not a folder. Give ComfyUI's.")
+    # First, so that a mistyped address is refused before the kernels are tried.
     served = [] if server is None else [*installs.served_comfy(server)]
     with ConsoleProgress() as progress:
-        found = [*hardware.system(), *hardware.gpus(progress)]
+        findings = [*hardware.system(), *hardware.gpus(progress)]
     try:
-        found += installs.local_comfy(ComfyFolder.at(comfyui) if comfyui else ComfyFolder.find())
+        folder = ComfyFolder.at(comfyui) if comfyui else ComfyFolder.find()
+        findings += installs.local_comfy(folder)
     except (InputError, OSError) as error:
-        found.append(
-            findings.Diagnosis("ComfyUI", "Folder", str(error), "Mend that, and run this again.")
-        )
-    found += [*served, *installs.headless_weights(model)]
-    emit(json.dumps(findings.as_json(found), indent=2) if as_json else findings.as_text(found))
+        remedy = "Mend that, and run this again."
+        findings.append(diagnosis.Diagnosis("ComfyUI", "Folder", str(error), remedy))
+    findings += [*served, *installs.headless_weights(model)]
+    if as_json:
+        emit(json.dumps(diagnosis.as_json(findings), indent=2))
+    else:
+        emit(diagnosis.as_text(findings))

@@ -1,3 +1,5 @@
+"""`agr prepare`: a recording as the blockout that the model sees."""
+
 from ..geometry import FPS
 from ..video.blockout import open_source, plan_blockout
 from ..video.canvas import parse_size

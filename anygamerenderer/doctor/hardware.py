@@ -1,4 +1,4 @@
-"""The doctor's look at this Python, the memory, the GPUs and the kernels."""
+"""The doctor's checks of this Python, the memory, the GPUs and the kernels."""
 
 import platform
 import shutil
@@ -35,15 +35,12 @@ _WRONG_KERNEL_REMEDY = "It will not be used. Update torch, the kernel's package 
 
 
 def system() -> Iterator[Diagnosis]:
+    """Report the versions of Python and the packages, and check the host's memory."""
+    python = f"{platform.python_version()} at {sys.executable}, on {platform.platform()}"
+    packages = ", ".join(f"{name} {_version(name)}" for name in _PACKAGES)
     yield Diagnosis("System", "AnyGameRenderer", __version__)
-    yield Diagnosis(
-        "System",
-        "Python",
-        f"{platform.python_version()} at {sys.executable}, on {platform.platform()}",
-    )
-    yield Diagnosis(
-        "System", "Packages", ", ".join(f"{name} {_version(name)}" for name in _PACKAGES)
-    )
+    yield Diagnosis("System", "Python", python)
+    yield Diagnosis("System", "Packages", packages)
     memory = psutil.virtual_memory()
     yield host_memory("System", memory.total, memory.available)
 
@@ -74,7 +71,7 @@ def _memory(total: int, free: int) -> str:
 
 
 def gpus(progress: Progress) -> Iterator[Diagnosis]:
-    """And the kernels, on the first of them."""
+    """Check each GPU's memory, and try the kernels on the first GPU, or else on the CPU."""
     progress.update("Trying the kernels", 0, 1)
     try:
         import torch
@@ -109,6 +106,7 @@ def gpus(progress: Progress) -> Iterator[Diagnosis]:
 
 
 def kernels(device: "torch.device", dtype: "torch.dtype") -> Iterator[Diagnosis]:
+    """Try each dense and sparse kernel on a small problem."""
     import torch
 
     from ..attention.kernels.dense import KERNELS

@@ -6,7 +6,7 @@ from pathlib import Path
 from huggingface_hub import try_to_load_from_cache
 
 from ..jobs.server.connection import Connection, ServerError
-from ..jobs.server.survey import ServerInventory
+from ..jobs.server.inventory import ServerInventory
 from ..weights.catalogue import HUB_MODEL, LORA_FILE, LORA_REPOSITORY, PARTS
 from ..weights.comfy_folder import OLDEST, ComfyFolder, is_too_old
 from ..weights.headers import (

@@ -23,17 +23,22 @@ Status = Literal["done", "skipped", "failed", "not run"]
 
 @dataclass
 class JobResult:
+    """How one job of a batch ended."""
+
     name: str
     out: Path
     status: Status
     seconds: float | None = None
     error: str | None = None
     render_seconds: float | None = None
-    """By the render's own report. The rest of `seconds` went on travel, queues and any other takes."""
+    """The time in the render's own report. The rest of `seconds` went on travel, queues and any other takes."""
 
 
 class Batch:
-    """Making one checks every job. Then any number of renderers may work on it, each in a thread of its own."""
+    """A queue of jobs, with their results.
+
+    Making one checks every job. Then any number of renderers may work on it, each in a thread of its own.
+    """
 
     def __init__(
         self, listed: Sequence[ListedJob], choices: JobOptions, progress: Progress
@@ -55,7 +60,7 @@ class Batch:
             clear_abandoned(folder)
 
     def work(self, renderer: Renderer, progress: Progress) -> None:
-        """Until no job is waiting, or the renderer is lost."""
+        """Render jobs until none is waiting, or the renderer is lost."""
         while True:
             try:
                 label, job, outcome = self.waiting.popleft()
@@ -82,9 +87,8 @@ class Batch:
                     return
             else:
                 outcome.status = "done"
-                outcome.render_seconds = round(
-                    sum(json.loads(report).get("seconds", {}).values()), 3
-                )
+                seconds_by_phase = json.loads(report).get("seconds", {})
+                outcome.render_seconds = round(sum(seconds_by_phase.values()), 3)
                 progress.note(f"{label}: wrote {job.out}")
             finally:
                 outcome.seconds = round(time.perf_counter() - start, 3)

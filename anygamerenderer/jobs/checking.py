@@ -38,7 +38,7 @@ class _Warnings(Progress):
 def plan_batch(
     listed: Sequence[ListedJob], choices: JobOptions, progress: Progress
 ) -> list[Job | None]:
-    """A job for each line, or None where its output exists. All that is wrong comes in one `InputError`."""
+    """Plan a job for each line, or None where its output exists. All that is wrong comes in one `InputError`."""
 
     @lru_cache(maxsize=8)
     def inspect(clip: Path, framing: Framing) -> "Inspection":
@@ -49,11 +49,9 @@ def plan_batch(
     jobs: list[Job | None] = []
     faults = []
     warned = set[str]()
-    paths = (
-        {output_key(path) for line in listed for path in (line.out, *_inputs(line))}
-        if choices.takes > 1
-        else set()
-    )
+    listed_paths = set[str]()
+    if choices.takes > 1:
+        listed_paths = {output_key(path) for line in listed for path in (line.out, *_inputs(line))}
     for done, line in enumerate(listed):
         progress.update("Checking the jobs", done, len(listed))
         try:
@@ -64,16 +62,14 @@ def plan_batch(
             prompt = line.caption or line.caption_file or line.spec
             warnings = _Warnings(progress, line.name, warned)
             assert prompt is not None
-            job = plan_job(
-                line.primitive, prompt, line.out, _own(line, choices), warnings, line.spec, inspect
-            )
-            _check_takes(job, paths)
+            options = _options_for(line, choices)
+            job = plan_job(line.primitive, prompt, line.out, options, warnings, line.spec, inspect)
+            _check_takes(job, listed_paths)
             jobs.append(replace(job, name=line.name))
         except InputError as error:
             faults += [f"{line.where}: {fault}" for fault in str(error).splitlines()]
-        except (
-            OSError
-        ) as error:  # such as a name that is too long, or a folder that may not be entered
+        except OSError as error:
+            # Such as a name that is too long, or a folder that may not be entered.
             faults.append(f"{line.where}: {error.filename}: {error.strerror}. Check the path.")
     refuse(faults)
     return jobs
@@ -85,24 +81,24 @@ def _inputs(line: ListedJob) -> list[Path]:
     ]
 
 
-def _own(line: ListedJob, choices: JobOptions) -> JobOptions:
-    framing = choices.framing
-    settings = choices.settings
+def _options_for(line: ListedJob, options: JobOptions) -> JobOptions:
+    """Apply a line's own keys to the batch's options."""
+    framing = options.framing
     if line.frames:
-        framing = replace(
-            framing, duration=min(line.frames / FPS, framing.duration or line.frames / FPS)
-        )
+        seconds = line.frames / FPS
+        framing = replace(framing, duration=min(seconds, framing.duration or seconds))
+    settings = options.settings
     seed = settings.seed if line.seed is None else line.seed
     settings = replace(settings, seed=seed, speed=line.speed or settings.speed)
-    return replace(choices, framing=framing, settings=settings, style=line.style or choices.style)
+    return replace(options, framing=framing, settings=settings, style=line.style or options.style)
 
 
-def _check_takes(job: Job, listed: set[str]) -> None:
+def _check_takes(job: Job, listed_paths: set[str]) -> None:
     if job.takes:
         from .takes import take_paths
 
         for path in take_paths(job.out, job.settings.seed, job.takes.number).values():
-            if output_key(path) in listed:
+            if output_key(path) in listed_paths:
                 raise InputError(
                     f"{path}: would be one of this job's takes, and the list names it too. Rename one."
                 )

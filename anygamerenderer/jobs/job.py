@@ -21,9 +21,9 @@ class Framing:
 
     start: float = 0
     duration: float = 0
-    """Seconds; 0 runs to the end."""
+    """The seconds to take; 0 runs to the end."""
     size: Size | None = None
-    """None keeps the recording's shape."""
+    """The canvas. None keeps the recording's shape."""
     fit: Fit = "crop"
     fps: float = FPS
     """The rate of a folder of pictures."""
@@ -35,6 +35,8 @@ class Framing:
 
 
 class Takes(NamedTuple):
+    """How many seeds to render, and the subjects and the detector by which they are scored."""
+
     number: int
     subjects: list[Subject]
     detector: str
@@ -42,6 +44,8 @@ class Takes(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
+    """A recording, its finished caption and the settings that render it to `out`."""
+
     name: str
     clip: Path
     framing: Framing
@@ -56,14 +60,14 @@ class Job:
 class RendererSetup:
     """What stays the same from job to job. Files are named as the machine that renders knows them.
 
-    None is the default model and its LoRA, or on a server the best that it has.
+    A file left as None is the default model or its LoRA, or on a server the best that it has.
     """
 
     model: str | None = None
     lora: str | None = None
-    """`none` renders with the base model."""
+    """The LoRA's file. `none` renders with the base model."""
     text_encoder: str | None = None
-    """On a server only."""
+    """The text encoder's file, which only a server takes."""
     kernel: str = AUTO
     resume: bool = True
     resume_dir: Path | None = None
@@ -85,9 +89,11 @@ class RendererLostError(RenderError):
 
 
 class WorkerLostError(RendererLostError):
-    """Perhaps with its machine, so the job deserves a turn on another."""
+    """A cluster's worker is gone, perhaps with its machine, so its job deserves a turn on another."""
 
 
 class Renderer(Protocol):
+    """Where jobs are rendered: this process, a ComfyUI server or a cluster's worker."""
+
     def render(self, job: Job, progress: Progress) -> str:
         """Write `job.out`, whole or not at all, and return its report as JSON."""

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 class LocalRenderer(ExitStack):
-    """Use it in a `with` block. `keep_share` is `open_engine`'s."""
+    """Renders jobs on a headless engine, which stays open until the end of its `with` block.
+
+    `keep_share` is passed on to `open_engine`.
+    """
 
     def __init__(self, setup: RendererSetup, progress: Progress, keep_share: float = 0) -> None:
         super().__init__()
@@ -36,7 +39,7 @@ class LocalRenderer(ExitStack):
             progress.note(
                 "The miniature runs on the CPU, where this size takes many minutes. --size 224x128 is quick."
             )
-        kept = (setup.resume_dir or cache_folder("resume")) if setup.resume else None
+        resume_dir = (setup.resume_dir or cache_folder("resume")) if setup.resume else None
         return pipeline.render(
-            self.engine, blockout, job.caption, job.out, job.settings, progress, kept
+            self.engine, blockout, job.caption, job.out, job.settings, progress, resume_dir
         ).to_json()

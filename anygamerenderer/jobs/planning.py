@@ -34,7 +34,7 @@ class JobOptions:
     strict: bool = False
     """Refuse a spec that does not fit its blockout, where otherwise that warns."""
     takes: int = 1
-    """Render so many seeds, and keep the one that `detector` scores best."""
+    """How many seeds to render. The one that `detector` scores best is kept."""
     detector: str = DEFAULT_DETECTOR
 
 
@@ -47,8 +47,11 @@ def plan_job(
     scored_by: SpecOrCaption | None = None,
     inspect: "Callable[[Path, Framing], Inspection] | None" = None,
 ) -> Job:
-    """`scored_by` is a spec for the takes of a finished caption. With `inspect`, jobs can share a clip's reading."""
-    check_video_output(out, [clip, *([prompt] if isinstance(prompt, Path) else [])])
+    """Check a request, and turn it into a job with a finished caption.
+
+    `scored_by` is a spec for the takes of a finished caption. With `inspect`, jobs can share a clip's inspection.
+    """
+    check_video_output(out, [clip, prompt] if isinstance(prompt, Path) else [clip])
     content, name = _read(prompt, choices.style, progress)
     blockout = choices.framing.plan(clip)
     if choices.settings.audio == "source":
@@ -58,34 +61,23 @@ def plan_job(
     progress.note(f"Blockout: {blockout}")
     takes = None
     if choices.takes != 1:
-        takes = _takes(
-            *(_read(scored_by, "", progress) if scored_by else (content, name)),
-            blockout,
-            out,
-            choices,
-        )
+        scored, scored_name = _read(scored_by, "", progress) if scored_by else (content, name)
+        takes = _plan_takes(scored, scored_name, blockout, out, choices)
     if isinstance(content, Spec):
         from ..entities.inspection.spec_review import review_caption
 
-        seen = inspect(clip, choices.framing) if inspect else blockout
-        content = review_caption(content, seen, choices.style, choices.strict, progress, name)
+        inspected = inspect(clip, choices.framing) if inspect else blockout
+        content = review_caption(content, inspected, choices.style, choices.strict, progress, name)
     elif choices.strict:
         raise InputError(
             f"{name}: is a finished caption, which cannot be checked. Give its spec, or leave out strict."
         )
-    return Job(
-        out.stem,
-        clip,
-        choices.framing,
-        check_caption(content, name=name),
-        choices.settings,
-        out,
-        takes,
-    )
+    caption = check_caption(content, name=name)
+    return Job(out.stem, clip, choices.framing, caption, choices.settings, out, takes)
 
 
 def _read(prompt: SpecOrCaption, style: str, progress: Progress) -> tuple[Spec | str, str]:
-    """With its name, for messages."""
+    """Return the spec or the caption, and the name by which messages call it."""
     if isinstance(prompt, Path):
         return load_spec_or_caption(prompt, style, progress.warn), str(prompt)
     if isinstance(prompt, dict):
@@ -95,13 +87,13 @@ def _read(prompt: SpecOrCaption, style: str, progress: Progress) -> tuple[Spec |
     return prompt, "caption"
 
 
-def _takes(
-    content: Spec | str, name: str, blockout: Blockout, out: Path, choices: JobOptions
+def _plan_takes(
+    content: Spec | str, name: str, blockout: Blockout, out: Path, options: JobOptions
 ) -> Takes:
     from ..entities.scoring.scorer import check_scorable
     from .takes import take_paths
 
-    take_paths(out, choices.settings.seed, choices.takes)
+    take_paths(out, options.settings.seed, options.takes)  # for its checks
     check_scorable(blockout)
     subjects = content.subjects if isinstance(content, Spec) else subjects_of(content, name)
-    return Takes(choices.takes, subjects, choices.detector)
+    return Takes(options.takes, subjects, options.detector)

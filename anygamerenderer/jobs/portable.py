@@ -23,8 +23,11 @@ SMALL_FILE = 64 * 2**20
 
 @contextmanager
 def portable(job: Job, progress: Progress, limit: float = math.inf) -> Iterator[Job]:
-    """`job`, or one with the very same frames in a lossless excerpt: for a folder of pictures, and for a part of a
-    large file. It gives up on an excerpt that grows past `limit` bytes, and leaves the refusal to the caller."""
+    """Yield a job whose recording can be sent: `job` itself, or one with the very same frames in a lossless excerpt.
+
+    An excerpt is made of a folder of pictures, and of a part of a large file. One that grows past `limit` bytes is
+    given up, and the refusal is left to the caller.
+    """
     size = job.clip.stat().st_size if job.clip.is_file() else math.inf
     if size <= min(SMALL_FILE, limit):
         yield job
@@ -34,45 +37,49 @@ def portable(job: Job, progress: Progress, limit: float = math.inf) -> Iterator[
         path = Path(folder, f"{job.clip.stem or 'pictures'}.mov")
         sound = blockout.sound() if job.settings.audio == "source" else None
         try:
-            whole = _write_lossless(blockout, sound, path, min(size, limit), progress)
+            fits = _write_lossless(blockout, sound, path, min(size, limit), progress)
         except OSError as error:
             raise RenderError(
                 f"{path}: could not be written ({error.strerror}). Make room, or set TMPDIR."
             ) from error
         excerpt = replace(job, clip=path, framing=Framing(size=blockout.size, fit="stretch"))
-        yield excerpt if whole else job
+        yield excerpt if fits else job
 
 
 def _write_lossless(
     blockout: Blockout, sound: Sound | None, path: Path, limit: float, progress: Progress
 ) -> bool:
+    """Write the excerpt, and return whether it stayed within `limit` bytes."""
     with av.open(str(path), "w", "mov") as container, closing(blockout.frames()) as frames:
         video = container.add_stream(
             "libx264rgb", rate=FPS, options={"qp": "0", "preset": "veryfast"}
         )
         assert isinstance(video, av.VideoStream)
-        (video.width, video.height) = blockout.size
+        video.width, video.height = blockout.size
         video.pix_fmt = "rgb24"
-        audio = (
-            container.add_stream("pcm_f32le", rate=sound.rate, layout="stereo") if sound else None
-        )
+        audio = None
+        if sound:
+            audio = container.add_stream("pcm_f32le", rate=sound.rate, layout="stereo")
         for index, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.pts = index
             frame.time_base = Fraction(1, FPS)
             container.mux(video.encode(frame))
             if sound and isinstance(audio, av.AudioStream):
-                first = index * sound.rate // FPS
-                end = (index + 1) * sound.rate // FPS
-                part = av.AudioFrame.from_ndarray(
-                    sound.take(end - first), format="fltp", layout="stereo"
-                )
-                part.sample_rate = sound.rate
-                part.pts = first
-                part.time_base = Fraction(1, sound.rate)
-                container.mux(audio.encode(part))
+                container.mux(audio.encode(_sound_of_frame(sound, index)))
             progress.update("Packing the blockout", index + 1, blockout.frame_count)
             if path.exists() and path.stat().st_size > limit:
                 return False
         container.mux(video.encode())
     return path.stat().st_size <= limit
+
+
+def _sound_of_frame(sound: Sound, index: int) -> av.AudioFrame:
+    """Take the samples that play during frame `index`. The frames must be asked for in order."""
+    first = index * sound.rate // FPS
+    end = (index + 1) * sound.rate // FPS
+    samples = av.AudioFrame.from_ndarray(sound.take(end - first), format="fltp", layout="stereo")
+    samples.sample_rate = sound.rate
+    samples.pts = first
+    samples.time_base = Fraction(1, sound.rate)
+    return samples

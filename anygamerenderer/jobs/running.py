@@ -11,27 +11,27 @@ from .job import Job, Renderer
 
 
 class _SharedDetector:
-    """Ray's workers are fed from threads, which take turns at the one detector."""
+    """The process's one detector, at which the threads that feed Ray's workers take turns."""
 
-    _turn = threading.Lock()
+    _lock = threading.Lock()
 
     def __init__(self, name: str) -> None:
         self.name = name
 
     def detect(self, *arguments: Any, **named: Any) -> Any:
-        with self._turn:
+        with self._lock:
             return open_detector(self.name, None).detect(*arguments, **named)
 
 
 def check_detector(job: Job, progress: Progress) -> None:
-    """Before any render is spent on takes that could not be scored."""
+    """Load the job's detector, so that no render is spent on takes that could not be scored."""
     if job.takes:
         progress.update("Loading the detector", 0, 1)
         open_detector(job.takes.detector, None)
 
 
 def run_job(job: Job, renderer: Renderer, progress: Progress) -> str:
-    """The report, as JSON: of the best take, where there are several."""
+    """Render a job, and return its report as JSON. Where there are several takes, it is the best one's."""
     if not job.takes:
         return renderer.render(job, progress)
     from .takes import render_takes
@@ -43,8 +43,7 @@ def run_job(job: Job, renderer: Renderer, progress: Progress) -> str:
         reports[seed] = renderer.render(take, progress)
 
     blockout = job.framing.plan(job.clip)
-    (count, subjects, detector) = job.takes
-    finder = _SharedDetector(detector)
+    count, subjects, detector = job.takes
     ranking = render_takes(
         render_seed,
         blockout,
@@ -53,7 +52,7 @@ def run_job(job: Job, renderer: Renderer, progress: Progress) -> str:
         job.settings.seed,
         count,
         progress,
-        finder,
+        _SharedDetector(detector),
         [job.clip],
     )
     return reports[ranking[0].seed]

@@ -17,8 +17,8 @@ from .remote import RemoteRenderer
 from .sizing import GIB, WorkerPlan, host_bytes, plan_workers
 
 
-class _Labelled(Progress):
-    """Several workers share one console, so each reports a line for every quarter of its sampling."""
+class _WorkerProgress(Progress):
+    """One worker's progress on a console that all share: labelled lines, one for each quarter of its sampling."""
 
     def __init__(self, progress: Progress, label: str) -> None:
         self._progress = progress
@@ -43,62 +43,61 @@ class _Labelled(Progress):
 def run_on_ray(
     batch: Batch, setup: RendererSetup, progress: Progress, most: int | None = None
 ) -> None:
-    """In a `ray_session`. It raises only if no worker can start."""
-    setup = replace(setup, model=_absolute(setup.model), lora=_absolute(setup.lora))
-    setup = replace(setup, resume_dir=setup.resume_dir and setup.resume_dir.absolute())
-    crew = _plan(setup, most, len(batch.waiting), progress)
+    """Work through `batch` on at most `most` workers, inside a `ray_session`. It raises only if none can start."""
+    setup = replace(
+        setup,
+        model=_absolute(setup.model),
+        lora=_absolute(setup.lora),
+        resume_dir=setup.resume_dir and setup.resume_dir.absolute(),
+    )
     total = len(batch.waiting)
+    plan = _plan(setup, most, total, progress)
     stop = threading.Event()
-    before = sum(outcome.status != "not run" for outcome in batch.outcomes)
-    with ThreadPoolExecutor(crew.workers) as threads:
+    ended_before = _count_ended(batch)
+    with ThreadPoolExecutor(plan.workers) as threads:
         try:
-            lanes = [
-                threads.submit(
-                    RemoteRenderer(setup, crew, stop).serve,
-                    batch,
-                    _Labelled(progress, f"Worker {n + 1}"),
-                )
-                for n in range(crew.workers)
-            ]
-            while wait(lanes, timeout=1).not_done:
-                progress.update(
-                    "Jobs",
-                    sum(outcome.status != "not run" for outcome in batch.outcomes) - before,
-                    total,
-                )
+            futures = []
+            for number in range(1, plan.workers + 1):
+                renderer = RemoteRenderer(setup, plan, stop)
+                worker_progress = _WorkerProgress(progress, f"Worker {number}")
+                futures.append(threads.submit(renderer.serve, batch, worker_progress))
+            while wait(futures, timeout=1).not_done:
+                progress.update("Jobs", _count_ended(batch) - ended_before, total)
         finally:
             stop.set()
     if batch.waiting:
-        lanes[0].result()
+        futures[0].result()  # raises the first worker's reason
+
+
+def _count_ended(batch: Batch) -> int:
+    return sum(outcome.status != "not run" for outcome in batch.outcomes)
 
 
 def _absolute(name: str | None) -> str | None:
-    """A worker has another working directory, even on this machine."""
-    return (
-        str(Path(name).absolute())
-        if name and name not in (MINIATURE, NO_LORA) and Path(name).exists()
-        else name
-    )
+    """Make a name absolute if it is a path here: a worker has another working directory, even on this machine."""
+    if name and name not in (MINIATURE, NO_LORA) and Path(name).exists():
+        return str(Path(name).absolute())
+    return name
 
 
 def _plan(setup: RendererSetup, most: int | None, jobs: int, progress: Progress) -> WorkerPlan:
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     progress.update("Waiting for Ray", 0, 1)
-    try:  # where a worker would run, since the weights need not be anywhere else
-        ask = ray.remote(num_cpus=0, num_gpus=int(any(node.get("GPU") for node in nodes)))(
-            host_bytes
-        )
-        need = ray.get(ask.remote(setup.model or HUB_MODEL))
+    has_gpus = any(node.get("GPU") for node in nodes)
+    try:
+        # It runs where a worker would, since the weights need not be anywhere else.
+        measure = ray.remote(num_cpus=0, num_gpus=int(has_gpus))(host_bytes)
+        worker_bytes = ray.get(measure.remote(setup.model or HUB_MODEL))
     except RayError as error:
         raise RenderError(
             f"Ray could not run our code ({str(error).strip().splitlines()[-1]}). "
             "Install this release, with its ray extra, on every machine."
         ) from error
-    crew = plan_workers(nodes, need, most, jobs)
-    kind = "a GPU" if crew.options["num_gpus"] else "a CPU core"
+    plan = plan_workers(nodes, worker_bytes, most, jobs)
+    kind = "a GPU" if plan.options["num_gpus"] else "a CPU core"
     progress.note(
-        f"Workers: {crew.workers}, each with {kind} and at least {need / GIB:.0f} GiB of host memory."
+        f"Workers: {plan.workers}, each with {kind} and at least {worker_bytes / GIB:.0f} GiB of host memory."
     )
-    if crew.short_of_memory:
-        progress.warn(f"Host memory is too short for {crew.short_of_memory} more.")
-    return crew
+    if plan.short_of_memory:
+        progress.warn(f"Host memory is too short for {plan.short_of_memory} more.")
+    return plan

@@ -20,8 +20,10 @@ from .sizing import WorkerPlan
 from .worker import CrashError, Worker
 
 RETRIES = 2
-_POLL = 0.5
-_NOTICING = 180.0  # seconds. With Ray's default heartbeats it takes about a minute at most
+"""How often Ray runs a job again after its worker has died."""
+_POLL_SECONDS = 0.5
+_DEATH_NOTICE_SECONDS = 180.0
+"""How long Ray is given to notice a dead machine. With its default heartbeats it takes about a minute at most."""
 
 
 class _Stopped(BaseException):
@@ -29,6 +31,8 @@ class _Stopped(BaseException):
 
 
 class RemoteRenderer:
+    """Renders jobs on a `Worker` of its own, until `stop` is set."""
+
     def __init__(self, setup: RendererSetup, crew: WorkerPlan, stop: threading.Event) -> None:
         remote = ray.remote(
             max_restarts=-1, max_task_retries=RETRIES, max_concurrency=2, **crew.options
@@ -37,7 +41,10 @@ class RemoteRenderer:
         self._stop = stop
 
     def serve(self, batch: Batch, progress: Progress) -> None:
-        """A worker with nothing left to do gives up its GPU, so that Ray can restart there one whose machine died."""
+        """Work on `batch` while jobs are waiting, and then end the actor.
+
+        That frees its GPU, so that Ray can restart there a worker whose machine died.
+        """
         try:
             while batch.waiting:
                 self._wait_until_open(batch, progress)
@@ -53,8 +60,11 @@ class RemoteRenderer:
             ray.kill(self._actor)
 
     def _wait_until_open(self, batch: Batch, progress: Progress) -> None:
-        """Until Ray notices that a machine has died, every call to it fails at once. So it must take no jobs."""
-        deadline = time.monotonic() + _NOTICING
+        """Wait until the worker has opened its engine.
+
+        Until Ray notices that a machine has died, every call to it fails at once. So it must take no jobs.
+        """
+        deadline = time.monotonic() + _DEATH_NOTICE_SECONDS
         while True:
             try:
                 return self._await(self._actor.open.remote(), progress, lambda: bool(batch.waiting))
@@ -76,12 +86,13 @@ class RemoteRenderer:
     def _await(
         self, call: Any, progress: Progress, wanted: Callable[[], bool] = lambda: True
     ) -> Any:
-        news = None
+        """Return the result of a call to the actor, and show its progress meanwhile."""
+        pending_news = None
         while True:
-            finished = ray.wait([call], timeout=_POLL)[0]
+            finished = ray.wait([call], timeout=_POLL_SECONDS)[0]
             if self._stop.is_set() or not wanted():
                 raise _Stopped
-            news = self._relay(news, progress, 0.2)
+            pending_news = self._relay_news(pending_news, progress, 0.2)
             if finished:
                 break
         try:
@@ -91,18 +102,20 @@ class RemoteRenderer:
                 "Its worker died each time that it was tried. Is the host out of memory? "
                 f"Ray says: {str(error).strip().splitlines()[0]}"
             ) from error
-        self._relay(self._relay(news, progress, 5) if news else None, progress, 5)
+        if pending_news:
+            pending_news = self._relay_news(pending_news, progress, 5)
+        self._relay_news(pending_news, progress, 5)  # for the call's last messages
         if isinstance(result, AGRError):
             raise result
         return result
 
-    def _relay(self, asked: Any, progress: Progress, timeout: float) -> Any:
-        """Show the news if it has come. Returns the question that is still open, if any."""
-        asked = asked or self._actor.news.options(max_task_retries=0).remote()
-        if not ray.wait([asked], timeout=timeout)[0]:
-            return asked
+    def _relay_news(self, pending: Any, progress: Progress, timeout: float) -> Any:
+        """Show the answer to the `pending` request for news, or to a new one. Return it if it is still unanswered."""
+        request = pending or self._actor.news.options(max_task_retries=0).remote()
+        if not ray.wait([request], timeout=timeout)[0]:
+            return request
         with suppress(RayError):
-            phase, messages = ray.get(asked)
+            phase, messages = ray.get(request)
             for message in messages:
                 message.send_to(progress)
             if phase:

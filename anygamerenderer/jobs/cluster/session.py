@@ -17,14 +17,16 @@ _OBJECT_STORE = 2**30  # Ray would set aside 30% of the memory. What does not fi
 
 @contextmanager
 def ray_session(address: str, **resources: Any) -> Iterator[None]:
-    """`resources`, such as `num_gpus`, replace what a local Ray finds by itself."""
+    """Connect to the Ray at `address`, or with `local` start a private one, until the block ends.
+
+    `resources`, such as `num_gpus`, replace what a local Ray finds by itself.
+    """
     from unittest.mock import patch
 
     settings = {"RAY_USAGE_STATS_ENABLED": "0"}
     if address == LOCAL:
-        settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = (
-            "0"  # on Linux too, this is what keeps it on loopback
-        )
+        # On Linux too, this is what keeps it on loopback.
+        settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     elif address != "auto":
         _check_listening(address)
     with patch.dict(os.environ, settings), redirect_stdout(sys.stderr):  # Ray prints its warnings
@@ -33,7 +35,7 @@ def ray_session(address: str, **resources: Any) -> Iterator[None]:
         quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
         try:
             if address == LOCAL:
-                with _private():
+                with _kept_private():
                     ray.init(
                         LOCAL,
                         include_dashboard=False,
@@ -44,12 +46,10 @@ def ray_session(address: str, **resources: Any) -> Iterator[None]:
             else:
                 ray.init(address, **quiet)
         except Exception as error:  # its own, gRPC's and the system's
-            remedy = "Check that it runs, with the same versions of Python and Ray as here."
-            remedy = (
-                "Try again: on a busy machine its start can time out."
-                if address == LOCAL
-                else remedy
-            )
+            if address == LOCAL:
+                remedy = "Try again: on a busy machine its start can time out."
+            else:
+                remedy = "Check that it runs, with the same versions of Python and Ray as here."
             raise RenderError(
                 f"--ray {address}: {str(error).strip().rstrip('.')}. {remedy}"
             ) from error
@@ -60,9 +60,12 @@ def ray_session(address: str, **resources: Any) -> Iterator[None]:
 
 
 @contextmanager
-def _private() -> Iterator[None]:
-    """With the dashboard and usage statistics off, Ray still starts the dashboard's process, which asks three clouds'
-    metadata services where it is running. No setting stops that, and nothing that we use needs the process."""
+def _kept_private() -> Iterator[None]:
+    """Keep a Ray that starts within the block on loopback, and without its dashboard's process.
+
+    With the dashboard and usage statistics off, Ray still starts that process, which asks three clouds' metadata
+    services where it is running. No setting stops that, and nothing that we use needs the process.
+    """
     from unittest.mock import patch
 
     from ray._private import node, ray_constants
@@ -76,7 +79,7 @@ def _private() -> Iterator[None]:
 
 
 def _check_listening(address: str) -> None:
-    """Ray itself would go on trying for many minutes."""
+    """Fail at once if nothing listens at `address`. Ray itself would go on trying for many minutes."""
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         host = parts.hostname

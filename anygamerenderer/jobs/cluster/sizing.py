@@ -9,7 +9,9 @@ from ...weights.hub_layout import NETWORKS, model_folder
 
 GIB = 2**30
 _H3_LARGEST = 62 * GIB
+"""The size of MiniMax-H3's largest network."""
 _NEEDS_A_GPU = 8 * GIB
+"""A worker that needs more host memory than this has real weights, which no CPU can run."""
 _CPU_WORKERS = 2
 _MOST_CORES = 8
 
@@ -22,50 +24,58 @@ def host_bytes(model: str) -> int:
             sum(path.stat().st_size for path in (folder / part).glob("*.safetensors"))
             for part in NETWORKS
         )
-    return (
-        int(1.15 * min(largest, _H3_LARGEST)) + GIB
-    )  # the files may hold layers that are not loaded
+    loaded = min(largest, _H3_LARGEST)  # the files may hold layers that are not loaded
+    return int(1.15 * loaded) + GIB
 
 
 @dataclass(frozen=True)
 class WorkerPlan:
+    """How many workers to start, and what each one gets."""
+
     workers: int
     options: dict[str, float]
     """Each actor's resources."""
     keep_share: float
-    """Each one's share of its machine's memory."""
+    """Each worker's share of its machine's memory."""
     short_of_memory: int
-    """GPUs that get no worker, for lack of host memory."""
+    """The number of GPUs that get no worker, for lack of host memory."""
 
 
 def plan_workers(
     nodes: Sequence[Mapping[str, float]], need: int, most: int | None, jobs: int
 ) -> WorkerPlan:
-    """`nodes` are the machines' resources. A cluster with no GPU gets a worker a core, and two unless `most` says."""
+    """Plan a worker for each GPU, as far as host memory allows, and no more than `most` or `jobs`.
+
+    `nodes` are the machines' resources, and `need` is a worker's host memory in bytes. A cluster with no GPU gets a
+    worker for each core, and two in all unless `most` says otherwise.
+    """
     unit = "GPU" if any(node.get("GPU") for node in nodes) else "CPU"
     if unit == "CPU" and need > _NEEDS_A_GPU:
         raise MemoryShortError(
             "These weights need a CUDA GPU, and Ray has none. Check the wiring with the miniature."
         )
     nodes = [node for node in nodes if node.get(unit, 0) >= 1]
-    room = [(node, min(int(node[unit]), int(node.get("memory", 0) // need))) for node in nodes]
-    room = [(node, count) for node, count in room if count]
-    if not room:
+    capacities = []  # each machine that can hold a worker, with the number that it can hold
+    for node in nodes:
+        if count := min(int(node[unit]), int(node.get("memory", 0) // need)):
+            capacities.append((node, count))
+    if not capacities:
         free = max((node.get("memory", 0) for node in nodes), default=0)
         raise MemoryShortError(
             f"A worker needs a {unit} and about {need / GIB:.0f} GiB of host memory, and the best machine offers Ray "
             f"{free / GIB:.0f} GiB. Close other programs, or start Ray with a smaller --object-store-memory."
         )
-    places = sum(count for _, count in room)
-    wanted = min(
-        jobs, most or (sum(int(node[unit]) for node in nodes) if unit == "GPU" else _CPU_WORKERS)
-    )
-    workers = min(places, wanted)
-    cores = min(node.get("CPU", 0) // min(count, workers) for node, count in room)
+    counts = [count for _, count in capacities]
+    units = sum(int(node[unit]) for node in nodes)
+    default_workers = units if unit == "GPU" else _CPU_WORKERS
+    wanted = min(jobs, most or default_workers)
+    workers = min(sum(counts), wanted)
+    cores = min(node.get("CPU", 0) // min(count, workers) for node, count in capacities)
     options = {
         "num_gpus": int(unit == "GPU"),
         "num_cpus": min(cores, _MOST_CORES if unit == "GPU" else 1),
         "memory": need,
     }
-    idle = min(wanted, sum(int(node[unit]) for node in nodes)) - workers
-    return WorkerPlan(workers, options, 1 / min(workers, max(count for _, count in room)), idle)
+    keep_share = 1 / min(workers, max(counts))
+    short_of_memory = min(wanted, units) - workers
+    return WorkerPlan(workers, options, keep_share, short_of_memory)

@@ -23,6 +23,8 @@ class CrashError(RenderError):
 
 
 class _Mailbox(Progress):
+    """Keeps the latest phase, and the messages, until the driver asks for them."""
+
     def __init__(self) -> None:
         self.messages: deque[Message] = deque()
         self.phase: tuple[str, int, int] | None = None
@@ -38,7 +40,7 @@ class _Mailbox(Progress):
 
 
 class Worker:
-    """Our errors are returned, not raised, so that they arrive as they are."""
+    """The actor that renders. It returns errors instead of raising them, so that they arrive as they are."""
 
     def __init__(self, setup: RendererSetup, keep_share: float, version: str) -> None:
         self._setup = setup
@@ -50,7 +52,7 @@ class Worker:
             self._mailbox.warn("It died, and Ray has started it again.")
 
     def _opened(self) -> LocalRenderer:
-        """On first use, which is also the retried job's after Ray has restarted the actor."""
+        """Return the renderer, opening it on first use. After Ray has restarted the actor, that is the retried job."""
         if self._version != __version__:
             raise RenderError(
                 f"It has AnyGameRenderer {__version__}, not {self._version}. Install the same one."
@@ -85,7 +87,7 @@ class Worker:
                 self._mailbox.phase = None
 
     def news(self) -> tuple[tuple[str, int, int] | None, list[Message]]:
-        """Called beside `render`, in the actor's second thread."""
+        """Hand over the phase and the new messages. It runs beside `render`, in the actor's second thread."""
         messages = self._mailbox.messages
         return self._mailbox.phase, [messages.popleft() for _ in range(len(messages))]
 

@@ -1,4 +1,4 @@
-"""HTTP to one ComfyUI."""
+"""HTTP requests to one ComfyUI, and what their failures mean."""
 
 import re
 import time

@@ -20,25 +20,32 @@ _PACKAGE = Path(__file__).parents[2]
 
 
 def shipped_workflow(name: str = "render_24gb") -> Graph:
-    """The wheel carries it inside the package, and a clone beside it."""
+    """Read a shipped API workflow. The wheel carries it inside the package, and a clone beside it."""
     inside = _PACKAGE / "workflows" / f"{name}.json"
     beside = _PACKAGE.parent / "workflows" / "api" / inside.name
     return json.loads((inside if inside.is_file() else beside).read_bytes())
 
 
 def node_of(graph: Graph, kind: str) -> str:
+    """Find the id of the first node of a class."""
     return next(key for key, node in graph.items() if node["class_type"] == kind)
 
 
 def plain_name(name: str) -> str:
-    """One that any server's disk takes, and in which ComfyUI reads no marks of its own. The end, with its suffix."""
+    """Make a file name that any server's disk takes, and in which ComfyUI reads no marks of its own.
+
+    A long name keeps its end, and so its suffix.
+    """
     return re.sub(r"[^\w.-]", "_", name)[-60:]
 
 
 def build_graph(
     job: Job, upload: str, weights: Mapping[ModelPart, str], setup: RendererSetup
 ) -> Graph:
-    """The caption is given as text, so that it is the one that any other renderer would get."""
+    """Fill in the shipped workflow for `job`, whose recording the server has as `upload`.
+
+    The caption is given as text, so that it is the one that any other renderer would get.
+    """
     graph = shipped_workflow()
     settings = job.settings
     sampler_id = node_of(graph, "AGRSampler")
@@ -86,7 +93,7 @@ def build_graph(
 
 
 def leading_to(graph: Graph, key: str) -> Graph:
-    """That node, and those that it needs."""
+    """Cut a graph down to the node `key` and the nodes that it needs."""
     needed = {key: graph[key]}
     for value in graph[key]["inputs"].values():
         if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Upload, submit, follow, fetch."""
+"""Rendering a job on a server: upload the recording, submit the graph, follow it, and fetch the video."""
 
 from os import PathLike
 from pathlib import Path
@@ -15,34 +15,35 @@ from ..portable import portable
 from ..running import check_detector, run_job
 from .connection import TIMEOUTS, Connection
 from .graph import REPORT, Graph, build_graph, node_of, plain_name
+from .inventory import ServerInventory
 from .submission import Submission
-from .survey import ServerInventory
 
 _FORM_BYTES = 4096  # what an upload adds to its file
 _SLOW_LINK = 50_000  # bytes a second
 
 
 class ServerRenderer:
-    """Making one checks that the server has the pack and all of the weights."""
+    """Renders jobs on a running ComfyUI. Making one checks that the server has the pack and all of the weights."""
 
     def __init__(self, url: str, setup: RendererSetup, progress: Progress) -> None:
         self._server = Connection(url)
         self._setup = setup
-        self._survey = ServerInventory.of(self._server)
-        if not self._survey.has_pack:
+        self._inventory = ServerInventory.of(self._server)
+        if not self._inventory.has_pack:
             raise RenderError(
                 f"{self._server.name}: lacks the AnyGameRenderer nodes. Clone the pack into its custom_nodes folder "
                 "and restart it. If the pack is there, its log says why it did not load."
             )
-        self._weights = self._survey.choose(setup, self._server.name)
+        self._weights = self._inventory.choose(setup, self._server.name)
         progress.note(f"Weights on {self._server.name}: {', '.join(self._weights.values())}")
 
     def render(self, job: Job, progress: Progress) -> str:
-        limit = self._survey.upload_limit - _FORM_BYTES
+        limit = self._inventory.upload_limit - _FORM_BYTES
         with portable(job, progress, limit) as sent:
             if sent.clip.is_dir() or sent.clip.stat().st_size > limit:
+                megabytes = self._inventory.upload_limit / 2**20
                 raise InputError(
-                    f"{job.clip}: is over the server's upload limit of {self._survey.upload_limit / 2**20:g} MB, even "
+                    f"{job.clip}: is over the server's upload limit of {megabytes:g} MB, even "
                     "cut to the span. Start ComfyUI with a larger --max-upload-size, or shrink it with `agr prepare`."
                 )
             progress.update("Uploading the blockout", 0, 1)
@@ -56,18 +57,21 @@ class ServerRenderer:
         return outputs[REPORT]["text"][0]
 
     def _upload(self, clip: Path) -> str:
-        """Into a folder named after its content: it replaces nothing, and a second upload leaves caches valid."""
+        """Upload a clip, and return its name on the server.
+
+        Its folder is named after its content, so it replaces nothing, and a second upload leaves caches valid.
+        """
         form = {"subfolder": f"anygamerenderer/{file_digest(clip)[:16]}"}
-        patience = TIMEOUTS[1] + clip.stat().st_size / _SLOW_LINK  # it counts for the whole body
+        timeout = TIMEOUTS[1] + clip.stat().st_size / _SLOW_LINK  # it counts for the whole body
         with clip.open("rb") as file:
-            named = {"image": (plain_name(clip.name), file)}
-            stored = self._server.json("/upload/image", data=form, files=named, timeout=patience)
+            files = {"image": (plain_name(clip.name), file)}
+            stored = self._server.json("/upload/image", data=form, files=files, timeout=timeout)
         return f"{stored['subfolder']}/{stored['name']}"
 
     def _check_inputs(self, graph: Graph) -> None:
-        """ComfyUI drops an input that a node does not have, with no word."""
+        """Refuse an input that the server's node lacks, which ComfyUI would silently drop."""
         for node in graph.values():
-            known = self._survey.inputs.get(node["class_type"]) or node["inputs"]
+            known = self._inventory.inputs.get(node["class_type"]) or node["inputs"]
             if unknown := sorted(node["inputs"].keys() - known.keys()):
                 raise RenderError(
                     f"{self._server.name}: its {node['class_type']} has no input {', '.join(unknown)}. "
@@ -95,7 +99,10 @@ def render_on_server(
     setup: RendererSetup | None = None,
     progress: Progress | None = None,
 ) -> Path:
-    """`agr render --server` as a call. It raises `InputError` for bad input and `RenderError` for work that failed."""
+    """Render on the ComfyUI at `url`, as `agr render --server` does, and return the output's path.
+
+    It raises `InputError` for bad input and `RenderError` for work that failed.
+    """
     progress = progress or Progress()
     job = plan_job(Path(clip), Path(spec_or_caption), Path(out), choices or JobOptions(), progress)
     check_detector(job, progress)

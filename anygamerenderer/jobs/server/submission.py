@@ -18,6 +18,8 @@ _QUIET_NODES = ("AGRLoadBlockout", "PreviewAny")
 
 
 class Submission:
+    """One run of a graph. Its id serves as both the prompt's and the client's."""
+
     def __init__(self, server: Connection, graph: Graph, progress: Progress) -> None:
         self._server = server
         self._graph = graph
