@@ -17,7 +17,7 @@ MAX_LORA_STRENGTH = 2.0
 FULL = "full"
 SMALL = "24gb"
 FULL_GPU_BYTES = 70 * 2**30
-"""From here on, a GPU holds the full transformer beside its activations (an estimate)."""
+"""The least GPU memory that holds the full transformer beside its activations (an estimate)."""
 
 
 @dataclass(frozen=True)
@@ -26,22 +26,23 @@ class ModelPart:
 
     title: str
     folder: str
-    """In ComfyUI's `models`."""
+    """Its folder within ComfyUI's `models`."""
     pattern: str
-    """For the name of any file that can play this part."""
+    """A regular expression that is found in the name of any file that can play this part."""
     full: str
+    """The file of the full preset."""
     small: str = ""
+    """The file of the 24gb preset, where that is another."""
     repository: str = COMFY_REPOSITORY
 
     def file(self, preset: str) -> str:
         return self.small if preset == SMALL and self.small else self.full
 
     def hub_path(self, preset: str) -> str:
-        return (
-            f"{self.folder}/{self.file(preset)}"
-            if self.repository == COMFY_REPOSITORY
-            else self.file(preset)
-        )
+        """Return the file's path within its repository."""
+        if self.repository == COMFY_REPOSITORY:
+            return f"{self.folder}/{self.file(preset)}"
+        return self.file(preset)
 
     def matches(self, path: str) -> bool:
         name = file_name(path)
@@ -51,7 +52,7 @@ class ModelPart:
 
 
 def file_name(path: str) -> str:
-    """A server may have its files in subfolders, and may run on Windows."""
+    """Return the last part of a path. A server may have its files in subfolders, and may run on Windows."""
     return re.split(r"[/\\]", path)[-1]
 
 

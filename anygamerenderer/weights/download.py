@@ -20,10 +20,13 @@ from .hub_layout import CONFIGS, NETWORKS, PROCESSOR
 from .transfer import HubFile
 
 _SPARE = 2**28
+"""The bytes that a download must leave free on its disk."""
 
 
 @dataclass(frozen=True)
 class DownloadItem:
+    """One file of a preset, and what is already here of it."""
+
     file: HubFile
     present: Path | None
     """A whole copy, which is left as it is."""
@@ -34,12 +37,10 @@ class DownloadItem:
 
     @property
     def state(self) -> str:
+        """What the download will do with the file, in words."""
         if self.present:
-            kept = (
-                "present"
-                if self.present.stat().st_size == self.file.size
-                else "kept, though the hub's differs"
-            )
+            same_size = self.present.stat().st_size == self.file.size
+            kept = "present" if same_size else "kept, though the hub's differs"
             return kept if self.present == self.file.target else f"{kept}, as {self.present}"
         if self.file.received:
             return f"resumes after {describe_size(self.file.received)}"
@@ -47,45 +48,37 @@ class DownloadItem:
 
 
 def comfy_items(preset: str, comfy: ComfyFolder) -> list[DownloadItem]:
+    """List the files of a preset for ComfyUI. A copy counts wherever ComfyUI would find it."""
     items = []
     for part in PARTS:
         name = part.file(preset)
         file = _hub_file(part.repository, part.hub_path(preset), comfy.models / part.folder / name)
-        copies = (
-            [file.target]
-            if file.target.exists()
-            else [path for path in comfy.files(part) if path.name == name]
-        )
+        copies = [file.target]
+        if not file.target.exists():
+            copies = [path for path in comfy.files(part) if path.name == name]
         items.append(_item(file, copies))
     return items
 
 
 def headless_items(folder: Path) -> list[DownloadItem]:
-    """Only what Ref2VA needs. The configurations come last, so that they mark a whole download."""
-    paths = [PurePosixPath(name) for name in _listing(HUB_MODEL)[1]]
-    names = [
-        str(path)
-        for path in paths
-        if str(path.parent) in (*NETWORKS, PROCESSOR) and "\\" not in path.name
-    ]
-    files = [
-        _hub_file(LORA_REPOSITORY, LORA_FILE, folder / LORA_FILE),
-        *(
-            _hub_file(HUB_MODEL, name, folder / name)
-            for name in [*sorted(set(names) - set(CONFIGS)), *CONFIGS]
-        ),
-    ]
+    """List the files that Ref2VA needs. The configurations come last, so that they mark a whole download."""
+    _, listed = _listing(HUB_MODEL)
+    names = set()
+    for path in map(PurePosixPath, listed):
+        if str(path.parent) in (*NETWORKS, PROCESSOR) and "\\" not in path.name:
+            names.add(str(path))
+    files = [_hub_file(LORA_REPOSITORY, LORA_FILE, folder / LORA_FILE)]
+    for name in [*sorted(names - set(CONFIGS)), *CONFIGS]:
+        files.append(_hub_file(HUB_MODEL, name, folder / name))
     return [_item(file, [file.target]) for file in files]
 
 
 def _item(file: HubFile, copies: Sequence[Path]) -> DownloadItem:
     def is_whole(path: Path) -> bool:
         try:
-            return (
-                not damage_of(path)
-                if path.suffix == ".safetensors"
-                else path.stat().st_size == file.size
-            )
+            if path.suffix == ".safetensors":
+                return not damage_of(path)
+            return path.stat().st_size == file.size
         except OSError as error:
             raise unreadable(path, error) from error
 
@@ -97,6 +90,7 @@ def _item(file: HubFile, copies: Sequence[Path]) -> DownloadItem:
 
 @cache
 def _listing(repository: str) -> tuple[str, dict[str, Any]]:
+    """Ask the hub for a repository's commit, and its files by path."""
     with explaining_hub(repository, ""):
         info = HfApi().model_info(repository, files_metadata=True, timeout=30)
     return info.sha or "main", {file.rfilename: file for file in info.siblings or []}
@@ -108,27 +102,26 @@ def _hub_file(repository: str, name: str, target: Path) -> HubFile:
         raise RenderError(
             f"{repository}: does not list {name}. If you use a mirror, check HF_ENDPOINT."
         )
-    return HubFile(
-        repository,
-        commit,
-        name,
-        files[name].size,
-        files[name].lfs and files[name].lfs.sha256,
-        target,
-    )
+    entry = files[name]
+    sha256 = entry.lfs.sha256 if entry.lfs else None
+    return HubFile(repository, commit, name, entry.size, sha256, target)
 
 
 def check_room(items: Sequence[DownloadItem]) -> None:
-    """On each disk: one of ComfyUI's folders may be a link to another."""
+    """Check the free space on each disk: one of ComfyUI's folders may be a link to another."""
     needed = Counter[int]()
-    places = {}
+    folders = {}
     for item in items:
         folder = next(parent for parent in item.file.target.absolute().parents if parent.exists())
-        places[disk := folder.stat().st_dev] = folder
+        disk = folder.stat().st_dev
+        folders[disk] = folder
         needed[disk] += item.missing_bytes
     for disk, size in needed.items():
-        if size and (free := shutil.disk_usage(places[disk]).free) < size + _SPARE:
+        if not size:
+            continue
+        free = shutil.disk_usage(folders[disk]).free
+        if free < size + _SPARE:
             raise InputError(
-                f"{places[disk]}: the download needs {describe_size(size + _SPARE)}, and {describe_size(free)} is "
+                f"{folders[disk]}: the download needs {describe_size(size + _SPARE)}, and {describe_size(free)} is "
                 "free. Make room, or choose another place with --to."
             )

@@ -12,8 +12,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from ..errors import InputError
-from .catalogue import LORA_FILE as LORA_FILE
-from .catalogue import LORA_REPOSITORY as LORA_REPOSITORY
+from .catalogue import LORA_FILE, LORA_REPOSITORY
 from .headers import BrokenFileError, read_header, unreadable
 
 KINDS = ("attn.qkv_proj", "attn.out_proj", "mlp.fc1", "mlp.fc2")
@@ -30,7 +29,7 @@ _FLOAT_TYPES = {
     "BF16": torch.bfloat16,
 }
 _SAME_WITHIN = 0.01
-"""The relative difference between two copies of one LoRA, of which one may have been saved as bf16."""
+"""The most relative difference between two copies of one LoRA, of which one may have been saved as bf16."""
 
 LayerShapes = Mapping[str, tuple[int, int]]
 """Each adapted layer, such as `blocks.0.mlp.fc1`, with its output and input width."""
@@ -41,6 +40,7 @@ def layer_names(blocks: int) -> list[str]:
 
 
 def lora_key(layer: str) -> str:
+    """Return the start of the keys that a layer's tensors have in the LoRA's file."""
     return "lora_unet_" + layer.replace(".", "_")
 
 
@@ -49,20 +49,7 @@ def check_lora(shapes: Mapping[str, Sequence[int]], layers: LayerShapes, name: s
     expected = {lora_key(layer) + part for layer in layers for part in (DOWN, UP, ALPHA)}
     misfits = []
     for layer, (outputs, inputs) in layers.items():
-        key = lora_key(layer)
-        rank = next(iter(shapes.get(key + DOWN, ())), 0)
-        needs = (
-            {key + DOWN: [max(rank, 1), inputs], key + UP: [outputs, rank]}
-            if key + DOWN in shapes
-            else {}
-        )
-        misfits += [
-            f"{k} is {list(shapes[k])}, not {s}"
-            for k, s in needs.items()
-            if list(shapes.get(k, s)) != s
-        ]
-        if list(shapes.get(key + ALPHA, ())) not in ([], [1]):
-            misfits.append(f"{key + ALPHA} is {list(shapes[key + ALPHA])}, not one number")
+        misfits += _misfits(shapes, lora_key(layer), outputs, inputs)
     faults = {
         "missing": sorted(expected - shapes.keys()),
         "for no layer of this model": sorted(shapes.keys() - expected),
@@ -76,14 +63,29 @@ def check_lora(shapes: Mapping[str, Sequence[int]], layers: LayerShapes, name: s
         )
 
 
+def _misfits(shapes: Mapping[str, Sequence[int]], key: str, outputs: int, inputs: int) -> list[str]:
+    """Describe those of one layer's tensors that are there, but have the wrong shape."""
+    misfits = []
+    if key + DOWN in shapes:
+        rank = next(iter(shapes[key + DOWN]), 0)
+        expected = {key + DOWN: [max(rank, 1), inputs], key + UP: [outputs, rank]}
+        for name, shape in expected.items():
+            if name in shapes and list(shapes[name]) != shape:
+                misfits.append(f"{name} is {list(shapes[name])}, not {shape}")
+    if list(shapes.get(key + ALPHA, ())) not in ([], [1]):
+        misfits.append(f"{key + ALPHA} is {list(shapes[key + ALPHA])}, not one number")
+    return misfits
+
+
 def check_lora_file(path: Path, layers: LayerShapes) -> None:
-    """From the header alone."""
+    """Check that a LoRA's file fits `layers`, from its header alone."""
     with _explaining(path):
         header = read_header(path)
     check_lora({key: entry.shape for key, entry in header.items()}, layers, str(path))
 
 
 def load_lora(path: Path, layers: LayerShapes) -> dict[str, Tensor]:
+    """Read a LoRA, after checking that it fits `layers`. It refuses values that are not finite."""
     check_lora_file(path, layers)
     with _explaining(path), safe_open(str(path), framework="pt") as file:
         tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
@@ -104,10 +106,10 @@ def holds_tensors(path: Path, tensors: Mapping[str, Tensor]) -> bool:
             if entry is None or entry.shape != tensor.shape or entry.dtype not in _FLOAT_TYPES:
                 return False
             file.seek(entry.start)
-            stored = torch.frombuffer(
-                bytearray(file.read(entry.size)), dtype=_FLOAT_TYPES[entry.dtype]
-            ).float()
-            if not (stored - tensor.flatten().float().cpu()).norm() <= _SAME_WITHIN * stored.norm():
+            data = bytearray(file.read(entry.size))
+            stored = torch.frombuffer(data, dtype=_FLOAT_TYPES[entry.dtype]).float()
+            difference = (stored - tensor.flatten().float().cpu()).norm()
+            if not difference <= _SAME_WITHIN * stored.norm():  # a NaN fails too
                 return False
     return True
 

@@ -22,51 +22,55 @@ from .hub import explaining_hub, status_of
 
 _RANGE = 2**32  # the hub's network does not send over 50 GB in one answer
 _PAUSES = (0, 1, 2, 4, 8, 15)
+"""The seconds before each further try. The list starts afresh whenever new bytes have come."""
 _TIMEOUT = 30.0
 _AGAIN = "What has arrived is kept: run the same command again."
 
 
 @dataclass(frozen=True)
 class HubFile:
+    """A file on the hub, at one commit, and the path that it is to have here."""
+
     repository: str
     commit: str
     name: str
     size: int
     sha256: str | None
-    """The hub gives none for small files."""
+    """The digest of its content. The hub gives none for small files."""
     target: Path
 
     @property
     def partial(self) -> Path:
-        """Named after the content, so that two releases of one file are never joined."""
+        """Where the bytes gather. It is named after the content, so that two releases of a file are never joined."""
         return self.target.with_name(
             f".{self.target.name}.{(self.sha256 or self.commit)[:12]}.partial"
         )
 
     @property
     def received(self) -> int:
+        """The number of bytes that have arrived so far."""
         return min(self.size, self.partial.stat().st_size) if self.partial.is_file() else 0
 
     def check_access(self) -> None:
-        """So that a refusal of the last file does not come after hours."""
+        """Ask the hub for the file without fetching it, so that a refusal does not come after hours."""
         with explaining_hub(self.repository, ""):
-            hf_raise_for_status(
-                get_session().head(
-                    self._url, headers=build_hf_headers(), timeout=_TIMEOUT, follow_redirects=False
-                )
+            response = get_session().head(
+                self._url, headers=build_hf_headers(), timeout=_TIMEOUT, follow_redirects=False
             )
+            hf_raise_for_status(response)
 
     @property
     def _url(self) -> str:
         return hf_hub_url(self.repository, self.name, revision=self.commit)
 
     def fetch(self, progress: Progress) -> None:
+        """Fetch what is lacking, check the whole, and only then give it its name."""
         lock = self.target.with_name(f".{self.target.name}.lock")
         try:
             self.target.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(lock, timeout=0), ExitStack() as leaving:
+            with FileLock(lock, timeout=0), ExitStack() as cleanup:
                 if os.name != "nt":  # there, filelock removes it
-                    leaving.callback(lock.unlink, missing_ok=True)
+                    cleanup.callback(lock.unlink, missing_ok=True)
                 self._receive(progress)
                 self._verify(progress)
                 self.partial.replace(self.target)
@@ -88,19 +92,12 @@ class HubFile:
             while file.tell() < self.size:
                 try:
                     self._receive_range(file, progress)
-                except (
-                    Exception
-                ) as error:  # the HTTP library differs between huggingface_hub's releases
+                except Exception as error:
+                    # Its class is not known: the HTTP library differs between huggingface_hub's releases.
                     if file.tell() > furthest:
                         furthest = file.tell()
                         pauses = list(_PAUSES)
-                    status = status_of(error)
-                    passing = (
-                        status >= 500 or status in (408, 429)
-                        if status
-                        else not getattr(error, "errno", None)
-                    )
-                    if not (passing and pauses):
+                    if not (_is_transient(error) and pauses):
                         raise
                     progress.warn(
                         f"{self.target.name}: the transfer broke off. Going on from byte {file.tell():,}."
@@ -133,11 +130,17 @@ class HubFile:
     def _verify(self, progress: Progress) -> None:
         if self.sha256:
             progress.update(f"Checking {self.target.name}", 0, 1)
-        if self.partial.stat().st_size != self.size or (
-            self.sha256 and file_digest(self.partial) != self.sha256
-        ):
+        is_whole = self.partial.stat().st_size == self.size
+        if not is_whole or (self.sha256 and file_digest(self.partial) != self.sha256):
             self.partial.unlink()
             raise RenderError(
                 f"{self.target.name}: arrived damaged (its size or SHA-256 is not the hub's), and was discarded. "
                 "Run the same command again."
             )
+
+
+def _is_transient(error: Exception) -> bool:
+    """Whether another try may succeed. An error with the system's number, such as a full disk's, will not pass."""
+    if status := status_of(error):
+        return status >= 500 or status in (408, 429)
+    return not getattr(error, "errno", None)
