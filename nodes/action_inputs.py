@@ -12,42 +12,37 @@ from ..anygamerenderer.gameplay.dataset.clips import annotated, annotation_besid
 from ..anygamerenderer.gameplay.world.scene import Scene, load_scene, parse_scene
 from .recordings import resolve
 
+_FOLDER_AND_FILE = re.compile(r"[^/\\]+[/\\][^/\\]+\.\w+(?=( \[\w+\])?$)")
+"""The last folder and the file in a name, before any mark of ComfyUI's such as ` [input]`."""
+
 
 def _files(text: str) -> list[Path]:
-    """The one that is named, then its dataset's annotation.csv if there is one."""
-    path = resolve(text.strip())
-    if annotation_beside(path):
+    """List the file that `text` names, and then its dataset's annotation.csv if there is one."""
+    name = text.strip()
+    files = [resolve(name)]
+    if annotation_beside(files[0]):
         with suppress(InputError):  # it lies outside ComfyUI's folders
-            return [
-                path,
-                resolve(
-                    re.sub(
-                        r"[^/\\]+[/\\][^/\\]+\.\w+(?=( \[\w+\])?$)", "annotation.csv", text.strip()
-                    )
-                ),
-            ]
-    return [path]
+            files.append(resolve(_FOLDER_AND_FILE.sub("annotation.csv", name)))
+    return files
 
 
 def read_actions(text: str, fps: float = 0, clip: int = 0) -> Actions:
+    """Read the actions that `text` holds or names. `clip` picks one of a dataset's rows for that file."""
     if not names_a_file(text):
         return annotated(parse_actions(text, "actions", fps or None), "", None, clip)
-    path, *table = _files(text)
-    return annotated(
-        parse_actions(read_file(path), text.strip(), fps or None),
-        path.stem,
-        next(iter(table), None),
-        clip,
-    )
+    path, *annotations = _files(text)
+    actions = parse_actions(read_file(path), text.strip(), fps or None)
+    return annotated(actions, path.stem, annotations[0] if annotations else None, clip)
 
 
 def read_scene(text: str, warn: Callable[[str], None] = lambda _: None) -> Scene | None:
+    """Read the scene that `text` holds or names. An empty text gives None."""
     if names_a_file(text):
         return load_scene(resolve(text.strip()), warn)
     return parse_scene(text, "custom_scene", warn) if text.strip() else None
 
 
 def stamps(*texts: str | None) -> list[tuple[int, int]]:
-    """Changes when a file that is named does. A linked text is None, and ComfyUI watches its source."""
+    """Make a fingerprint of the files that `texts` name. A linked text is None, and ComfyUI watches its source."""
     paths = [path for text in texts if text and names_a_file(text) for path in _files(text)]
-    return [((status := path.stat()).st_size, status.st_mtime_ns) for path in paths]
+    return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, paths)]

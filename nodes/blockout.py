@@ -1,4 +1,4 @@
-"""Stage 3."""
+"""The nodes that turn a recording, a video or a batch of images into a blockout."""
 
 from typing import Any, get_args
 
@@ -92,7 +92,7 @@ class AGRLoadBlockout(io.ComfyNode):
         duration: float | None,
         fps: float | None = FPS,
     ) -> bool | str:
-        """On queueing, before any model loads. A linked input is None until it has run."""
+        """Refuse bad input on queueing, before any model loads. A linked input is None until it has run."""
         try:
             parse_size(size or "")
             if file is not None:
@@ -105,9 +105,8 @@ class AGRLoadBlockout(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, file: str | None = None, **_: Any) -> Any:
-        return (
-            float("nan") if file is None else stamp(file)
-        )  # a linked name is not known yet, so it may have changed
+        # A linked name is not known yet, so it may have changed. NaN equals no earlier fingerprint.
+        return float("nan") if file is None else stamp(file)
 
     @classmethod
     def execute(
@@ -152,7 +151,6 @@ class AGRPrepareBlockout(io.ComfyNode):
         if images is None:
             blockout = plan_video(video, start, duration, parse_size(size), fit)
         else:
-            blockout = plan_blockout(
-                image_source(images, fps), start, duration, parse_size(size), fit
-            )
+            source = image_source(images, fps)
+            blockout = plan_blockout(source, start, duration, parse_size(size), fit)
         return _output(blockout, cls.hidden.unique_id)

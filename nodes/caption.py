@@ -1,4 +1,4 @@
-"""Stage 2."""
+"""The node that checks a spec and builds its caption."""
 
 from typing import Any
 
@@ -69,7 +69,7 @@ class AGRCaption(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, **_: Any) -> Any:
-        """An edit to a preset changes the caption."""
+        """Watch the users' style files, since an edit to a preset changes the caption."""
         files = [path.stat() for path in (user_style_file(), style_file()) if path.exists()]
         return [(file.st_size, file.st_mtime_ns) for file in files]
 
@@ -84,8 +84,5 @@ class AGRCaption(io.ComfyNode):
             caption = review_caption(parsed, inspection, style, strict, progress, styles=styles)
             if inspection:
                 progress.note("Checked against the blockout.")
-        return io.NodeOutput(
-            caption,
-            spec,
-            ui={**progress.ui, "agr_clip": [] if blockout is None else [token_of(blockout)]},
-        )
+        tokens = [] if blockout is None else [token_of(blockout)]
+        return io.NodeOutput(caption, spec, ui={**progress.ui, "agr_clip": tokens})

@@ -1,4 +1,4 @@
-"""Two clips in step."""
+"""The node that plays two clips in step, and measures how alike they are."""
 
 import json
 import math
@@ -17,14 +17,15 @@ from .videos import BlockoutVideo, plan_video, temp_video
 _MAX_SIDE = 2048  # two of them are as wide as browsers can be relied on to play
 
 
-def _as_it_is(video: Any) -> Blockout:
-    """At its own size, where a blockout would be put on the model's canvas."""
+def _at_own_size(video: Any) -> Blockout:
+    """Read a video at its own size, not on the model's canvas. A very large one is shrunk."""
     if isinstance(video, BlockoutVideo):
         return video.blockout
     clip = plan_video(video)
     height = clip.source.size.height
-    shrink = min(1, _MAX_SIDE / max(height, height * clip.source.aspect))
-    sides = (max(8, 2 * round(side * shrink / 2)) for side in (height * clip.source.aspect, height))
+    width = height * clip.source.aspect
+    scale = min(1, _MAX_SIDE / max(width, height))
+    sides = (max(8, 2 * round(side * scale / 2)) for side in (width, height))
     return replace(clip, size=Size(*sides))
 
 
@@ -78,14 +79,15 @@ class AGRCompare(io.ComfyNode):
 
     @classmethod
     def execute(cls, first: Any, second: Any, blockout: Any = None) -> io.NodeOutput:
-        guide = blockout or next(
-            (video for video in (first, second) if isinstance(video, BlockoutVideo)), None
-        )
+        if blockout is None:
+            blockouts = [video for video in (first, second) if isinstance(video, BlockoutVideo)]
+            blockout = blockouts[0] if blockouts else None
         path = temp_video("compare")
         with NodeProgress(cls.hidden.unique_id) as progress:
-            result = compare(
-                _as_it_is(first), _as_it_is(second), guide and _as_it_is(guide), path, progress
-            )
+            left = _at_own_size(first)
+            right = _at_own_size(second)
+            proxies = None if blockout is None else _at_own_size(blockout)
+            result = compare(left, right, proxies, path, progress)
             progress.note(str(result))
         figures = result.psnr, result.ssim, result.proxy_psnr, result.proxy_ssim
         file = {"filename": path.name, "subfolder": path.parent.name, "type": "temp"}

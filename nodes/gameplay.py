@@ -1,4 +1,4 @@
-"""Keys and mouse to a blockout, and the keys drawn over a clip."""
+"""The nodes that play keys and mouse into a blockout, and draw the keys over a clip."""
 
 from typing import Any, get_args
 
@@ -121,11 +121,13 @@ class AGRActionsToBlockout(io.ComfyNode):
     def validate_inputs(
         cls, actions: str | None, size: str | None, custom_scene: str | None = ""
     ) -> bool | str:
-        """On queueing, before any model loads. A linked input is None until it has run."""
+        """Refuse bad input on queueing, before any model loads. A linked input is None until it has run."""
         try:
             parse_size(size or "")
             scene = read_scene(custom_scene or "")
-            if actions is not None and (actions.strip() or not (scene or custom_scene is None)):
+            # A scene of the user's own needs no actions, and a linked input may yet bring one.
+            may_be_empty = scene is not None or custom_scene is None
+            if actions is not None and (actions.strip() or not may_be_empty):
                 read_actions(actions)
         except InputError as error:
             return str(error)
@@ -155,19 +157,14 @@ class AGRActionsToBlockout(io.ComfyNode):
         canvas = parse_size(size) or TRAINED
         path = temp_video("blockout")
         with NodeProgress(cls.hidden.unique_id) as progress:
-            own = read_scene(custom_scene, progress.warn)
-            if own and not actions.strip():
-                film = Film.of(own, canvas, name="custom_scene")
+            own_scene = read_scene(custom_scene, progress.warn)
+            if own_scene and not actions.strip():
+                film = Film.of(own_scene, canvas, name="custom_scene")
                 keys = Actions.idle(len(film))
             else:
                 keys = span(read_actions(actions, fps, clip), start, duration)
-                played = play(
-                    keys,
-                    own or choose_scene(scene, layout, keys.conditions),
-                    view,
-                    replay,
-                    progress,
-                )
+                chosen_scene = own_scene or choose_scene(scene, layout, keys.conditions)
+                played = play(keys, chosen_scene, view, replay, progress)
                 film = Film(played.stage, played.views, canvas)
                 keys = played.actions
             film.use_device(comfy.model_management.get_torch_device(), progress)
@@ -177,9 +174,8 @@ class AGRActionsToBlockout(io.ComfyNode):
             for warning in blockout.warnings:
                 progress.warn(warning)
         video = BlockoutVideo(blockout, progress, path)
-        preview = ui.PreviewVideo(
-            [ui.SavedResult(path.name, path.parent.name, io.FolderType.temp)]
-        ).as_dict()
+        saved = ui.SavedResult(path.name, path.parent.name, io.FolderType.temp)
+        preview = ui.PreviewVideo([saved]).as_dict()
         return io.NodeOutput(
             video, spec_text(spec), action_list_text(keys), ui={**progress.ui, **preview}
         )
@@ -227,7 +223,7 @@ class AGRActionOverlay(io.ComfyNode):
 
     @classmethod
     def execute(cls, video: Any, actions: str, fps: float = 0) -> io.NodeOutput:
-        (source, start, duration) = open_video(video)
+        source, start, duration = open_video(video)
         path = temp_video("overlay")
         with NodeProgress(cls.hidden.unique_id) as progress:
             write_overlay(source, read_actions(actions, fps), path, progress, start, duration)

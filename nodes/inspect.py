@@ -1,4 +1,4 @@
-"""The inspector."""
+"""The node that finds a blockout's proxies and drafts its spec."""
 
 import json
 from typing import Any
@@ -66,17 +66,17 @@ class AGRInspect(io.ComfyNode):
     ) -> io.NodeOutput:
         with NodeProgress(cls.hidden.unique_id) as progress:
             clip = as_blockout(blockout, progress)
-            masks = np.zeros(
-                (min(mask_frames, clip.frame_count), clip.size.height, clip.size.width), np.float32
-            )
+            mask_count = min(mask_frames, clip.frame_count)
+            masks = np.zeros((mask_count, clip.size.height, clip.size.width), np.float32)
             unfilled = iter(masks)
 
             def add_mask(proxies: Proxies) -> None:
-                if (mask := next(unfilled, None)) is not None:
-                    wanted = np.array(
-                        [False, *(mask_color in ("all", blob.color) for blob in proxies.blobs)]
-                    )
-                    mask[wanted[proxies.ids]] = 1
+                mask = next(unfilled, None)
+                if mask is None:
+                    return
+                wanted_blobs = [mask_color in ("all", blob.color) for blob in proxies.blobs]
+                wanted_ids = np.array([False, *wanted_blobs])  # id 0 is no proxy
+                mask[wanted_ids[proxies.ids]] = 1
 
             inspection = inspect_blockout(clip, progress, add_mask)
             progress.note(summary.as_text(inspection))

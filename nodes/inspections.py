@@ -15,7 +15,7 @@ from ..anygamerenderer.entities.inspection.inspector import Inspection, inspect_
 from ..anygamerenderer.progress import Progress
 from .videos import as_blockout
 
-_MOST = 16
+_MOST_KEPT = 16
 _kept: OrderedDict[Hashable, Inspection] = OrderedDict()
 _lock = threading.Lock()  # the page's requests and the queue run in different threads
 _tokens: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
@@ -27,6 +27,7 @@ def style_file() -> Path:
 
 
 def recall(key: Hashable) -> Inspection | None:
+    """Return the inspection that is kept under `key`, if there is one."""
     with _lock:
         if key in _kept:
             _kept.move_to_end(key)
@@ -34,9 +35,10 @@ def recall(key: Hashable) -> Inspection | None:
 
 
 def keep(key: Hashable, inspection: Inspection) -> None:
+    """Keep an inspection without its pictures, and drop those that have been unused the longest."""
     with _lock:
         _kept[key] = replace(inspection, stills={})
-        while len(_kept) > _MOST:
+        while len(_kept) > _MOST_KEPT:
             _kept.popitem(last=False)
 
 
@@ -46,6 +48,7 @@ def token_of(video: Any) -> str:
 
 
 def inspect_video(video: Any, progress: Progress) -> Inspection:
+    """Inspect a video, unless its inspection is still kept."""
     inspection = recall(token_of(video)) or inspect_blockout(as_blockout(video, progress), progress)
     keep(token_of(video), inspection)
     return inspection

@@ -1,4 +1,4 @@
-"""Stage 1."""
+"""The node that applies the LoRA, and makes sure that every layer gets it."""
 
 from pathlib import Path
 from typing import Any
@@ -8,8 +8,8 @@ import folder_paths
 from comfy_api.latest import io
 
 from ..anygamerenderer.errors import InputError
-from ..anygamerenderer.weights.catalogue import MAX_LORA_STRENGTH
-from ..anygamerenderer.weights.lora import LORA_FILE, LayerShapes, layer_names, load_lora, lora_key
+from ..anygamerenderer.weights.catalogue import LORA_FILE, MAX_LORA_STRENGTH
+from ..anygamerenderer.weights.lora import LayerShapes, layer_names, load_lora, lora_key
 from .engine.applied_loras import BRANCH, MERGED
 from .engine.models import check_model, has_quantised_weights, warn_if_fl2va
 from .engine.side_branch import add_side_branch, weight_key
@@ -21,7 +21,7 @@ MODES = (AUTO, MERGED, BRANCH)
 
 
 def adapted_layers(network: Any) -> LayerShapes:
-    """From the layers' declared widths: a quantised weight's own shape may be packed."""
+    """List the adapted layers with their declared widths: a quantised weight's own shape may be packed."""
     modules = {layer: network.get_submodule(layer) for layer in layer_names(len(network.blocks))}
     return {layer: (module.out_features, module.in_features) for layer, module in modules.items()}
 
@@ -43,9 +43,8 @@ def apply_lora(model: Any, path: Path, strength: float, mode: str = AUTO) -> Any
         applied = [weight_key(layer) for layer in adapters]
     else:
         patched = model.clone()
-        applied = patched.add_patches(
-            {weight_key(layer): it for layer, it in adapters.items()}, strength
-        )
+        patches = {weight_key(layer): adapter for layer, adapter in adapters.items()}
+        applied = patched.add_patches(patches, strength)
     if skipped := sorted(set(map(weight_key, layers)) - set(applied)):
         raise InputError(
             f"{path.name}: ComfyUI did not apply it to {len(skipped)} of {len(layers)} layers (first: {skipped[0]}). "
@@ -100,11 +99,9 @@ class AGRApplyLoRA(io.ComfyNode):
         check_model(model)
         with NodeProgress(cls.hidden.unique_id) as progress:
             warn_if_fl2va(model, progress)
-            patched = apply_lora(
-                model, Path(folder_paths.get_full_path_or_raise("loras", lora_name)), strength, mode
-            )
+            path = Path(folder_paths.get_full_path_or_raise("loras", lora_name))
+            patched = apply_lora(model, path, strength, mode)
+            count = len(adapted_layers(model.model.diffusion_model))
             how = "as a side branch" if _uses_branch(model, mode) else "by merging"
-            progress.note(
-                f"Applied to all {len(adapted_layers(model.model.diffusion_model))} layers, {how}."
-            )
+            progress.note(f"Applied to all {count} layers, {how}.")
         return io.NodeOutput(patched, ui=progress.ui)

@@ -27,26 +27,28 @@ _SUFFIXES = (
     ".wmv",
     ".gif",
 )
-_OWN_FOLDERS = ("clipspace", "pasted", "3d")  # the page's
+_PAGE_FOLDERS = ("clipspace", "pasted", "3d")
+"""The folders in which ComfyUI's page keeps files of its own."""
 
 
 def offer_example() -> None:
     """Put the bundled blockouts in the input folder, where the page can list and play them."""
     try:
         for example in examples.BLOCKOUTS:
-            if not (path := Path(folder_paths.get_input_directory(), example.name)).exists():
+            path = Path(folder_paths.get_input_directory(), example.name)
+            if not path.exists():
                 write_bytes(path, example.read_bytes())
     except AGRError as error:
         Progress().warn(f"The example is not available: {error}")
 
 
 def recordings() -> list[str]:
-    """The videos, then the folders that hold numbered pictures."""
+    """List the videos, then the folders that hold numbered pictures."""
     videos = []
     folders = []
     for path in sorted(Path(folder_paths.get_input_directory()).glob("*")):
         with suppress(InputError, OSError):  # one that cannot be read must not hide the rest
-            if path.is_dir() and path.name not in _OWN_FOLDERS and picture_runs(path):
+            if path.is_dir() and path.name not in _PAGE_FOLDERS and picture_runs(path):
                 folders.append(f"{path.name}/")
             elif path.is_file() and path.suffix.lower() in _SUFFIXES:
                 videos.append(path.name)
@@ -54,40 +56,37 @@ def recordings() -> list[str]:
 
 
 def resolve(file: str) -> Path:
-    if not file.strip() or not folder_paths.exists_annotated_filepath(
-        file
-    ):  # nor does a path that leads outside
+    """Find the file that an input names. To ComfyUI, a path that leads outside its folders does not exist."""
+    if not file.strip() or not folder_paths.exists_annotated_filepath(file):
         raise InputError(
             f"{file}: is not in ComfyUI's input folder. Upload it, or choose another file."
         )
     return Path(folder_paths.get_annotated_filepath(file))
 
 
-def _files(path: Path) -> list[Path]:
+def _checked_files(path: Path) -> list[Path]:
+    """List a recording's files, and refuse a picture that is a link out of its folder."""
     if not path.is_dir():
         return [path]
     pictures = numbered_pictures(path)
-    if link := next(
-        (picture for picture in pictures if not picture.resolve().is_relative_to(path.resolve())),
-        None,
-    ):
-        raise InputError(
-            f"{path.name}/{link.name}: is a link that leaves its folder. Copy the picture there."
-        )
+    for picture in pictures:
+        if not picture.resolve().is_relative_to(path.resolve()):
+            raise InputError(
+                f"{path.name}/{picture.name}: is a link that leaves its folder. Copy the picture there."
+            )
     return pictures
 
 
 def stamp(file: str) -> int:
-    """Changes when the recording does."""
-    return hash(
-        tuple(
-            (path.name, (status := path.stat()).st_size, status.st_mtime_ns)
-            for path in _files(resolve(file))
-        )
-    )
+    """Make a fingerprint that changes when the recording does."""
+    stamps = []
+    for path in _checked_files(resolve(file)):
+        status = path.stat()
+        stamps.append((path.name, status.st_size, status.st_mtime_ns))
+    return hash(tuple(stamps))
 
 
 def open_recording(file: str, fps: float = FPS) -> Source:
     path = resolve(file)
-    _files(path)
+    _checked_files(path)
     return open_folder(path, fps) if path.is_dir() else VideoFile(path, file)

@@ -1,4 +1,4 @@
-"""Entity-level scores for a render."""
+"""The node that scores a render against its blockout, entity by entity."""
 
 from dataclasses import replace
 from pathlib import Path, PurePath
@@ -33,12 +33,12 @@ _DETECTOR_BYTES = 4 * 2**30  # an estimate, for the weights and one batch
 
 
 def _detector_folder(name: str) -> Path | None:
-    """Only within ComfyUI's own folders. None for a hub id."""
+    """Find a detector's folder, only within ComfyUI's own. A hub id gives None."""
     relative = PurePath(name.replace("\\", "/"))
     if relative.parts and not relative.anchor and ".." not in relative.parts:
-        folders = (Path(root, relative) for root in folder_paths.get_folder_paths(_MODELS))
-        if folder := next(filter(Path.is_dir, folders), None):
-            return folder
+        for root in folder_paths.get_folder_paths(_MODELS):
+            if Path(root, relative).is_dir():
+                return Path(root, relative)
     if not is_hub_id(name):
         raise InputError(
             f'detector "{name}" is not the name of a folder in models/{_MODELS}, or a hub id such as '
@@ -60,7 +60,7 @@ def _open_detector(name: str, threshold: float, progress: Progress) -> BoxSource
 
 
 def _in_own_pixels(video: Any) -> Blockout:
-    """As the nodes that give boxes see it."""
+    """Read a video at its stored size, as the nodes that give boxes see it."""
     if isinstance(video, BlockoutVideo):
         return video.blockout
     planned = plan_video(video)
@@ -131,7 +131,7 @@ class AGRScore(io.ComfyNode):
 
     @classmethod
     def validate_inputs(cls, detector: str | None) -> bool | str:
-        """On queueing, so that a mistyped name does not wait for the render."""
+        """Check the detector on queueing, so that a mistyped name does not wait for the render."""
         try:
             if detector and detector.strip():
                 _detector_folder(detector.strip())
@@ -161,17 +161,19 @@ class AGRScore(io.ComfyNode):
 
         with NodeProgress(cls.hidden.unique_id) as progress:
             subjects = subjects_of(spec, warn=progress.warn)
-            before = _in_own_pixels(blockout)
-            after = _in_own_pixels(render)
+            blockout_clip = _in_own_pixels(blockout)
+            render_clip = _in_own_pixels(render)
             if not isinstance(blockout, BlockoutVideo):
-                before = replace(before, size=tracking_size(before.source))
-            check_lengths(before, after)
+                blockout_clip = replace(blockout_clip, size=tracking_size(blockout_clip.source))
+            check_lengths(blockout_clip, render_clip)
             if boxes is None:
-                finder = _open_detector(detector.strip() or DEFAULT_DETECTOR, threshold, progress)
+                name = detector.strip() or DEFAULT_DETECTOR
+                box_source = _open_detector(name, threshold, progress)
             else:
-                finder = GivenBoxes("boxes", parse_detections(boxes, "boxes"))
-            card = score_render(before, after, subjects, finder, progress)
-            write_overlay(card, after, path := temp_video("overlay"), progress)
+                box_source = GivenBoxes("boxes", parse_detections(boxes, "boxes"))
+            card = score_render(blockout_clip, render_clip, subjects, box_source, progress)
+            path = temp_video("overlay")
+            write_overlay(card, render_clip, path, progress)
             progress.note(f"Overall {percent(card.overall)}. Alignment: {card.alignment}.")
         timeline = torch.from_numpy(np.array(draw_timeline(card)))[None] / 255
         report = card.to_json()

@@ -1,4 +1,4 @@
-"""Between ComfyUI's VIDEO and IMAGE, and the library's sources and blockouts."""
+"""Converting between ComfyUI's VIDEO and IMAGE, and the library's sources and blockouts."""
 
 import uuid
 from pathlib import Path
@@ -21,7 +21,10 @@ from ..anygamerenderer.video.source import PictureSequence, Source
 
 
 class BlockoutVideo(InputImpl.VideoFromFile):
-    """To other nodes, an ordinary video file. Ours read `blockout`, whose frames have not been through H.264 again."""
+    """A blockout as a VIDEO.
+
+    To other nodes it is an ordinary file. Ours read `blockout`, whose frames have not been through H.264 again.
+    """
 
     def __init__(self, blockout: Blockout, progress: Progress, path: Path | None = None) -> None:
         """`path` is the blockout as a file, where there is one already."""
@@ -34,7 +37,7 @@ class BlockoutVideo(InputImpl.VideoFromFile):
     def as_trimmed(
         self, start_time: float = 0, duration: float = 0, strict_duration: bool = True
     ) -> Any:
-        """A part keeps the size that was chosen for the whole."""
+        """Cut out a part, which keeps the size that was chosen for the whole."""
         trimmed = super().as_trimmed(start_time, duration, strict_duration)
         if trimmed is None:
             return None
@@ -42,14 +45,12 @@ class BlockoutVideo(InputImpl.VideoFromFile):
         first = round(start * FPS)
         if first >= self.blockout.frame_count:
             return None
-        return BlockoutVideo(
-            self.blockout.part(first, round(duration * FPS) or self.blockout.frame_count),
-            Progress(),
-        )
+        count = round(duration * FPS) or self.blockout.frame_count
+        return BlockoutVideo(self.blockout.part(first, count), Progress())
 
 
 def temp_folder() -> Path:
-    """ComfyUI empties it when it starts."""
+    """Return our folder for temporary files, which ComfyUI empties when it starts."""
     folder = Path(folder_paths.get_temp_directory(), "anygamerenderer")
     folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -60,6 +61,7 @@ def temp_video(kind: str) -> Path:
 
 
 def as_blockout(video: Any, progress: Progress) -> Blockout:
+    """Return a video's blockout. One that no node of ours has prepared is prepared with the defaults."""
     if isinstance(video, BlockoutVideo):
         return video.blockout
     blockout = plan_video(video)
@@ -69,7 +71,7 @@ def as_blockout(video: Any, progress: Progress) -> Blockout:
 
 
 def open_video(video: Any) -> tuple[Source, float, float]:
-    """With the start and the duration of its trim, each 0 where it has none."""
+    """Return a video's source, with the start and the duration of its trim, each 0 where it has none."""
     if isinstance(video, InputImpl.VideoFromFile) and (source := _streamed_source(video)):
         start, duration = video.get_active_trim_window()
         return source, start, duration
@@ -78,16 +80,16 @@ def open_video(video: Any) -> tuple[Source, float, float]:
 
 
 def _streamed_source(video: Any) -> Source | None:
-    """None where the video's picture is not its file's, and we cannot tell how they differ.
+    """Open the video's file. Return None where its picture differs from the file's in a way that we cannot tell.
 
     In newer versions of ComfyUI, the stock Crop Video node leaves the file whole and keeps a private rectangle.
     """
     file = video.get_stream_source()
-    source = (
-        VideoFile(Path(file), Path(file).name)
-        if isinstance(file, str)
-        else VideoFile(file.getvalue(), "video")
-    )
+    if isinstance(file, str):
+        path = Path(file)
+        source = VideoFile(path, path.name)
+    else:
+        source = VideoFile(file.getvalue(), "video")
     crop = getattr(video, "_VideoFromFile__crop", None)
     size = tuple(video.get_dimensions())
     if crop is None:
@@ -98,7 +100,7 @@ def _streamed_source(video: Any) -> Source | None:
 def plan_video(
     video: Any, start: float = 0, duration: float = 0, size: Size | None = None, fit: Fit = "crop"
 ) -> Blockout:
-    """`start` and `duration` count within the video's own trim."""
+    """Plan a video's blockout. `start` and `duration` count within the video's own trim."""
     source, offset, span = open_video(video)
     if span:
         if start >= span:
@@ -110,7 +112,7 @@ def plan_video(
 
 
 def image_source(images: Tensor, fps: float, audio: dict[str, Any] | None = None) -> Source:
-    """`images` is [count, height, width, 1, 3 or 4], from 0 to 1."""
+    """Make a source of a batch of images. `images` is [count, height, width, 1, 3 or 4], from 0 to 1."""
     check_source_size(images.shape[2], images.shape[1], "images")
 
     def fetch(index: int) -> Image.Image:

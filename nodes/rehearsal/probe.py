@@ -42,6 +42,8 @@ class _Clock:
 
 
 class Probe:
+    """Times each evaluation of a model and each of its blocks, and keeps the first prediction."""
+
     def __init__(self) -> None:
         self.steps: list[dict[str, Any]] = []
         """Each evaluation's `seconds`, and those of each of its `blocks`."""
@@ -81,7 +83,7 @@ class Probe:
 
 
 class CardWatch(threading.Thread):
-    """The most memory in use on the whole GPU. torch's own count leaves out the weights that dynamic VRAM holds."""
+    """Watches for the most memory in use on the whole GPU. torch's count leaves out what dynamic VRAM holds."""
 
     def __init__(self) -> None:
         super().__init__(daemon=True)
@@ -95,7 +97,7 @@ class CardWatch(threading.Thread):
             time.sleep(_POLL_SECONDS)
 
     def take_peak(self) -> int | None:
-        """Since it was last taken. None on a CPU."""
+        """Return the most bytes in use since the last call, or None on a CPU."""
         peak = self._peak
         self._peak = None
         return peak

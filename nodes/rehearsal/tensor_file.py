@@ -13,7 +13,7 @@ from ...anygamerenderer.weights.headers import LENGTH_BYTES
 NamedTensors = Iterator[tuple[str, Tensor]]
 
 _HEADER_BYTES = 2**19 - LENGTH_BYTES
-"""Set aside, and filled up with spaces, because the header is known only at the end."""
+"""The space set aside for the header, and filled up with spaces, because it is known only at the end."""
 _ALIGNMENT = 16
 _TYPE_NAMES = {
     torch.float32: "F32",
@@ -26,7 +26,7 @@ _TYPE_NAMES = {
 
 
 def write_tensors(path: Path, tensors: NamedTensors) -> int:
-    """Returns the file's size. It never replaces one."""
+    """Write a new file, never replacing one, and return its size."""
     path.parent.mkdir(parents=True, exist_ok=True)
     header = {}
     written = 0
@@ -40,9 +40,8 @@ def write_tensors(path: Path, tensors: NamedTensors) -> int:
                 "shape": tensor.shape,
                 "data_offsets": offsets,
             }
-            written += file.write(
-                tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data
-            )
+            data = tensor.cpu().contiguous().flatten().view(torch.uint8)
+            written += file.write(data.numpy().data)
         text = json.dumps(header).encode()
         assert len(text) <= _HEADER_BYTES
         file.seek(0)
@@ -51,11 +50,11 @@ def write_tensors(path: Path, tensors: NamedTensors) -> int:
 
 
 def _aligned_first(tensors: NamedTensors) -> NamedTensors:
-    """The format allows no gaps, so the few small tensors that would shift the others go last, the widest first."""
-    odd = []
+    """Put last, the widest first, the few small tensors that would misalign the others: the format allows no gaps."""
+    unaligned = []
     for name, tensor in tensors:
         if tensor.nbytes % _ALIGNMENT:
-            odd.append((name, tensor))
+            unaligned.append((name, tensor))
         else:
             yield name, tensor
-    yield from sorted(odd, key=lambda named: -named[1].element_size())
+    yield from sorted(unaligned, key=lambda named: -named[1].element_size())

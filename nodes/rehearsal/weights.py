@@ -27,7 +27,7 @@ from .shrink import shrink_fixed_networks
 from .tensor_file import NamedTensors, write_tensors
 
 _LORA_NORM = 0.05
-"""As a share of the weights' norm: far enough above bf16's rounding that a wrong strength shows."""
+"""The LoRA's norm as a share of the weights': far enough above bf16's rounding that a wrong strength shows."""
 _PRUNED = {"adaln_curve_grid": 1025, "time_embed_dim": 8}
 _MINIATURE = {
     "token_refiner_num_layers": 1,
@@ -43,6 +43,8 @@ _MINIATURE = {
 }
 _DAMPED = re.compile(r"adaln_proj|conv_post|\.scale[12]$")
 """Gates and last layers, kept small so that the signal stays in range through fifty blocks."""
+_UNFILLED_BUFFERS = ("latents_mean", "latents_std", "zero_k_bias", "mask_token")
+"""The VAEs' buffers that their constructors may leave unfilled."""
 
 
 def write_weights(
@@ -53,7 +55,7 @@ def write_weights(
     miniature: bool,
     progress: Progress,
 ) -> int:
-    """`files` has a path under `models` for each part. Returns the bytes written."""
+    """Write the five files, and return the bytes written. `files` has a path under `models` for each part."""
     if miniature:
         shrink_fixed_networks()
     random = _RandomWeights(comfy.model_management.get_torch_device())
@@ -89,7 +91,7 @@ def write_weights(
 
 @contextmanager
 def _declaring_weights() -> Iterator[None]:
-    """Under dynamic VRAM a linear layer has no weight, and so no shape, until a file is loaded into it."""
+    """Turn dynamic VRAM off. Under it a linear layer has no weight, and so no shape, until a file is loaded."""
     dynamic = comfy.memory_management.aimdo_enabled
     comfy.memory_management.aimdo_enabled = False
     try:
@@ -115,16 +117,15 @@ class _RandomWeights:
 
     def transformer(self, network: Any, int8: bool, group: int) -> NamedTensors:
         quantised = adapted_layers(network) if int8 else {}
-        for name, outline in network.state_dict().items():
+        for name, declared in network.state_dict().items():
             layer = name.removesuffix(".weight")
             if name == "rope.inv_freq":
-                yield name, 10_000 ** -(torch.arange(len(outline)) / len(outline))
+                yield name, 10_000 ** -(torch.arange(len(declared)) / len(declared))
             elif layer in quantised:
-                yield from _named(
-                    layer, _int8(self._draw(name, outline.shape, outline.dtype), group)
-                )
+                weight = self._draw(name, declared.shape, declared.dtype)
+                yield from _named(layer, _int8(weight, group))
             else:
-                yield name, self._draw(name, outline.shape, outline.dtype)
+                yield name, self._draw(name, declared.shape, declared.dtype)
 
     def lora(self, layers: LayerShapes, rank: int) -> NamedTensors:
         for layer, (outputs, inputs) in layers.items():
@@ -135,14 +136,15 @@ class _RandomWeights:
     def text_encoder(self, network: Any, nvfp4: bool) -> NamedTensors:
         """Its fifty layers share one draw, because rounding to nvfp4 is slow where the GPU has no kernel for it."""
         drawn: dict[str, dict[str, Tensor]] = {}
-        for name, outline in network.state_dict().items():
-            if not (repeated := re.fullmatch(r"(model\.layers\.\d+\.(.+_proj))\.weight", name)):
-                yield name, self._draw(name, outline.shape, torch.bfloat16)
+        for name, declared in network.state_dict().items():
+            repeated = re.fullmatch(r"(model\.layers\.\d+\.(.+_proj))\.weight", name)
+            if not repeated:
+                yield name, self._draw(name, declared.shape, torch.bfloat16)
                 continue
             layer, kind = repeated.groups()
             if kind not in drawn:
                 store: Callable[[Tensor], dict[str, Tensor]] = _nvfp4 if nvfp4 else _float
-                stored = store(self._draw(name, outline.shape, torch.bfloat16))
+                stored = store(self._draw(name, declared.shape, torch.bfloat16))
                 drawn[kind] = {key: tensor.cpu() for key, tensor in stored.items()}
             yield from _named(layer, drawn[kind])
 
@@ -151,9 +153,7 @@ class _RandomWeights:
         for name, declared in network.state_dict().items():
             if name in parameters:
                 yield name, self._draw(name, declared.shape, dtype)
-            elif name.endswith(
-                ("latents_mean", "latents_std", "zero_k_bias", "mask_token")
-            ):  # may be left unfilled
+            elif name.endswith(_UNFILLED_BUFFERS):
                 yield name, torch.full_like(declared, float(name.endswith("_std")))
             else:
                 yield name, declared
