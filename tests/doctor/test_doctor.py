@@ -1,5 +1,7 @@
 import json
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import torch
@@ -7,6 +9,7 @@ from command import agr
 
 from anygamerenderer.attention.kernels.dense import KERNELS
 from anygamerenderer.attention.sparse.backends import BACKENDS
+from anygamerenderer.doctor.installs import served_comfy
 from anygamerenderer.weights.catalogue import (
     AUDIO_VAE,
     LORA,
@@ -86,6 +89,18 @@ def test_the_report_can_be_pasted_and_survives_a_broken_setting(root, tmp_path):
         and str(tmp_path) not in report
     )
     assert "PROBLEM Folder: ~/ComfyUI/extra_model_paths.yaml: cannot be read" in report
+
+
+def test_a_servers_own_words_stay_in_the_cause_and_out_of_the_remedy():
+    class Failing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(500, "Closed. Back soon")
+
+    with HTTPServer(("127.0.0.1", 0), Failing) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        (finding,) = served_comfy(f"127.0.0.1:{server.server_port}")
+    assert finding.text == "answered /system_stats with 500 Closed. Back soon"
+    assert finding.remedy == "See the server's log."
 
 
 def test_any_of_comfyuis_folders_may_be_named(root, tmp_path):

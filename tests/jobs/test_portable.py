@@ -9,24 +9,14 @@ from anygamerenderer.render.settings import Settings
 from anygamerenderer.video.canvas import Size
 
 
-@pytest.fixture
-def job(tmp_path):
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("portable")
     noise = np.random.default_rng(0).integers(0, 256, (150, 96, 160, 3), np.uint8)
-    clip = write_clip(
-        tmp_path / "clip.mp4",
-        noise,
-        30,
-        sounds=[beep(2.2, 5)],
-        options={"crf": "5", "preset": "ultrafast"},
-    )
-    return Job(
-        "a",
-        clip,
-        Framing(2, 0.5, Size(64, 64), "pad"),
-        "",
-        Settings(audio="source"),
-        tmp_path / "out.mp4",
-    )
+    options = {"crf": "5", "preset": "ultrafast"}
+    clip = write_clip(folder / "clip.mp4", noise, 30, sounds=[beep(2.2, 5)], options=options)
+    framing = Framing(2, 0.5, Size(64, 64), "pad")
+    return Job("a", clip, framing, "", Settings(audio="source"), folder / "out.mp4")
 
 
 def test_a_small_file_travels_as_it_is(job, progress):

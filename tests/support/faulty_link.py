@@ -34,9 +34,8 @@ class FaultyLink:
     def _accept(self):
         with suppress(OSError):
             while True:
-                threading.Thread(
-                    target=self._relay, args=(self._listener.accept()[0],), daemon=True
-                ).start()
+                client, _ = self._listener.accept()
+                threading.Thread(target=self._relay, args=(client,), daemon=True).start()
 
     def _relay(self, client):
         with suppress(OSError), client, socket.create_connection(self._target) as server:

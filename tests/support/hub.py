@@ -21,7 +21,7 @@ class Hub(ThreadingHTTPServer):
         self.knows_ranges = True
         self.send = lambda path, data, write: write(data)
         self.transfers = []
-        """Each as (path, first byte)."""
+        """The transfers that were asked for, each as (path, first byte)."""
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def close(self):
@@ -64,15 +64,15 @@ class _Handler(BaseHTTPRequestHandler):
         if repository not in hub.repositories:
             self._head(401, X_Error_Code="RepoNotFound")
         elif path.startswith("api/"):
-            self._head(200, len(body := json.dumps(hub.listing(repository)).encode()))
+            body = json.dumps(hub.listing(repository)).encode()
+            self._head(200, len(body))
             self.wfile.write(body)
         elif path.startswith("bytes/"):
             data = hub.repositories[repository][name]
-            first, last = (
-                map(int, self.headers["Range"][6:].split("-"))
-                if hub.knows_ranges
-                else (0, len(data) - 1)
-            )
+            first = 0
+            last = len(data) - 1
+            if hub.knows_ranges:
+                first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
             hub.transfers.append((name, first))
             self._head(206 if hub.knows_ranges else 200, last + 1 - first)
             hub.send(name, data[first : last + 1], self.wfile.write)

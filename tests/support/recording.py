@@ -2,6 +2,8 @@ from anygamerenderer.progress import Progress
 
 
 class RecordedProgress(Progress):
+    """Keeps what it is told, for a test to read."""
+
     def __init__(self):
         self.updates = []
         self.previews = []

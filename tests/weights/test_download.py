@@ -25,6 +25,8 @@ from anygamerenderer.weights.catalogue import (
 )
 from anygamerenderer.weights.hub_layout import model_folder
 
+pytestmark = pytest.mark.slow
+
 BIG = MODEL.hub_path(SMALL)
 
 

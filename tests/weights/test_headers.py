@@ -79,6 +79,16 @@ def test_a_file_that_cannot_be_read_starts_no_download_and_none_is_advised(tmp_p
     assert "cannot be read" in finding.text and "do not download it again" in finding.remedy
 
 
+def test_a_damaged_file_is_fetched_again_whatever_it_is_called(tmp_path):
+    network = tmp_path / TRANSFORMER
+    network.mkdir()
+    (network / "config.json").write_text("{}")
+    (network / "cannot be read.safetensors").write_bytes(WHOLE[:-1])
+    findings = {finding.subject: finding for finding in installs.headless_weights(str(tmp_path))}
+    assert "is not whole" in findings[TRANSFORMER].text
+    assert "agr download" in findings[TRANSFORMER].remedy
+
+
 def test_loaders_that_cannot_map_a_file_do_not_call_it_broken(
     tmp_path, monkeypatch, miniature_folder
 ):

@@ -4,23 +4,22 @@ import json
 import shutil
 import signal
 import subprocess
-import threading
 import time
 from contextlib import closing
 
+import numpy as np
 import pytest
-from clips import describe, expected_description, numbered, numbered_clip, read_frames
-from comfy_server import api_workflow
-from command import AGR, agr, report_of, same_video, write_jobs
+from clips import describe, expected_description, numbered, numbered_clip, read_frames, write_clip
+from comfy_server import api_workflow, node_id
+from command import AGR, CAPTION, agr, report_of, same_video, write_jobs
 from faulty_link import FaultyLink
 from PIL import Image
 from recording import RecordedProgress
 
-from anygamerenderer import examples
 from anygamerenderer.errors import InputError, RenderError
 from anygamerenderer.jobs.server import (
-    Choices,
     Framing,
+    JobOptions,
     Settings,
     Size,
     connection,
@@ -29,6 +28,9 @@ from anygamerenderer.jobs.server import (
 )
 
 SMALL = ("--size", "64x32", "--steps", 2)
+SPEC = json.dumps(
+    {"shape": "box", "setting": "a road", "subjects": [{"color": "red", "desc": "a fox"}]}
+)
 
 
 @pytest.fixture(autouse=True)
@@ -36,9 +38,9 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(connection, "PAUSE", 0.05)
     monkeypatch.setattr(submission, "PAUSE", 0.05)
+    monkeypatch.setattr(submission, "POLL", 0.2)
     numbered_clip(tmp_path / "clip.mp4", 12)
-    shutil.copy(examples.SPEC, "spec.json")
-    (tmp_path / "caption.txt").write_text("a fox")
+    (tmp_path / "caption.txt").write_text(CAPTION)
     return tmp_path
 
 
@@ -48,9 +50,24 @@ def link(comfy):
         yield link
 
 
-def call(url, seed, steps=2, progress=None):
-    choices = Choices(Framing(size=Size(64, 32)), Settings(seed, steps))
-    return render_on_server(url, "clip.mp4", "caption.txt", "out.mp4", choices, progress=progress)
+def call(url, seed, steps=2, progress=None, audio="none"):
+    """It asks for no sound by default: decoding that is much of a small render's time."""
+    options = JobOptions(Framing(size=Size(64, 32)), Settings(seed, steps, audio=audio))
+    return render_on_server(url, "clip.mp4", "caption.txt", "out.mp4", options, progress=progress)
+
+
+def render_command(url, clip, prompt, out, options="", status=0):
+    """Run `agr render --server` at the small size, with `options` split at their spaces."""
+    arguments = (clip, prompt, "-o", out, "--server", url, *SMALL, *options.split())
+    return agr("render", *arguments, status=status)
+
+
+def write_blockout(path):
+    """Two seconds of a red proxy that crosses a grey world, in another shape than the canvas."""
+    frames = np.full((48, 64, 96, 3), 190, np.uint8)
+    for index, frame in enumerate(frames):
+        frame[20:44, index : index + 24] = 235, 30, 30
+    return write_clip(path, frames)
 
 
 def when_sampling(action):
@@ -66,47 +83,30 @@ def when_sampling(action):
     return Acting()
 
 
+def wait_for_an_empty_queue(comfy):
+    while comfy.request("/prompt")["exec_info"]["queue_remaining"]:
+        time.sleep(0.05)
+
+
 def last_job(comfy):
     return comfy.request("/api/jobs")["jobs"][0]
 
 
 def test_a_render_is_what_the_shipped_workflow_gives(comfy, folder):
-    shutil.copy(examples.BLOCKOUT, "关卡 é.mp4")
-    span = (
-        "--start",
-        1,
-        "--duration",
-        0.5,
-        "--fit",
-        "pad",
-        "--seed",
-        701,
-        "--style",
-        "a mosaic",
-        "--report",
-        "r.json",
-    )
-    said = agr(
-        "render",
-        "关卡 é.mp4",
-        "spec.json",
-        "-o",
-        "new/out.mp4",
-        "--server",
-        comfy.url,
-        *SMALL,
-        *span,
-    )
-    assert (
-        said.out == "new/out.mp4\n" and json.loads((folder / "r.json").read_text())["seed"] == 701
-    )
-    assert (
-        "Sampling: 1/2" in said.err and "Applied to all" in said.err and "pruned_int8" in said.err
-    )
+    clip = write_blockout(folder / "关卡 é.mp4")
+    (folder / "spec.json").write_text(SPEC)
+    options = "--start 1 --duration 0.5 --fit pad --seed 701 --style mosaics --report r.json"
+    said = render_command(comfy.url, clip.name, "spec.json", "new/out.mp4", options)
+    assert said.out == "new/out.mp4\n"
+    assert json.loads((folder / "r.json").read_text())["seed"] == 701
+    assert "Sampling: 1/2" in said.err
+    assert "Applied to all" in said.err and "pruned_int8" in said.err
+    shutil.copy(clip, comfy.input / "api_mode.mp4")
+    span = {"start": 1, "duration": 0.5, "fit": "pad"}
     graph = api_workflow(
         "render_24gb",
-        AGRLoadBlockout={"size": "64x32", "start": 1, "duration": 0.5, "fit": "pad"},
-        AGRCaption={"style": "a mosaic"},
+        AGRLoadBlockout={"file": "api_mode.mp4", "size": "64x32", **span},
+        AGRCaption={"spec": SPEC, "style": "mosaics"},
         AGRSampler={"seed": 701, "steps": 2, "resume": False},
     )
     assert describe("new/out.mp4") == expected_description(12, (64, 32))
@@ -114,29 +114,18 @@ def test_a_render_is_what_the_shipped_workflow_gives(comfy, folder):
 
 
 def test_the_same_request_works_again_after_the_servers_copy_is_deleted(comfy, folder):
-    first = call(comfy.url, 710).rename("first.mp4")
+    first = call(comfy.url, 710, audio="generated").rename("first.mp4")
     for path in comfy.base.glob("output/AnyGameRenderer/out_*"):
         path.unlink()
-    assert same_video(first, call(comfy.url, 710))
+    assert same_video(first, call(comfy.url, 710, audio="generated"))
 
 
 def test_the_tier_and_its_settings_reach_the_servers_sampler(comfy, folder):
-    tier = (
-        "--speed",
-        "fast",
-        "--density",
-        0.5,
-        "--error-budget",
-        1,
-        "--no-reuse",
-        "--drift-limit",
-        2,
-        "--backend",
-        "gather",
-        "--lora-strength",
-        0.5,
+    options = (
+        "--speed fast --density 0.5 --error-budget 1 --no-reuse --drift-limit 2 --backend gather "
+        "--lora-strength 0.5 --audio none"
     )
-    agr("render", "clip.mp4", "caption.txt", "-o", "out.mp4", "--server", comfy.url, *SMALL, *tier)
+    render_command(comfy.url, "clip.mp4", "caption.txt", "out.mp4", options)
     tuning = {
         "density": 0.5,
         "error_budget": 1,
@@ -152,61 +141,33 @@ def test_a_folder_of_pictures_named_weights_a_kernel_and_no_lora(comfy, folder):
     (folder / "frames").mkdir()
     for index in range(6):
         Image.fromarray(numbered(index)).save(folder / "frames" / f"f{index}.png")
-    named = (
-        "--model",
-        "minimax_h3_ref2va_bf16.safetensors",
-        "--kernel",
-        "sdpa",
-        "--lora",
-        "none",
-        "--fps",
-        12,
-    )
-    said = agr(
-        "render",
-        "frames",
-        "caption.txt",
-        "-o",
-        "out.mp4",
-        "--server",
-        comfy.url[7:],
-        *SMALL,
-        *named,
+    model = "minimax_h3_ref2va_bf16.safetensors"
+    options = f"--model {model} --kernel sdpa --lora none --fps 12 --audio none"
+    said = render_command(
+        comfy.url.removeprefix("http://"), "frames", "caption.txt", "out.mp4", options
     )
     assert len(list(read_frames("out.mp4"))) == 12 and "Warning: This model has no LoRA" in said.err
     graph = comfy.request(f"/history/{last_job(comfy)['id']}").popitem()[1]["prompt"][2]
     inputs = {node["class_type"]: node["inputs"] for node in graph.values()}
-    assert (inputs["UNETLoader"]["unet_name"], inputs["AGRAttention"]["kernel"]) == (
-        named[1],
-        "sdpa",
-    )
+    assert inputs["UNETLoader"]["unet_name"] == model
+    assert inputs["AGRAttention"]["kernel"] == "sdpa"
 
 
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
-        (("--redo", "5:1"), 2, "Error: AGRSampler: redo names window 5, and this clip has 1.\n"),
-        (("--kernel", "best"), 2, "AGRAttention: Value not in list (kernel: 'best' not in"),
+        ("--redo 5:1", 2, "Error: AGRSampler: redo names window 5, and this clip has 1.\n"),
+        ("--kernel best", 2, "AGRAttention: Value not in list (kernel: 'best' not in"),
+        ("--kernel cudnn", 2, "The attention kernel cudnn "),
         (
-            ("--model", "miniature"),
+            "--model miniature",
             2,
             'has no "miniature" in models/diffusion_models. For the Ref2VA transformer it',
         ),
     ],
 )
 def test_an_error_comes_back_as_its_own_message(comfy, folder, options, status, message):
-    said = agr(
-        "render",
-        "clip.mp4",
-        "caption.txt",
-        "-o",
-        "a.mp4",
-        "--server",
-        comfy.url,
-        *SMALL,
-        *options,
-        status=status,
-    )
+    said = render_command(comfy.url, "clip.mp4", "caption.txt", "a.mp4", options, status)
     assert message in said.err and not (folder / "a.mp4").exists()
 
 
@@ -245,22 +206,16 @@ def test_ctrl_c_cancels_our_running_job_and_a_waiting_one_leaves_it_alone(comfy,
             if "queue" in phase:
                 raise KeyboardInterrupt
 
-    command = [
-        *AGR,
-        "render",
-        "clip.mp4",
-        "caption.txt",
-        "-o",
-        "a.mp4",
-        "--server",
-        comfy.url,
-        "--size",
-        "64x32",
-    ]
-    hear_ctrl_c = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731 (a background job inherits deafness)
-    with subprocess.Popen(
-        [*command, "--steps", "1000"], stderr=subprocess.PIPE, preexec_fn=hear_ctrl_c
-    ) as first:
+    def hear_ctrl_c():
+        """A background job inherits deafness to it."""
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    shutil.copy("clip.mp4", comfy.input / "theirs.mp4")
+    arguments = (
+        f"render clip.mp4 caption.txt -o a.mp4 --server {comfy.url} --size 64x32 --steps 1000"
+    )
+    command = [*AGR, *arguments.split()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=hear_ctrl_c) as first:
         try:
             next(line for line in first.stderr if line.startswith(b"Attention:"))
             running = last_job(comfy)["id"]
@@ -274,15 +229,15 @@ def test_ctrl_c_cancels_our_running_job_and_a_waiting_one_leaves_it_alone(comfy,
             )
             graph = api_workflow(
                 "render_24gb",
-                AGRLoadBlockout={"size": "64x32", "duration": 0.5},
-                AGRSampler={"steps": 1},
+                AGRLoadBlockout={"file": "theirs.mp4", "size": "64x32"},
+                AGRSampler={"steps": 1, "caption": CAPTION, "audio": "none"},
             )
+            del graph[node_id(graph, "AGRCompare")]
             theirs = comfy.request("/prompt", {"prompt": graph})["prompt_id"]
         finally:
             first.send_signal(signal.SIGINT)
         assert b"cancelled on the server" in first.stderr.read() and first.wait() == 130
-    while comfy.request("/prompt")["exec_info"]["queue_remaining"]:
-        time.sleep(0.1)
+    wait_for_an_empty_queue(comfy)
     assert [comfy.request(f"/api/jobs/{job}")["status"] for job in (running, theirs)] == [
         "cancelled",
         "completed",
@@ -298,27 +253,30 @@ def test_a_job_that_someone_else_cancels_is_a_failure(comfy):
 def test_a_cut_at_each_stage_finds_the_job_again_and_never_queues_it_twice(comfy, link):
     unsent = [b"POST /prompt"]
     unanswered = {b"POST /upload": True, b"POST /prompt": True, b"GET /view": "late"}
-    down = threading.Event()
+    outage = []
 
     def go_down():
-        down.set()
+        """The link stays down for the next three requests."""
+        outage.extend([True] * 3)
         link.cut()
-        threading.Timer(1.5, down.clear).start()
 
-    link.on_request = lambda request: (
-        down.is_set() or (unsent and request.startswith(unsent[0]) and unsent.pop())
-    )
-    link.on_answer = lambda request: next(
-        (unanswered.pop(k) for k in [*unanswered] if request.startswith(k)), False
-    )
+    def lose_request(request):
+        if outage:
+            return outage.pop()
+        return unsent and request.startswith(unsent[0]) and unsent.pop()
+
+    def lose_answer(request):
+        for start in list(unanswered):
+            if request.startswith(start):
+                return unanswered.pop(start)
+        return False
+
+    link.on_request = lose_request
+    link.on_answer = lose_answer
     progress = when_sampling(go_down)
-    out = call(link.url, 706, 30, progress)
-    assert (unsent, unanswered, link.count(b"POST /prompt"), link.count(b"GET /view")) == (
-        [],
-        {},
-        1,
-        2,
-    )
+    out = call(link.url, 706, 30, progress, audio="generated")
+    assert (unsent, unanswered, outage) == ([], {}, [])
+    assert (link.count(b"POST /prompt"), link.count(b"GET /view")) == (1, 2)
     assert sum("was lost" in warning for warning in progress.warnings) >= 4
     assert describe(out) == expected_description(12, (64, 32)) and report_of(out)["seed"] == 706
 
@@ -335,32 +293,25 @@ def test_silence_is_no_time_out_but_a_server_that_stays_away_is_given_up(
         return request.startswith(b"GET /ws")  # so that no progress is ever heard
 
     def impatient(self, path, *arguments, request=connection.Connection.request, **options):
-        return request(
-            self,
-            path,
-            *arguments,
-            **options,
-            **({"timeout": (10, 0.3)} if "/jobs/" in path else {}),
-        )
+        if "/jobs/" in path:
+            options["timeout"] = (10, 0.3)
+        return request(self, path, *arguments, **options)
 
     monkeypatch.setattr(connection.Connection, "request", impatient)
     link.on_request = stall
     assert report_of(call(link.url, 707))["seed"] == 707 and not silent
     link.on_request = lambda request: request.startswith(b"GET /api/jobs")
-    said = agr(
-        "batch", write_jobs(folder / "jobs.jsonl", {}, {}), "--server", link.url, *SMALL, status=1
-    )
+    jobs = write_jobs(
+        folder / "jobs.jsonl", {"seed": 707}, {}
+    )  # the server has the first in its cache
+    said = agr("batch", jobs, "--server", link.url, *SMALL, "--audio", "none", status=1)
     assert "cannot be reached" in said.out and said.out.endswith("1 failed, 1 not run\n")
 
 
 def test_a_job_that_the_server_has_forgotten_is_not_sent_again(comfy, link):
     def forget(request):
-        while (
-            request.startswith(b"GET /api/jobs")
-            and comfy.request("/prompt")["exec_info"]["queue_remaining"]
-        ):
-            time.sleep(0.05)
         if request.startswith(b"GET /api/jobs"):
+            wait_for_an_empty_queue(comfy)
             comfy.request("/history", {"delete": [request.split()[1].decode().rpartition("/")[2]]})
 
     link.on_request = forget
@@ -373,19 +324,12 @@ def test_a_batch_goes_on_past_a_node_error(comfy, folder):
     jobs = write_jobs(
         folder / "jobs.jsonl", {"seed": 708, "frames": 5}, {"caption": "7" * 40_000}, {"seed": 709}
     )
-    said = agr("batch", jobs, "--server", comfy.url, *SMALL, "--json", status=1)
+    said = agr("batch", jobs, "--server", comfy.url, *SMALL, "--audio", "none", "--json", status=1)
     results = json.loads(said.out)["jobs"]
-    assert [job["status"] for job in results] == [
-        "done",
-        "failed",
-        "done",
-    ] and "AGRSampler: " in results[1]["error"]
-    assert [
-        (report_of(f"out/{n}.mp4")["seed"], describe(f"out/{n}.mp4")["frames"]) for n in (1, 3)
-    ] == [
-        (708, 5),
-        (709, 12),
-    ]
+    assert [job["status"] for job in results] == ["done", "failed", "done"]
+    assert "AGRSampler: " in results[1]["error"]
+    assert (report_of("out/1.mp4")["seed"], describe("out/1.mp4")["frames"]) == (708, 5)
+    assert (report_of("out/3.mp4")["seed"], describe("out/3.mp4")["frames"]) == (709, 12)
 
 
 def test_the_doctor_sees_the_server(comfy):
