@@ -274,7 +274,7 @@ def test_a_cut_at_each_stage_finds_the_job_again_and_never_queues_it_twice(comfy
     link.on_request = lose_request
     link.on_answer = lose_answer
     progress = when_sampling(go_down)
-    out = call(link.url, 706, 30, progress, audio="generated")
+    out = call(link.url, 706, 8, progress, audio="generated")
     assert (unsent, unanswered, outage) == ([], {}, [])
     assert (link.count(b"POST /prompt"), link.count(b"GET /view")) == (1, 2)
     assert sum("was lost" in warning for warning in progress.warnings) >= 4
