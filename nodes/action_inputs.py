@@ -6,10 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..anygamerenderer.errors import InputError
-from ..anygamerenderer.gameplay.actions.reading import names_a_file, parse_actions, read_file
+from ..anygamerenderer.gameplay.actions.reading import ACTIONS_TEXT, names_a_file, parse_actions
 from ..anygamerenderer.gameplay.actions.sequence import Actions
 from ..anygamerenderer.gameplay.dataset.clips import annotated, annotation_beside
 from ..anygamerenderer.gameplay.world.scene import Scene, load_scene, parse_scene
+from ..anygamerenderer.parsing import read_text
 from .recordings import resolve
 
 _FOLDER_AND_FILE = re.compile(r"[^/\\]+[/\\][^/\\]+\.\w+(?=( \[\w+\])?$)")
@@ -31,7 +32,7 @@ def read_actions(text: str, fps: float = 0, clip: int = 0) -> Actions:
     if not names_a_file(text):
         return annotated(parse_actions(text, "actions", fps or None), "", None, clip)
     path, *annotations = _files(text)
-    actions = parse_actions(read_file(path), text.strip(), fps or None)
+    actions = parse_actions(read_text(path, ACTIONS_TEXT), text.strip(), fps or None)
     return annotated(actions, path.stem, annotations[0] if annotations else None, clip)
 
 

@@ -4,7 +4,8 @@ from typing import get_args
 
 from comfy_api.latest import io
 
-from ..anygamerenderer.render.settings import MAX_STEPS, Audio, Settings, Speed
+from ..anygamerenderer.render.settings import MAX_STEPS, Audio, Settings
+from ..anygamerenderer.render.speed import Speed
 
 CATEGORY = "AnyGameRenderer"
 

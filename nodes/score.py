@@ -11,7 +11,6 @@ import torch
 from comfy_api.latest import InputImpl, io, ui
 
 from ..anygamerenderer.entities.detection.choice import (
-    DEFAULT_DETECTOR,
     download_detector,
     is_hub_id,
 )

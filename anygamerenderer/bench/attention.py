@@ -21,7 +21,7 @@ from ..attention.kernels.dispatch import Dispatcher
 from ..attention.kernels.pool import KernelRefusedError
 from ..attention.kernels.trial import Float32Baseline, run_trial
 from ..attention.sparse.backends import BACKENDS, SPARSE_POOL
-from ..attention.tuning import Tuning
+from ..attention.tuning import AUTO, Tuning
 from ..geometry import HEAD_DIM, TRAINED_FRAMES
 from ..progress import Progress
 from .attention_cases import (

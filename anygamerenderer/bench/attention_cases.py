@@ -134,7 +134,7 @@ class FastCase:
 
     def __call__(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         if self._rejecting:  # or the guard would remember, and cost nothing
-            self._attention.rungs.clear()
+            self._attention.levels.clear()
         return self._attention(0, self._query_rows, self.record, q, k, v)
 
 

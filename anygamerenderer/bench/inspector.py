@@ -28,7 +28,7 @@ def measure(clip: Path, runs: int, progress: Progress) -> Result:
 
     def decode() -> None:
         with source.opened() as container:
-            container.streams.video[0].thread_type = "AUTO"
+            container.streams.video[0].codec_context.thread_type = "AUTO"
             for frame in container.decode(video=0):
                 frame.to_ndarray(format="rgb24")
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, rms_norm, silu
 
-from ..attention.block import QKV, run_block
+from ..attention.block import QKV, BlockOperations, run_block
 from ..attention.kernels.dense import Kernel
 from ..attention.kernels.dispatch import Dispatcher
 from ..attention.layout import AlignedVideos, RowRanges
@@ -63,7 +63,7 @@ def width_for(heads: int) -> int:
     return 32 * round(width / 32)
 
 
-class RandomLayers:
+class RandomLayers(BlockOperations):
     """Random weights with the shapes and the arithmetic of one block, which stand in for a host's layers."""
 
     def __init__(self, heads: int, rows: int, device: torch.device, dtype: torch.dtype) -> None:
@@ -87,24 +87,34 @@ class RandomLayers:
         weights = sum(w.numel() for w in (self._qkv, self._out, self._up, self._down))
         self.attention_share = 2 * rows * inner / (2 * rows * inner + weights)
 
-    def _modulated(self, x: Tensor) -> Tensor:
+    def attention_input(self, x: Tensor, rows: slice) -> Tensor:
         return rms_norm(x, x.shape[1:]).mul_(1 + self._scale).add_(self._shift)
 
-    def project(self, x: Tensor, rows: slice) -> QKV:
-        qkv = linear(self._modulated(x), self._qkv).view(len(x), 3, -1, HEAD_DIM)
-        qk = rms_norm(qkv[:, :2], (HEAD_DIM,))
-        cos = self._turns[rows].cos()
-        sin = self._turns[rows].sin()
-        first, second = qk[..., :_ROTATED].chunk(2, dim=-1)
-        turned = first * sin
-        first.mul_(cos).addcmul_(second, sin, value=-1)
-        second.mul_(cos).add_(turned)
-        q, k, v = (part.transpose(0, 1)[None] for part in (qk[:, 0], qk[:, 1], qkv[:, 2]))
+    def project_qkv(self, hidden: Tensor) -> QKV:
+        q, k, v = linear(hidden, self._qkv).view(1, len(hidden), 3, -1, HEAD_DIM).unbind(2)
         return q, k, v
 
-    def finish(self, x: Tensor, attended: Tensor, rows: slice) -> None:
+    def normalise_and_rotate(self, q: Tensor, k: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
+        angles = self._turns[rows, 0]
+        cos = angles.cos()
+        sin = angles.sin()
+        q = rms_norm(q, (HEAD_DIM,))
+        k = rms_norm(k, (HEAD_DIM,))
+        for heads in (q, k):
+            first, second = heads[..., :_ROTATED].chunk(2, dim=-1)
+            turned = first * sin
+            first.mul_(cos).addcmul_(second, sin, value=-1)
+            second.mul_(cos).add_(turned)
+        return q, k
+
+    def add_attention(self, x: Tensor, attended: Tensor, rows: slice) -> None:
         x.addcmul_(linear(attended, self._out), self._gate)
-        gate, value = linear(self._modulated(x), self._up).chunk(2, dim=-1)
+
+    def mlp_input(self, x: Tensor, rows: slice) -> Tensor:
+        return self.attention_input(x, rows)
+
+    def add_mlp(self, x: Tensor, hidden: Tensor, rows: slice) -> None:
+        gate, value = linear(hidden, self._up).chunk(2, dim=-1)
         x.addcmul_(linear(silu(gate).mul_(value), self._down), self._gate)
 
 

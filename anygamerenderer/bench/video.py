@@ -94,8 +94,8 @@ def _write_recording(path: Path, frames: int) -> None:
         stream = container.add_stream(
             "libx264", rate=RATE, options={"preset": "veryfast", "crf": "20", "g": "120"}
         )
-        stream.width = WIDTH
-        stream.height = HEIGHT
+        stream.codec_context.width = WIDTH
+        stream.codec_context.height = HEIGHT
         there_and_back = [*pictures, *pictures[-2:0:-1]]
         for index in range(frames):
             picture = there_and_back[index % len(there_and_back)].astype(np.uint8)

@@ -13,7 +13,7 @@ from ..attention.tuning import Tuning
 from ..bench.harness import format_result
 from ..entities.detection.kinds import DEFAULT_DETECTOR
 from ..geometry import BLOCKS, FPS, TRAINED_FRAMES
-from ..render.settings import Speed
+from ..render.speed import Speed
 from ..video.canvas import TRAINED, Size, parse_size
 from .action_files import choose_device
 from .console import ConsoleProgress, emit

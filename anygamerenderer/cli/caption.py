@@ -13,6 +13,7 @@ from ..prompt.caption import build_caption
 from ..prompt.lint import lint_wording, report
 from ..prompt.spec import parse_spec
 from ..prompt.styles import load_styles, user_style_file
+from ..table import format_table
 from .console import ConsoleProgress, emit
 from .options import Strict, StyleOption
 
@@ -34,8 +35,8 @@ def caption(
     if template:
         text = read_text(examples.SPEC).rstrip()
     elif list_styles:
-        text = "\n".join(
-            f"{name:20} {preset.group:9} {preset.look}" for name, preset in load_styles().items()
+        text = format_table(
+            (name, preset.group, preset.look) for name, preset in load_styles().items()
         )
         progress.note(
             f"The presets have not been tried on the real weights. Add your own in {user_style_file()}"

@@ -15,7 +15,8 @@ from ..jobs.running import check_detector, run_job
 from ..progress import Progress
 from ..render.plan import Plan, plan_request
 from ..render.request import Request
-from .console import ConsoleProgress, columns, emit
+from ..table import format_table
+from .console import ConsoleProgress, emit
 from .options import Clip, Output
 from .render_options import RenderOptions, with_render_options
 
@@ -104,4 +105,4 @@ def _window_table(plan: Plan, captions: list[str]) -> str:
                 str(planned.key)[:_KEY_DIGITS],
             ]
         )
-    return columns(rows)
+    return format_table(rows)

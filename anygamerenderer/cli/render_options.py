@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from ..attention.tuning import AUTO, BACKEND_NAMES, Tuning
-from ..entities.detection.choice import DEFAULT_DETECTOR
+from ..entities.detection.kinds import DEFAULT_DETECTOR
 from ..errors import InputError
 from ..geometry import FPS
 from ..jobs.job import Framing, Renderer, RendererSetup

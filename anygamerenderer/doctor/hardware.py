@@ -111,6 +111,7 @@ def kernels(device: "torch.device", dtype: "torch.dtype") -> Iterator[Diagnosis]
 
     from ..attention.kernels.dense import KERNELS
     from ..attention.kernels.pool import KernelRefusedError
+    from ..attention.kernels.properties import properties_of
     from ..attention.kernels.trial import Float32Baseline, Trial, run_trial
     from ..attention.sparse.backends import BACKENDS, check_backend
     from ..geometry import HEAD_DIM
@@ -128,7 +129,7 @@ def kernels(device: "torch.device", dtype: "torch.dtype") -> Iterator[Diagnosis]
         yield diagnose(name, run_trial(name, kernel, (q, k, v), baseline, 0))
     for name in BACKENDS:
         subject = f"{name} (sparse)"
-        if name == "flex" and device.type != "cuda":
+        if not properties_of(name).is_raced_on(device.type):
             yield Diagnosis(section, subject, "is not tried off CUDA")
             continue
         try:

@@ -21,7 +21,8 @@ from pydantic import (
 from ..errors import InputError
 from ..parsing import TextFormat, Wording, differ, explain_error, parse_json, read_text, unknown_key
 from ..prompt.spec import known_version
-from ..render.settings import MAX_SEED, Speed
+from ..render.settings import MAX_SEED
+from ..render.speed import Speed
 
 MAX_JOBS = 100_000
 _FAULTS_SHOWN = 20

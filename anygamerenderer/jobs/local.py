@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..files import cache_folder
 from ..progress import Progress
+from ..video.output import writer_for
 from ..weights.catalogue import HUB_MODEL, MINIATURE
 from .job import Job, RendererSetup
 
@@ -40,6 +41,8 @@ class LocalRenderer(ExitStack):
                 "The miniature runs on the CPU, where this size takes many minutes. --size 224x128 is quick."
             )
         resume_dir = (setup.resume_dir or cache_folder("resume")) if setup.resume else None
-        return pipeline.render(
-            self.engine, blockout, job.caption, job.out, job.settings, progress, resume_dir
-        ).to_json()
+        writer = writer_for(job.out)
+        report = pipeline.render(
+            self.engine, blockout, job.caption, writer, job.settings, progress, resume_dir
+        )
+        return report.to_json()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..entities.detection.choice import DEFAULT_DETECTOR
+from ..entities.detection.kinds import DEFAULT_DETECTOR
 from ..entities.detection.phrases import subjects_of
 from ..errors import InputError
 from ..progress import Progress
@@ -14,7 +14,7 @@ from ..prompt.caption import check_caption, load_spec_or_caption
 from ..prompt.spec import Spec, parse_spec
 from ..render.settings import Settings, source_sound
 from ..video.blockout import Blockout
-from ..video.write import check_video_output
+from ..video.output import check_render_output
 from .job import Framing, Job, Takes
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def plan_job(
 
     `scored_by` is a spec for the takes of a finished caption. With `inspect`, jobs can share a clip's inspection.
     """
-    check_video_output(out, [clip, prompt] if isinstance(prompt, Path) else [clip])
+    check_render_output(out, [clip, prompt] if isinstance(prompt, Path) else [clip])
     content, name = _read(prompt, choices.style, progress)
     blockout = choices.framing.plan(clip)
     if choices.settings.audio == "source":

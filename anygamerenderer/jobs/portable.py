@@ -55,8 +55,8 @@ def _write_lossless(
             "libx264rgb", rate=FPS, options={"qp": "0", "preset": "veryfast"}
         )
         assert isinstance(video, av.VideoStream)
-        video.width, video.height = blockout.size
-        video.pix_fmt = "rgb24"
+        video.codec_context.width, video.codec_context.height = blockout.size
+        video.codec_context.pix_fmt = "rgb24"
         audio = None
         if sound:
             audio = container.add_stream("pcm_f32le", rate=sound.rate, layout="stereo")

@@ -20,7 +20,7 @@ from ..prompt.spec import Subject
 from ..render.settings import MAX_SEED
 from ..table import format_table
 from ..video.blockout import Blockout, open_source
-from ..video.write import check_video_output
+from ..video.output import check_render_output
 
 TAKES_VERSION = 1
 MAX_TAKES = 1000
@@ -64,7 +64,7 @@ def render_takes(
     """
     inputs = list(inputs)
     ranking_path = output.with_suffix(".takes.json")
-    check_video_output(output, inputs)
+    check_render_output(output, inputs)
     paths = take_paths(output, seed, count)
     for path in (*paths.values(), ranking_path):
         check_output(path, inputs)

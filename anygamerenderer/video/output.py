@@ -1,6 +1,6 @@
 """Where a render's float frames and sound go: the writer that the pipeline is handed, and the one for each format."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ..errors import InputError
+from ..files import check_output
 from .canvas import Size, scaled
 from .sound import Sound
 from .write import write_video
@@ -61,5 +62,13 @@ WRITERS: dict[str, Callable[[Path], Writer]] = {".mp4": Mp4Writer}
 def writer_for(path: Path) -> Writer:
     """The writer that the name of `path` asks for. Nothing is written until it is opened."""
     if path.suffix.lower() not in WRITERS:
-        raise InputError(f"{path}: the output is an MP4. End its name with .mp4.")
+        raise InputError(
+            f"{path}: no format has that ending. End its name with {' or '.join(WRITERS)}."
+        )
     return WRITERS[path.suffix.lower()](path)
+
+
+def check_render_output(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work is done, an output that cannot be written, is one of the inputs, or has no writer."""
+    check_output(path, inputs)
+    writer_for(path)

@@ -72,7 +72,7 @@ class Worker:
     def render(self, job: Job, recording: bytes) -> tuple[bytes, str] | AGRError:
         with TemporaryDirectory(prefix="agr-job-", ignore_cleanup_errors=True) as folder:
             clip = Path(folder, "in", job.clip.name)
-            out = Path(folder, "out.mp4")
+            out = Path(folder, f"out{job.out.suffix}")
             try:
                 clip.parent.mkdir()
                 clip.write_bytes(recording)

@@ -301,9 +301,8 @@ def test_silence_is_no_time_out_but_a_server_that_stays_away_is_given_up(
     link.on_request = stall
     assert report_of(call(link.url, 707))["seed"] == 707 and not silent
     link.on_request = lambda request: request.startswith(b"GET /api/jobs")
-    jobs = write_jobs(
-        folder / "jobs.jsonl", {"seed": 707}, {}
-    )  # the server has the first in its cache
+    # The server has the first in its cache.
+    jobs = write_jobs(folder / "jobs.jsonl", {"seed": 707}, {})
     said = agr("batch", jobs, "--server", link.url, *SMALL, "--audio", "none", status=1)
     assert "cannot be reached" in said.out and said.out.endswith("1 failed, 1 not run\n")
 
