@@ -2,17 +2,22 @@
 PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
+# Each worker takes whole files, in the order that tests/conftest.py gives them.
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 
 # pip is spared compiling all of torch, so Python must keep what it compiles: the tests start it many times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test quick lint
 
 demo: .venv/installed
 	$(BIN)/agr demo $(if $(MODEL),--model "$(MODEL)") $(if $(LORA),--lora "$(LORA)")
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
+
+quick: .venv/installed
+	$(PYTEST) -m "not slow" $(ARGS)
 
 # The checkout is itself a package, under a folder name that need not be a valid one, so mypy reads a copy.
 lint: .venv/installed

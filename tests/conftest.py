@@ -3,15 +3,22 @@
 import gc
 import importlib.util
 import os
+from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-if (
-    "PYTEST_XDIST_WORKER" in os.environ
-):  # each has one core, which its servers and subprocesses share
+# Each worker has one core, which its servers and subprocesses share.
+if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
+
+# glibc gives each large tensor's memory back to the system, and the next one faults it in again.
+# These make the workers, servers and subprocesses that start from here keep it for reuse.
+os.environ.setdefault("MALLOC_MMAP_MAX_", "0")
+os.environ.setdefault("MALLOC_ARENA_MAX", "1")
+os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**30))
 
 if importlib.util.find_spec("hypothesis"):
     from hypothesis import HealthCheck, settings
@@ -27,8 +34,35 @@ if importlib.util.find_spec("hypothesis"):
     settings.load_profile("seeded")
 
 
-def pytest_collection_finish():
-    """An engine collects garbage whenever it changes networks, and need not walk torch and diffusers each time."""
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Import torch and diffusers without the garbage collector walking them over and over."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark as slow whatever needs ComfyUI, as every browser test does, before `-m` selects.
+
+    Files with the largest share of slow tests then go first, so that the workers end together.
+    """
+    slow_by_file = defaultdict(list)
+    for item in items:
+        if "comfy" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+        slow_by_file[item.path].append(item.get_closest_marker("slow") is not None)
+    items.sort(key=lambda item: -fmean(slow_by_file[item.path]))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_imports():
+    """Keep what earlier files imported out of the collections that an engine runs between networks."""
+    gc.collect()
     gc.freeze()
 
 
