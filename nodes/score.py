@@ -20,6 +20,7 @@ from ..anygamerenderer.entities.detection.detections import (
     as_bounding_boxes,
     parse_detections,
 )
+from ..anygamerenderer.entities.detection.kinds import DEFAULT_DETECTOR
 from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.progress import Progress
 from ..anygamerenderer.video.blockout import Blockout

@@ -2,7 +2,7 @@
 
 import av
 import numpy as np
-from av.video.reformatter import Colorspace
+from av.video.reformatter import Colorspace, VideoReformatter
 from PIL import Image
 
 from ..errors import InputError
@@ -25,7 +25,7 @@ def check_standard_range(transfer: int, matrix: int, name: str) -> None:
         )
 
 
-def to_pixels(frame: av.VideoFrame, size: Size) -> Frame:
+def to_pixels(frame: av.VideoFrame, size: Size, scaler: VideoReformatter | None = None) -> Frame:
     """The frame as upright RGB of the given size.
 
     It is scaled in its own pixel format by FFmpeg's Lanczos, which takes a third of the time of
@@ -37,8 +37,8 @@ def to_pixels(frame: av.VideoFrame, size: Size) -> Frame:
     stored = Size(*reversed(size)) if turns % 2 else size
     transparent = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
     if not transparent:
-        frame = frame.reformat(
-            *stored, interpolation="LANCZOS", src_color_range=levels, dst_color_range=levels
+        frame = (scaler or VideoReformatter()).reformat(
+            frame, *stored, interpolation="LANCZOS", src_color_range=levels, dst_color_range=levels
         )
     pixels = frame.to_ndarray(
         format="rgba" if transparent else "rgb24",

@@ -12,6 +12,7 @@ from typing import Any
 import av
 from av.container import InputContainer
 from av.stream import Disposition
+from av.video.reformatter import VideoReformatter
 
 from ..errors import InputError
 from ..geometry import FPS
@@ -127,9 +128,11 @@ class VideoFile:
             return min(end, limit)
 
     def pictures(self, start: Fraction) -> Generator[tuple[Fraction, Picture], None, None]:
+        # One for all frames: setting up its filters costs more than scaling a frame.
+        scaler = VideoReformatter()
         with self._positioned(start) as container, closing(self._decode(container)) as frames:
             for time, frame in frames:
-                yield time - self.origin, partial(to_pixels, frame)
+                yield time - self.origin, partial(to_pixels, frame, scaler=scaler)
 
     def sound(self, start: Fraction) -> Sound | None:
         def samples() -> Iterator[Samples]:
