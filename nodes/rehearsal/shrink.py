@@ -23,6 +23,10 @@ def shrink_fixed_networks() -> None:
     )
     _fix_arguments(vae.ViT3DDecoder, num_layers=1, heads=2, dim_head=16)
     _fix_arguments(audio_vae.MiniMaxH3AudioVAE, encoder_dim=2, latent_dim=32, decoder_dim=128)
+    # Only the widest of the three parallel residual blocks, so it sees as far as the real one.
+    _fix_arguments(
+        audio_vae.BigVGAN, resblock_kernel_sizes=(11,), resblock_dilation_sizes=((1, 3, 5),)
+    )
     sizes = {
         "hidden_size": 32,
         "intermediate_size": 32,

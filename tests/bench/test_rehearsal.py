@@ -9,10 +9,10 @@ import pytest
 from comfy_server import find_comfyui
 from command import agr
 
-from anygamerenderer.bench.rehearsal import run as rehearsal
+from anygamerenderer.bench.rehearsal import run
 from anygamerenderer.bench.rehearsal.graphs import Rehearsal
 from anygamerenderer.bench.rehearsal.run import whole_model, whole_schedule
-from anygamerenderer.cli.bench_render import as_table
+from anygamerenderer.bench.rehearsal.table import as_table
 from anygamerenderer.errors import RenderError
 
 
@@ -33,6 +33,7 @@ def fake_comfyui(tmp_path, monkeypatch):
     return root
 
 
+@pytest.mark.slow
 def test_the_miniature_is_rehearsed_in_a_real_comfyui_and_nothing_is_left(comfyui, tmp_path):
     running = set(psutil.Process().children(recursive=True))
     small = ("--miniature", "--blocks", 3, "--size", "96x64", "--duration", 0.5)
@@ -46,17 +47,17 @@ def test_the_miniature_is_rehearsed_in_a_real_comfyui_and_nothing_is_left(comfyu
     assert result["lora"] == [{"mode": "branch", "strength": 1}]
     assert 0 < result["written_bytes"] < Rehearsal(miniature=True).disk_bytes
     runs = result["runs"]
-    assert {name: len(run["step_seconds"]) for name, run in runs.items()} == {
+    assert {name: len(tier["step_seconds"]) for name, tier in runs.items()} == {
         "exact": 2,
         "fast": 6,
         "draft": 8,
         "stock": 2,
     }
-    for run in runs.values():
+    for tier in runs.values():
         assert (
-            run["estimate"]["clip_seconds"]
-            > run["estimate"]["sampling_seconds"]
-            > sum(run["step_seconds"])
+            tier["estimate"]["clip_seconds"]
+            > tier["estimate"]["sampling_seconds"]
+            > sum(tier["step_seconds"])
             > 0
         )
     assert {"Encoding the blockout", "Encoding the caption", "Sampling", "Decoding"} <= runs[
@@ -92,8 +93,8 @@ def test_a_later_run_that_fails_does_not_lose_the_others(monkeypatch, progress):
             raise RenderError("out of memory")
         return {}
 
-    monkeypatch.setattr(rehearsal, "_submit", submit)
-    measured, failures = rehearsal._run_all(None, Rehearsal(), progress)
+    monkeypatch.setattr(run, "_submit", submit)
+    measured, failures = run._run_all(None, Rehearsal(), progress)
     assert (list(measured), failures) == (
         ["exact", "fast", "draft", "no LoRA"],
         {"stock": "out of memory"},
@@ -124,8 +125,8 @@ def test_what_cannot_work_is_refused_before_anything_is_written(
 
 def test_weights_that_cannot_be_removed_are_pointed_out(tmp_path, monkeypatch, progress):
     monkeypatch.setattr(shutil, "rmtree", lambda *_, **__: None)
-    monkeypatch.setattr(rehearsal.time, "sleep", lambda _: None)
-    with rehearsal._removed_afterwards(tmp_path, progress) as folder:
+    monkeypatch.setattr(run.time, "sleep", lambda _: None)
+    with run._removed_afterwards(tmp_path, progress) as folder:
         pass
     assert f"{folder}: could not be removed" in progress.warnings[0]
 

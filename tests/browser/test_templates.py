@@ -32,7 +32,7 @@ def page(comfy):
 
 @pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
 def test_each_workflow_loads_whole_and_equals_its_api_twin(page, path):
-    """tests/comfy runs the twins."""
+    """tests/nodes runs the twins."""
     drop(page, path)
     faulty = "app.graph.nodes.filter((n) => !(n.type in LiteGraph.registered_node_types) || n.has_errors).length"
     assert page.evaluate(faulty) == 0

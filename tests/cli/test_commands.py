@@ -15,6 +15,7 @@ from clips import (
     read_numbers,
     read_sound,
 )
+from huggingface_hub import constants
 
 from anygamerenderer import examples
 
@@ -49,6 +50,15 @@ def in_process(agr, tmp_path, monkeypatch):
     return command.agr
 
 
+@pytest.fixture
+def hub_cache(tmp_path, monkeypatch):
+    """An empty cache for the hub's client, which is offline. It read the environment on import."""
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    return tmp_path / "hub"
+
+
+@pytest.mark.slow
 def test_caption_goes_to_stdout_or_a_file_and_warnings_to_stderr(agr, tmp_path):
     spec = {**json.loads(agr("caption", "--template").stdout), "setting": "夜市", "stile": 1}
     (tmp_path / "spec.json").write_text(json.dumps(spec))
@@ -60,6 +70,7 @@ def test_caption_goes_to_stdout_or_a_file_and_warnings_to_stderr(agr, tmp_path):
     assert (tmp_path / "new" / "caption.txt").read_bytes() == done.stdout.encode()
 
 
+@pytest.mark.slow
 def test_prepare(agr, tmp_path):
     assert (
         agr("prepare", "clip.mp4", "-o", "out.mp4", "--start", 0.5, "--duration", 0.25).stdout
@@ -87,7 +98,7 @@ def test_commands_that_need_no_model_do_not_import_torch(agr, arguments):
         ("prepare clip.mp4 -o clip.mp4", "also an input"),
         ("prepare clip.mp4 -o out.mp4 --size 100x100", "Try 96x96"),
         ("prepare clip.mp4 -o out.mp4 --start 9", "past the end"),
-        ("render clip.mp4 clip.mp4 -o out.mp4", "clip.mp4: byte"),
+        ("render clip.mp4 clip.mp4 -o out.mp4", "clip.mp4: is not UTF-8"),
         ("render clip.mp4 spec.json -o out.mp4 --steps 0", "steps is 0"),
         ("render clip.mp4 spec.json -o out.mp4 --window 100", "auto, 73, 124"),
         ("render clip.mp4 spec.json -o out.mp4 --redo 3", "WINDOW:SEED"),
@@ -101,36 +112,30 @@ def test_bad_input_exits_with_2_and_touches_nothing(in_process, tmp_path, argume
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_render_never_falls_back_to_the_miniature(agr, tmp_path):
-    assert (
-        "MiniMaxAI/MiniMax-H3: could not be downloaded"
-        in agr("render", "clip.mp4", "spec.json", "-o", "a.mp4", status=1).stderr
-    )
+def test_render_never_falls_back_to_the_miniature(in_process, hub_cache, tmp_path):
+    done = in_process("render", "clip.mp4", "spec.json", "-o", "a.mp4", status=1)
+    assert "MiniMaxAI/MiniMax-H3: could not be downloaded" in done.err
+    assert "Traceback" not in done.err
     assert not (tmp_path / "a.mp4").exists()
 
 
+@pytest.mark.slow
 def test_a_hub_id_and_the_miniature_it_holds_render_the_same(
-    agr, in_process, tmp_path, miniature_folder
+    in_process, hub_cache, tmp_path, miniature_folder, monkeypatch
 ):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)  # the miniature runs on the CPU
     for repository in ("someone--tiny-h3", "AlayaLab--AnyGameRenderer"):
-        cached = tmp_path / "hub" / f"models--{repository}"
+        cached = hub_cache / f"models--{repository}"
         shutil.copytree(miniature_folder, cached / "snapshots" / ("0" * 40))
         (cached / "refs").mkdir()
         (cached / "refs" / "main").write_text("0" * 40)
     next(tmp_path.glob("hub/*tiny-h3/snapshots/*/*lora.safetensors")).unlink()
-    agr("caption", "spec.json", "-o", "caption.txt")
+    in_process("caption", "spec.json", "-o", "caption.txt")
     options = ("--size", "64x32", "--steps", 2)
-    agr(
-        "render",
-        "clip.mp4",
-        "caption.txt",
-        "-o",
-        "hub.mp4",
-        "--model",
-        "someone/tiny-h3",
-        *options,
-        CUDA_VISIBLE_DEVICES="",
+    done = in_process(
+        "render", "clip.mp4", "caption.txt", "-o", "hub.mp4", "--model", "someone/tiny-h3", *options
     )
+    assert "Traceback" not in done.err
     done = in_process(
         "render", "clip.mp4", "spec.json", "-o", "mini.mp4", "--model", "miniature", *options
     )
@@ -142,6 +147,7 @@ def test_a_hub_id_and_the_miniature_it_holds_render_the_same(
         assert (one == other).all() and one.std() > 5
 
 
+@pytest.mark.slow
 def test_a_render_that_is_killed_in_its_second_window_resumes(in_process, tmp_path):
     numbered_clip(tmp_path / "long.mp4", 100)
     request = [
@@ -185,6 +191,7 @@ def test_a_render_that_is_killed_in_its_second_window_resumes(in_process, tmp_pa
     assert np.array_equal(read_sound(tmp_path / "a.mp4")[0], read_sound(tmp_path / "b.mp4")[0])
 
 
+@pytest.mark.slow
 def test_bench_video(agr):
     rows = json.loads(agr("bench", "video", "--seconds", 0.1, "--json").stdout)["rows"]
     assert {(row["name"], row["clip_seconds"]) for row in rows} >= {
@@ -195,6 +202,7 @@ def test_bench_video(agr):
     assert all(row["seconds"] > 0 and row["peak_bytes"] > 1e7 for row in rows)
 
 
+@pytest.mark.slow
 def test_demo(agr, in_process, tmp_path):
     done = in_process("demo")
     caption, render, pair = (tmp_path / line for line in done.out.splitlines())
@@ -204,6 +212,7 @@ def test_demo(agr, in_process, tmp_path):
     assert describe(pair) == expected_description(124, (1344, 384), sound=False)
 
 
+@pytest.mark.slow
 def test_lora_strength_scales_the_lora_and_is_part_of_the_resume_key(in_process, tmp_path):
     (tmp_path / "caption.txt").write_text(command.CAPTION)
     request = (

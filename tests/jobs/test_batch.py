@@ -11,8 +11,8 @@ from command import AGR, agr, report_of, same_video, write_jobs
 from detectors import write_tiny_detector
 
 from anygamerenderer import examples
-from anygamerenderer.cli.bench_batch import medians
-from anygamerenderer.entities.inspection import inspector as inspection
+from anygamerenderer.bench.batch import medians
+from anygamerenderer.entities.inspection import inspector
 from anygamerenderer.files import appear_whole, clear_abandoned
 from anygamerenderer.jobs.batch import Batch, JobResult
 from anygamerenderer.jobs.job import WorkerLostError
@@ -41,6 +41,7 @@ def loads(monkeypatch):
     return loads
 
 
+@pytest.mark.slow
 def test_a_batch_loads_once_skips_what_exists_and_goes_on_past_a_failure(tmp_path, options, loads):
     (tmp_path / "caption.txt").write_text("a hare\n")
     (tmp_path / "old.mp4").write_text("mine")
@@ -104,6 +105,7 @@ def test_every_job_is_checked_before_a_model_is_opened(tmp_path, options):
     )
 
 
+@pytest.mark.slow
 def test_a_batch_that_is_killed_redoes_no_finished_job_and_leaves_no_partial_file(
     tmp_path, options
 ):
@@ -167,9 +169,9 @@ def test_a_network_with_streamed_blocks_can_be_parked_and_placed_again(miniature
 def test_lint_warns_or_with_strict_refuses_and_a_shared_clip_is_read_once(tmp_path, monkeypatch):
     spec = json.loads(examples.SPEC.read_text())
     readings = []
-    inspect = inspection.inspect_blockout
+    inspect = inspector.inspect_blockout
     monkeypatch.setattr(
-        inspection, "inspect_blockout", lambda *given: readings.append(1) or inspect(*given)
+        inspector, "inspect_blockout", lambda *given: readings.append(1) or inspect(*given)
     )
     shared = {"primitive": str(examples.BLOCKOUT), "caption": None, "frames": 2}
     unbound = {**spec, "subjects": spec["subjects"][1:]}
@@ -193,6 +195,7 @@ def test_lint_warns_or_with_strict_refuses_and_a_shared_clip_is_read_once(tmp_pa
     assert "has none for red" in agr(*alone, "--strict", status=2).err
 
 
+@pytest.mark.slow
 def test_takes_and_a_jobs_own_style_and_speed_reach_the_render(tmp_path, options, loads):
     line = {
         "caption": None,

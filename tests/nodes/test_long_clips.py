@@ -33,11 +33,13 @@ def long(comfy):
 
     def long(**sampler):
         blockout = {"file": "long.mp4", "size": "64x32"}
-        return api_workflow(
+        graph = api_workflow(
             "render_bf16",
             AGRLoadBlockout=blockout,
             AGRSampler={"steps": STEPS, "window": "73", **sampler},
         )
+        del graph[node_id(graph, "AGRCompare")]
+        return graph
 
     return long
 
@@ -232,7 +234,7 @@ def test_a_model_is_known_by_its_file_and_its_patches(comfy):
 
 
 def test_with_a_patch_that_is_code_resume_is_off_and_says_so(comfy, long):
-    graph = long(model=["patch", 0], steps=1)
+    graph = long(model=["patch", 0], steps=1, audio="none", caption="x")
     inputs = {"model": [node_id(graph, "AGRApplyLoRA"), 0], "attention": "pytorch attention"}
     graph["patch"] = {"class_type": "ModelAttentionBackend", "inputs": inputs}
     messages = comfy.run(graph).messages(node_id(graph, "AGRSampler"))

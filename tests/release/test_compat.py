@@ -95,3 +95,17 @@ def test_a_folder_that_an_update_leaves_for_its_pycache_hides_no_old_module(tmp_
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.stdout == "Diagnosis\n", done.stderr
+
+
+@pytest.mark.slow
+@torch.no_grad()
+def test_diffusers_own_blocks_are_routed_to_a_kernel(miniature_folder):
+    from anygamerenderer.render.headless.transformer import route_attention
+    from anygamerenderer.render.headless.weights import TRANSFORMER, Weights
+
+    transformer = Weights(str(miniature_folder), Progress()).load(TRANSFORMER)
+    attention = transformer.transformer_blocks[0].attn
+    hidden = torch.randn(1, 6, transformer.config.hidden_size, dtype=transformer.dtype)
+    assert attention(hidden).std(dim=1).min() > 0
+    route_attention(transformer, lambda q, k, v: torch.zeros_like(q))
+    assert attention(hidden).std(dim=1).max() == 0

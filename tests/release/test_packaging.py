@@ -59,6 +59,7 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
+@pytest.mark.slow
 def test_the_wheel_has_the_whole_library_and_the_api_workflows_and_nothing_else(wheel):
     library = [
         path

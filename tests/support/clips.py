@@ -55,9 +55,9 @@ def write_clip(
     quiet = {"libx265": {"x265-params": "log-level=none"}}.get(codec, {})
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=rate, options={**quiet, **(options or {})})
-        stream.width = frames[0].width
-        stream.height = frames[0].height
-        stream.pix_fmt = pixels
+        stream.codec_context.width = frames[0].width
+        stream.codec_context.height = frames[0].height
+        stream.codec_context.pix_fmt = pixels
         stream.codec_context.time_base = tick
         if setup:
             setup(stream)

@@ -96,6 +96,7 @@ class ComfyServer:
                     "main.py",
                     *flags,
                     "--fp32-text-enc",
+                    "--use-pytorch-cross-attention",  # its choice on a GPU, and quicker here too
                     "--base-directory",
                     self.base,
                 ],

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from anygamerenderer.render import decoding
 from anygamerenderer.render.echo import EchoEngine
 
 
@@ -63,19 +62,15 @@ def assert_equals_whole_decode(frames, sound, whole_frames, whole_sound):
 
 
 class Written:
-    """Takes what the decoder would hand to H.264 and AAC."""
+    """A writer that keeps the frames, rounded to 8 bits, and the sound."""
 
-    def __init__(self, monkeypatch):
+    def __init__(self):
         self.frames = []
-        monkeypatch.setattr(decoding, "write_video", self.open)
 
     @contextmanager
-    def open(self, path, size, sound, metadata):
-        yield self
+    def open(self, size, sound, metadata):
+        yield lambda frame: self.frames.append(np.rint(frame * 255).astype(np.uint8))
         self.sound = sound.take(len(self.frames) * sound.rate // 24)
-
-    def add_frame(self, frame):
-        self.frames.append(frame)
 
     def assert_equal_to(self, whole_frames, whole_sound, frames):
         assert len(self.frames) == frames

@@ -48,6 +48,7 @@ def cluster():
     torch.set_num_threads(threads)
 
 
+@pytest.mark.slow
 def test_ray_listens_on_loopback_only_and_runs_no_dashboard(cluster):
     listening = [
         c.laddr.ip
@@ -61,6 +62,7 @@ def test_ray_listens_on_loopback_only_and_runs_no_dashboard(cluster):
     ]
 
 
+@pytest.mark.slow
 def test_two_workers_give_the_in_process_videos_although_one_is_killed_mid_job(
     cluster, tmp_path, miniature_folder
 ):

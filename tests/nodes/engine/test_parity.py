@@ -1,6 +1,7 @@
 """The two engines share no network code. With the same weights they must give the same numbers."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -18,14 +19,16 @@ from anygamerenderer.attention.tuning import Tuning
 from anygamerenderer.geometry import Geometry
 from anygamerenderer.progress import Progress
 from anygamerenderer.prompt.caption import load_caption
-from anygamerenderer.render import recipe, sampling
-from anygamerenderer.render.engine import Conditioning, Prompt
+from anygamerenderer.render import recipe
+from anygamerenderer.render.conditioning import Conditioning, Guide, Picture, Prompt
 from anygamerenderer.render.headless import miniature
 from anygamerenderer.render.headless.engine import HeadlessEngine
 from anygamerenderer.render.phases import Phase
-from anygamerenderer.render.settings import Settings
+from anygamerenderer.render.sampling import continuing, sample_window
+from anygamerenderer.render.speed import resolve_speed
 
 GEOMETRY = Geometry(39, 96, 64)
+FAST = resolve_speed("fast", 4, Tuning(density=0.5, error_budget=9))
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +56,19 @@ def headless(comfy, miniature_folder, tmp_path_factory):
     return HeadlessEngine(str(folder), Progress(), lora, device=torch.device("cpu"))
 
 
+def sample(engine, conditioning, speed, seed=42, previous=None, guide=True, record=None):
+    geometry = Geometry(
+        39, 16 * conditioning.reference.shape[4], 16 * conditioning.reference.shape[3]
+    )
+    held = None
+    if previous:
+        held, overlap = continuing(previous, geometry)
+        conditioning = replace(conditioning, guide=overlap if guide else None)
+    return sample_window(
+        engine, conditioning, geometry, speed, seed, Progress(), held, record=record
+    )
+
+
 def pictures(count):
     return torch.stack([torch.from_numpy(numbered(index * 997, 96)) for index in range(count)])
 
@@ -66,12 +82,8 @@ def test_both_engines_give_the_same_final_latents(comfy, headless, steps, seed):
         )
 
     (states, tags, reference), theirs = comfy.call(inside, steps, seed)
-    ours = sampling.sample(
-        headless,
-        Conditioning(Prompt(states, tags), reference),
-        GEOMETRY,
-        Settings(seed, steps),
-        Progress(),
+    ours = sample(
+        headless, Conditioning(Prompt(states, tags), reference), resolve_speed("exact", steps), seed
     )
     for one, other, noise in zip(ours, theirs, recipe.initial_noise(GEOMETRY, seed), strict=True):
         assert (one - other).abs().max() < 1e-5
@@ -89,9 +101,8 @@ def test_both_engines_pin_and_guide_a_later_window_alike(comfy, headless):
     previous = recipe.initial_noise(GEOMETRY, 1)
     (states, tags, reference), results = comfy.call(inside, tuple(previous))
     for guide, theirs in zip((True, False), results, strict=True):
-        settings = Settings(steps=5, guide=guide)
         given = Conditioning(Prompt(states, tags), reference)
-        ours = sampling.sample(headless, given, GEOMETRY, settings, Progress(), previous)
+        ours = sample(headless, given, resolve_speed("exact", 5), previous=previous, guide=guide)
         torch.testing.assert_close(tuple(ours), theirs, atol=1e-5, rtol=0)
     assert (results[0][0] - results[1][0]).abs().max() > 0.01
 
@@ -113,9 +124,8 @@ def test_both_engines_run_the_fast_tier_alike(comfy, headless, monkeypatch, late
         inside, previous and tuple(previous)
     )
     monkeypatch.setattr(passes, "tile_size", lambda grid: 16)
-    settings = Settings(steps=4, speed="fast", tuning=Tuning(density=0.5, error_budget=9))
     given = Conditioning(Prompt(states, tags), reference, proxies=proxies)
-    ours = sampling.sample(headless, given, geometry, settings, Progress(), previous, record=record)
+    ours = sample(headless, given, FAST, previous=previous, record=record)
     torch.testing.assert_close(tuple(ours), fast[0], atol=1e-5, rtol=0)
     assert (fast[0][0] - exact[0][0]).abs().max() > 1e-3
     assert (
@@ -124,6 +134,43 @@ def test_both_engines_run_the_fast_tier_alike(comfy, headless, monkeypatch, late
         == pytest.approx([1, 1, 0.5, 0.5], abs=0.01)
     )
     assert fast[1]["steps_reused"] == record.as_json()["steps_reused"] == [3]
+
+
+def test_both_engines_pack_pictures_and_a_later_guide_alike_and_stay_sparse(
+    comfy, headless, monkeypatch
+):
+    def inside(host, stills, guide, previous):
+        items = host.module("anygamerenderer.render.conditioning")
+        given = host.conditioning(256, 192)
+        first, second = map(items.Picture, stills)
+        variants = [
+            (first, items.Guide(guide, 22), second),
+            (first, items.Guide(guide, 22)),
+            (first, items.Guide(guide, 34), second),
+        ]
+        results = [
+            host.sample_fast(host.model(), previous=previous, extras=extras) for extras in variants
+        ]
+        return (given.prompt.states, given.prompt.tags, given.reference, given.proxies), results
+
+    generator = torch.Generator().manual_seed(0)
+    *stills, guide = (
+        3 * torch.randn(1, 24, 1, height, width, generator=generator)
+        for height, width in ((12, 12), (6, 10), (12, 16))
+    )
+    previous = recipe.initial_noise(Geometry(39, 256, 192), 1)
+    (states, tags, reference, proxies), results = comfy.call(inside, stills, guide, tuple(previous))
+    (theirs, their_record), *others = results
+
+    monkeypatch.setattr(passes, "tile_size", lambda grid: 16)
+    extras = (Picture(stills[0]), Guide(guide, 22), Picture(stills[1]))
+    given = Conditioning(Prompt(states, tags), reference, proxies=proxies, extras=extras)
+    ours = sample(headless, given, FAST, previous=previous, record=(record := PassRecord()))
+    torch.testing.assert_close(tuple(ours), theirs, atol=1e-5, rtol=0)
+    assert their_record["density"] == record.as_json()["density"]
+    assert their_record["density"] == pytest.approx([1, 1, 0.5, 0.5], abs=0.01)
+    for other, _ in others:
+        assert (other[0] - theirs[0]).abs().max() > 1e-3
 
 
 def test_both_engines_encode_the_prompt_alike_with_the_trained_tokens(comfy, headless):
@@ -155,8 +202,8 @@ def test_the_rows_at_full_size_are_upstreams(comfy, frames):
             for token, _ in host.module("nodes.engine.codec").as_one_string(stock)
             if isinstance(token, int)
         ]
-        engine = host.module("anygamerenderer.render.engine")
-        given = engine.Conditioning(host.conditioning().prompt, torch.zeros(1, 24, latents, 48, 84))
+        items = host.module("anygamerenderer.render.conditioning")
+        given = items.Conditioning(host.conditioning().prompt, torch.zeros(1, 24, latents, 48, 84))
         references = host.module("nodes.engine.engine").as_conditioning(given)[0][1]["minimax_refs"]
         layout = PackedLayout(20, latents, 48, 84, 207, refs=references)
         return [token for token, _ in stock[5:7]], tokens, layout.segments, layout.position_ids

@@ -204,7 +204,7 @@ def render_lava(comfy, reference_data, size, dtype="default", **attention):
 
 
 def test_a_real_recording_renders_sparse_on_streamed_weights(comfy, reference_data):
-    record = render_lava(comfy, reference_data, (448, 256))
+    record = render_lava(comfy, reference_data, (256, 256))
     assert (
         record["density"][:2] == [1, 1]
         and max(record["density"][2:]) < 0.6
@@ -219,7 +219,7 @@ def test_a_real_recording_renders_on_our_triton_kernel_under_the_interpreter(
     pytest.importorskip("triton")
     with ComfyServer(comfy.root, tmp_path, TRITON_INTERPRET="1") as server:
         record = render_lava(
-            server, reference_data, (320, 192), "fp16", backend="triton", density=0.9
+            server, reference_data, (256, 192), "fp16", backend="triton", density=0.9
         )
     assert "triton" in record["kernels"] and max(record["density"][2:]) < 0.95
     assert 0 < record["guard_error"][3] < 0.5

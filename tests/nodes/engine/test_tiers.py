@@ -167,6 +167,59 @@ def test_a_host_whose_block_has_changed_or_is_patched_keeps_its_own_and_says_so(
     )
 
 
+@pytest.mark.parametrize("change", ["rotation", "names"])
+def test_a_host_whose_attention_layer_has_changed_keeps_its_own_blocks(comfy, change):
+    def inside(host, change):
+        from unittest.mock import patch
+
+        from comfy.ldm.minimax.model import Attention
+
+        own = Attention.forward
+        model = host.model()
+
+        def unrotated(self, x, rope_freqs=None, transformer_options=None):
+            return own(self, x, None, transformer_options)
+
+        def renamed(self, *args, **kwargs):
+            with patch.object(self, "heads", 2, create=True):
+                return own(self, *args, **kwargs)
+
+        for block in model.model.diffusion_model.blocks if change == "names" else ():
+            del block.attn.heads
+        with patch.object(Attention, "forward", renamed if change == "names" else unrotated):
+            return host.sample_fast(model), host.sample_fast(host.with_stock_blocks(model))
+
+    (ours, record), (stock, _) = comfy.call(inside, change)
+    torch.testing.assert_close(ours, stock)
+    assert "computes a block differently" in record["dense_because"]
+
+
+def test_a_stock_sampler_with_two_evaluations_a_step_keeps_two_whole_steps_dense(comfy):
+    def inside(host):
+        from unittest.mock import patch
+
+        import comfy.sample
+        import comfy.samplers
+
+        engine = host.module("nodes.engine.engine")
+        patches = host.module("nodes.engine.patches")
+        tuning = patches.Tuning(density=0.5, error_budget=9)
+        model, _ = patches.patch_model(host.model(), "auto", host.progress(), "fast", tuning)
+        latent = engine.empty_latent(engine.Geometry(39, 256, 192))
+        sigmas = engine.as_sigmas(host.module("anygamerenderer.render.recipe").schedule(4))
+        positive = engine.as_conditioning(host.conditioning(256, 192))
+        heun = comfy.samplers.sampler_object("heun")
+        noise = comfy.sample.prepare_noise(latent, 42)
+        described = patch.object(patches, "describe_fast", wraps=patches.describe_fast)
+        with host.small_tiles(), described as spy:
+            comfy.sample.sample_custom(model, noise, 1, heun, sigmas, positive, [], latent, seed=42)
+        return spy.call_args.args[0][0].as_json()
+
+    record = comfy.call(inside)
+    assert record["sigmas"] == [1, 0.973, 0.973, 0.9231, 0.9231, 0.8, 0.8]
+    assert [density < 1 for density in record["density"]] == [False] * 3 + [True] * 4
+
+
 def test_a_latent_that_another_node_has_cut_is_not_read_by_the_whole_ones_layout(comfy):
     def inside(host):
         def in_two(executor, x, *args, **kwargs):
@@ -256,24 +309,26 @@ def test_the_layout_is_read_with_any_guide_and_refused_where_the_videos_do_not_l
                 videos.target,
                 layout.results.start,
                 [list(guide) for guide in videos.guides],
+                [[start, *grid] for start, grid in videos.pictures],
             ]
 
         same = (12, 4, 6)
         return [
             read(same, guides=[(0, 7), (35, 1)]),
+            read((7, 2, 4), same, same),
             *(
                 read(),
-                read(same, same),
                 read((7, 4, 6)),
                 read((12, 6, 4)),
                 read(same, guides=[(35, 2)]),
             ),
         ]
 
-    known, *unknown = comfy.call(inside)
-    assert known == [9 + 48 + 6, 63 + 72 + 130, 63 + 72, [[9, 7, 0], [51, 1, 11]]]
+    known, among_others, *unknown = comfy.call(inside)
+    assert known == [9 + 48 + 6, 63 + 72 + 130, 63 + 72, [[9, 7, 0], [51, 1, 11]], []]
+    assert among_others == [35, 185 + 130, 185, [], [[15, 7, 1, 2], [113, 12, 2, 3]]]
     for reason, words in zip(
-        unknown, ["has 0", "has 2", "size and length", "size and length", "a guide"], strict=True
+        unknown, ["has no video", "size and length", "size and length", "a guide"], strict=True
     ):
         assert words in reason
 

@@ -76,6 +76,7 @@ def files(miniature_folder):
 
 
 @torch.no_grad()
+@pytest.mark.slow
 def test_the_reference_equals_diffusers_own_encoding(engine, files, progress):
     clip = frames(22, width=288)
     expected = encode_vae_condition(files.load("vae"), clip.movedim(3, 0)[None], MEAN, STD)
@@ -88,6 +89,7 @@ def test_the_reference_equals_diffusers_own_encoding(engine, files, progress):
 
 
 @torch.no_grad()
+@pytest.mark.slow
 def test_the_prompt_equals_diffusers_own_layer_50_of_the_whole_encoder(engine, files):
     clip = frames(124)
     processor = files.processor()
@@ -113,6 +115,7 @@ def test_the_prompt_equals_diffusers_own_layer_50_of_the_whole_encoder(engine, f
 
 
 @torch.no_grad()
+@pytest.mark.slow
 def test_decoding_equals_diffusers_own_steps(engine, files):
     video, audio = recipe.initial_noise(GEOMETRY, 0)
     pipe = MiniMaxH3VideoDecodeStep().init_pipeline()
@@ -152,6 +155,7 @@ def everything(engine):
     return [posterior.moments, prompt.states, *latents, engine.decode_video(latents.video, phase())]
 
 
+@pytest.mark.slow
 def test_streaming_blocks_changes_no_result(engine, miniature_folder, monkeypatch, progress):
     expected = everything(engine)
     short = HeadlessEngine(str(miniature_folder), progress, device=CPU)
@@ -163,6 +167,7 @@ def test_streaming_blocks_changes_no_result(engine, miniature_folder, monkeypatc
     ]
 
 
+@pytest.mark.slow
 def test_the_gpus_half_precision_types_work(engine, miniature_folder, monkeypatch):
     expected = everything(engine)
     monkeypatch.setattr(
@@ -185,6 +190,7 @@ def test_an_unavailable_kernel_and_a_wrong_lora_are_refused_before_any_loading(
         open_engine(miniature_folder, lora=tmp_path / "other.safetensors")
 
 
+@pytest.mark.slow
 def test_an_incomplete_folder_is_an_error_not_random_weights(miniature_folder, tmp_path):
     folder = shutil.copytree(miniature_folder, tmp_path / "model")
     (path,) = (folder / "text_encoder").glob("*.safetensors")
@@ -201,6 +207,7 @@ def test_an_incomplete_folder_is_an_error_not_random_weights(miniature_folder, t
         open_engine(tmp_path / "absent")
 
 
+@pytest.mark.slow
 def test_the_identity_follows_the_weights_the_lora_and_the_kernel(
     engine, miniature_folder, tmp_path
 ):
@@ -225,6 +232,7 @@ def test_a_pass_that_is_too_large_for_the_machine_does_not_fit(miniature_folder,
         engine.prepare(Geometry(362))
 
 
+@pytest.mark.slow
 def test_windows_load_each_network_once_and_stream_as_a_whole_decode(
     miniature_folder, tmp_path, monkeypatch
 ):
@@ -233,7 +241,7 @@ def test_windows_load_each_network_once_and_stream_as_a_whole_decode(
     monkeypatch.setattr(Weights, "load", lambda self, part: loads.append(part) or load(self, part))
     monkeypatch.setattr(decoding, "AUDIO_BLOCK", 100)
     engine = open_engine(miniature_folder)
-    written = Written(monkeypatch)
+    written = Written()
     blockout = plan_blockout(
         open_source(numbered_clip(tmp_path / "in.mp4", 160)), size=Size(64, 64)
     )
@@ -241,7 +249,7 @@ def test_windows_load_each_network_once_and_stream_as_a_whole_decode(
         engine,
         blockout,
         "x",
-        tmp_path / "out.mp4",
+        written,
         Settings(steps=2, window=73),
         Progress(),
         tmp_path / "kept",

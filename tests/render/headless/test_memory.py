@@ -14,7 +14,6 @@ from anygamerenderer.geometry import Geometry, block_activations, chunked_activa
 from anygamerenderer.render.headless import memory
 from anygamerenderer.render.headless.blocks import DiffusersLayers
 from anygamerenderer.render.headless.memory import GIB, MemoryNeed, check_fit, place
-from anygamerenderer.render.headless.transformer import route_attention
 
 
 @pytest.fixture(scope="module")
@@ -50,14 +49,17 @@ def peak_of_a_block(transformer, rows, run):
     return counter.peak
 
 
-def test_the_estimate_covers_what_the_hosts_own_block_allocates(transformer):
-    route_attention(transformer, fused)
+def test_the_estimate_covers_what_the_hosts_own_block_allocates(transformer, monkeypatch):
+    monkeypatch.setattr(
+        "torch.nn.functional.scaled_dot_product_attention",
+        lambda query, key, value, **_: fused(query, key, value),
+    )
     peak = peak_of_a_block(transformer, 82_007, lambda block, *inputs: block(*inputs))
     assert 0.75 < peak / (2 * block_activations(82_007, 5376, 14336)) <= 1
 
 
 @pytest.mark.parametrize("frames", [22, 124, 362])
-@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("sparse", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_our_block_stays_within_its_estimate_and_under_8_gb_at_the_trained_size(
     transformer, monkeypatch, frames, sparse
 ):

@@ -3,15 +3,31 @@ miniature, and runs the tests' functions inside the server. Nothing of ComfyUI's
 
 import gc
 import runpy
+from functools import cache
 from pathlib import Path
 
 import torch
+from transformers import Qwen2Tokenizer
 
 from .host import Host
 
 _REPOSITORY = Path(__file__).resolve().parents[3]
 runpy.run_path(str(_REPOSITORY / "nodes" / "rehearsal" / "shrink.py"))["shrink_fixed_networks"]()
-gc.freeze()  # ComfyUI collects garbage between prompts, and need not walk its own imports each time
+
+# ComfyUI collects garbage between prompts, and need not walk its own imports each time.
+gc.freeze()
+gc.enable()
+
+
+@cache
+def _shared_tokenizer(path, load=Qwen2Tokenizer.from_pretrained, **options):
+    """Reading transformers' full-size vocabulary is most of what loading the tiny text encoder costs."""
+    tokenizer = load(path, **options)
+    tokenizer.get_vocab = cache(tokenizer.get_vocab)
+    return tokenizer
+
+
+Qwen2Tokenizer.from_pretrained = _shared_tokenizer
 
 
 class TestCall:

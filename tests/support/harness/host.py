@@ -2,6 +2,7 @@
 
 import importlib
 import json
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -134,58 +135,52 @@ class Host:
 
     def conditioning(self, width=96, height=64):
         """Made up, for 39 frames, with a vision block among its text rows and a proxy that moves."""
-        engine = self.module("anygamerenderer.render.engine")
+        items = self.module("anygamerenderer.render.conditioning")
         seeded = self._tiny().seeded
-        prompt = engine.Prompt(
+        prompt = items.Prompt(
             5 * seeded("states", (1, 20, 32)), torch.tensor([1] * 6 + [0] * 8 + [1] * 6)
         )
         proxies = torch.zeros(12, height // 32, width // 32, dtype=torch.int16)
         proxies[range(12), 0, torch.arange(12) % (width // 32)] = 1
         reference = 80 * seeded("reference", (1, 24, 12, height // 16, width // 16))
-        return engine.Conditioning(prompt, reference, proxies=proxies)
+        return items.Conditioning(prompt, reference, proxies=proxies)
 
     def sample(self, model, steps=2, seed=42, progress=None, previous=None, guide=True):
         """The final video and audio latents for `conditioning`."""
-        geometry = self.module("anygamerenderer.geometry").Geometry(39, 96, 64)
-        settings = self.module("anygamerenderer.render.settings").Settings(seed, steps, guide=guide)
-        sample = self.module("anygamerenderer.render.sampling").sample
-        previous = previous and self.module("anygamerenderer.render.recipe").Latents(*previous)
-        return tuple(
-            sample(
-                self._sampling_engine(model, progress),
-                self.conditioning(),
-                geometry,
-                settings,
-                self.progress(),
-                previous,
-            )
-        )
+        speed = self.module("anygamerenderer.render.speed").resolve_speed("exact", steps)
+        engine = self._sampling_engine(model, progress)
+        return self._window(engine, self.conditioning(), speed, seed, previous, guide)
 
-    def sample_fast(self, model, progress=None, previous=None, speed="fast", **tuning):
+    def sample_fast(self, model, progress=None, previous=None, speed="fast", extras=(), **tuning):
         """Four steps of 256×192 in small tiles. Returns the latents and the record."""
-        progress = progress or self.progress()
         attention = "anygamerenderer.attention"
-        geometry = self.module("anygamerenderer.geometry").Geometry(39, 256, 192)
         tuning = self.module(f"{attention}.tuning").Tuning(
             **{"density": 0.5, "error_budget": 9, **tuning}
         )
-        settings = self.module("anygamerenderer.render.settings").Settings(
-            steps=4, speed=speed, tuning=tuning
-        )
-        previous = previous and self.module("anygamerenderer.render.recipe").Latents(*previous)
-        inputs = (
-            self._sampling_engine(model, progress),
-            self.conditioning(256, 192),
-            geometry,
-            settings,
-            progress,
-            previous,
-        )
+        speed = self.module("anygamerenderer.render.speed").resolve_speed(speed, 4, tuning)
+        engine = self._sampling_engine(model, progress)
+        conditioning = replace(self.conditioning(256, 192), extras=extras)
         record = self.module(f"{attention}.record").PassRecord()
-        with patch.object(self.module(f"{attention}.passes"), "tile_size", lambda grid: 16):
-            return tuple(
-                self.module("anygamerenderer.render.sampling").sample(*inputs, record=record)
-            ), record.as_json()
+        with self.small_tiles():
+            latents = self._window(engine, conditioning, speed, 42, previous, True, record)
+        return latents, record.as_json()
+
+    def small_tiles(self):
+        passes = self.module("anygamerenderer.attention.passes")
+        return patch.object(passes, "tile_size", lambda grid: 16)
+
+    def _window(self, engine, conditioning, speed, seed, previous, guide, record=None):
+        sampling = self.module("anygamerenderer.render.sampling")
+        height, width = (16 * side for side in conditioning.reference.shape[3:])
+        geometry = self.module("anygamerenderer.geometry").Geometry(39, width, height)
+        held = None
+        if previous:
+            held, overlap = sampling.continuing(sampling.Latents(*previous), geometry)
+            conditioning = replace(conditioning, guide=overlap if guide else None)
+        latents = sampling.sample_window(
+            engine, conditioning, geometry, speed, seed, self.progress(), held, record=record
+        )
+        return tuple(latents)
 
     def write_int8_video_vae(self, name):
         """The published one quantises the linear layers of its decoder."""
