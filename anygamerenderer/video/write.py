@@ -17,7 +17,8 @@ from ..geometry import FPS
 from .canvas import Frame, Size
 from .sound import Sound
 
-X264_OPTIONS = {"crf": "16", "preset": "medium"}
+# Without cpu-independent, x264 with AVX-512 encodes the same frames differently from run to run.
+X264_OPTIONS = {"crf": "16", "preset": "medium", "x264-params": "cpu-independent=1"}
 _AAC_RATES = (32_000, 44_100, 48_000)  # the encoder resamples any other
 _TICKS = 10_000  # the fewest in a second
 _BT709 = 1  # its number in FFmpeg's lists of matrices, primaries and transfers alike

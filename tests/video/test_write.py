@@ -1,13 +1,16 @@
 import os
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pytest
 from clips import bar_error, colour_bars, describe, expected_description, read_frames
 
+from anygamerenderer import examples
 from anygamerenderer.errors import InputError, RenderError
 from anygamerenderer.video.canvas import Size
 from anygamerenderer.video.sound import Sound
-from anygamerenderer.video.write import check_video_output, write_video
+from anygamerenderer.video.write import X264_OPTIONS, check_video_output, write_video
 
 SIZE = Size(128, 64)
 
@@ -21,6 +24,18 @@ def test_the_file_is_what_browsers_play_in_true_colours(tmp_path):
     assert describe(path) == expected_description(24, SIZE)
     assert bar_error(next(read_frames(path))) <= 3
     assert path.read_bytes().index(b"moov") < path.read_bytes().index(b"mdat")
+
+
+def test_the_picture_does_not_depend_on_the_processors_instructions(tmp_path):
+    frames = [frame[::2, ::2].copy() for frame in islice(read_frames(examples.BLOCKOUT), 12)]
+
+    def encoded(**options):
+        with write_video(tmp_path / "a.mp4", Size(672, 384), x264=X264_OPTIONS | options) as writer:
+            for frame in frames:
+                writer.add_frame(frame)
+        return list(read_frames(tmp_path / "a.mp4"))
+
+    assert np.array_equal(encoded(), encoded(x264opts="asm=0"))
 
 
 @pytest.mark.parametrize(
