@@ -24,7 +24,8 @@ def test_the_pages_examples_run_in_order(tmp_path, monkeypatch):
     assert "watercolour" in names["caption"] and len(names["plan"].windows) == 1
     assert (names["report"].resumed, names["again"].resumed) == (0, 1)
     assert len(names["writer"].frames) == 24 and names["steps"] == [0, 1, 2]
-    assert names["colours"] and names["card"].as_dict()["unrendered"] == 1
+    assert names["colours"] and names["card"].proxies and not names["card"].detected
+    assert names["card"].as_dict()["never_appears"] == 1
 
 
 def test_every_public_name_is_on_the_page_and_known_to_type_checkers():

@@ -66,14 +66,11 @@ def watched(comfy, long):
             seen.append((x[0].clone(), x[1].clone(), kinds))
             return forward(network, x, *args, minimax_payload=minimax_payload, **kwargs)
 
-        @contextmanager
-        def write_video(path, size, sound, metadata):
-            yield type(
-                "Writer",
-                (),
-                {"add_frame": staticmethod(lambda frame: frames.append(torch.tensor(frame)))},
-            )
-            sounds.append(torch.tensor(sound.take(160 * 32_000 // 24)))
+        class Writer:
+            @contextmanager
+            def open(self, size, sound, metadata):
+                yield lambda frame: frames.append(torch.tensor(frame * 255).round().byte())
+                sounds.append(torch.tensor(sound.take(160 * 32_000 // 24)))
 
         library = host.module("anygamerenderer.video.blockout")
         blockout = library.plan_blockout(library.open_source(Path(clip)), size=library.Size(64, 32))
@@ -83,15 +80,9 @@ def watched(comfy, long):
         with (
             patch.object(MiniMaxH3Model, "_forward", spy),
             patch.object(management, "load_models_gpu", wraps=management.load_models_gpu) as load,
-            patch.multiple(
-                host.module("anygamerenderer.render.decoding"),
-                write_video=write_video,
-                AUDIO_BLOCK=100,
-            ),
+            patch.object(host.module("anygamerenderer.render.decoding"), "AUDIO_BLOCK", 100),
         ):
-            render(
-                engine, blockout, "x", Path(kept, "out.mp4"), settings, host.progress(), Path(kept)
-            )
+            render(engine, blockout, "x", Writer(), settings, host.progress(), Path(kept))
         loads = [type(call.args[0][0].model).__name__ for call in load.call_args_list]
         return {"seen": seen, "loads": loads, "frames": torch.stack(frames), "sound": sounds[0]}
 

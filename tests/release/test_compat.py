@@ -103,7 +103,7 @@ def test_diffusers_own_blocks_are_routed_to_a_kernel(miniature_folder):
     from anygamerenderer.render.headless.transformer import route_attention
     from anygamerenderer.render.headless.weights import TRANSFORMER, Weights
 
-    transformer = Weights(str(miniature_folder), Progress()).load(TRANSFORMER)
+    transformer = Weights(str(miniature_folder), torch.device("cpu")).load(TRANSFORMER)
     attention = transformer.transformer_blocks[0].attn
     hidden = torch.randn(1, 6, transformer.config.hidden_size, dtype=transformer.dtype)
     assert attention(hidden).std(dim=1).min() > 0

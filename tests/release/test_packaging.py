@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import requires
 
 import pytest
 import tomllib
@@ -104,9 +105,10 @@ def test_installing_the_pack_adds_nothing_to_comfyui(comfy):
         if not line.startswith("#")
     ]
     assert ours == PROJECT["project"]["dependencies"]
-    assert names(ours) <= names((comfy.root / "requirements.txt").read_text().splitlines()) - {
-        "torch"
-    }
+    hosts = names((comfy.root / "requirements.txt").read_text().splitlines())
+    assert "requests" in hosts
+    hosts |= names(line.replace("_", "-") for line in requires("requests") if "extra" not in line)
+    assert names(ours) <= hosts - {"torch"}
 
 
 def imported_on_load(path, seen):
@@ -136,6 +138,7 @@ def test_loading_the_nodes_imports_no_extra_and_no_triton():
     loaded = (
         set(imported_on_load(REPOSITORY / "nodes" / "__init__.py", set())) - sys.stdlib_module_names
     )
-    ours = {"av", "einops", "numpy", "PIL", "pydantic", "pydantic_core", "safetensors", "scipy"}
+    ours = {"av", "charset_normalizer", "einops", "numpy", "PIL", "safetensors", "scipy"}
+    ours |= {"pydantic", "pydantic_core"}
     hosts = {"torch", "aiohttp", "comfy", "comfy_api", "folder_paths", "latent_preview", "server"}
     assert {"av", "comfy"} <= loaded <= ours | hosts

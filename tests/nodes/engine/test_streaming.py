@@ -204,7 +204,7 @@ def render_lava(comfy, reference_data, size, dtype="default", **attention):
 
 
 def test_a_real_recording_renders_sparse_on_streamed_weights(comfy, reference_data):
-    record = render_lava(comfy, reference_data, (256, 256))
+    record = render_lava(comfy, reference_data, (448, 256))
     assert (
         record["density"][:2] == [1, 1]
         and max(record["density"][2:]) < 0.6
