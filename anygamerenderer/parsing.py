@@ -1,7 +1,7 @@
 """Reading users' files: bytes to text, forgiving JSON, and validation errors in plain words.
 
-Every format goes through here. It gives its limit and its nouns as a `TextFormat`, and what its
-validation errors say as a `Wording`.
+Every format is read here, and gives its limit and its nouns as a `TextFormat`. One with a pydantic model
+also gives a `Wording` for its validation errors. Actions, which run to a million frames, have no model.
 """
 
 import difflib

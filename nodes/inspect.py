@@ -11,8 +11,8 @@ from ..anygamerenderer.entities.inspection import summary
 from ..anygamerenderer.entities.inspection.inspector import inspect_blockout
 from ..anygamerenderer.entities.inspection.sheet import contact_sheet
 from ..anygamerenderer.entities.proxies.blobs import Proxies
+from ..anygamerenderer.entities.proxies.proxy_map import COLOURS
 from ..anygamerenderer.geometry import MAX_FRAMES, TRAINED_FRAMES
-from ..anygamerenderer.video.proxy_map import COLOURS
 from . import inputs
 from .inspections import keep, token_of
 from .progress import NodeProgress

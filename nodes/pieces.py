@@ -11,8 +11,9 @@ from ..anygamerenderer.render.decoding import decode
 from ..anygamerenderer.render.draft import shrunk
 from ..anygamerenderer.render.encoding import condition
 from ..anygamerenderer.render.recipe import Latents, check_finite, schedule
-from ..anygamerenderer.render.settings import Audio, single_pass
+from ..anygamerenderer.render.settings import Audio
 from ..anygamerenderer.render.speed import resolve_speed
+from ..anygamerenderer.render.windows import single_pass
 from ..anygamerenderer.video.output import writer_for
 from . import inputs
 from .engine.codec import ComfyDecoder, ComfyEncoder

@@ -123,7 +123,14 @@ class AGRSampler(io.ComfyNode):
         patch = RoutedAttention.of(model)
         tuning = patch.tuning if patch else Settings.tuning
         settings = Settings(
-            seed, steps, speed, parse_window(window), guide, audio, parse_redo(redo), tuning
+            seed=seed,
+            steps=steps,
+            speed=speed,
+            window=parse_window(window),
+            guide=guide,
+            audio=audio,
+            redo=parse_redo(redo),
+            tuning=tuning,
         )
         user_folder = Path(folder_paths.get_system_user_directory("anygamerenderer"))
         resume_dir = user_folder / "resume" if resume else None

@@ -15,12 +15,12 @@ from .block import BlockLayers, run_block
 from .kernels.dispatch import Dispatcher
 from .layout import AlignedVideos, RowLayout, RowRanges
 from .memory import FreeMemory, free_memory
-from .record import StepRecord, Tier
+from .record import StepRecord
 from .reuse import PersistentScope, ReferenceReuse
 from .sparse.backends import SPARSE_POOL
 from .sparse.guarded import DENSEST, KernelSet, SparseAttention
 from .sparse.tiles import Tiling, tile_size
-from .tuning import Tuning
+from .tuning import Tier, Tuning
 
 T = TypeVar("T")
 

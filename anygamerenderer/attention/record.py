@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .tuning import Tuning
-
 
 @dataclass
 class StepRecord:
@@ -72,15 +70,6 @@ class PassRecord:
             "streamed_blocks": by_step("streamed_blocks"),
             "sigmas": by_step("sigma"),
         }
-
-
-@dataclass(frozen=True)
-class Tier:
-    """What one pass is asked to do, and where it notes what it did."""
-
-    tuning: Tuning | None = None
-    """The fast tier's settings, or None for exact attention."""
-    record: PassRecord = field(default_factory=PassRecord)
 
 
 def describe_fast(records: Sequence[PassRecord]) -> str:

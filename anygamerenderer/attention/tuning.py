@@ -1,8 +1,12 @@
-"""The finer settings of the fast tier. No torch, so that a command can check them before it loads anything."""
+"""What attention is asked to do: the tier, and the fast tier's finer settings.
 
-from dataclasses import dataclass, fields
+It imports no torch, so that a command can check them before it loads anything.
+"""
+
+from dataclasses import dataclass, field, fields
 
 from ..errors import InputError
+from .record import PassRecord
 
 AUTO = "auto"
 BACKEND_NAMES = ("triton", "triton-int8", "flex", "gather")
@@ -41,9 +45,21 @@ class Tuning:
             )
 
     def as_key(self) -> dict[str, object]:
-        """Its part of a resume key. A further field counts only off its default, so adding one orphans no render."""
+        """The first release's fields, and any later one that differs from its default.
+
+        A resume key and a server's graph take these, so a new field orphans no render and upsets no older server.
+        """
         return {
-            field.name: getattr(self, field.name)
-            for field in fields(self)
-            if field.name in _ALWAYS_IN_THE_KEY or getattr(self, field.name) != field.default
+            setting.name: getattr(self, setting.name)
+            for setting in fields(self)
+            if setting.name in _ALWAYS_IN_THE_KEY or getattr(self, setting.name) != setting.default
         }
+
+
+@dataclass(frozen=True)
+class Tier:
+    """What one pass is asked to do, and where it notes what it did."""
+
+    tuning: Tuning | None = None
+    """The fast tier's settings, or None for exact attention."""
+    record: PassRecord = field(default_factory=PassRecord)

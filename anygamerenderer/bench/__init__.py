@@ -1,1 +1,1 @@
-"""Every benchmark. Each measures with `harness.py`, and `cli/bench.py` makes it an `agr bench` command."""
+"""The benchmarks. Each measures with `harness.py`, and `cli/bench.py` has the `agr bench` commands that run them."""

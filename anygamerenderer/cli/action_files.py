@@ -18,6 +18,7 @@ from ..progress import Progress
 from ..video.canvas import TRAINED
 from ..video.write import check_video_output
 from .console import emit
+from .options import choose_device
 
 if TYPE_CHECKING:
     from ..gameplay.film import Film
@@ -29,7 +30,10 @@ def existing_files(texts: list[str]) -> list[Path]:
 
 
 def read_actions(text: str, fps: float | None, clip: int | None = None) -> Actions:
-    """The actions in an argument, which is a file or a script. With a `clip`, even 0, a file's dataset is read too."""
+    """The actions in an argument, which is a file or a script.
+
+    Unless `clip` is None, a file is read as a clip of its dataset, with the annotations that lie beside it.
+    """
     looks_like_path = names_a_file(text) or re.fullmatch(r"\S*[/\\]\S*", text)
     if existing_files([text]) or looks_like_path:
         return load_actions(Path(text), fps) if clip is None else load_clip(Path(text), fps, clip)
@@ -57,15 +61,6 @@ def check_outputs(video: Path, extras: list[Path | None], inputs: list[str]) -> 
         check_output(path, read)
     if len({path.resolve() for path in (video, *others)}) <= len(others):
         raise InputError(f"{others[-1]}: two outputs have one name. Choose another.")
-
-
-def choose_device(name: str) -> str:
-    """The torch device that a value of --device stands for."""
-    import torch
-
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("--device cuda: torch finds no CUDA GPU. Use --device cpu.")
-    return "cuda" if name != "cpu" and torch.cuda.is_available() else "cpu"
 
 
 def save_film(

@@ -15,7 +15,6 @@ from ..entities.detection.kinds import DEFAULT_DETECTOR
 from ..geometry import BLOCKS, FPS, TRAINED_FRAMES
 from ..render.speed import Speed
 from ..video.canvas import TRAINED, Size, parse_size
-from .action_files import choose_device
 from .console import ConsoleProgress, emit
 from .options import (
     AsJson,
@@ -29,6 +28,7 @@ from .options import (
     ScoredStart,
     SuiteSize,
     Threshold,
+    choose_device,
 )
 
 bench = Typer(no_args_is_help=True, help="Measure speed on this machine.")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from ..errors import InputError
 from ..video.canvas import Fit
 
 # What a command writes.
@@ -63,3 +64,12 @@ Cases = Annotated[
     list[str] | None,
     Option(metavar="NAME", help="Only this case of the suite. It can be repeated."),
 ]
+
+
+def choose_device(name: str) -> str:
+    """The torch device that a value of --device stands for."""
+    import torch
+
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("--device cuda: torch finds no CUDA GPU. Use --device cpu.")
+    return "cuda" if name != "cpu" and torch.cuda.is_available() else "cpu"

@@ -112,20 +112,33 @@ class RenderOptions:
     backend: Annotated[
         str, _fast_option(f"The sparse kernel: {', '.join((AUTO, *BACKEND_NAMES))}.")
     ] = Tuning.backend
-    _: KW_ONLY  # the commands are also functions, whose own parameters follow these and must keep their places
+    # New options go below. Programs call the commands as functions, and their arguments must keep their places.
+    _: KW_ONLY
     lora_strength: Annotated[
         float, _weights_option("0 to 2. 1 is as trained; 0 is the base model.")
     ] = RendererSetup.lora_strength
 
     def choices(self) -> JobOptions:
-        tuning = Tuning(self.density, self.error_budget, self.reuse, self.drift_limit, self.backend)
-        window = parse_window(self.window)
-        redo = parse_redo(self.redo)
+        tuning = Tuning(
+            density=self.density,
+            error_budget=self.error_budget,
+            reuse=self.reuse,
+            drift_limit=self.drift_limit,
+            backend=self.backend,
+        )
+        settings = Settings(
+            seed=self.seed,
+            steps=self.steps,
+            speed=self.speed,
+            window=parse_window(self.window),
+            guide=self.guide,
+            audio=self.audio,
+            redo=parse_redo(self.redo),
+            tuning=tuning,
+        )
         return JobOptions(
             Framing(self.start, self.duration, parse_size(self.size), self.fit, self.fps),
-            Settings(
-                self.seed, self.steps, self.speed, window, self.guide, self.audio, redo, tuning
-            ),
+            settings,
             self.style,
             self.strict,
             self.takes,
@@ -155,7 +168,7 @@ class RenderOptions:
 
             yield ServerRenderer(self.server, self.setup(), progress)
         else:
-            with LocalRenderer(self.setup(), progress, keep_share=many) as renderer:
+            with LocalRenderer(self.setup(), progress, keep_share=1 if many else 0) as renderer:
                 yield renderer
 
 

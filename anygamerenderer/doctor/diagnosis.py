@@ -1,4 +1,4 @@
-"""The doctor's report, and its form for a bug report."""
+"""One finding of the doctor, and the report's two forms. `cli/doctor.py` lists the checks that are run."""
 
 import os
 from collections.abc import Sequence

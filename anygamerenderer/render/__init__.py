@@ -1,1 +1,1 @@
-"""Stages 1 and 4: the LoRA check, the recipe, and the pipeline that runs it on an engine."""
+"""From a request to a video: the plan, the recipe, and the pipeline that runs them on an engine."""

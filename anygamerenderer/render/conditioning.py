@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
-from ..attention.record import Tier
+from ..attention.tuning import Tier
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """The caption and the blockout's pictures, encoded."""
+    """The caption and every 12th frame of the blockout, as the text encoder has read them."""
 
     states: Tensor
     """[1, text rows, width]: the text encoder's hidden state after layer 50."""
@@ -37,7 +37,11 @@ class Guide:
 
 @dataclass(frozen=True)
 class Picture:
-    """A still reference of any size, with no place on the target's timeline."""
+    """A still reference of any size, with no place on the target's timeline.
+
+    Both engines pack its latent, and sparse attention allows for it. No node or command makes one, and no engine's
+    `encode_prompt` shows one to the text encoder.
+    """
 
     latent: Tensor
 
@@ -65,7 +69,7 @@ class Conditioning:
 
     @property
     def items(self) -> tuple[Item, ...]:
-        """All that is shown. References count in this order, and the model expects pictures before videos."""
+        """All that is shown. The model numbers its references in this order, and expects pictures before videos."""
         guides = () if self.guide is None else (Guide(self.guide),)
         return (*guides, *self.extras, AlignedReference(self.reference, self.proxies))
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..geometry import AUDIO_LATENTS_PER_SECOND, CHUNK_FRAMES, FPS, SAMPLE_RATE
 from ..progress import PhaseLabel, Progress
 from ..video.blockout import Blockout
-from ..video.output import AddFrame, Mp4Writer, Writer
+from ..video.output import AddFrame, Writer, as_writer
 from ..video.sound import Samples, Sound
 from .engine import BAD_VAE, Decoder
 from .phases import Phase
@@ -33,8 +33,8 @@ def decode(
     audio: Audio = "generated",
     metadata: Mapping[str, str] | None = None,
 ) -> None:
-    """Decode the windows to an MP4 at `out`, or to a writer. Frames that only filled a pass to 17n+5 are dropped."""
-    writer = Mp4Writer(out) if isinstance(out, Path) else out
+    """Decode the windows to a file or a writer. Frames that only filled a pass to 17n+5 are dropped."""
+    writer = as_writer(out)
     sound = None
     if audio == "source":
         sound = source_sound(blockout)

@@ -17,8 +17,7 @@ from .engine import BAD_VAE, Encoder
 from .phases import Phase
 from .proxy_rows import Cells, proxy_cells, proxy_rows
 from .request import Fingerprint
-from .settings import single_pass
-from .windows import Window
+from .windows import Window, single_pass
 
 
 class CheckedBlockout:

@@ -1,4 +1,4 @@
-"""An engine loads weights and runs networks. It decides nothing about the result: `recipe` does."""
+"""What the pipeline asks of an engine, which loads weights, presents our inputs to its networks, and runs them."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
@@ -128,7 +128,10 @@ class KnowsEarlierTakes(Protocol):
     """An engine whose weights may have begun a take under another identity than the one that they have now."""
 
     def find_earlier_take(self, is_begun: Callable[[object], bool]) -> object | None:
-        """An identity that `is_begun` and is fit to go on with. The engine is then that one from here on."""
+        """Find an earlier identity for which `is_begun` is true, and whose saved windows are sound.
+
+        If there is one, the engine switches to the model that it stands for, so that the take ends as it began.
+        """
 
 
 @contextmanager

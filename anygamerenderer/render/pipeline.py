@@ -32,7 +32,7 @@ def render(
     resume: Path | None = None,
     metadata: bool = True,
 ) -> Report:
-    """Render one take, with as many frames as `blockout` has, to an MP4 at `out` or to a writer.
+    """Render one take, with as many frames as `blockout` has, to a file or a writer.
 
     Finished windows are kept under `resume`, if it is given. With `metadata`, the report travels with the video.
     """

@@ -32,6 +32,7 @@ class WindowKey:
     """What the request decides about a window's latents. The weights and the previous latents complete it.
 
     What goes into it, and in which order, is part of the resume format: a change would orphan saved renders.
+    It has two hashes: its text, known before sampling, and `saved_as`. A new field goes into both.
     """
 
     run: tuple[object, ...]

@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ..entities.proxies.proxy_map import COLOURS, proxy_map
 from ..geometry import PIXELS_PER_ROW, Geometry, latent_spans
 from ..video.canvas import Frame
-from ..video.proxy_map import COLOURS, proxy_map
 
 Cells = NDArray[np.int16]
 """[height / 32, width / 32]: bit c is set where the colour COLOURS[c] shows."""

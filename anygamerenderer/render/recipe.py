@@ -124,7 +124,8 @@ def _shifted(base: float, shift: float) -> float:
 class Held:
     """What a pass keeps of known latents.
 
-    An overlap holds a prefix, and a retake all but a span. A refinement holds nothing, and starts at a later step.
+    The overlap of two windows holds a prefix. Any other mask redoes only what it leaves free, and an empty one with a
+    later starting step refines the whole.
     """
 
     clean: Latents

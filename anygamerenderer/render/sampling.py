@@ -7,7 +7,8 @@ from functools import partial
 
 from torch import Tensor
 
-from ..attention.record import PassRecord, Tier
+from ..attention.record import PassRecord
+from ..attention.tuning import Tier
 from ..geometry import Geometry
 from ..progress import SAMPLING, Progress
 from . import recipe

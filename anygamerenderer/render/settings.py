@@ -6,11 +6,11 @@ from typing import Literal, get_args
 
 from ..attention.tuning import Tuning
 from ..errors import InputError
-from ..geometry import FPS, MAX_FRAMES, TRAINED_STEPS
+from ..geometry import TRAINED_STEPS
 from ..video.blockout import Blockout
 from ..video.sound import Sound
 from .speed import Speed, SpeedProfile, resolve_speed
-from .windows import WINDOW_LENGTHS, Window, plan_windows
+from .windows import WINDOW_LENGTHS
 
 Audio = Literal["generated", "source", "none"]
 
@@ -96,13 +96,3 @@ def parse_redo(text: str) -> tuple[tuple[int, int], ...]:
             f'redo "{text}" is not understood. Write WINDOW:SEED, such as 3:7. Windows count from 1.'
         )
     return tuple(sorted((int(match[1]), int(match[2])) for match in matches if match))
-
-
-def single_pass(blockout: Blockout) -> Window:
-    """The pass that holds the whole of `blockout`, for samplers that know no windows."""
-    if blockout.frame_count > MAX_FRAMES:
-        raise InputError(
-            f"{blockout.source.name}: is {blockout.frame_count / FPS:.1f} s long, and one pass takes at most "
-            f"{MAX_FRAMES} frames (15 s). Set a duration, or use Sampler (AGR), which renders any length."
-        )
-    return plan_windows(blockout.frame_count, *blockout.size, MAX_FRAMES)[0]

@@ -3,7 +3,9 @@
 import hashlib
 from dataclasses import dataclass
 
-from ..geometry import TRAINED_FRAMES, Geometry
+from ..errors import InputError
+from ..geometry import FPS, MAX_FRAMES, TRAINED_FRAMES, Geometry
+from ..video.blockout import Blockout
 
 OVERLAP_FRAMES = 22
 OVERLAP_LATENTS = 7
@@ -48,3 +50,13 @@ def plan_windows(frames: int, width: int, height: int, length: int) -> list[Wind
         geometry = Geometry.covering(own, width, height)
         windows.append(Window(number, first, geometry, range(start, stop)))
     return windows
+
+
+def single_pass(blockout: Blockout) -> Window:
+    """The pass that holds the whole of `blockout`, for samplers that know no windows."""
+    if blockout.frame_count > MAX_FRAMES:
+        raise InputError(
+            f"{blockout.source.name}: is {blockout.frame_count / FPS:.1f} s long, and one pass takes at most "
+            f"{MAX_FRAMES} frames (15 s). Set a duration, or use Sampler (AGR), which renders any length."
+        )
+    return plan_windows(blockout.frame_count, *blockout.size, MAX_FRAMES)[0]

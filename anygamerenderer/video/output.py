@@ -56,7 +56,10 @@ class Mp4Writer:
 
 
 WRITERS: dict[str, Callable[[Path], Writer]] = {".mp4": Mp4Writer}
-"""The formats of a render, by the ending of the output's name."""
+"""The formats of a render, by the ending of the output's name.
+
+A render on a server passes through none of them: `jobs/server/` fetches the MP4 that ComfyUI saved.
+"""
 
 
 def writer_for(path: Path) -> Writer:
@@ -66,6 +69,13 @@ def writer_for(path: Path) -> Writer:
             f"{path}: no format has that ending. End its name with {' or '.join(WRITERS)}."
         )
     return WRITERS[path.suffix.lower()](path)
+
+
+def as_writer(out: Path | Writer) -> Writer:
+    """The writer for a program's output. Programs may give an MP4 any name, such as `take.part`."""
+    if isinstance(out, Path):
+        return WRITERS.get(out.suffix.lower(), Mp4Writer)(out)
+    return out
 
 
 def check_render_output(path: Path, inputs: Iterable[Path] = ()) -> None:

@@ -32,7 +32,10 @@ class CopiedSound(NamedTuple):
 
 
 class VideoWriter:
-    """Encodes 8-bit frames into an open container, with the sound that goes with each."""
+    """The H.264 encoder behind `write_video`: 8-bit frames into an open container, with the sound of each.
+
+    A render reaches it through a `Writer` (`output.py`), which takes float frames.
+    """
 
     def __init__(
         self,
@@ -124,7 +127,7 @@ def _add_aac_stream(container: OutputContainer, rate: int) -> av.AudioStream:
 
 
 def check_video_output(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuse, before any work is done, a path that `write_video` should not write to."""
+    """Refuse, before any work is done, a bad output of a command that writes only MP4, as all but a render do."""
     check_output(path, inputs)
     if path.suffix.lower() != ".mp4":
         raise InputError(f"{path}: the output is an MP4. End its name with .mp4.")

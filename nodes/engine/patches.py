@@ -9,8 +9,8 @@ from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ...anygamerenderer.attention.kernels.dispatch import Dispatcher
-from ...anygamerenderer.attention.record import Tier, describe_fast
-from ...anygamerenderer.attention.tuning import AUTO, Tuning
+from ...anygamerenderer.attention.record import describe_fast
+from ...anygamerenderer.attention.tuning import AUTO, Tier, Tuning
 from ...anygamerenderer.errors import InputError
 from ...anygamerenderer.progress import Progress, log
 from ...anygamerenderer.render.speed import Speed, resolve_speed

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from ...anygamerenderer.attention.kernels.dispatch import Dispatcher
 from ...anygamerenderer.attention.passes import Pass, Step
-from ...anygamerenderer.attention.record import PassRecord, StepRecord, Tier
+from ...anygamerenderer.attention.record import PassRecord, StepRecord
+from ...anygamerenderer.attention.tuning import Tier
 from ...anygamerenderer.errors import is_out_of_memory
 from ...anygamerenderer.progress import Progress
 from .blocks import ComfyLayers, is_stock, matches_host

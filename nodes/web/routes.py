@@ -18,6 +18,7 @@ from ...anygamerenderer.entities.inspection import summary
 from ...anygamerenderer.entities.inspection.inspector import Inspection, inspect_blockout
 from ...anygamerenderer.entities.inspection.sheet import swatch
 from ...anygamerenderer.entities.inspection.spec_review import review
+from ...anygamerenderer.entities.proxies.proxy_map import COLOURS
 from ...anygamerenderer.errors import AGRError, InputError
 from ...anygamerenderer.geometry import FPS, MAX_FRAMES
 from ...anygamerenderer.parsing import Wording, explain_fault
@@ -28,7 +29,6 @@ from ...anygamerenderer.prompt.styles import kind_of, load_styles
 from ...anygamerenderer.render.windows import DEFAULT_WINDOW, plan_windows
 from ...anygamerenderer.video.blockout import Blockout, plan_blockout
 from ...anygamerenderer.video.canvas import Fit, Size, parse_size
-from ...anygamerenderer.video.proxy_map import COLOURS
 from ..inspections import keep, recall, style_file
 from ..recordings import open_recording, stamp
 

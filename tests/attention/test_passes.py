@@ -14,8 +14,7 @@ from anygamerenderer.attention.kernels.dispatch import Dispatcher, KernelPool
 from anygamerenderer.attention.layout import RowLayout
 from anygamerenderer.attention.memory import FreeMemory, KeptRows, Storage, find_places
 from anygamerenderer.attention.passes import Pass, Step, is_sparse
-from anygamerenderer.attention.record import Tier
-from anygamerenderer.attention.tuning import Tuning
+from anygamerenderer.attention.tuning import Tier, Tuning
 from anygamerenderer.bench.step import RandomLayers
 from anygamerenderer.progress import Progress
 

@@ -21,8 +21,8 @@ from anygamerenderer.jobs.takes import render_takes
 from anygamerenderer.prompt.caption import build_caption
 from anygamerenderer.prompt.spec import Spec
 from anygamerenderer.render import pipeline
-from anygamerenderer.render.echo import EchoEngine
 from anygamerenderer.render.settings import MAX_SEED, Settings
+from anygamerenderer.render.stand_ins.echo import EchoEngine
 from anygamerenderer.video.blockout import open_source, plan_blockout
 
 SUBJECTS = subjects_of(json.dumps(SPEC))

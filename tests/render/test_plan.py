@@ -86,7 +86,7 @@ def test_two_plans_share_the_keys_of_just_the_windows_that_are_resumed(
     assert len(set(keys_of(first)) & set(keys_of(second))) == report.resumed == shared
 
 
-def test_a_new_field_of_tuning_changes_a_key_only_off_its_default(clip):
+def test_a_new_field_of_tuning_changes_a_key_only_where_it_differs_from_its_default(clip):
     @dataclass(frozen=True)
     class Later(Tuning):
         cache: float = 0.1

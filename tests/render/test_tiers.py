@@ -23,11 +23,11 @@ from anygamerenderer.render.encoding import CheckedBlockout
 from anygamerenderer.render.engine import Conditioning, Prompt
 from anygamerenderer.render.headless.engine import HeadlessEngine
 from anygamerenderer.render.headless.transformer import Predictor
-from anygamerenderer.render.miniature import seeded
 from anygamerenderer.render.pipeline import render
 from anygamerenderer.render.proxy_rows import proxy_cells, proxy_rows
 from anygamerenderer.render.resume import digest
 from anygamerenderer.render.settings import Settings
+from anygamerenderer.render.stand_ins.random_weights import seeded
 from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size
 

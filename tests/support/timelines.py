@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from anygamerenderer.render.echo import EchoEngine
+from anygamerenderer.render.stand_ins.echo import EchoEngine
 
 
 class WatchedEngine(EchoEngine):

@@ -4,7 +4,7 @@ from clips import describe, expected_description, read_frames
 
 from anygamerenderer.errors import InputError
 from anygamerenderer.video.canvas import Size
-from anygamerenderer.video.output import writer_for
+from anygamerenderer.video.output import WRITERS, Mp4Writer, as_writer, writer_for
 from anygamerenderer.video.sound import Sound
 
 
@@ -20,3 +20,9 @@ def test_an_mp4_takes_float_frames_and_enlarges_a_drafts(tmp_path):
 def test_a_format_that_has_no_writer_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"out\.mov: .*\.mp4"):
         writer_for(tmp_path / "out.mov")
+
+
+def test_a_programs_output_gets_the_writer_of_its_ending_or_else_an_mp4s(tmp_path, monkeypatch):
+    monkeypatch.setitem(WRITERS, ".other", lambda path: ("other", path))
+    assert as_writer(tmp_path / "take.OTHER") == ("other", tmp_path / "take.OTHER")
+    assert as_writer(tmp_path / "take.part") == Mp4Writer(tmp_path / "take.part")

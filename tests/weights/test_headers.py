@@ -13,7 +13,7 @@ from safetensors.torch import save
 from anygamerenderer.doctor import installs
 from anygamerenderer.errors import InputError
 from anygamerenderer.render.headless.weights import TRANSFORMER, Weights
-from anygamerenderer.render.miniature import miniature_lora
+from anygamerenderer.render.stand_ins.random_weights import miniature_lora
 from anygamerenderer.weights import download, lora
 from anygamerenderer.weights.headers import find_file_fault, read_header
 from anygamerenderer.weights.transfer import HubFile

@@ -8,7 +8,7 @@ from pathlib import Path
 from ...errors import InputError
 from ...parsing import read_text
 from ...prompt.spec import Subject, parse_spec
-from ...video.proxy_map import COLOURS
+from ..proxies.proxy_map import COLOURS
 
 GENERIC = ("a person", "a vehicle")
 """The phrases that are always asked for, to find what the render invented."""

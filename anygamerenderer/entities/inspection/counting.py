@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from ...video.proxy_map import COLOURS, hue_difference, nearest_colour
 from ..proxies.blobs import Blob
+from ..proxies.proxy_map import COLOURS, hue_difference, nearest_colour
 
 _MAX_BLOBS = 300  # that are followed at once: the largest
 _MIN_FRAMES = 3  # for which a tiny or faint blob must show

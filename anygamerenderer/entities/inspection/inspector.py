@@ -17,9 +17,9 @@ from ...prompt.lint import UNFILLED
 from ...prompt.spec import SPEC_VERSION, Color, Shape
 from ...video.blockout import Blockout
 from ...video.canvas import Frame, Size
-from ...video.proxy_map import COLOURS, hue_and_chroma
 from ..proxies.backdrop import TINTED, VIVID, Backdrop, find_backdrop, sample_size
 from ..proxies.blobs import Proxies, frames_and_proxies
+from ..proxies.proxy_map import COLOURS, hue_and_chroma
 from .counting import ProxyCounter
 from .shapes import shape_votes
 

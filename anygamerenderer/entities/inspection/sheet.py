@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ...geometry import FPS
 from ...video.canvas import Frame
-from ...video.proxy_map import HUES
 from ..proxies.blobs import Proxies
+from ..proxies.proxy_map import HUES
 from .inspector import ColourUse, Inspection
 from .summary import headline
 

@@ -12,7 +12,8 @@ from scipy import ndimage
 from ...progress import Progress
 from ...video.blockout import Blockout
 from ...video.canvas import Frame, Size, fit_picture
-from ...video.proxy_map import (
+from ...video.timeline import resample
+from .proxy_map import (
     COLOURS,
     Floats,
     as_table,
@@ -22,7 +23,6 @@ from ...video.proxy_map import (
     palette,
     proxy_map,
 )
-from ...video.timeline import resample
 
 TINTED = 24
 """The chroma above which a pixel is no longer grey."""

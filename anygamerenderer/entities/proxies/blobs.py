@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from ...prompt.spec import Color
 from ...video.blockout import Blockout
 from ...video.canvas import Frame, Size
-from ...video.proxy_map import COLOURS, hue_and_chroma, nearest_colour
 from .backdrop import Backdrop
 from .pieces import find_pieces, pairs_to_join, scraps
+from .proxy_map import COLOURS, hue_and_chroma, nearest_colour
 from .runs import PixelRuns, components
 
 MIN_AREA = 6

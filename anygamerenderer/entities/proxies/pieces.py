@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...video.canvas import Frame
-from ...video.proxy_map import COLOURS, hue_and_chroma, hue_difference
 from .backdrop import VIVID, Backdrop
+from .proxy_map import COLOURS, hue_and_chroma, hue_difference
 from .runs import Ints, PixelRuns, components
 
 _SAME_HUE = 14  # degrees. Named hues are at least 26 apart

@@ -15,13 +15,13 @@ from ...errors import InputError
 from ...progress import Progress
 from ...video.blockout import Blockout
 from ...video.canvas import Frame, Size
-from ...video.proxy_map import COLOURS
 from ..boxes import Boxes, areas, as_boxes, overlaps, sides
 from ..detection.detections import MAX_BOXES
 from ..tracks import Linker, Track
 from .backdrop import Backdrop, find_backdrop
 from .blobs import find_proxies
 from .pieces import pairs_to_join
+from .proxy_map import COLOURS
 from .runs import Ints, components
 
 SETTLED = 4

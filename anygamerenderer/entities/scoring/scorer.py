@@ -12,11 +12,11 @@ from ...progress import Progress
 from ...prompt.spec import Subject
 from ...video.blockout import Blockout, plan_blockout
 from ...video.canvas import Fit, Frame, Size, canvas_for
-from ...video.proxy_map import COLOURS, proxy_map
 from ...video.source import Source
 from ..boxes import Boxes, areas, as_boxes, rescaled
 from ..detection.detections import BoxSource, Detections
 from ..detection.phrases import phrases_for
+from ..proxies.proxy_map import COLOURS, proxy_map
 from ..proxies.tracking import track_proxies
 from ..tracks import MIN_TRACK, Track, by_frame, link, long_enough
 from .alignment import Aligner, Alignment

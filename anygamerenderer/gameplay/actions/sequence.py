@@ -13,7 +13,7 @@ from ...errors import InputError
 from ...geometry import FPS
 from ...video.timeline import exact
 
-MAX_FRAMES = 1_000_000
+MAX_ACTION_FRAMES = 1_000_000
 GAMEFACTORY_RATE = Fraction(16)
 GAMEFACTORY_DEGREES = 15
 """The unit of GameFactory's pitch and yaw deltas."""
@@ -139,8 +139,8 @@ def _poses_at(poses: NDArray[np.float64], instants: NDArray[np.float64]) -> NDAr
 
 
 def check_length(frames: float, place: str) -> None:
-    """Refuse more than `MAX_FRAMES` of actions. `place` begins the message."""
-    if frames > MAX_FRAMES:
+    """Refuse more than `MAX_ACTION_FRAMES` of actions. `place` begins the message."""
+    if frames > MAX_ACTION_FRAMES:
         raise InputError(
-            f"{place}: goes past the limit of {MAX_FRAMES:,} frames of actions. Split it."
+            f"{place}: goes past the limit of {MAX_ACTION_FRAMES:,} frames of actions. Split it."
         )

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ...video.proxy_map import COLOURS
+from ...entities.proxies.proxy_map import COLOURS
 from .look import hazed
 from .screen import COLUMNS, ROWS
 from .solids import proxy_rgb

@@ -12,8 +12,8 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ...entities.proxies.proxy_map import COLOURS, HUES
 from ...prompt.spec import Color, Shape
-from ...video.proxy_map import COLOURS, HUES
 
 Point = tuple[float, float, float]
 Doubles = NDArray[np.float64]

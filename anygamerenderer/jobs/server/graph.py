@@ -72,7 +72,7 @@ def build_graph(
         redo=", ".join(f"{window}:{seed}" for window, seed in settings.redo),
         resume=setup.resume,
     )
-    tuning = asdict(settings.tuning) if settings.tuning != Tuning() else {}
+    tuning = settings.tuning.as_key() if settings.tuning != Tuning() else {}
     if tuning or setup.kernel != AUTO:
         inputs = {
             "model": sampler["model"],

@@ -9,11 +9,11 @@ from anygamerenderer import examples
 from anygamerenderer.entities.inspection.inspector import inspect_blockout
 from anygamerenderer.entities.inspection.sheet import contact_sheet, swatch
 from anygamerenderer.entities.inspection.spec_review import review
+from anygamerenderer.entities.proxies.proxy_map import COLOURS
 from anygamerenderer.progress import Progress
 from anygamerenderer.prompt.spec import parse_spec
 from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size
-from anygamerenderer.video.proxy_map import COLOURS
 
 EVEN = COLOURS[::2]
 ODD = COLOURS[1::2]

@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from anygamerenderer.entities.inspection.sheet import swatch
 from anygamerenderer.entities.proxies.blobs import find_proxies
+from anygamerenderer.entities.proxies.proxy_map import HUES, proxy_map
 from anygamerenderer.entities.proxies.runs import PixelRuns, components
-from anygamerenderer.video.proxy_map import HUES, proxy_map
 
 
 def test_the_colour_map_follows_hsv():

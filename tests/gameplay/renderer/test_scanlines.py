@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from anygamerenderer.entities.proxies.proxy_map import HUES
 from anygamerenderer.gameplay.film import Film
 from anygamerenderer.gameplay.renderer import raycast, visibility
 from anygamerenderer.gameplay.renderer.drawing import draw, draw_table
@@ -14,7 +15,6 @@ from anygamerenderer.gameplay.renderer.raycast import INTERSECT
 from anygamerenderer.gameplay.renderer.solids import Camera, Solid, SolidTable, axes
 from anygamerenderer.gameplay.world.scene import Scene
 from anygamerenderer.video.canvas import Size
-from anygamerenderer.video.proxy_map import HUES
 
 SIZE = Size(160, 96)
 

@@ -5,6 +5,7 @@ import pytest
 from clips import describe, expected_description, read_frames
 
 from anygamerenderer import examples
+from anygamerenderer.entities.proxies.proxy_map import COLOURS
 from anygamerenderer.errors import InputError
 from anygamerenderer.examples.films import films
 from anygamerenderer.gameplay.film import Film, scene_spec
@@ -14,7 +15,6 @@ from anygamerenderer.gameplay.world.staging import StagedScene
 from anygamerenderer.prompt.lint import lint_wording
 from anygamerenderer.prompt.spec import parse_spec
 from anygamerenderer.video.canvas import Size
-from anygamerenderer.video.proxy_map import COLOURS
 
 SIZE = Size(128, 64)
 VERSION_1 = """{"version": 1, "setting": "a yard", "sound": "wind", "style": "a mosaic", "shape": "box", "seconds": 2,

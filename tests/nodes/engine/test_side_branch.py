@@ -16,7 +16,7 @@ def test_each_kind_of_int8_layer_gains_the_loras_own_product_which_a_merge_loses
         from safetensors.torch import load_file, save_file
 
         path = host.scaled_lora(0.003)
-        seeded = host.module("anygamerenderer.render.miniature").seeded
+        seeded = host.module("anygamerenderer.render.stand_ins.random_weights").seeded
         lora = load_file(path)
         base = host.model("int8", lora=False)
         x = 20 * seeded("x", (50, 48))

@@ -32,10 +32,10 @@ from anygamerenderer.render.headless import memory, weights
 from anygamerenderer.render.headless.engine import HeadlessEngine
 from anygamerenderer.render.headless.merge import merge_lora
 from anygamerenderer.render.headless.weights import Weights
-from anygamerenderer.render.miniature import seeded
 from anygamerenderer.render.phases import Phase
 from anygamerenderer.render.pipeline import render
 from anygamerenderer.render.settings import Settings
+from anygamerenderer.render.stand_ins.random_weights import seeded
 from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size
 from anygamerenderer.weights.lora import LORA_FILE

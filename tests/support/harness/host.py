@@ -224,7 +224,7 @@ class Host:
         save_file(audio, self.path("vae", AUDIO_VAE))
 
     def _tiny(self):
-        return self.module("anygamerenderer.render.miniature")
+        return self.module("anygamerenderer.render.stand_ins.random_weights")
 
     def _seeded(self, network):
         seeded = {

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from ..weights.lora import ALPHA, DOWN, UP, LayerShapes, lora_key
+from ...weights.lora import ALPHA, DOWN, UP, LayerShapes, lora_key
 
 BLOCKS = 2
 WIDTH = 48

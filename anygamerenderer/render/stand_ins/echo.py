@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from ..geometry import (
+from ...geometry import (
     AUDIO_LATENTS_PER_SECOND,
     FPS,
     PIXELS_PER_LATENT,
@@ -21,10 +21,10 @@ from ..geometry import (
     Geometry,
     latent_spans,
 )
-from .conditioning import Conditioning, Prompt
-from .engine import PROMPTS_KEPT, REFERENCES_KEPT, EncodingCache
-from .phases import Phase
-from .recipe import Latents, Posterior, Predict, Sigmas
+from ..conditioning import Conditioning, Prompt
+from ..engine import PROMPTS_KEPT, REFERENCES_KEPT, EncodingCache
+from ..phases import Phase
+from ..recipe import Latents, Posterior, Predict, Sigmas
 
 
 def _small_frames(latent: Tensor) -> Tensor:

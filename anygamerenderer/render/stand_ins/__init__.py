@@ -1,0 +1,1 @@
+"""What stands in for the real weights in the demo, the benchmarks and the tests."""
