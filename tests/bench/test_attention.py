@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 from typer.testing import CliRunner
@@ -23,10 +24,12 @@ def agr_bench(monkeypatch):
     monkeypatch.setattr(
         BenchSetup, "of", lambda *args: replace(own(*args), geometry=Geometry(39, 448, 256))
     )
-    monkeypatch.delitem(backends.BACKENDS, "flex")  # half a minute to compile
-    return lambda *args: json.loads(
-        CliRunner().invoke(app, ["bench", *args, "--json"], catch_exceptions=False).stdout
-    )
+    # The back ends' order is their preference, and monkeypatch.delitem would put one back last.
+    with patch.dict(backends.BACKENDS):
+        del backends.BACKENDS["flex"]  # half a minute to compile
+        yield lambda *args: json.loads(
+            CliRunner().invoke(app, ["bench", *args, "--json"], catch_exceptions=False).stdout
+        )
 
 
 @pytest.mark.slow
