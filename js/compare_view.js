@@ -58,6 +58,8 @@ export class CompareView {
     const { video, canvas } = this;
     video.onloadeddata = () => this.setReady(true);
     video.onseeked = () => this.paint();
+    // On a busy machine, `seeked` can come while the video still holds the old picture.
+    video.onseeking = () => video.requestVideoFrameCallback?.(() => this.paint());
     video.onplay = video.onpause = () => {
       this.play.textContent = video.paused ? "Play" : "Pause";
       this.follow();

@@ -1,6 +1,7 @@
 """The spec editor, the blockout preview and the compare player, in a real browser."""
 
 import json
+import time
 
 import numpy as np
 import pytest
@@ -224,41 +225,63 @@ def test_the_preview_says_what_a_clip_or_a_folder_becomes(page):
     expect(preview.get_by_role("img", name="Frame 9")).to_be_visible()
 
 
-def test_compare_shows_the_same_frame_of_both_clips_stepping_and_wiping(page):
+@pytest.fixture
+def picture(page):
+    """Compare's canvas, with frames 0 to 23 beside frames 240 to 263."""
+
     def clip(start):
         return "AGRLoadBlockout", {**LOADER, "file": "numbers.mp4", "size": "64x64", "start": start}
-
-    def shown():
-        data = picture.evaluate("""(canvas) => {
-          const context = new OffscreenCanvas(canvas.width / 28, 32).getContext("2d");
-          context.drawImage(canvas, 0, 0, context.canvas.width, 32);
-          return [...context.getImageData(0, 0, context.canvas.width, 32).data];
-        }""")
-        pixels = np.array(data).reshape(32, -1, 4)
-        return [number_of(half) for half in np.split(pixels, pixels.shape[1] // 32, axis=1)]
-
-    def step(key, frame):
-        picture.press(key)
-        expect(page.locator(".agr-counter")).to_have_text(f"{frame} / 23")
-        return shown()
 
     load(
         page, compare=("AGRCompare", {"first": ["a", 0], "second": ["b", 0]}), a=clip(0), b=clip(10)
     )
     run(page)
-    picture = page.get_by_role("img", name="The two clips")
     press(page, "Side by side")
-    assert [step("ArrowRight", 1), step("End", 23), step("ArrowLeft", 22)] == [
-        [1, 241],
-        [23, 263],
-        [22, 262],
-    ]
+    return page.get_by_role("img", name="The two clips")
+
+
+def numbers_shown(picture):
+    data = picture.evaluate("""(canvas) => {
+      const context = new OffscreenCanvas(canvas.width / 28, 32).getContext("2d");
+      context.drawImage(canvas, 0, 0, context.canvas.width, 32);
+      return [...context.getImageData(0, 0, context.canvas.width, 32).data];
+    }""")
+    pixels = np.array(data).reshape(32, -1, 4)
+    return [number_of(half) for half in np.split(pixels, pixels.shape[1] // 32, axis=1)]
+
+
+def expect_frame(picture, frame):
+    """The picture may follow the counter by a moment."""
+    expect(picture.page.locator(".agr-counter")).to_have_text(f"{frame} / 23")
+    deadline = time.monotonic() + 30
+    while (shown := numbers_shown(picture)) != [frame, 240 + frame]:
+        assert time.monotonic() < deadline, shown
+
+
+def test_compare_shows_the_same_frame_of_both_clips_stepping_and_wiping(page, picture):
+    for key, frame in (("ArrowRight", 1), ("End", 23), ("ArrowLeft", 22)):
+        picture.press(key)
+        expect_frame(picture, frame)
     press(page, "Wipe")
     for key, number in (("End", 22), ("Home", 262)):
         page.get_by_label("Wipe position").press(key)
-        assert shown() == [number]
+        assert numbers_shown(picture) == [number]
     picture.click()
     assert page.get_by_label("Wipe position").input_value() == "50"
     picture.press("Space")
     expect(page.locator(".agr-counter")).not_to_have_text("22 / 23")
     press(page, "Pause")
+
+
+def test_compare_shows_a_frame_that_arrives_after_the_seek_has_ended(page, picture):
+    """A busy Chromium does this a few times in a thousand seeks. Here it does so every time."""
+    page.locator(".agr-stage").evaluate("""(stage) => {
+      const video = stage.querySelector("video");
+      const context = stage.querySelector("canvas").getContext("2d");
+      const draw = context.drawImage.bind(context);
+      context.drawImage = (...given) => window.event?.type === "seeked" || draw(...given);
+      video.requestVideoFrameCallback = (presented) =>
+        video.addEventListener("seeked", () => setTimeout(presented), {once: true});
+    }""")
+    picture.press("End")
+    expect_frame(picture, 23)
