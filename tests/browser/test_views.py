@@ -154,12 +154,10 @@ def test_subjects_are_added_and_removed_by_keyboard_and_a_file_goes_out_and_in(p
 def test_the_editor_follows_the_theme(page):
     edit(page, json.dumps(SPEC))
 
-    def text_is_lighter(palette):
+    def text_is_lighter(palette, text_colour):
         use_setting(page, "Comfy.ColorPalette", palette)
-        page.wait_for_function(
-            "dark => !!document.querySelector('.dark-theme') === dark", arg=palette == "dark"
-        )
         setting = page.get_by_role("textbox", name="Setting")
+        expect(setting).to_have_css("color", text_colour)
         text, field = setting.evaluate("""(input) => ["color", "backgroundColor"].map((name) => {
           const context = new OffscreenCanvas(1, 1).getContext("2d");
           context.fillStyle = getComputedStyle(input)[name];
@@ -169,7 +167,8 @@ def test_the_editor_follows_the_theme(page):
         assert abs(text - field) > 150
         return text > field
 
-    assert [text_is_lighter("light"), text_is_lighter("dark")] == [False, True]
+    assert not text_is_lighter("light", "rgb(34, 34, 34)")
+    assert text_is_lighter("dark", "rgb(221, 221, 221)")
 
 
 def test_a_workflow_of_the_first_release_opens_with_its_values(page):
