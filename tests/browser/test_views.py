@@ -224,12 +224,15 @@ def test_the_preview_says_what_a_clip_or_a_folder_becomes(page):
     expect(preview.get_by_role("img", name="Frame 9")).to_be_visible()
 
 
-@pytest.fixture
-def picture(page):
-    """Compare's canvas, with frames 0 to 23 beside frames 240 to 263."""
+def compare(page, size):
+    """Compare's canvas, with frames 0 to 23 beside frames 240 to 263.
+
+    Each test takes its own size, so that its run is not served from the cache: frontend 1.62 drops
+    the outputs of a run that ends before the server's answer to Run has arrived.
+    """
 
     def clip(start):
-        return "AGRLoadBlockout", {**LOADER, "file": "numbers.mp4", "size": "64x64", "start": start}
+        return "AGRLoadBlockout", {**LOADER, "file": "numbers.mp4", "size": size, "start": start}
 
     load(
         page, compare=("AGRCompare", {"first": ["a", 0], "second": ["b", 0]}), a=clip(0), b=clip(10)
@@ -257,7 +260,8 @@ def expect_frame(picture, frame):
         assert time.monotonic() < deadline, shown
 
 
-def test_compare_shows_the_same_frame_of_both_clips_stepping_and_wiping(page, picture):
+def test_compare_shows_the_same_frame_of_both_clips_stepping_and_wiping(page):
+    picture = compare(page, "64x64")
     for key, frame in (("ArrowRight", 1), ("End", 23), ("ArrowLeft", 22)):
         picture.press(key)
         expect_frame(picture, frame)
@@ -272,8 +276,9 @@ def test_compare_shows_the_same_frame_of_both_clips_stepping_and_wiping(page, pi
     press(page, "Pause")
 
 
-def test_compare_shows_a_frame_that_arrives_after_the_seek_has_ended(page, picture):
+def test_compare_shows_a_frame_that_arrives_after_the_seek_has_ended(page):
     """A busy Chromium does this a few times in a thousand seeks. Here it does so every time."""
+    picture = compare(page, "96x96")
     page.locator(".agr-stage").evaluate("""(stage) => {
       const video = stage.querySelector("video");
       const context = stage.querySelector("canvas").getContext("2d");
