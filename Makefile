@@ -2,8 +2,8 @@
 PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
-# Each worker takes whole files, in the order that tests/conftest.py gives them.
-PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+# Each worker takes whole groups of tests, in the order that tests/conftest.py gives them.
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder
 
 # pip is spared compiling all of torch, so Python must keep what it compiles: the tests start it many times.
 unexport PYTHONDONTWRITEBYTECODE

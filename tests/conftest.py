@@ -46,17 +46,35 @@ def pytest_collection():
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Mark as slow whatever needs ComfyUI, as every browser test does, before `-m` selects.
 
-    Files with the largest share of slow tests then go first, so that the workers end together.
+    Groups with the largest share of slow tests then go first, so that the workers end together.
     """
-    slow_by_file = defaultdict(list)
-    for item in items:
+    workers = getattr(config, "workerinput", {}).get("workercount", 1)
+    groups = {item: _group_of(item, workers) for item in items}
+    slow_by_group = defaultdict(list)
+    for item, group in groups.items():
         if "comfy" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
-        slow_by_file[item.path].append(item.get_closest_marker("slow") is not None)
-    items.sort(key=lambda item: -fmean(slow_by_file[item.path]))
+        if workers > 1 and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(group))
+        slow_by_group[group].append(item.get_closest_marker("slow") is not None)
+    items.sort(key=lambda item: -fmean(slow_by_group[groups[item]]))
+
+
+def _group_of(item, workers):
+    """The tests that one worker takes: a file, or all that share something slow to start.
+
+    ComfyUI's tests are less than half of the work, so of two workers only one starts a server.
+    """
+    if own := item.get_closest_marker("xdist_group"):
+        return own.args[0]
+    if workers == 2 and "comfy" in item.fixturenames:
+        return "comfy"
+    if "browser_page" in item.fixturenames:
+        return "browser"
+    return f"{item.path.parent.name}.{item.path.stem}"
 
 
 @pytest.fixture(scope="module", autouse=True)

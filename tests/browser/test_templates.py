@@ -9,25 +9,17 @@ from clips import describe, expected_description, write_clip
 from comfy_server import PACK_NAME, REPOSITORY, api_workflow
 from page import (
     drop,
-    open_page,
     queued_graph,
     run,
     set_widget,
     use_setting,
     wait_for_workflow,
-    wait_until_ready,
     widget,
 )
 from playwright.sync_api import expect
 
 WORKFLOWS = sorted((REPOSITORY / "workflows").glob("*.json"))
 MARKUP = "<img src=x onerror=window.ran=1> {a|b} // <script>window.ran=1</script>"
-
-
-@pytest.fixture(scope="module")
-def page(comfy):
-    with open_page(comfy) as page:
-        yield page
 
 
 @pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
@@ -110,11 +102,13 @@ def test_a_new_user_does_the_whole_job(page, comfy, tmp_path, new_renderer):
     page.keyboard.press("Enter")
     wait_for_workflow(page, name)
     assert page.evaluate("window.ran") is None
-    page.evaluate(
-        "localStorage.clear(); sessionStorage.clear()"
-    )  # so that what opens is the file, and no draft
-    page.reload()
-    wait_until_ready(page)
+    page.evaluate("app.extensionManager.command.execute('Workspace.CloseWorkflow')")
+    # So that what opens is the file, and no draft.
+    page.evaluate("localStorage.clear(); sessionStorage.clear()")
+    page.wait_for_function(
+        "name => !app.extensionManager.workflow.openWorkflows.some((tab) => tab.filename === name)",
+        arg=name,
+    )
     page.get_by_role("button", name="Workflows").first.click()
     page.locator(".comfyui-workflows-browse").get_by_text(name).click()
     wait_for_workflow(page, name)

@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 from clips import number_of, numbered, numbered_clip
-from page import open_page, queued_graph, run, set_widget, use_setting, widget
+from page import queued_graph, run, set_widget, use_setting, widget
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -21,20 +21,13 @@ LOADER = {
 }
 
 
-@pytest.fixture(scope="module")
-def browser_page(comfy):
+@pytest.fixture(scope="module", autouse=True)
+def recordings(comfy, browser_page):
     (folder := comfy.input / "frames").mkdir()
     for number in range(10):
         Image.fromarray(numbered(number)).save(folder / f"{number}.png")
     numbered_clip(comfy.input / "numbers.mp4", 400)
-    with open_page(comfy) as page:
-        yield page
-
-
-@pytest.fixture
-def page(browser_page):
-    yield browser_page
-    assert browser_page.errors == []
+    browser_page.evaluate("app.refreshComboInNodes()")
 
 
 def load(page, **nodes):

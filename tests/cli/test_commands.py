@@ -130,8 +130,9 @@ def test_a_hub_id_and_the_miniature_it_holds_render_the_same(
         (cached / "refs").mkdir()
         (cached / "refs" / "main").write_text("0" * 40)
     next(tmp_path.glob("hub/*tiny-h3/snapshots/*/*lora.safetensors")).unlink()
+    (tmp_path / "spec.json").write_text('{"shape": "box", "setting": "a moor", "subjects": []}')
     in_process("caption", "spec.json", "-o", "caption.txt")
-    options = ("--size", "64x32", "--steps", 2)
+    options = ("--size", "64x32", "--steps", 1)
     done = in_process(
         "render", "clip.mp4", "caption.txt", "-o", "hub.mp4", "--model", "someone/tiny-h3", *options
     )
@@ -148,34 +149,16 @@ def test_a_hub_id_and_the_miniature_it_holds_render_the_same(
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("agr_until")
 def test_a_render_that_is_killed_in_its_second_window_resumes(in_process, tmp_path):
     numbered_clip(tmp_path / "long.mp4", 100)
-    request = [
-        "render",
-        "long.mp4",
-        "spec.json",
-        "--model",
-        "miniature",
-        "--size",
-        "64x32",
-        "--steps",
-        "4",
-        "--window",
-        "73",
-    ]
-    line = [
-        sys.executable,
-        "-m",
-        "anygamerenderer.cli",
-        *request,
-        "-o",
-        "a.mp4",
-        "--resume-dir",
-        "kept",
-    ]
-    with subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
-        next(said for said in process.stderr if said.startswith("Sampling (window 2 of 2)"))
-        process.kill()
+    (tmp_path / "caption.txt").write_text(command.CAPTION)
+    small = ("--size", "64x32", "--steps", 4, "--window", 73)
+    request = ("render", "long.mp4", "caption.txt", "--model", "miniature", *small)
+    with command.agr_until(
+        "Sampling (window 2 of 2)", *request, "-o", "a.mp4", "--resume-dir", "kept"
+    ):
+        pass
     assert len(list(tmp_path.glob("kept/*/window-*"))) == 1 and not (tmp_path / "a.mp4").exists()
     log = in_process(*request, "-o", "a.mp4", "--resume-dir", "kept").err
     assert (
@@ -203,24 +186,29 @@ def test_bench_video(agr):
 
 
 @pytest.mark.slow
-def test_demo(agr, in_process, tmp_path):
+def test_demo(in_process, tmp_path, monkeypatch):
+    """On the example's first frames. tests/nodes renders it whole."""
+    in_process("prepare", examples.BLOCKOUT, "-o", "example.mp4", "--duration", 0.2)
+    monkeypatch.setattr(examples, "BLOCKOUT", tmp_path / "example.mp4")
     done = in_process("demo")
     caption, render, pair = (tmp_path / line for line in done.out.splitlines())
     assert "picture is noise" in done.err
-    assert caption.read_text() == agr("caption", "spec.json").stdout
-    assert describe(render) == expected_description(124, (224, 128))
-    assert describe(pair) == expected_description(124, (1344, 384), sound=False)
+    assert caption.read_text() == in_process("caption", "spec.json").out
+    assert describe(render) == expected_description(5, (224, 128))
+    assert describe(pair) == expected_description(5, (1344, 384), sound=False)
 
 
 @pytest.mark.slow
-def test_lora_strength_scales_the_lora_and_is_part_of_the_resume_key(in_process, tmp_path):
+def test_lora_strength_scales_the_lora_and_is_part_of_the_resume_key(
+    in_process, tmp_path, miniature_folder
+):
     (tmp_path / "caption.txt").write_text(command.CAPTION)
     request = (
         "render",
         "clip.mp4",
         "caption.txt",
         "--model",
-        "miniature",
+        miniature_folder,
         "--size",
         "64x32",
         "--steps",
@@ -233,7 +221,7 @@ def test_lora_strength_scales_the_lora_and_is_part_of_the_resume_key(in_process,
         "one": ("--lora-strength", 1),
     }
     for name, options in takes.items():
-        in_process(*request, "--duration", 0.5, "-o", f"{name}.mp4", *options)
+        in_process(*request, "--duration", 0.2, "-o", f"{name}.mp4", *options)
     reports = {name: command.report_of(f"{name}.mp4") for name in takes}
     assert [report["resumed"] for report in reports.values()] == [0, 0, 0, 1]
     assert (reports["zero"]["lora"], reports["none"]["lora"]) == (

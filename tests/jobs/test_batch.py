@@ -1,13 +1,12 @@
 import json
 import os
-import subprocess
 import time
 from collections import Counter
 
 import pytest
 import torch
 from clips import describe, numbered_clip
-from command import AGR, agr, report_of, same_video, write_jobs
+from command import agr, agr_until, report_of, same_video, write_jobs
 from detectors import write_tiny_detector
 
 from anygamerenderer import examples
@@ -106,20 +105,18 @@ def test_every_job_is_checked_before_a_model_is_opened(tmp_path, options):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("agr_until")
 def test_a_batch_that_is_killed_redoes_no_finished_job_and_leaves_no_partial_file(
     tmp_path, options
 ):
     numbered_clip(tmp_path / "long.mp4", 39)
     jobs = write_jobs(tmp_path / "jobs.jsonl", {}, {"primitive": "long.mp4"})
     out = tmp_path / "out"
-    with subprocess.Popen(
-        [*AGR, "batch", jobs, *options], stderr=subprocess.PIPE, text=True
-    ) as process:
-        next(line for line in process.stderr if "[2/2] 2: started" in line)
+    with agr_until("[2/2] 2: started", "batch", jobs, *options) as (go_on, process):
+        go_on()
         while not list(out.glob(".agr-*")):
-            assert process.poll() is None
+            assert process.is_alive()
             time.sleep(0.01)
-        process.kill()
     assert list(out.glob(".agr-*")) and [path.name for path in out.glob("*.mp4")] == ["1.mp4"]
     written = (out / "1.mp4").stat().st_mtime_ns
     said = agr("batch", jobs, *options, "--json")

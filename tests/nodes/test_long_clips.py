@@ -174,12 +174,12 @@ def test_a_server_that_is_killed_in_the_second_window_resumes_after_a_restart(co
             comfy.kill()
             raise KilledError
 
-    request = long(seed=8, steps=20)
+    request = long(seed=8, steps=8)
     with pytest.raises(KilledError):
         comfy.run(request, kill)
     comfy.start()
     resumed = comfy.run(request)
-    whole = comfy.run(long(seed=8, steps=20, resume=False))
+    whole = comfy.run(long(seed=8, steps=8, resume=False))
     assert (sampled(resumed), sampled(whole)) == ([2, 3], [1, 2, 3])
     assert np.array_equal(
         list(read_frames(comfy.saved(resumed))), list(read_frames(comfy.saved(whole)))

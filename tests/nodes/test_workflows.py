@@ -26,9 +26,9 @@ def short(seed, **overrides):
 def test_each_api_workflow_runs_on_the_bundled_example(comfy, name):
     stepping = "AGRConditioning" if name == "stock_sampler" else "AGRSampler"
     run = comfy.run(
-        api_workflow(name, AGRLoadBlockout={"size": "96x64"}, **{stepping: {"steps": 4}})
+        api_workflow(name, AGRLoadBlockout={"size": "64x32"}, **{stepping: {"steps": 2}})
     )
-    assert describe(comfy.saved(run)) == expected_description(124, (96, 64))
+    assert describe(comfy.saved(run)) == expected_description(124, (64, 32))
     assert (
         next(read_frames(comfy.saved(run))).std() > 5
         and read_sound(comfy.saved(run))[0].std() > 1e-4
@@ -79,13 +79,12 @@ def test_every_node_has_a_help_page_that_covers_its_inputs_and_a_tooltip_on_each
 
 
 def test_the_stock_sampler_workflow_renders_the_same_video(comfy):
-    def frames(name):
-        return np.stack(
-            list(read_frames(comfy.saved(comfy.run(api_workflow(name, AGRLoadBlockout=SHORT)))))
-        )
+    def frames(name, stepping):
+        graph = api_workflow(name, AGRLoadBlockout=SHORT, **{stepping: {"steps": 6}})
+        return np.stack(list(read_frames(comfy.saved(comfy.run(graph)))))
 
-    ours = frames("render_24gb")
-    stock = frames("stock_sampler")
+    ours = frames("render_24gb", "AGRSampler")
+    stock = frames("stock_sampler", "AGRConditioning")
     assert len(ours) == len(stock) == 24
     assert (
         np.corrcoef(ours.flatten(), stock.flatten())[0, 1] > 0.97

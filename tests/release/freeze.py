@@ -102,6 +102,20 @@ def python_surface():
     }
 
 
+def refusals(host, graphs):
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    import execution
+
+    with ThreadPoolExecutor() as thread:  # this one is inside ComfyUI's own event loop
+        results = [
+            thread.submit(asyncio.run, execution.validate_prompt("saved", graph, None)).result()
+            for graph in graphs
+        ]
+    return [str(result) for result in results if not result[0] or result[3]]
+
+
 def breaks(frozen, present):
     """What a user of `frozen` would trip over. All but flags are also given by position."""
     found = [f"{key}: gone" for key in frozen if key not in present]

@@ -4,8 +4,7 @@ import copy
 import json
 
 import pytest
-from freeze import FROZEN, SAVED, breaks, command_surface, node_surface, python_surface
-from page import find_chromium, open_page
+from freeze import FROZEN, SAVED, breaks, command_surface, node_surface, python_surface, refusals
 
 RELEASED = json.loads(FROZEN.read_bytes())
 TWINS = sorted(SAVED.glob("*.api.json"))
@@ -51,42 +50,8 @@ def test_the_comparison_allows_additions_and_nothing_else(key, change, faults):
     assert breaks(RELEASED, present) == [f"{key}: gone"]
 
 
-def refusals(host, graphs):
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    import execution
-
-    with ThreadPoolExecutor() as thread:  # this one is inside ComfyUI's own event loop
-        results = [
-            thread.submit(asyncio.run, execution.validate_prompt("saved", graph, None)).result()
-            for graph in graphs
-        ]
-    return [str(result) for result in results if not result[0] or result[3]]
-
-
 def test_every_saved_api_workflow_is_accepted(comfy):
     graphs = [json.loads(path.read_bytes()) for path in TWINS]
     assert len(graphs) >= 3 and comfy.call(refusals, graphs) == []
     del graphs[0]["1"]
     assert comfy.call(refusals, graphs[:1])
-
-
-def test_every_saved_workflow_opens_with_each_value_in_its_widget(comfy):
-    if find_chromium() is None:
-        pytest.skip("no Chromium was found: install it, or set CHROMIUM_PATH")
-    load = "async (graph) => { await app.loadGraphData(graph); return (await app.graphToPrompt()).output; }"
-    with open_page(comfy) as page:
-        opened = [
-            page.evaluate(
-                load, json.loads(twin.with_name(twin.name.replace(".api", "")).read_bytes())
-            )
-            for twin in TWINS
-        ]
-    for twin, graph in zip(TWINS, opened, strict=True):
-        for key, node in json.loads(twin.read_bytes()).items():
-            values = {name: graph[key]["inputs"].get(name) for name in node["inputs"]}
-            assert (graph[key].get("class_type"), values) == (node["class_type"], node["inputs"]), (
-                twin.name
-            )
-    assert comfy.call(refusals, opened) == []

@@ -2,9 +2,11 @@
 
 import io
 import json
+import multiprocessing
+import os
 import signal
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -39,6 +41,41 @@ def agr(*arguments, status=0):
     said = Said(out.buffer.getvalue().decode(), err.getvalue())
     assert (end.value.code or 0) == status, said
     return said
+
+
+@contextmanager
+def agr_until(words, *arguments):
+    """Run `agr` in a process of its own until it prints `words`, and kill it when the block ends.
+
+    Yields a function that lets it go on, and the process. Such processes share one import of diffusers.
+    """
+    context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+    context.set_forkserver_preload(["anygamerenderer.render.headless.open"])
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_pause_at, args=(words, arguments, dict(os.environ), theirs))
+    process.start()
+    theirs.close()
+    try:
+        ours.recv()  # EOFError, if it ended without a pause
+        yield lambda: ours.send(None), process
+    finally:
+        process.kill()
+        process.join()
+
+
+def _pause_at(words, arguments, environment, parent):
+    class Log(io.StringIO):
+        def write(self, text):
+            if words in text:
+                parent.send(None)
+                parent.recv()
+            return len(text)
+
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.argv = ["agr", *map(str, arguments)]
+    sys.stderr = Log()
+    main()
 
 
 def write_jobs(path, *jobs):
