@@ -1,26 +1,71 @@
-"""Writing files so that nothing is lost: no half-written output, no overwritten input."""
+"""Writing files so that nothing is lost: no half-written output, no overwritten input, no litter."""
 
+import errno
 import hashlib
 import os
+import shutil
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
-from typing import IO
 
 from .errors import InputError, OutputInUseError, RenderError
 
 SCRATCH_FILES = ".agr-*.part"
+_CLAIMS = ".agr.*.claim"
+_IS_WINDOWS = sys.platform == "win32"
+_PATH_REMEDIES = {
+    errno.ENAMETOOLONG: "Shorten it: most disks take 255 bytes in one name.",
+    errno.ELOOP: "Check the links in it.",
+    errno.EACCES: "Check its permissions, and those of its folders.",
+}
+_WINDOWS_BAD_NAMES = (123, 206)  # ERROR_INVALID_NAME and ERROR_FILENAME_EXCED_RANGE
+
+
+@contextmanager
+def explaining_paths() -> Iterator[None]:
+    """Turn the system's refusal of a path within the block into an `InputError`."""
+    try:
+        yield
+    except OSError as error:
+        remedy = _PATH_REMEDIES.get(error.errno or 0)
+        if getattr(error, "winerror", None) in _WINDOWS_BAD_NAMES:
+            remedy = 'Shorten it, and leave out any of <>"|?*.'
+        if remedy is None or error.filename is None:
+            raise
+        raise InputError(
+            f"{error.filename}: cannot be used ({error.strerror}). {remedy}"
+        ) from error
+
+
+def check_path(path: Path) -> None:
+    """Refuse a path that the disk does not take, whether or not its folders exist yet."""
+    with explaining_paths():
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()
+        # The system stops at the first folder that is missing, so each name after that is tried by itself.
+        folder = _nearest_existing(path)
+        for name in path.absolute().relative_to(folder).parts:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                (folder / name).lstat()
+
+
+def _nearest_existing(path: Path) -> Path:
+    path = path.absolute()
+    return next((parent for parent in path.parents if parent.exists()), Path(path.anchor))
 
 
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work is done, an output that cannot be written or that is one of the inputs."""
+    check_path(path)
     if path.is_dir():
         raise InputError(f"{path}: the output is a folder. Give a file name.")
     check_not_an_input(path, inputs)
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    folder = _nearest_existing(path)
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(
             f"{path}: {folder} is not a folder that you can write to. Choose another place."
@@ -37,21 +82,15 @@ def check_not_an_input(path: Path, inputs: Iterable[Path]) -> None:
 @contextmanager
 def appear_whole(path: Path) -> Iterator[Path]:
     """Yield a scratch path beside `path`, which takes its name only if the block succeeds."""
-    scratch = path.with_name(SCRATCH_FILES.replace("*", uuid.uuid4().hex[:12]))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with _lock_file(scratch).open("xb") as lock:
-                with suppress(OSError):  # a disk that has no locks
-                    _lock(lock)
-                yield scratch
-                # Without this, a power cut could leave the name on an empty file.
-                with scratch.open("r+b") as file:
-                    os.fsync(file.fileno())
-                _move_into_place(scratch, path)
-        finally:
-            scratch.unlink(missing_ok=True)
-            _lock_file(scratch).unlink(missing_ok=True)
+        _clear_once(path.parent.absolute())
+        with _scratch_in(path.parent) as scratch:
+            yield scratch
+            # Without this, a power cut could leave the name on an empty file.
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+            _move_into_place(scratch, path)
     except OSError as error:
         raise RenderError(
             f"{path}: could not be written ({error.strerror or error}). Check the folder and its free space."
@@ -76,13 +115,67 @@ def _move_into_place(scratch: Path, path: Path) -> None:
         ) from error
 
 
+@contextmanager
+def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
+    """Yield a new folder in `parent`, by default the system's temporary one, until the block ends.
+
+    If the process is killed, the next such folder in that place clears it.
+    """
+    parent = parent or Path(tempfile.gettempdir())
+    clear_abandoned(parent)
+    with _scratch_in(parent) as folder:
+        folder.mkdir(0o700)
+        yield folder
+
+
+@contextmanager
+def claim(path: Path) -> Iterator[bool]:
+    """Yield whether the making of `path` is ours until the block ends. It is not while another process has it.
+
+    A claim ends with its process, however that ends. On a disk that has no locks, this raises `OSError`.
+    """
+    name = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(path.with_name(_CLAIMS.replace("*", name))) as is_ours:
+        yield is_ours
+
+
 def clear_abandoned(folder: Path) -> None:
-    """Remove the scratch files of processes that were killed. A living one holds its lock."""
-    for path in list(folder.glob(SCRATCH_FILES)):
-        with suppress(OSError):
-            with suppress(FileNotFoundError), _lock_file(path).open("r+b") as lock:
-                _lock(lock)
-            _lock_file(path).unlink(missing_ok=True)
+    """Remove the scratch files, temporary folders and claims of killed processes. A living one holds its lock."""
+    with suppress(OSError):
+        for path in [*folder.glob(SCRATCH_FILES), *folder.glob(_CLAIMS)]:
+            lock = path if path.match(_CLAIMS) else _lock_file(path)
+            with suppress(OSError), _locked(lock) as is_abandoned:
+                if is_abandoned and path != lock:
+                    _remove(path)
+
+
+@lru_cache(maxsize=64)
+def _clear_once(folder: Path) -> None:
+    """Clear a folder before this process's first file in it, and not before each of thousands."""
+    clear_abandoned(folder)
+
+
+@contextmanager
+def _scratch_in(folder: Path) -> Iterator[Path]:
+    """Yield a new name in `folder`, which `clear_abandoned` spares. Whatever has it at the end is removed."""
+    with ExitStack() as stack:
+        # Another process that clears the folder may take a new lock before we do.
+        for _ in range(3):
+            scratch = folder / SCRATCH_FILES.replace("*", uuid.uuid4().hex[:12])
+            with suppress(OSError):  # a disk that has no locks, where nothing is cleared either
+                if stack.enter_context(_locked(_lock_file(scratch))):
+                    break
+        stack.callback(_remove, scratch)
+        yield scratch
+
+
+def _remove(path: Path) -> None:
+    """Remove a file or a folder. What cannot be removed now is left for `clear_abandoned`."""
+    with suppress(OSError):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
             path.unlink()
 
 
@@ -94,12 +187,48 @@ def _lock_file(scratch: Path) -> Path:
     return scratch.with_name(f"{scratch.stem.removesuffix('.claim')}.claim{scratch.suffix}")
 
 
-def _lock(file: IO[bytes]) -> None:
-    """Lock `file` until it is closed. Windows needs no lock: there, an open file cannot be removed."""
-    if sys.platform != "win32":
-        import fcntl
+@contextmanager
+def _locked(lock: Path) -> Iterator[bool]:
+    """Yield whether the file `lock` could be taken. If so, it is held until the block ends, and then removed."""
+    with (_kept_open if _IS_WINDOWS else _flocked)(lock) as is_held:
+        yield is_held
 
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+@contextmanager
+def _flocked(lock: Path) -> Iterator[bool]:
+    import fcntl
+
+    with lock.open("ab") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Its last holder may have removed it since we opened it.
+            is_held = os.path.samestat(os.fstat(file.fileno()), lock.stat())
+        except (BlockingIOError, FileNotFoundError):
+            is_held = False
+        except OSError:
+            _remove(lock)
+            raise
+        try:
+            yield is_held
+        finally:
+            if is_held:
+                _remove(lock)
+
+
+@contextmanager
+def _kept_open(lock: Path) -> Iterator[bool]:
+    """Windows does not remove an open file, so one that can be made afresh has no living holder."""
+    _remove(lock)
+    try:
+        file = lock.open("xb")
+    except FileExistsError:
+        yield False
+        return
+    try:
+        with file:
+            yield True
+    finally:
+        _remove(lock)
 
 
 def cache_folder(name: str) -> Path:

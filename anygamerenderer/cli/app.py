@@ -1,10 +1,12 @@
 """The list of commands. Each imports torch only when it runs, and only if it computes with it."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from .. import __version__
+from ..files import explaining_paths
 from .actions import actions_app
 from .batch import batch
 from .bench import bench
@@ -17,7 +19,18 @@ from .prepare import prepare
 from .render import render
 from .score import score
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _Commands(TyperGroup):
+    """In every command, a path that the system refuses is bad input."""
+
+    def invoke(self, ctx: Any) -> Any:
+        with explaining_paths():
+            return super().invoke(ctx)
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 for command in (demo, caption, prepare, render, batch, inspect, score, download, doctor):
     app.command()(command)
 app.add_typer(actions_app, name="actions")

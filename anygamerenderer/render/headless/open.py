@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import diffusers
 import torch
@@ -12,7 +11,7 @@ import transformers
 from safetensors.torch import save_file
 
 from ...attention.tuning import AUTO
-from ...files import file_digest
+from ...files import file_digest, temporary_folder
 from ...progress import Progress
 from ...weights.catalogue import MINIATURE, NO_LORA
 from ..stand_ins.random_weights import miniature_lora
@@ -51,7 +50,7 @@ def open_engine(
         library.utils.logging.disable_progress_bar()
     # This one comes from inside diffusers' audio VAE.
     warnings.filterwarnings("ignore", ".*weight_norm.* is deprecated")
-    with TemporaryDirectory(prefix="agr-weights-", ignore_cleanup_errors=True) as scratch:
+    with temporary_folder() as scratch:
         kind = KeepingEngine
         device = None
         if model == MINIATURE:
@@ -59,14 +58,14 @@ def open_engine(
                 "This is the miniature: a tiny model with random weights. Its picture and sound are noise. "
                 "It shows that every stage runs, not what a render looks like."
             )
-            write_miniature(Path(scratch))
+            write_miniature(scratch)
             kind = _MiniatureEngine
-            model = scratch
+            model = str(scratch)
             device = torch.device("cpu")
         is_base_model = str(lora) == NO_LORA
         if is_base_model:
             progress.warn("No LoRA is applied: this is the base model.")
-            lora = _write_empty_lora(model, Path(scratch, "none.safetensors"))
+            lora = _write_empty_lora(model, scratch / "none.safetensors")
         engine = kind(model, progress, lora, kernel, device, lora_strength)
         if is_base_model:
             engine.loras = []
