@@ -62,7 +62,7 @@ def comfy_items(preset: str, comfy: ComfyFolder) -> list[DownloadItem]:
 
 def headless_items(folder: Path) -> list[DownloadItem]:
     """List the files that Ref2VA needs. The configurations come last, so that they mark a whole download."""
-    _, listed = _listing(HUB_MODEL)
+    _, listed = list_files(HUB_MODEL)
     names = set()
     for path in map(PurePosixPath, listed):
         if str(path.parent) in (*NETWORKS, PROCESSOR) and "\\" not in path.name:
@@ -89,15 +89,17 @@ def _item(file: HubFile, copies: Sequence[Path]) -> DownloadItem:
 
 
 @cache
-def _listing(repository: str) -> tuple[str, dict[str, Any]]:
+def list_files(
+    repository: str, revision: str | None = None, advice: str = ""
+) -> tuple[str, dict[str, Any]]:
     """Ask the hub for a repository's commit, and its files by path."""
-    with explaining_hub(repository, ""):
-        info = HfApi().model_info(repository, files_metadata=True, timeout=30)
+    with explaining_hub(repository, advice):
+        info = HfApi().model_info(repository, revision=revision, files_metadata=True, timeout=30)
     return info.sha or "main", {file.rfilename: file for file in info.siblings or []}
 
 
 def _hub_file(repository: str, name: str, target: Path) -> HubFile:
-    commit, files = _listing(repository)
+    commit, files = list_files(repository)
     if name not in files or files[name].size is None:
         raise RenderError(
             f"{repository}: does not list {name}. If you use a mirror, check HF_ENDPOINT."
@@ -107,7 +109,7 @@ def _hub_file(repository: str, name: str, target: Path) -> HubFile:
     return HubFile(repository, commit, name, entry.size, sha256, target)
 
 
-def check_room(items: Sequence[DownloadItem]) -> None:
+def check_room(items: Sequence[DownloadItem], option: str = "--to") -> None:
     """Check the free space on each disk: one of ComfyUI's folders may be a link to another."""
     needed = Counter[int]()
     folders = {}
@@ -123,5 +125,5 @@ def check_room(items: Sequence[DownloadItem]) -> None:
         if free < size + _SPARE:
             raise InputError(
                 f"{folders[disk]}: the download needs {describe_size(size + _SPARE)}, and {describe_size(free)} is "
-                "free. Make room, or choose another place with --to."
+                f"free. Make room, or choose another place with {option}."
             )

@@ -8,7 +8,7 @@ import os
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from filelock import FileLock, Timeout
@@ -25,6 +25,10 @@ _PAUSES = (0, 1, 2, 4, 8, 15)
 """The seconds before each further try. The list starts afresh whenever new bytes have come."""
 _TIMEOUT = 30.0
 _AGAIN = "What has arrived is kept: run the same command again."
+
+
+class BeingFetchedError(RenderError):
+    """Another process is fetching the same file."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,11 @@ class HubFile:
     def _url(self) -> str:
         return hf_hub_url(self.repository, self.name, revision=self.commit)
 
+    @property
+    def _title(self) -> str:
+        """Its name in messages. In the hub's cache, `target` is named by a hash."""
+        return PurePosixPath(self.name).name
+
     def fetch(self, progress: Progress) -> None:
         """Fetch what is lacking, check the whole, and only then give it its name."""
         lock = self.target.with_name(f".{self.target.name}.lock")
@@ -77,7 +86,7 @@ class HubFile:
                 for older in self.target.parent.glob(f".{self.target.name}.*.partial"):
                     older.unlink()
         except Timeout as error:
-            raise RenderError(
+            raise BeingFetchedError(
                 f"{self.target}: another `agr download` is fetching it. Let that one end."
             ) from error
         except OSError as error:
@@ -100,7 +109,7 @@ class HubFile:
                     if not (_is_transient(error) and pauses):
                         raise
                     progress.warn(
-                        f"{self.target.name}: the transfer broke off. Going on from byte {file.tell():,}."
+                        f"{self._title}: the transfer broke off. Going on from byte {file.tell():,}."
                     )
                     time.sleep(pauses.pop(0))
             file.flush()
@@ -122,19 +131,19 @@ class HubFile:
             for block in response.iter_bytes():
                 file.write(block)
                 progress.update(
-                    f"{self.target.name} (MB)", file.tell() // 10**6, max(1, self.size // 10**6)
+                    f"{self._title} (MB)", file.tell() // 10**6, max(1, self.size // 10**6)
                 )
         if file.tell() <= last:
             raise ConnectionError(f"only {file.tell():,} of {self.size:,} bytes came")
 
     def _verify(self, progress: Progress) -> None:
         if self.sha256:
-            progress.update(f"Checking {self.target.name}", 0, 1)
+            progress.update(f"Checking {self._title}", 0, 1)
         is_whole = self.partial.stat().st_size == self.size
         if not is_whole or (self.sha256 and file_digest(self.partial) != self.sha256):
             self.partial.unlink()
             raise RenderError(
-                f"{self.target.name}: arrived damaged (its size or SHA-256 is not the hub's), and was discarded. "
+                f"{self._title}: arrived damaged (its size or SHA-256 is not the hub's), and was discarded. "
                 "Run the same command again."
             )
 

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 COMMIT = "c" * 40
+_ADDRESS = re.compile(r"(?:api/models/|bytes/)?([^/]+/[^/]+)(?:/(\w+)/\w+/?(.*))?")
 
 
 class Hub(ThreadingHTTPServer):
@@ -44,6 +46,13 @@ class Hub(ThreadingHTTPServer):
             "siblings": [entry(*it) for it in self.repositories[repository].items()],
         }
 
+    def tree(self, repository):
+        files = self.repositories[repository].items()
+        return [
+            {"type": "file", "path": path, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+            for path, data in files
+        ]
+
 
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
@@ -58,27 +67,36 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
         path = unquote(urlsplit(self.path).path)[1:]
-        repository, _, name = (
-            path.removeprefix("api/models/").removeprefix("bytes/").partition(f"/resolve/{COMMIT}/")
-        )
+        repository, action, name = _ADDRESS.fullmatch(path).groups()
         if repository not in hub.repositories:
             self._head(401, X_Error_Code="RepoNotFound")
         elif path.startswith("api/"):
-            body = json.dumps(hub.listing(repository)).encode()
+            body = json.dumps((hub.tree if action == "tree" else hub.listing)(repository)).encode()
             self._head(200, len(body))
             self.wfile.write(body)
         elif path.startswith("bytes/"):
             data = hub.repositories[repository][name]
             first = 0
             last = len(data) - 1
-            if hub.knows_ranges:
-                first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            is_range = hub.knows_ranges and "Range" in self.headers
+            if is_range:
+                start, _, end = self.headers["Range"].removeprefix("bytes=").partition("-")
+                first = int(start)
+                last = int(end or last)
             hub.transfers.append((name, first))
-            self._head(206 if hub.knows_ranges else 200, last + 1 - first)
+            self._head(206 if is_range else 200, last + 1 - first)
             hub.send(name, data[first : last + 1], self.wfile.write)
         elif repository in hub.refusals and self.headers["Authorization"] != "Bearer hf_accepted":
             self._head(hub.refusals[repository][0], X_Error_Code=hub.refusals[repository][1])
         else:
-            self._head(302, Location=f"/bytes{self.path}")
+            data = hub.repositories[repository][name]
+            self._head(
+                302,
+                # The hub's client follows a redirect within one host even when it asks only for these headers.
+                Location=f"http://localhost:{hub.server_port}/bytes{self.path}",
+                X_Repo_Commit=COMMIT,
+                X_Linked_Etag=hashlib.sha256(data).hexdigest(),
+                X_Linked_Size=len(data),
+            )
 
     do_HEAD = do_GET

@@ -13,15 +13,17 @@ from diffusers import (
     AutoencoderKLMiniMaxH3Audio,
     MiniMaxH3Transformer3DModel,
 )
-from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 from torch import nn
 from transformers import Qwen3VLConfig, Qwen3VLModel, Qwen3VLProcessor
 
 from ...errors import InputError, is_out_of_memory
+from ...progress import Progress
 from ...weights.catalogue import LORA_FILE, LORA_REPOSITORY
 from ...weights.headers import is_refused_by_system, unreadable
 from ...weights.hub import explaining_hub
+from ...weights.hub_cache import fetch_snapshot
 from ...weights.hub_layout import (
     AUDIO_VAE,
     NETWORKS,
@@ -46,7 +48,8 @@ _ADVICE = "Or give local files with --model and --lora. --model miniature needs 
 class Weights:
     """A model's files. At first only the small ones are fetched, so that all can be checked before the download."""
 
-    def __init__(self, model: str, device: torch.device) -> None:
+    def __init__(self, model: str, device: torch.device, progress: Progress | None = None) -> None:
+        self._progress = progress or Progress()
         self.device = device
         self.folder = model_folder(model)
         self.repository = None if self.folder.is_dir() else model
@@ -55,7 +58,9 @@ class Weights:
                 raise InputError(
                     f"{model}: is not a folder or a hub id. Give one of those, or miniature."
                 )
-            self._download([*(f"{part}/config.json" for part in NETWORKS), f"{PROCESSOR}/*"])
+            small = [*(f"{part}/config.json" for part in NETWORKS), f"{PROCESSOR}/*"]
+            with explaining_hub(model, _ADVICE):
+                self.folder = Path(snapshot_download(model, allow_patterns=small))
         for part in NETWORKS:
             if not (self.folder / part / "config.json").is_file():
                 raise InputError(
@@ -65,25 +70,18 @@ class Weights:
 
     def fetch(self) -> None:
         if self.repository:
-            self._download([f"{part}/*" for part in NETWORKS], commit=self.folder.name)
+            patterns = [f"{part}/*" for part in NETWORKS]
+            fetch_snapshot(self.repository, patterns, self._progress, _ADVICE, self.folder.name)
         for part in NETWORKS:
             if not any((self.folder / part).glob("*.safetensors")):
                 raise InputError(
                     f"{self.folder / part}: has no .safetensors file. Download the model again."
                 )
 
-    def _download(self, patterns: list[str], commit: str | None = None) -> None:
-        assert self.repository
-        with explaining_hub(self.repository, _ADVICE):
-            self.folder = Path(
-                snapshot_download(self.repository, revision=commit, allow_patterns=patterns)
-            )
-
     def default_lora(self) -> Path:
         if (self.folder / LORA_FILE).is_file():
             return self.folder / LORA_FILE
-        with explaining_hub(LORA_REPOSITORY, _ADVICE):
-            return Path(hf_hub_download(LORA_REPOSITORY, LORA_FILE))
+        return fetch_snapshot(LORA_REPOSITORY, [LORA_FILE], self._progress, _ADVICE) / LORA_FILE
 
     def identity(self) -> object:
         """A hub snapshot's commit, which names its folder, or else each file's path, size and time."""
