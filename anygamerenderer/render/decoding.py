@@ -32,12 +32,16 @@ def decode(
     progress: Progress,
     audio: Audio = "generated",
     metadata: Mapping[str, str] | None = None,
+    kept: Sound | None = None,
 ) -> None:
-    """Decode the windows to a file or a writer. Frames that only filled a pass to 17n+5 are dropped."""
+    """Decode the windows to a file or a writer. Frames that only filled a pass to 17n+5 are dropped.
+
+    `kept` is the recording's sound, where that was read earlier.
+    """
     writer = as_writer(out)
     sound = None
     if audio == "source":
-        sound = source_sound(blockout)
+        sound = kept or source_sound(blockout)
     elif audio == "generated":
         sound = Sound(SAMPLE_RATE, decode_sound(decoder, _audio_timeline(windows, latents_of)))
     with writer.open(blockout.size, sound, metadata or {}) as add_frame:

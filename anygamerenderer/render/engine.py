@@ -134,6 +134,14 @@ class KnowsEarlierTakes(Protocol):
         """
 
 
+@runtime_checkable
+class ReleasesKernel(Protocol):
+    """An engine that renders many takes, each of which chooses its own kernel."""
+
+    def release_kernel(self) -> None:
+        """Undo `keep_kernel`."""
+
+
 @contextmanager
 def explaining_memory(advice: str) -> Iterator[None]:
     """Turn any allocator's failure into a `MemoryShortError` that says what to change."""

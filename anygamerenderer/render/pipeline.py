@@ -1,24 +1,25 @@
 """From a blockout and a caption to a video, on any engine: request, plan, windows, and then frames for a writer."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from ..files import temporary_folder
 from ..geometry import MAX_FRAMES, Geometry
 from ..progress import Progress
 from ..video.blockout import Blockout
 from ..video.output import Writer
 from .decoding import decode
 from .encoding import CheckedBlockout, checked_caption
-from .engine import Engine, KnowsEarlierTakes, UnidentifiedError, explaining_memory
+from .engine import Engine, KnowsEarlierTakes, ReleasesKernel, UnidentifiedError, explaining_memory
 from .meter import Meter
 from .plan import WindowKey, plan_take
 from .report import METADATA_TAG, Report
 from .request import Request
 from .resume import ResumeStore
 from .settings import Settings, source_sound
+from .source_sound import kept_sound
 from .take import TakeSampler, settle_plan
 
 
@@ -38,18 +39,29 @@ def render(
     """
     meter = Meter(progress)
     request = _checked_request(engine, blockout, caption, settings, meter)
-    with explaining_memory(engine.memory_advice):
+    if isinstance(engine, ReleasesKernel):
+        engine.release_kernel()
+    keeping = kept_sound(blockout, engine.scratch, meter) if settings.audio == "source" else None
+    with explaining_memory(engine.memory_advice), keeping or nullcontext() as sound:
         is_sparse = settings.profile.tuning is not None
         clip = CheckedBlockout(request.sampled, meter, find_proxies=is_sparse)
         plan = plan_take(request, clip.content())
         first_key = plan.windows[0].key
         with _open_store(engine, resume, first_key, meter) as store:
             plan = settle_plan(plan, engine, clip, store.folder_of(first_key))
-            take = TakeSampler(engine, plan, clip, store.folder_of, meter)
+            take = TakeSampler(engine, plan, clip, store.folder_of, meter, store.is_lasting)
             report = take.sample_all()
             tags = {METADATA_TAG: report.to_json()} if metadata else {}
             decode(
-                engine, blockout, take.windows, take.latents_of, out, meter, settings.audio, tags
+                engine,
+                blockout,
+                take.windows,
+                take.latents_of,
+                out,
+                meter,
+                settings.audio,
+                tags,
+                sound,
             )
     report = replace(report, usage=meter.usage())
     progress.note(report.summary())
@@ -81,10 +93,8 @@ def _open_store(
     if store:
         yield store
         return
-    with TemporaryDirectory(
-        prefix="agr-", dir=engine.scratch, ignore_cleanup_errors=True
-    ) as scratch:
-        yield ResumeStore(Path(scratch), None, progress)
+    with temporary_folder(engine.scratch) as scratch:
+        yield ResumeStore(scratch, None, progress)
 
 
 def _resume_store(

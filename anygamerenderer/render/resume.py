@@ -113,7 +113,8 @@ class ResumeStore:
     """The saved windows of one set of weights: a folder under `root` for each run."""
 
     def __init__(self, root: Path, identity: object, progress: Progress) -> None:
-        """`identity` is the engine's."""
+        """`identity` is the engine's, or None for a store that ends with its render."""
+        self.is_lasting = identity is not None
         self._root = root
         self._identity = identity
         self._progress = progress

@@ -11,6 +11,7 @@ from .encoding import CheckedBlockout, encode_windows
 from .engine import GROUP, Engine
 from .plan import Join, Plan, PlannedWindow, WindowKey, plan_take
 from .recipe import Latents
+from .redo import explain_redo
 from .report import Report
 from .resume import ResumeFolder, SavedWindow
 from .sampling import TimeEstimator, continuing, sample_window
@@ -38,7 +39,9 @@ class TakeSampler:
         clip: CheckedBlockout,
         folder_of: Callable[[WindowKey], ResumeFolder],
         progress: Progress,
+        is_resumable: bool = True,
     ) -> None:
+        self._is_resumable = is_resumable
         self._engine = engine
         self._plan = plan
         self._clip = clip
@@ -68,6 +71,8 @@ class TakeSampler:
             if saved:
                 resumed += 1
             else:
+                if resumed == index:
+                    explain_redo(self._plan, resumed, self._is_resumable, self._progress)
                 if resumed == index > 0:
                     self._progress.note(
                         f"Resuming at window {window.number}: the ones before it were saved."
@@ -78,6 +83,7 @@ class TakeSampler:
                 saved = self._save(window, latents)
             previous = saved
         if resumed == len(self.windows):
+            explain_redo(self._plan, resumed, self._is_resumable, self._progress)
             self._progress.note("This take was already sampled and saved, so it is only decoded.")
         return self._report(resumed)
 

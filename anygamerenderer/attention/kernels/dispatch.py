@@ -41,7 +41,7 @@ class Dispatcher:
         self.choice = choice
         self._progress = progress or Progress()
         self._pool = pool
-        self._named = choice != AUTO
+        self._asked = choice
         self.kernel: str | None = None
         """The name of the last exact kernel that ran."""
         self.last: str | None = None
@@ -62,13 +62,18 @@ class Dispatcher:
             Dispatcher(name, pool=self._pool).check_available(device, dtype)
             self.choice = name
 
+    def release(self) -> None:
+        """Undo `keep`, and forget which kernel ran."""
+        self.choice = self._asked
+        self.kernel = None
+
     def __call__(self, *inputs: Any) -> Tensor:
         inputs = tuple(map(within_32_bit_offsets, inputs))
         return self._record(self._pool.run(self.choice, inputs), inputs[1])
 
     def quickest(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """A lossy kernel may take the call, where it passes its check and beats the one that ran before."""
-        if self._named or self.kernel is None:
+        if self._asked != AUTO or self.kernel is None:
             return self(q, k, v)
         rivals = [self.kernel, *self._pool.lossy]
         return self._record(self._pool.run(AUTO, (q, k, v), among=rivals), k)

@@ -60,7 +60,7 @@ class HeadlessEngine:
         self._asked_kernel = kernel
         self._device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._loaded: dict[str, Any] = {}
-        weights = Weights(model, self._device)
+        weights = Weights(model, self._device, progress)
         self._weights = weights
         self.attention = Dispatcher(kernel, progress)
         self.attention.check_available(self._device, weights.dtype(TRANSFORMER))
@@ -81,6 +81,9 @@ class HeadlessEngine:
 
     def keep_kernel(self, name: str) -> None:
         self.attention.keep(name, self._device, self._weights.dtype(TRANSFORMER))
+
+    def release_kernel(self) -> None:
+        self.attention.release()
 
     def check_backend(self, name: str) -> None:
         check_backend(name, self._device, self._weights.dtype(TRANSFORMER))

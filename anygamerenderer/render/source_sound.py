@@ -1,0 +1,43 @@
+"""The recording's own sound, read before sampling, because the recording may be replaced before that ends."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+import numpy as np
+
+from ..errors import RenderError
+from ..geometry import FPS
+from ..progress import Progress
+from ..video.blockout import Blockout
+from ..video.sound import Samples, Sound
+from .settings import source_sound
+
+
+@contextmanager
+def kept_sound(blockout: Blockout, scratch: Path | None, progress: Progress) -> Iterator[Sound]:
+    """Yield the blockout's sound as it is now. Half an hour is 700 MB, so it waits in a nameless file in `scratch`."""
+    sound = source_sound(blockout)
+    seconds = math.ceil(blockout.frame_count / FPS)
+    left = math.ceil(blockout.frame_count * sound.rate / FPS)
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(TemporaryFile(dir=scratch, buffering=0))
+            for done in range(seconds):
+                progress.update("Reading the sound", done, seconds)
+                np.save(file, sound.take(min(sound.rate, left - done * sound.rate)))
+        except OSError as error:
+            raise RenderError(
+                f"{blockout.source.name}: its sound could not be kept in the temporary folder "
+                f"({error.strerror or error}). Make room there."
+            ) from error
+        yield Sound(sound.rate, _read_back(file, seconds))
+
+
+def _read_back(file: IO[bytes], count: int) -> Iterator[Samples]:
+    file.seek(0)
+    for _ in range(count):
+        yield np.load(file)

@@ -1,0 +1,67 @@
+"""A take keeps its kernel from window to window, and the next take on that engine chooses again."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+from clips import numbered_clip
+from torch.nn.functional import scaled_dot_product_attention
+
+from anygamerenderer.attention.kernels.dispatch import Dispatcher
+from anygamerenderer.attention.kernels.pool import KernelPool
+from anygamerenderer.render.headless.engine import HeadlessEngine
+from anygamerenderer.render.pipeline import render
+from anygamerenderer.render.settings import Settings
+from anygamerenderer.render.stand_ins.echo import EchoEngine
+from anygamerenderer.video.blockout import open_source, plan_blockout
+from anygamerenderer.video.canvas import Size
+
+
+class FirstThatPasses(KernelPool):
+    """Its first choice is `brittle`, with no race."""
+
+    def _candidates(self, q):
+        return ["brittle"]
+
+
+class AttendingEngine(EchoEngine, HeadlessEngine):
+    """The headless engine's handling of kernels, around networks that cost nothing."""
+
+    kernel = HeadlessEngine.kernel
+    keep_kernel = HeadlessEngine.keep_kernel
+    _device = torch.device("cpu")
+    _weights = SimpleNamespace(dtype=lambda part: torch.float32)
+
+    def predict(self, conditioning, x, sigmas):
+        self.attention(*torch.randn(3, 1, 1, 8 * x.video.shape[-1], 16))
+        return super().predict(conditioning, x, sigmas)
+
+
+def test_auto_falls_back_in_a_later_take(tmp_path, progress):
+    is_broken = False
+
+    def brittle(q, k, v):
+        return torch.zeros_like(q) if is_broken else scaled_dot_product_attention(q, k, v)
+
+    def take(width):
+        blockout = plan_blockout(open_source(clip), size=Size(width, 32))
+        settings = Settings(steps=1, audio="none")
+        return render(engine, blockout, "x", tmp_path / "a.mp4", settings, progress).kernel
+
+    clip = numbered_clip(tmp_path / "clip.mp4", 2)
+    engine = AttendingEngine()
+    pool = FirstThatPasses({"brittle": brittle, "sdpa": scaled_dot_product_attention})
+    engine.attention = Dispatcher(pool=pool)
+    assert take(32) == engine.attention.choice == "brittle"
+    is_broken = True
+    assert take(64) == "sdpa"
+
+
+@pytest.mark.parametrize("asked", ["auto", "sdpa"])
+def test_a_resumed_takes_kernel_gives_way_to_the_one_that_was_asked_for(asked):
+    pool = KernelPool(dict.fromkeys(["other", "sdpa"], scaled_dot_product_attention))
+    dispatcher = Dispatcher(asked, pool=pool)
+    dispatcher.keep("other", torch.device("cpu"), torch.float32)
+    dispatcher(*torch.randn(3, 1, 1, 8, 16))
+    dispatcher.release()
+    assert (dispatcher.choice, dispatcher.kernel) == (asked, None)
