@@ -9,6 +9,7 @@ from ..errors import InputError
 from .record import PassRecord
 
 AUTO = "auto"
+KERNEL_NAMES = ("cudnn", "flash", "flash3", "flash4", "efficient", "sdpa")
 BACKEND_NAMES = ("triton", "triton-int8", "flex", "gather")
 UNVERIFIED_FAST = "fast approximates exact. Its quality is unverified on the real weights: compare the two on a clip."
 _ALWAYS_IN_THE_KEY = ("density", "error_budget", "reuse", "drift_limit", "backend")

@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 
 from ..errors import InputError
 from ..jobs.batch import Batch, JobResult
+from ..jobs.job import Destination
 from ..jobs.joblist import read_jobs
 from ..progress import Progress
 from ..table import format_table
@@ -37,10 +38,16 @@ def batch(
         raise InputError("--ray and --server are two places to render. Give one.")
     if workers and ray is None:
         raise InputError("--workers counts Ray's workers. Add --ray local, or leave it out.")
+    destination: Destination = "here"
+    if ray is not None:
+        destination = "ray"
+    elif options.server is not None:
+        destination = "server"
     work = None
     try:
         with ConsoleProgress() as progress:
-            work = Batch(read_jobs(jobs, progress.warn), options.choices(), progress)
+            listed = read_jobs(jobs, progress.warn)
+            work = Batch(listed, options.choices(), progress, options.setup(), destination)
             if work.waiting and not check:
                 _render(work, options, ray, workers, progress)
     except (KeyboardInterrupt, SystemExit):
@@ -56,7 +63,8 @@ def _render(
     work: Batch, options: RenderOptions, ray: str | None, workers: int | None, progress: Progress
 ) -> None:
     if ray is None:
-        with options.renderer(progress, many=len(work.waiting) * options.takes > 1) as renderer:
+        many = len(work.jobs) > 1 or work.jobs[0].takes is not None
+        with options.renderer(progress, many, work.jobs) as renderer:
             work.work(renderer, progress)
         return
     from ..jobs.cluster.session import ray_session

@@ -1,16 +1,16 @@
 """`agr render`: one recording to one video, or with `--dry-run` only the plan for it."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from ..errors import InputError
-from ..files import check_not_an_input, check_output, clear_abandoned, write_text
+from ..files import check_not_an_input, check_path, clear_abandoned
 from ..geometry import FPS
 from ..jobs.job import Job
-from ..jobs.planning import plan_job
+from ..jobs.planning import check_report, plan_job
 from ..jobs.running import check_detector, run_job
 from ..progress import Progress
 from ..render.plan import Plan, plan_request
@@ -40,13 +40,12 @@ def render(
     ] = False,
 ) -> None:
     """Render a recording in the look that a spec describes, with sound."""
+    check_path(output)
     check_not_an_input(output, [Path(options.lora)] if options.lora else [])
     if report:
-        check_output(report, [clip, spec_or_caption])
-        if report.suffix.lower() != ".json":
-            raise InputError(f"{report}: the report is JSON. End its name with .json.")
+        check_report(report, [clip, spec_or_caption])
+    options.setup()  # it refuses options that contradict each other
     if dry_run:
-        options.setup()  # it refuses options that contradict each other
         with ConsoleProgress() as progress:
             job = plan_job(clip, spec_or_caption, output, options.choices(), progress)
             plan = _plan_of(job, progress)
@@ -57,9 +56,7 @@ def render(
         clear_abandoned(output.parent)
         check_detector(job, progress)
         with options.renderer(progress, many=options.takes > 1) as renderer:
-            report_json = run_job(job, renderer, progress)
-    if report:
-        write_text(report, report_json + "\n")
+            report_json = run_job(replace(job, report=report), renderer, progress)
     emit(report_json if as_json else str(output))
 
 

@@ -1,7 +1,7 @@
 """The options that `agr render` and `agr batch` share, written once."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from functools import wraps
@@ -10,11 +10,12 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ..attention.tuning import AUTO, BACKEND_NAMES, Tuning
+from ..attention.tuning import AUTO, BACKEND_NAMES, KERNEL_NAMES, Tuning
 from ..entities.detection.kinds import DEFAULT_DETECTOR
 from ..errors import InputError
+from ..files import check_path
 from ..geometry import FPS
-from ..jobs.job import Framing, Renderer, RendererSetup
+from ..jobs.job import Framing, Job, Renderer, RendererSetup
 from ..jobs.local import LocalRenderer
 from ..jobs.planning import JobOptions
 from ..progress import Progress
@@ -84,7 +85,7 @@ class RenderOptions:
         Path | None, Option(envvar="AGR_RESUME_DIR", help="Where; a server has its own.")
     ] = None
     kernel: Annotated[
-        str, Option(help="auto, cudnn, flash, flash3, flash4, efficient or sdpa.")
+        str, Option(help=f"The dense kernel: {', '.join((AUTO, *KERNEL_NAMES))}.")
     ] = AUTO
     model: Model = None
     lora: Lora = None
@@ -113,6 +114,7 @@ class RenderOptions:
         str, _fast_option(f"The sparse kernel: {', '.join((AUTO, *BACKEND_NAMES))}.")
     ] = Tuning.backend
     # New options go below. Programs call the commands as functions, and their arguments must keep their places.
+    # Each is also a job's key, in `ListedJob`.
     _: KW_ONLY
     lora_strength: Annotated[
         float, _weights_option("0 to 2. 1 is as trained; 0 is the base model.")
@@ -150,6 +152,8 @@ class RenderOptions:
             raise InputError(
                 "--text-encoder names a file on a server. Add --server, or leave it out."
             )
+        if self.resume_dir:
+            check_path(self.resume_dir)
         return RendererSetup(
             self.model,
             self.lora,
@@ -161,14 +165,19 @@ class RenderOptions:
         )
 
     @contextmanager
-    def renderer(self, progress: Progress, many: bool = False) -> Iterator[Renderer]:
-        """The renderer that these options ask for. `many` says that it will render more than once."""
+    def renderer(
+        self, progress: Progress, many: bool = False, jobs: Sequence[Job] = ()
+    ) -> Iterator[Renderer]:
+        """The renderer that these options ask for. `many` says that it will render more than once.
+
+        `jobs` are those to come, where they may ask for weights of their own.
+        """
         if self.server is not None:
             from ..jobs.server.renderer import ServerRenderer
 
-            yield ServerRenderer(self.server, self.setup(), progress)
+            yield ServerRenderer(self.server, self.setup(), progress, jobs)
         else:
-            with LocalRenderer(self.setup(), progress, keep_share=1 if many else 0) as renderer:
+            with LocalRenderer(self.setup(), progress, 1 if many else 0, jobs) as renderer:
                 yield renderer
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
-from ..files import check_not_an_input
-from ..geometry import FPS
+from ..files import check_not_an_input, check_path
 from ..progress import Progress
-from .job import Framing, Job
+from .job import Destination, Framing, Job, RendererSetup
 from .joblist import ListedJob, output_key, refuse
-from .planning import JobOptions, plan_job
+from .overrides import idle_keys, options_for, own_setup
+from .planning import JobOptions, check_report, plan_job
 
 if TYPE_CHECKING:
     from ..entities.inspection.inspector import Inspection
@@ -36,9 +36,17 @@ class _Warnings(Progress):
 
 
 def plan_batch(
-    listed: Sequence[ListedJob], choices: JobOptions, progress: Progress
+    listed: Sequence[ListedJob],
+    choices: JobOptions,
+    progress: Progress,
+    setup: RendererSetup | None = None,
+    destination: Destination = "here",
 ) -> list[Job | None]:
-    """Plan a job for each line, or None where its output exists. All that is wrong comes in one `InputError`."""
+    """Plan a job for each line, or None where its output exists. All that is wrong comes in one `InputError`.
+
+    `choices` and `setup` are the batch's, which a line's own keys replace.
+    """
+    setup = setup or RendererSetup()
 
     @lru_cache(maxsize=8)
     def inspect(clip: Path, framing: Framing) -> "Inspection":
@@ -50,11 +58,12 @@ def plan_batch(
     faults = []
     warned = set[str]()
     listed_paths = set[str]()
-    if choices.takes > 1:
+    if any(line.report or (line.takes or choices.takes) > 1 for line in listed):
         listed_paths = {output_key(path) for line in listed for path in (line.out, *_inputs(line))}
     for done, line in enumerate(listed):
         progress.update("Checking the jobs", done, len(listed))
         try:
+            check_path(line.out)
             if line.out.is_file():
                 check_not_an_input(line.out, _inputs(line))
                 jobs.append(None)
@@ -62,14 +71,19 @@ def plan_batch(
             prompt = line.caption or line.caption_file or line.spec
             warnings = _Warnings(progress, line.name, warned)
             assert prompt is not None
-            options = _options_for(line, choices)
+            options = options_for(line, choices)
+            own = own_setup(line, setup, destination)
             job = plan_job(line.primitive, prompt, line.out, options, warnings, line.spec, inspect)
             _check_takes(job, listed_paths)
-            jobs.append(replace(job, name=line.name))
+            if line.report:
+                _check_report(line.report, listed_paths)
+            for warning in idle_keys(line, options, replace(setup, **own), destination):
+                warnings.warn(warning)
+            jobs.append(replace(job, name=line.name, own_setup=own, report=line.report))
         except InputError as error:
             faults += [f"{line.where}: {fault}" for fault in str(error).splitlines()]
         except OSError as error:
-            # Such as a name that is too long, or a folder that may not be entered.
+            # Such as a folder of weights that may not be entered.
             faults.append(f"{line.where}: {error.filename}: {error.strerror}. Check the path.")
     refuse(faults)
     return jobs
@@ -81,16 +95,10 @@ def _inputs(line: ListedJob) -> list[Path]:
     ]
 
 
-def _options_for(line: ListedJob, options: JobOptions) -> JobOptions:
-    """Apply a line's own keys to the batch's options."""
-    framing = options.framing
-    if line.frames:
-        seconds = line.frames / FPS
-        framing = replace(framing, duration=min(seconds, framing.duration or seconds))
-    settings = options.settings
-    seed = settings.seed if line.seed is None else line.seed
-    settings = replace(settings, seed=seed, speed=line.speed or settings.speed)
-    return replace(options, framing=framing, settings=settings, style=line.style or options.style)
+def _check_report(path: Path, listed_paths: set[str]) -> None:
+    check_report(path, [])
+    if output_key(path) in listed_paths:
+        raise InputError(f"{path}: the report is also an input, which would be lost. Rename it.")
 
 
 def _check_takes(job: Job, listed_paths: set[str]) -> None:

@@ -1,8 +1,9 @@
 """One render, as a value that any renderer takes."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from ..attention.tuning import AUTO
 from ..errors import InputError, RenderError
@@ -13,6 +14,9 @@ from ..render.settings import Settings
 from ..video.blockout import Blockout, open_source, plan_blockout
 from ..video.canvas import Fit, Size
 from ..weights.catalogue import MAX_LORA_STRENGTH, NO_LORA
+
+Destination = Literal["here", "server", "ray"]
+"""Where jobs are rendered, which decides what the names of their weights mean."""
 
 
 @dataclass(frozen=True)
@@ -54,12 +58,17 @@ class Job:
     out: Path
     takes: Takes | None = None
     """Several seeds, of which the best becomes `out`. `run_job` sees to it, not a renderer."""
+    own_setup: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of its renderer's `RendererSetup` that are different for this job."""
+    report: Path | None = None
+    """Where `run_job` writes the report."""
 
 
 @dataclass(frozen=True)
 class RendererSetup:
-    """What stays the same from job to job. Files are named as the machine that renders knows them.
+    """The weights, kernel and resume folder of every job that has none of its own.
 
+    Files are named as the machine that renders knows them.
     A file left as None is the default model or its LoRA, or on a server the best that it has.
     """
 
@@ -82,6 +91,9 @@ class RendererSetup:
             raise InputError(
                 f"--lora-strength has no LoRA to scale with --lora {NO_LORA}. Leave one of them out."
             )
+
+    def for_job(self, job: Job) -> "RendererSetup":
+        return replace(self, **job.own_setup)
 
 
 class RendererLostError(RenderError):

@@ -18,14 +18,26 @@ from pydantic import (
     model_validator,
 )
 
+from ..attention.tuning import AUTO, KERNEL_NAMES
 from ..errors import InputError
 from ..parsing import TextFormat, Wording, differ, explain_error, parse_json, read_text, unknown_key
 from ..prompt.spec import known_version
-from ..render.settings import MAX_SEED
+from ..render.settings import MAX_SEED, Audio
 from ..render.speed import Speed
+from ..video.canvas import Fit
 
 MAX_JOBS = 100_000
 _FAULTS_SHOWN = 20
+BATCH_OPTIONS = {
+    "server": "Give agr batch --server. Batches on several servers can share one list.",
+    "ray": "Give agr batch --ray.",
+    "workers": "Give agr batch --workers.",
+    "json": 'Give agr batch --json, or this job a "report".',
+    "dry_run": "Give agr batch --check.",
+    "check": "Give agr batch --check.",
+}
+"""The options that cannot differ from job to job, each with what to do instead."""
+_OTHER_NAMES = {"output": "out", "o": "out"}
 
 _LIST_TEXT = TextFormat("a job list", 2**30, if_too_large="Split it.")
 _JOB_TEXT = TextFormat("a job", one_line=True)
@@ -48,26 +60,51 @@ def _beside_the_list(value: object, info: ValidationInfo) -> Path:
         raise ValueError(
             "has a character that file names cannot hold here. Rename it, or set PYTHONUTF8=1"
         ) from error
+    return listed_path(value, info.context or Path())
+
+
+def listed_path(written: str, folder: Path) -> Path:
+    """The path that a list in `folder` means."""
     # Path.expanduser would raise on a name such as "~old.mp4".
-    written = os.path.expanduser(value.strip().replace("\\", "/"))  # noqa: PTH111
-    return (info.context or Path()) / written
+    return folder / os.path.expanduser(written.strip().replace("\\", "/"))  # noqa: PTH111
+
+
+def _may_be_a_path(value: str, info: ValidationInfo) -> str:
+    _beside_the_list(value, info)
+    return value.strip()
+
+
+def _known_kernel(name: str) -> str:
+    if name not in (AUTO, *KERNEL_NAMES):
+        raise ValueError(f"is not known. Use {', '.join((AUTO, *KERNEL_NAMES))}")
+    return name
 
 
 def _one_line(name: str) -> str:
     return " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", name).split())
 
 
-def _not_a_bool(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("must be a whole number")
-    return value
+def _not_a_bool(kind: str) -> BeforeValidator:
+    def check(value: object) -> object:
+        if isinstance(value, bool):
+            raise ValueError(f"must be {kind}")
+        return value
+
+    return BeforeValidator(check)
 
 
 ListedPath = Annotated[Path, BeforeValidator(_beside_the_list)]
+_WeightsName = Annotated[str, AfterValidator(_may_be_a_path)]
+_Whole = Annotated[int, _not_a_bool("a whole number")]
+_Number = Annotated[float, _not_a_bool("a number")]
+_ANY_CASE = BeforeValidator(lambda value: str(value).strip().lower())
 
 
 class ListedJob(BaseModel):
-    """One line of a job list. Its paths already lead from the working directory."""
+    """One line of a job list. Its paths already lead from the working directory.
+
+    From `style` to `report`, its keys are the options of `agr render`. None leaves one to the batch.
+    """
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
@@ -80,11 +117,39 @@ class ListedJob(BaseModel):
     caption_file: ListedPath | None = None
     spec: dict[str, Any] | ListedPath | None = None
     """The spec's file, or the spec itself. Beside a caption it serves only for scores."""
-    style: str | None = None
-    frames: Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_not_a_bool)] | None = None
+    frames: Annotated[_Whole, Field(ge=1, le=10**9)] | None = None
     """How many frames to render from the start, at 24 fps. By default, all of them."""
-    seed: Annotated[int, Field(ge=0, le=MAX_SEED), BeforeValidator(_not_a_bool)] | None = None
-    speed: Annotated[Speed, BeforeValidator(lambda value: str(value).strip().lower())] | None = None
+    style: str | None = None
+    start: _Number | None = None
+    duration: _Number | None = None
+    size: str | None = None
+    fit: Annotated[Fit, _ANY_CASE] | None = None
+    fps: _Number | None = None
+    seed: Annotated[_Whole, Field(ge=0, le=MAX_SEED)] | None = None
+    steps: _Whole | None = None
+    speed: Annotated[Speed, _ANY_CASE] | None = None
+    window: str | None = None
+    guide: bool | None = None
+    audio: Annotated[Audio, _ANY_CASE] | None = None
+    redo: str | None = None
+    strict: bool | None = None
+    takes: _Whole | None = None
+    detector: _WeightsName | None = None
+    density: _Number | None = None
+    error_budget: _Number | None = None
+    reuse: bool | None = None
+    drift_limit: _Number | None = None
+    backend: Annotated[str, _ANY_CASE] | None = None
+    model: _WeightsName | None = None
+    lora: _WeightsName | None = None
+    lora_strength: _Number | None = None
+    text_encoder: _WeightsName | None = None
+    kernel: Annotated[str, _ANY_CASE, AfterValidator(_known_kernel)] | None = None
+    resume: bool | None = None
+    resume_dir: ListedPath | None = None
+    report: ListedPath | None = None
+    folder: Path = Field(Path(), exclude=True)
+    """The list's folder, for the names of weights, which are paths only where they are rendered here."""
     where: str
     """The file and line, for messages."""
 
@@ -97,7 +162,8 @@ class ListedJob(BaseModel):
         return self
 
 
-_KEYS = [key for key in ListedJob.model_fields if key != "where"]
+_KEYS = [key for key in ListedJob.model_fields if key not in ("folder", "where")]
+_NEGATIONS = {f"no_{key}": key for key in ("guide", "reuse", "resume", "strict")}
 
 
 def read_jobs(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[ListedJob]:
@@ -118,11 +184,14 @@ def read_jobs(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[
                 unknown.add(key)
                 warn(f"{where}: {unknown_key(key, _KEYS)}")
             job = _job(fields, where, path.parent)
-            first = outputs.setdefault(output_key(job.out), number)
-            if first != number:
-                raise InputError(
-                    f"{where}: {job.out} is also the output of line {first}. Give each job its own."
-                )
+            if job.report and output_key(job.report) == output_key(path):
+                raise InputError(f"{where}: the report would replace this list. Rename it.")
+            for output in filter(None, (job.out, job.report)):
+                first = outputs.setdefault(output_key(output), number)
+                if first != number:
+                    raise InputError(
+                        f"{where}: {output} is also the output of line {first}. Give each job its own."
+                    )
             jobs.append(job)
         except InputError as error:
             faults.append(str(error))
@@ -168,7 +237,7 @@ def _lines(path: Path) -> list[tuple[int, str]]:
 
 
 def _fields(line: str, where: str) -> dict[str, Any]:
-    """A line's values by key. Keys may be in any case, and null or blank means no value."""
+    """A line's values by key. Keys may be in any case or written as flags, and null or blank means no value."""
     data = parse_json(line.rstrip().removesuffix(",") or line, where, _JOB_TEXT)
     if not isinstance(data, Mapping):
         raise InputError(
@@ -178,7 +247,17 @@ def _fields(line: str, where: str) -> dict[str, Any]:
     for key, value in data.items():
         if value is None or not str(value).strip():
             continue
-        if differ(fields.setdefault(key.strip().lower(), value), value):
+        name = key.strip().lower().lstrip("-").replace("-", "_")
+        if name in BATCH_OPTIONS:
+            raise InputError(
+                f'{where}: "{key}" cannot differ from job to job. {BATCH_OPTIONS[name]}'
+            )
+        if name in _NEGATIONS:
+            if not isinstance(value, bool):
+                raise InputError(f'{where}: "{key}" must be true or false.')
+            name = _NEGATIONS[name]
+            value = not value
+        if differ(fields.setdefault(_OTHER_NAMES.get(name, name), value), value):
             raise InputError(f'{where}: "{key}" is given twice, with different values. Keep one.')
     return fields
 
@@ -186,6 +265,7 @@ def _fields(line: str, where: str) -> dict[str, Any]:
 def _job(fields: dict[str, Any], where: str, folder: Path) -> ListedJob:
     name = fields.get("name", Path(str(fields.get("out"))).stem)
     try:
-        return ListedJob.model_validate({**fields, "name": name, "where": where}, context=folder)
+        ours = {"name": name, "folder": folder, "where": where}
+        return ListedJob.model_validate(fields | ours, context=folder)
     except ValidationError as error:
         raise explain_error(error, where, _JOB_WORDING) from error

@@ -1,6 +1,9 @@
 """Rendering in this process, on the headless engine."""
 
+import gc
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,25 +20,53 @@ if TYPE_CHECKING:
 class LocalRenderer(ExitStack):
     """Renders jobs on a headless engine, which stays open until the end of its `with` block.
 
-    `keep_share` is passed on to `open_engine`.
+    `keep_share` is passed on to `open_engine`. The engine is opened for the first of the `jobs` to come, if they are
+    known, and again whenever a job asks for other weights or another kernel.
     """
 
-    def __init__(self, setup: RendererSetup, progress: Progress, keep_share: float = 0) -> None:
+    def __init__(
+        self,
+        setup: RendererSetup,
+        progress: Progress,
+        keep_share: float = 0,
+        jobs: Sequence[Job] = (),
+    ) -> None:
         super().__init__()
+        self._setup = setup
+        self._keep_share = keep_share
+        self._opened_for: RendererSetup | None = None
+        self._open(setup.for_job(jobs[0]) if jobs else setup, progress)
+
+    def _open(self, setup: RendererSetup, progress: Progress) -> None:
         from ..render.headless.open import open_engine
 
-        self._setup = setup
+        setup = replace(setup, resume=True, resume_dir=None)  # the engine knows nothing of these
+        if setup == self._opened_for:
+            return
+        if self._opened_for:
+            # The next engine measures the free memory, so this one must be gone.
+            self._opened_for = None
+            del self.engine
+            self.close()
+            gc.collect()
         lora = Path(setup.lora).expanduser() if setup.lora else None
         opening = open_engine(
-            setup.model or HUB_MODEL, progress, lora, setup.kernel, keep_share, setup.lora_strength
+            setup.model or HUB_MODEL,
+            progress,
+            lora,
+            setup.kernel,
+            self._keep_share,
+            setup.lora_strength,
         )
         self.engine: Engine = self.enter_context(opening)
+        self._opened_for = setup
 
     def render(self, job: Job, progress: Progress) -> str:
         from ..render import pipeline
 
         blockout = job.framing.plan(job.clip)
-        setup = self._setup
+        setup = self._setup.for_job(job)
+        self._open(setup, progress)
         if setup.model == MINIATURE and blockout.size.width * blockout.size.height > 512 * 288:
             progress.note(
                 "The miniature runs on the CPU, where this size takes many minutes. --size 224x128 is quick."

@@ -1,7 +1,7 @@
 """From what the user asked for to a job, with every check that needs no model."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..entities.detection.kinds import DEFAULT_DETECTOR
 from ..entities.detection.phrases import subjects_of
 from ..errors import InputError
+from ..files import check_output, check_path
 from ..progress import Progress
 from ..prompt.caption import check_caption, load_spec_or_caption
 from ..prompt.spec import Spec, parse_spec
@@ -51,7 +52,10 @@ def plan_job(
 
     `scored_by` is a spec for the takes of a finished caption. With `inspect`, jobs can share a clip's inspection.
     """
-    check_render_output(out, [clip, prompt] if isinstance(prompt, Path) else [clip])
+    inputs = [path for path in (clip, prompt, scored_by) if isinstance(path, Path)]
+    for path in inputs:
+        check_path(path)
+    check_render_output(out, inputs)
     content, name = _read(prompt, choices.style, progress)
     blockout = choices.framing.plan(clip)
     if choices.settings.audio == "source":
@@ -62,7 +66,7 @@ def plan_job(
     takes = None
     if choices.takes != 1:
         scored, scored_name = _read(scored_by, "", progress) if scored_by else (content, name)
-        takes = _plan_takes(scored, scored_name, blockout, out, choices)
+        takes = _plan_takes(scored, scored_name, blockout, out, choices, inputs)
     if isinstance(content, Spec):
         from ..entities.inspection.spec_review import review_caption
 
@@ -74,6 +78,13 @@ def plan_job(
         )
     caption = check_caption(content, name=name)
     return Job(out.stem, clip, choices.framing, caption, choices.settings, out, takes)
+
+
+def check_report(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, a bad place for a take's report."""
+    check_output(path, inputs)
+    if path.suffix.lower() != ".json":
+        raise InputError(f"{path}: the report is JSON. End its name with .json.")
 
 
 def _read(prompt: SpecOrCaption, style: str, progress: Progress) -> tuple[Spec | str, str]:
@@ -88,12 +99,21 @@ def _read(prompt: SpecOrCaption, style: str, progress: Progress) -> tuple[Spec |
 
 
 def _plan_takes(
-    content: Spec | str, name: str, blockout: Blockout, out: Path, options: JobOptions
+    content: Spec | str,
+    name: str,
+    blockout: Blockout,
+    out: Path,
+    options: JobOptions,
+    inputs: list[Path],
 ) -> Takes:
     from ..entities.scoring.scorer import check_scorable
-    from .takes import take_paths
+    from .takes import checked_take_paths
 
-    take_paths(out, options.settings.seed, options.takes)  # for its checks
+    checked_take_paths(out, options.settings.seed, options.takes, inputs)
+    if 1 in dict(options.settings.redo):
+        raise InputError(
+            "redo names window 1, so every take would have its seed and be the same. Leave out redo, or takes."
+        )
     check_scorable(blockout)
     subjects = content.subjects if isinstance(content, Spec) else subjects_of(content, name)
     return Takes(options.takes, subjects, options.detector)

@@ -1,16 +1,17 @@
-"""A job's recording as one file, for a machine that cannot see our disk."""
+"""A job's recording as one file, for a machine that cannot see our disk, or for takes that outlast it."""
 
 import math
+import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import av
 
-from ..errors import RenderError
+from ..errors import AGRError, RenderError
+from ..files import temporary_folder
 from ..geometry import FPS
 from ..progress import Progress
 from ..video.blockout import Blockout
@@ -33,17 +34,38 @@ def portable(job: Job, progress: Progress, limit: float = math.inf) -> Iterator[
         yield job
         return
     blockout = job.framing.plan(job.clip)
-    with TemporaryDirectory(prefix="agr-excerpt-", ignore_cleanup_errors=True) as folder:
-        path = Path(folder, f"{job.clip.stem or 'pictures'}.mov")
+    with temporary_folder() as folder:
+        path = folder / f"{job.clip.stem[:60] or 'pictures'}.mov"
         sound = blockout.sound() if job.settings.audio == "source" else None
         try:
             fits = _write_lossless(blockout, sound, path, min(size, limit), progress)
         except OSError as error:
-            raise RenderError(
-                f"{path}: could not be written ({error.strerror}). Make room, or set TMPDIR."
-            ) from error
+            raise _unwritten(path, error) from error
         excerpt = replace(job, clip=path, framing=Framing(size=blockout.size, fit="stretch"))
         yield excerpt if fits else job
+
+
+@contextmanager
+def with_own_recording(job: Job, progress: Progress) -> Iterator[Job]:
+    """Yield `job` with a copy or an excerpt of its recording, so that replacing the user's file changes nothing."""
+    with portable(job, progress) as own, temporary_folder() as folder:
+        if own.clip == job.clip:
+            own = replace(job, clip=folder / job.clip.name)
+            try:
+                shutil.copyfile(job.clip, own.clip)
+            except OSError as error:
+                raise _unwritten(own.clip, error) from error
+        try:
+            yield own
+        except AGRError as error:
+            error.args = (str(error).replace(str(own.clip), str(job.clip)),)
+            raise
+
+
+def _unwritten(path: Path, error: OSError) -> RenderError:
+    return RenderError(
+        f"{path}: could not be written ({error.strerror}). Make room, or set TMPDIR."
+    )
 
 
 def _write_lossless(

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ..entities.detection.choice import open_detector
+from ..files import write_text
 from ..progress import Progress
 from .job import Job, Renderer
+from .portable import with_own_recording
 
 
 class _SharedDetector:
@@ -32,27 +34,33 @@ def check_detector(job: Job, progress: Progress) -> None:
 
 def run_job(job: Job, renderer: Renderer, progress: Progress) -> str:
     """Render a job, and return its report as JSON. Where there are several takes, it is the best one's."""
-    if not job.takes:
-        return renderer.render(job, progress)
+    report = _best_take(job, renderer, progress) if job.takes else renderer.render(job, progress)
+    if job.report:
+        write_text(job.report, report + "\n")
+    return report
+
+
+def _best_take(job: Job, renderer: Renderer, progress: Progress) -> str:
     from .takes import render_takes
 
-    reports = {}
-
-    def render_seed(seed: int, path: Path) -> None:
-        take = replace(job, settings=replace(job.settings, seed=seed), out=path, takes=None)
-        reports[seed] = renderer.render(take, progress)
-
-    blockout = job.framing.plan(job.clip)
+    assert job.takes
     count, subjects, detector = job.takes
-    ranking = render_takes(
-        render_seed,
-        blockout,
-        subjects,
-        job.out,
-        job.settings.seed,
-        count,
-        progress,
-        _SharedDetector(detector),
-        [job.clip],
-    )
+    reports = {}
+    with with_own_recording(job, progress) as own:
+
+        def render_seed(seed: int, path: Path) -> None:
+            take = replace(own, settings=replace(job.settings, seed=seed), out=path, takes=None)
+            reports[seed] = renderer.render(take, progress)
+
+        ranking = render_takes(
+            render_seed,
+            own.framing.plan(own.clip),
+            subjects,
+            job.out,
+            job.settings.seed,
+            count,
+            progress,
+            _SharedDetector(detector),
+            [job.clip],
+        )
     return reports[ranking[0].seed]

@@ -47,6 +47,20 @@ def take_paths(output: Path, seed: int, count: int) -> dict[int, Path]:
     }
 
 
+def checked_take_paths(
+    output: Path, seed: int, count: int, inputs: Sequence[Path]
+) -> dict[int, Path]:
+    """The file of each take, by its seed, or `InputError` if one of them or their ranking cannot be written."""
+    paths = take_paths(output, seed, count)
+    for path in (*paths.values(), _ranking_path(output)):
+        check_output(path, inputs)
+    return paths
+
+
+def _ranking_path(output: Path) -> Path:
+    return output.with_suffix(".takes.json")
+
+
 def render_takes(
     render_seed: Callable[[int, Path], object],
     blockout: Blockout,
@@ -63,11 +77,8 @@ def render_takes(
     `render_seed` writes one take. If it keeps one engine, or one server, the reference is encoded once.
     """
     inputs = list(inputs)
-    ranking_path = output.with_suffix(".takes.json")
     check_render_output(output, inputs)
-    paths = take_paths(output, seed, count)
-    for path in (*paths.values(), ranking_path):
-        check_output(path, inputs)
+    paths = checked_take_paths(output, seed, count, inputs)
     check_scorable(blockout)
     finder = open_detector(detector, None) if isinstance(detector, str) else detector
     proxies = track_proxies(blockout, progress)
@@ -89,7 +100,7 @@ def render_takes(
         takes.append(ScoredTake(take_seed, path, card))
     takes.sort(key=_merit, reverse=True)
 
-    write_text(ranking_path, _ranking_json(takes) + "\n")
+    write_text(_ranking_path(output), _ranking_json(takes) + "\n")
     # The output is written last, because a batch takes it to mean that the job is done.
     with appear_whole(output) as scratch:
         shutil.copyfile(takes[0].path, scratch)

@@ -51,7 +51,8 @@ def run_on_ray(
         resume_dir=setup.resume_dir and setup.resume_dir.absolute(),
     )
     total = len(batch.waiting)
-    plan = _plan(setup, most, total, progress)
+    models = {setup.for_job(job).model or HUB_MODEL for job in batch.jobs}
+    plan = _plan(models or {setup.model or HUB_MODEL}, most, total, progress)
     stop = threading.Event()
     ended_before = _count_ended(batch)
     with ThreadPoolExecutor(plan.workers) as threads:
@@ -80,14 +81,14 @@ def _absolute(name: str | None) -> str | None:
     return name
 
 
-def _plan(setup: RendererSetup, most: int | None, jobs: int, progress: Progress) -> WorkerPlan:
+def _plan(models: set[str], most: int | None, jobs: int, progress: Progress) -> WorkerPlan:
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     progress.update("Waiting for Ray", 0, 1)
     has_gpus = any(node.get("GPU") for node in nodes)
     try:
         # It runs where a worker would, since the weights need not be anywhere else.
         measure = ray.remote(num_cpus=0, num_gpus=int(has_gpus))(host_bytes)
-        worker_bytes = ray.get(measure.remote(setup.model or HUB_MODEL))
+        worker_bytes = max(ray.get([measure.remote(model) for model in models]))
     except RayError as error:
         raise RenderError(
             f"Ray could not run our code ({str(error).strip().splitlines()[-1]}). "

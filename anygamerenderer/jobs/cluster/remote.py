@@ -48,7 +48,7 @@ class RemoteRenderer:
         try:
             while batch.waiting:
                 self._wait_until_open(batch, progress)
-                batch.work(self, progress)
+                batch.work(self, progress, self._stop)
             with suppress(RayError):
                 ray.get(self._actor.close.remote(), timeout=10)
         except _Stopped:
@@ -67,7 +67,8 @@ class RemoteRenderer:
         deadline = time.monotonic() + _DEATH_NOTICE_SECONDS
         while True:
             try:
-                return self._await(self._actor.open.remote(), progress, lambda: bool(batch.waiting))
+                call = self._actor.open.remote(batch.jobs[0])
+                return self._await(call, progress, lambda: bool(batch.waiting))
             except WorkerLostError:
                 if time.monotonic() > deadline:
                     raise

@@ -6,13 +6,12 @@ import socket
 import traceback
 from collections import deque
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import ray
 
 from ... import __version__
 from ...errors import AGRError, RenderError
+from ...files import temporary_folder
 from ...progress import Message, Progress
 from ..job import Job, RendererSetup
 from ..local import LocalRenderer
@@ -51,32 +50,34 @@ class Worker:
         if ray.get_runtime_context().was_current_actor_reconstructed:
             self._mailbox.warn("It died, and Ray has started it again.")
 
-    def _opened(self) -> LocalRenderer:
+    def _opened(self, job: Job | None) -> LocalRenderer:
         """Return the renderer, opening it on first use. After Ray has restarted the actor, that is the retried job."""
         if self._version != __version__:
             raise RenderError(
                 f"It has AnyGameRenderer {__version__}, not {self._version}. Install the same one."
             )
         if self._renderer is None:
-            self._renderer = LocalRenderer(self._setup, self._mailbox, self._keep_share)
+            jobs = [job] if job else []
+            self._renderer = LocalRenderer(self._setup, self._mailbox, self._keep_share, jobs)
             self._mailbox.note(f"Ready on {socket.gethostname()}, as process {os.getpid()}.")
         return self._renderer
 
-    def open(self) -> AGRError | None:
+    def open(self, job: Job | None = None) -> AGRError | None:
+        """Open the engine, on the weights that `job` asks for."""
         try:
-            self._opened()
+            self._opened(job)
         except Exception as error:
             return _returned(error)
         return None
 
     def render(self, job: Job, recording: bytes) -> tuple[bytes, str] | AGRError:
-        with TemporaryDirectory(prefix="agr-job-", ignore_cleanup_errors=True) as folder:
-            clip = Path(folder, "in", job.clip.name)
-            out = Path(folder, f"out{job.out.suffix}")
+        with temporary_folder() as folder:
+            clip = folder / "in" / job.clip.name
+            out = folder / f"out{job.out.suffix}"
             try:
                 clip.parent.mkdir()
                 clip.write_bytes(recording)
-                report = self._opened().render(replace(job, clip=clip, out=out), self._mailbox)
+                report = self._opened(job).render(replace(job, clip=clip, out=out), self._mailbox)
                 return out.read_bytes(), report
             except Exception as error:
                 failure = _returned(error)

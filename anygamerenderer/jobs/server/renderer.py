@@ -1,5 +1,6 @@
 """Rendering a job on a server: upload the recording, submit the graph, follow it, and fetch the video."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import requests
 from ...errors import InputError, RenderError
 from ...files import appear_whole, file_digest
 from ...progress import Progress
+from ...weights.catalogue import ModelPart
 from ..job import Job, RendererSetup
 from ..planning import JobOptions, plan_job
 from ..portable import portable
@@ -23,9 +25,14 @@ _SLOW_LINK = 50_000  # bytes a second
 
 
 class ServerRenderer:
-    """Renders jobs on a running ComfyUI. Making one checks that the server has the pack and all of the weights."""
+    """Renders jobs on a running ComfyUI.
 
-    def __init__(self, url: str, setup: RendererSetup, progress: Progress) -> None:
+    Making one checks that the server has the pack and all of the weights, also those of the `jobs` to come.
+    """
+
+    def __init__(
+        self, url: str, setup: RendererSetup, progress: Progress, jobs: Sequence[Job] = ()
+    ) -> None:
         self._server = Connection(url)
         self._setup = setup
         self._inventory = ServerInventory.of(self._server)
@@ -34,10 +41,21 @@ class ServerRenderer:
                 f"{self._server.name}: lacks the AnyGameRenderer nodes. Clone the pack into its custom_nodes folder "
                 "and restart it. If the pack is there, its log says why it did not load."
             )
-        self._weights = self._inventory.choose(setup, self._server.name)
-        progress.note(f"Weights on {self._server.name}: {', '.join(self._weights.values())}")
+        self._chosen: dict[RendererSetup, dict[ModelPart, str]] = {}
+        for wanted in [setup.for_job(job) for job in jobs] or [setup]:
+            self._weights(wanted, progress)
+
+    def _weights(self, setup: RendererSetup, progress: Progress) -> dict[ModelPart, str]:
+        if setup not in self._chosen:
+            weights = self._inventory.choose(setup, self._server.name)
+            if weights not in self._chosen.values():
+                progress.note(f"Weights on {self._server.name}: {', '.join(weights.values())}")
+            self._chosen[setup] = weights
+        return self._chosen[setup]
 
     def render(self, job: Job, progress: Progress) -> str:
+        setup = self._setup.for_job(job)
+        weights = self._weights(setup, progress)
         limit = self._inventory.upload_limit - _FORM_BYTES
         with portable(job, progress, limit) as sent:
             if sent.clip.is_dir() or sent.clip.stat().st_size > limit:
@@ -48,7 +66,7 @@ class ServerRenderer:
                 )
             progress.update("Uploading the blockout", 0, 1)
             upload = self._server.persist(lambda: self._upload(sent.clip), progress)
-        graph = build_graph(sent, upload, self._weights, self._setup)
+        graph = build_graph(sent, upload, weights, setup)
         self._check_inputs(graph)
         outputs = Submission(self._server, graph, progress).run()
         (saved,) = outputs[node_of(graph, "SaveVideo")]["images"]
