@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from .table import escape_lines
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -64,6 +66,11 @@ class Message(NamedTuple):
             progress.note(self.text)
 
 
+def log_warning(message: str) -> None:
+    """Log a warning, for a caller that has no front to show it in."""
+    log.warning("AnyGameRenderer: %s", escape_lines(message))
+
+
 class Progress:
     """Logs messages and ignores progress. Fronts override it; to cancel, they raise from `update`."""
 
@@ -77,14 +84,14 @@ class Progress:
         """Show the model's current guess at the finished video latent."""
 
     def note(self, message: str) -> None:
-        log.info("AnyGameRenderer: %s", message)
+        log.info("AnyGameRenderer: %s", escape_lines(message))
 
     def result(self, message: str) -> None:
         """Show a note on one run, which a front that stays on show replaces at the next."""
         self.note(message)
 
     def warn(self, message: str) -> None:
-        log.warning("AnyGameRenderer: %s", message)
+        log_warning(message)
 
     def replace_warnings(self, messages: Sequence[str]) -> None:
         """Show warnings about one run, which a front that stays on show replaces at the next."""

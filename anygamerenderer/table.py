@@ -1,9 +1,11 @@
-"""Plain-text tables, for commands, benchmarks and nodes."""
+"""Plain text for a terminal: tables, and users' words with their control characters escaped."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 _GAP = "  "
+_CONTROL_OR_SURROGATE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def format_table(rows: Iterable[Sequence[str]], align: str = "<") -> str:
@@ -12,17 +14,26 @@ def format_table(rows: Iterable[Sequence[str]], align: str = "<") -> str:
     `align` has a < (left) or a > (right) for each column, and its last one also serves the columns after it.
     Cells may hold users' text: no markup is read, and a control character is shown as its escape.
     """
-    cells = [[_escape_controls(cell) for cell in row] for row in rows]
+    cells = [[escape_controls(cell) for cell in row] for row in rows]
     widths = [max(map(_display_width, column)) for column in zip(*cells, strict=True)]
     sides = align.ljust(len(widths), align[-1])
     lines = [_GAP.join(map(_pad, row, widths, sides)).rstrip() for row in cells]
     return "\n".join(lines)
 
 
-def _escape_controls(text: str) -> str:
-    return "".join(
-        repr(char)[1:-1] if unicodedata.category(char) == "Cc" else char for char in text
+def escape_controls(text: str, keep: str = "") -> str:
+    """The text with an escape for each control character that is not in `keep`, and for each half of a character.
+
+    A terminal would obey the first, and UTF-8 cannot hold the second.
+    """
+    return _CONTROL_OR_SURROGATE.sub(
+        lambda found: found[0] if found[0] in keep else repr(found[0])[1:-1], text
     )
+
+
+def escape_lines(text: str) -> str:
+    """`escape_controls` for a message or a result, which keeps its line feeds and tabs."""
+    return escape_controls(text, keep="\n\t")
 
 
 def _pad(cell: str, width: int, side: str) -> str:

@@ -9,7 +9,7 @@ from anygamerenderer.attention.kernels.pool import KernelRefusedError
 from anygamerenderer.attention.kernels.trial import Trial
 from anygamerenderer.jobs.job import RendererLostError
 from anygamerenderer.jobs.server.connection import Connection, UnreachableError
-from anygamerenderer.progress import SAMPLING, Message, PhaseLabel, describe_time_left
+from anygamerenderer.progress import SAMPLING, Message, PhaseLabel, Progress, describe_time_left
 
 
 def fields(label):
@@ -79,3 +79,10 @@ def test_a_servers_error_has_its_cause_and_remedy_and_no_login():
     assert isinstance(error, RendererLostError)
     assert str(error) == "http://127.0.0.1:8188: is away. Wait."
     assert (error.cause, error.remedy) == ("is away", "Wait.")
+
+
+def test_the_log_gets_escapes_for_control_characters(caplog):
+    caplog.set_level("INFO")
+    Progress().note("a\x1b[2J\nb")
+    Progress().warn("a\x1b[2J\nb")
+    assert caplog.messages == ["AnyGameRenderer: a\\x1b[2J\nb"] * 2

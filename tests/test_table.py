@@ -16,9 +16,10 @@ def test_wide_characters_and_combining_marks_keep_the_columns_in_line():
 
 
 def test_users_text_stays_text():
-    markup = "[red]{0}[/red] :smile: <b>%s</b> C:\\new " + "long " * 50 + "\udcff"
+    markup = "[red]{0}[/red] :smile: <b>%s</b> C:\\new " + "long " * 50
     assert format_table([(markup, "1")]) == f"{markup}  1"
     assert format_table([("a\nb\x1b[2J", "1")]) == r"a\nb\x1b[2J  1"
+    assert format_table([("\x9b\ud83d \udcff", "1")]) == r"\x9b\ud83d \udcff  1"
 
 
 def test_no_rows_are_no_text_and_uneven_rows_are_refused():

@@ -14,11 +14,13 @@ from scipy import stats
 
 from ..entities.scoring.scorecard import Scorecard
 from ..entities.scoring.scores import HIGHER_IS_BETTER, SCORES, Scores, overall, summed
+from ..table import escape_controls
 
 BENCHMARK_VERSION = 1
 RESAMPLES = 10_000
 COLUMNS = (*SCORES, "overall")
 FILES = ("scores.md", "scores.csv", "cases.csv", "scores.json")
+_FORMULA_SIGNS = tuple("=+-@＝＋－＠")
 
 Shares = dict[str, float | None]
 """A case's share for each of COLUMNS, or None where it has no such score."""
@@ -156,7 +158,7 @@ def _cell(value: Estimate, cases: int, is_difference: bool) -> str:
 
 
 def _escape_markdown(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", escape_controls(" ".join(text.split())))
 
 
 def _runs_csv(rows: dict[str, dict[str, Estimate]]) -> str:
@@ -177,5 +179,13 @@ def _csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(headings)
     for row in rows:
-        writer.writerow(round(cell, 4) if isinstance(cell, float) else cell for cell in row)
+        writer.writerow(map(_csv_cell, row))
     return text.getvalue()
+
+
+def _csv_cell(value: object) -> object:
+    """A number rounded, or a text that a spreadsheet will not take for a formula."""
+    if isinstance(value, str):
+        text = escape_controls(value)
+        return f"'{text}" if text.lstrip().startswith(_FORMULA_SIGNS) else text
+    return round(value, 4) if isinstance(value, float) else value

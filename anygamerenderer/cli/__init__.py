@@ -4,6 +4,7 @@ import signal
 import sys
 
 from ..errors import AGRError
+from ..table import escape_lines
 
 _EXTRAS = {
     "cli": (
@@ -30,7 +31,7 @@ def main() -> None:
 
         app(prog_name="agr")
     except AGRError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(escape_lines(f"Error: {error}"), file=sys.stderr)
         sys.exit(error.exit_code)
     except ModuleNotFoundError as error:
         extra = next((extra for extra, packages in _EXTRAS.items() if error.name in packages), None)

@@ -1,11 +1,13 @@
 """What a command prints: progress and warnings on stderr, and its result on stdout."""
 
+import re
 import sys
 
 import rich.progress as bars
 from rich.console import Console
 
 from ..progress import Progress, describe_time_left
+from ..table import escape_controls, escape_lines
 
 
 class ConsoleProgress(Progress):
@@ -16,7 +18,7 @@ class ConsoleProgress(Progress):
             stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True
         )
         self._bar = bars.Progress(
-            bars.TextColumn("{task.description}"),
+            bars.TextColumn("{task.description}", markup=False),
             bars.BarColumn(),
             bars.MofNCompleteColumn(),
             bars.TextColumn("{task.fields[left]}"),
@@ -38,6 +40,7 @@ class ConsoleProgress(Progress):
             self._bar.stop()
 
     def update(self, phase: str, done: int, total: int) -> None:
+        phase = escape_controls(phase)
         if self._console.is_terminal:
             self._bar.update(
                 self._task, description=phase, completed=done, total=total, left=self._left
@@ -53,13 +56,21 @@ class ConsoleProgress(Progress):
         self._left = describe_time_left(seconds)
 
     def note(self, message: str) -> None:
-        self._console.print(message)
+        self._console.print(escape_lines(message))
 
     def warn(self, message: str) -> None:
-        self._console.print(f"Warning: {message}", style="yellow")
+        self._console.print(escape_lines(f"Warning: {message}"), style="yellow")
 
 
 def emit(text: str) -> None:
-    """Print a result on stdout, as UTF-8 with line feeds whatever the system's code page."""
+    """Print a result on stdout, as UTF-8 with line feeds whatever the system's code page.
+
+    A terminal gets escapes for control characters. A pipe or a file gets them as they are, and a
+    path in its own bytes, since a program will use it.
+    """
+    if sys.stdout.isatty():
+        text = escape_lines(text)
+    # U+DC80 to U+DCFF stand for the bytes of a file name that is not UTF-8.
+    text = re.sub(r"[\ud800-\udc7f\udd00-\udfff]", lambda half: escape_controls(half[0]), text)
     sys.stdout.buffer.write(text.encode(errors="surrogateescape") + b"\n")
     sys.stdout.buffer.flush()

@@ -1,8 +1,13 @@
+import csv
+import io
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from anygamerenderer.bench.score_results import Estimate, estimate
+from anygamerenderer.bench.score_results import Estimate, ScoreResults, estimate
+from anygamerenderer.entities.scoring.scores import Tally
 
 
 def test_the_interval_is_scipys_percentile_bootstrap_and_is_the_same_every_time():
@@ -24,3 +29,27 @@ def test_a_case_without_the_score_is_left_out_and_one_case_has_no_interval():
 def test_cases_that_all_score_alike_have_that_score_as_their_interval():
     assert estimate([1, 1, 1]) == Estimate(1, 1, 1, 3)
     assert estimate([0.0, 0.0]) == Estimate(0, 0, 0, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("=1+1", "'=1+1"),
+        ("+A1", "'+A1"),
+        (" -A1", "' -A1"),
+        ("@SUM(A1)", "'@SUM(A1)"),
+        ("\t=1\x1b[2J \ud83d", r"\t=1\x1b[2J \ud83d"),
+        ("a=b, 騎士", "a=b, 騎士"),
+    ],
+)
+def test_a_name_stays_text_in_every_file_and_a_number_a_number(name, cell):
+    results = ScoreResults("boxes")
+    for run, count in ((name, 1), ("other", 2)):
+        card = SimpleNamespace(scores={"temporal_match": Tally(count, 2)}, as_dict=dict)
+        results.add(run, name, "a.mp4", card, True)
+    files = results.files()
+    runs = list(csv.reader(io.StringIO(files["scores.csv"])))
+    cases = list(csv.reader(io.StringIO(files["cases.csv"])))
+    assert cases[1][:3] == [cell, cell, "0.5"]
+    assert runs[3][:2] == [f"{cell} minus other", "-0.5"]
+    assert all(text.replace("\n", "").isprintable() for text in files.values())
