@@ -11,7 +11,9 @@ from ..video.canvas import Size
 from .boxes import Boxes, as_boxes, best_pairs, centres, sides
 
 MIN_TRACK = 12
-"""A track with a box in fewer frames is left out of every score."""
+"""A track whose `length` is less is left out of every score."""
+BRIEF_GAP = 2
+"""The number of frames in a row that a track may lack, and be no shorter for it."""
 MAX_GAP = 8
 """The number of frames for which an entity may be out of sight and still be the same one."""
 # How far beyond its own size a box may stray, and how far it may leap, as shares of the picture's longer side.
@@ -28,6 +30,12 @@ class Track:
     frames: NDArray[np.intp]
     """The frames' numbers, in order. Those in which it is out of sight are missing, and are never filled in."""
     boxes: Boxes
+
+    @property
+    def length(self) -> int:
+        """The number of its frames, with those of its brief gaps."""
+        gaps = np.diff(self.frames) - 1
+        return len(self.frames) + int(gaps[gaps <= BRIEF_GAP].sum())
 
 
 _Pairs = tuple[NDArray[np.intp], NDArray[np.intp]]
@@ -134,7 +142,7 @@ def link(frames: Iterable[tuple[Boxes, Sequence[str]]], size: Size) -> list[Trac
 
 def long_enough(tracks: Iterable[Track]) -> list[Track]:
     """The tracks that count towards the scores."""
-    return [track for track in tracks if len(track.frames) >= MIN_TRACK]
+    return [track for track in tracks if track.length >= MIN_TRACK]
 
 
 def by_frame(tracks: Sequence[Track], frame_count: int) -> list[list[tuple[int, int]]]:

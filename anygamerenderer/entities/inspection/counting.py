@@ -6,6 +6,7 @@ wavers keeps one name.
 
 import cmath
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +16,8 @@ from scipy.optimize import linear_sum_assignment
 from ..proxies.blobs import Blob
 from ..proxies.proxy_map import COLOURS, hue_difference, nearest_colour
 
-_MAX_BLOBS = 300  # that are followed at once: the largest
+MAX_BLOBS = 300
+"""The most blobs that are followed at once."""
 _MIN_FRAMES = 3  # for which a tiny or faint blob must show
 # A blob with this area and this chroma is no noise, however briefly it shows.
 _DISTINCT_AREA = 16
@@ -53,6 +55,8 @@ class ProxyCounter:
         self.cut = np.zeros(len(COLOURS), int)
         """How often a proxy was seen to be cut in pieces."""
         self.hues = np.zeros(len(COLOURS), complex)
+        self.capped: set[str] = set()
+        """The colours that had blobs left out, because a frame had over MAX_BLOBS."""
         self._width = width
         self._height = height
         self._frame = 0
@@ -60,7 +64,7 @@ class ProxyCounter:
 
     def add(self, blobs: list[Blob]) -> None:
         """Add the next frame's blobs. The counts are complete once the last frame is added."""
-        blobs = sorted(blobs, key=lambda blob: -blob.area)[:_MAX_BLOBS]
+        blobs = self._within_cap(sorted(blobs, key=lambda blob: -blob.area))
         continued = self._match(blobs)
         for index in set(range(len(self._trails))) - set(continued.values()):
             self._count(self._trails[index])
@@ -84,6 +88,17 @@ class ProxyCounter:
         if self._frame == len(self.counts):
             for trail in self._trails:
                 self._count(trail)
+
+    def _within_cap(self, blobs: list[Blob]) -> list[Blob]:
+        """The first MAX_BLOBS blobs, taken from each colour in turn, so that a crowd hides no other colour."""
+        seen: Counter[str] = Counter()
+        turns = []
+        for blob in blobs:
+            turns.append(seen[blob.color])
+            seen[blob.color] += 1
+        order = sorted(range(len(blobs)), key=turns.__getitem__)
+        self.capped.update(blobs[index].color for index in order[MAX_BLOBS:])
+        return [blobs[index] for index in sorted(order[:MAX_BLOBS])]
 
     def is_held(self, blob: Blob) -> bool:
         """Whether a blob lies like a first-person weapon: large, and reaching in from the bottom right."""

@@ -20,7 +20,7 @@ from ...video.canvas import Frame, Size
 from ..proxies.backdrop import TINTED, VIVID, Backdrop, find_backdrop, sample_size
 from ..proxies.blobs import Proxies, frames_and_proxies
 from ..proxies.proxy_map import COLOURS, hue_and_chroma
-from .counting import ProxyCounter
+from .counting import MAX_BLOBS, ProxyCounter
 from .shapes import shape_votes
 
 Watch = Callable[[Proxies], None]
@@ -43,6 +43,8 @@ class ColourUse:
     """For each frame, whether a first-person weapon has this colour."""
     most: int
     """The most of its proxies that show at once."""
+    capped: bool = False
+    """Whether it has more proxies than were counted."""
 
     @property
     def many(self) -> bool:
@@ -60,7 +62,9 @@ class ColourUse:
 
     def __str__(self) -> str:
         parts = []
-        if self.most:
+        if self.capped:
+            parts.append(f"{self.most} or more at once")
+        elif self.most:
             parts.append(f"up to {self.most} at once" if self.many else "one at a time")
         if self.weapon:
             parts.append("a first-person weapon")
@@ -87,7 +91,16 @@ class Inspection:
 
     @property
     def notices(self) -> list[str]:
-        """How the clip differs from those that the LoRA learned from."""
+        """How the clip differs from those that the LoRA learned from, and what could not be counted."""
+        capped = " and ".join(use.color for use in self.colours if use.capped)
+        if not capped:
+            return self._background_notices()
+        return [
+            *self._background_notices(),
+            f"At most {MAX_BLOBS} proxies are counted in a frame, so the counts of {capped} are too low.",
+        ]
+
+    def _background_notices(self) -> list[str]:
         parts = " and ".join(_describe_backdrop(*part) for part in self.backdrop.parts)
         if not self.is_blockout:
             left_out = f" (left out: {parts})" if parts else ""
@@ -205,7 +218,8 @@ def _colour_use(counter: ProxyCounter, column: int) -> ColourUse | None:
     if not held.any():
         most = max(most, 1)
     hue = math.degrees(cmath.phase(counter.hues[column])) % 360
-    return ColourUse(cast(Color, COLOURS[column]), hue, counts.clip(max=most), held, most)
+    color = cast(Color, COLOURS[column])
+    return ColourUse(color, hue, counts.clip(max=most), held, most, color in counter.capped)
 
 
 def _is_blockout(frame: Frame) -> bool:

@@ -21,6 +21,7 @@ from ..proxies.tracking import track_proxies
 from ..tracks import MIN_TRACK, Track, by_frame, link, long_enough
 from .alignment import Aligner, Alignment
 from .scorecard import Scorecard, score_tracks
+from .scores import counted_detections
 
 UNCHANGED_LEVELS = 45
 """How far a pixel of the render may be from the blockout's, in every channel, and count as left as it was."""
@@ -95,7 +96,9 @@ def score_render(
     scaled = [
         replace(track, boxes=rescaled(track.boxes, blockout.size, render.size)) for track in proxies
     ]
-    detected = long_enough(track_detections(detections, render.size))
+    detected = counted_detections(
+        track_detections(detections, render.size), scaled, render.frame_count
+    )
     entities = score_tracks(scaled, unrendered, detected, subjects, render.frame_count)
     return Scorecard(render.frame_count, render.size, finder.name, detections, alignment, *entities)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..boxes import as_boxes, best_pairs, ious
-from ..tracks import Track, by_frame
+from ..tracks import BRIEF_GAP, MIN_TRACK, Track, by_frame
 
 SCORES = {
     "temporal_match": "proxy-frames with a match",
@@ -68,6 +68,24 @@ def match(
                 matched_detected[detection].partners[detection_place] = proxy
                 matched_detected[detection].ious[detection_place] = iou
     return matched_proxies, matched_detected
+
+
+def counted_detections(
+    detected: Sequence[Track], proxies: Sequence[Track], frame_count: int
+) -> list[Track]:
+    """The detected tracks that count towards the scores.
+
+    A brief gap at a track's end cannot be seen, so one that is short by no more counts if it follows a proxy.
+    """
+    candidates = [track for track in detected if track.length + BRIEF_GAP >= MIN_TRACK]
+    if all(track.length >= MIN_TRACK for track in candidates):
+        return candidates
+    _, matched = match(proxies, candidates, frame_count)
+    return [
+        seen.track
+        for seen in matched
+        if seen.track.length >= MIN_TRACK or seen.matched.mean() >= 0.5
+    ]
 
 
 def _unmatched(track: Track) -> MatchedTrack:

@@ -11,7 +11,7 @@ from anygamerenderer.entities.inspection.sheet import contact_sheet, swatch
 from anygamerenderer.entities.inspection.spec_review import review
 from anygamerenderer.entities.proxies.proxy_map import COLOURS
 from anygamerenderer.progress import Progress
-from anygamerenderer.prompt.spec import parse_spec
+from anygamerenderer.prompt.spec import Spec, parse_spec
 from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size
 
@@ -164,3 +164,22 @@ def test_a_clip_of_one_frame_and_a_clip_with_no_proxies(inspect):
 def test_each_bundled_example_fits_its_spec(clip):
     inspection = inspect_blockout(plan_blockout(open_source(clip), size=Size(448, 256)), Progress())
     assert review(parse_spec(clip.with_suffix(".json").read_text()), inspection, "", {}) == []
+
+
+@pytest.mark.parametrize(("reds", "greens"), [(299, 0), (300, 0), (450, 0), (200, 200)])
+def test_a_crowd_hides_no_smaller_proxy_of_another_colour(inspect, reds, greens):
+    frame = np.full((320, 480, 3), 200, np.uint8)
+    for place, colour in enumerate(["red"] * reds + ["green"] * greens):
+        top = 16 + place // 28 * 16
+        left = 16 + place % 28 * 16
+        frame[top : top + 8, left : left + 8] = swatch(colour)
+    frame[300:306, 40:46] = swatch("blue")
+    inspection = inspect([frame] * 3, 10)
+    crowds = ("red", "green") if greens else ("red",)
+    assert found(inspection) == ((*crowds, "blue"), crowds)
+    notice = f"At most 300 proxies are counted in a frame, so the counts of {' and '.join(crowds)} are too low."
+    assert inspection.notices == ([notice] if reds + greens >= 300 else [])
+
+    spec = Spec(shape="box", setting="a yard", subjects=[{"color": "blue", "desc": "a guard"}])
+    certain = [finding.code for finding in review(spec, inspection, "", {}) if finding.certain]
+    assert certain == ["unbound"] * len(crowds)

@@ -277,3 +277,21 @@ def test_a_crowds_timeline_and_table_keep_to_the_worst(faulty):
     card = replace(faulty[0], proxies=[replace(faulty[0].proxies[1]) for _ in range(200)])
     assert draw_timeline(card).height == draw_timeline(faulty[0]).height + 22 * (MOST_ROWS - 4)
     assert as_table(card).endswith("and 181 more, which the JSON lists.")
+
+
+@pytest.mark.parametrize("missing", [[5], [5, 6], [3, 8], [0], [11], [0, 11], [4, 5, 6]], ids=str)
+def test_a_brief_gap_in_the_detections_of_twelve_frames_ends_no_track(tmp_path, missing):
+    clip = save(tmp_path / "clip.mp4", blockout_frames(count=12))
+    boxes = boxes_of(count=12)
+    for frame in missing:
+        boxes[frame] = []
+    found = shares(score(clip, clip, given(boxes)))
+    expected = (0, 1 - len(missing) / 12) if len(missing) <= 2 else (1, 0)
+    assert (found["never_appears"], found["temporal_match"]) == pytest.approx(expected)
+
+
+def test_a_proxy_that_is_hidden_for_one_of_twelve_frames_counts(tmp_path):
+    frames = list(blockout_frames(count=12))
+    frames[5][:] = 200
+    clip = save(tmp_path / "clip.mp4", frames)
+    assert score(clip, clip, given(boxes_of(count=12))).scores["temporal_match"].count == 22
