@@ -25,23 +25,22 @@ _KEY_WORDS = {
     }.items()
     for word in words.split()
 }
+_WAITS = ("wait", "idle", "stop")
 _OTHER_WORDS = (
     "walk",
     "move",
     "go",
     "strafe",
-    "wait",
-    "idle",
-    "stop",
+    *_WAITS,
     "and",
     "while",
     "for",
     "in",
     "over",
-    "then",
 )
 _DIRECTIONS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 
+_SEPARATOR = re.compile(r";|,(?!\d)|\b(?:and\s+)?then\b", re.IGNORECASE)
 _NUMBER = r"(?<![\w.-])(\d+(?:\.\d*)?|\.\d+)"
 _UNITS = {
     "ms|milliseconds?": 1e-3,
@@ -83,7 +82,7 @@ def _commands(line: str) -> list[str]:
     """The commands of a line, without its comment, and with points for decimal commas."""
     line = re.split(r"#|//|^\s*```", line)[0]
     line = re.sub(r"(?<=\d),(?=\d\d?(?!\d))", ".", line)
-    commands = [command.strip() for command in re.split(r";|,(?!\d)", line)]
+    commands = [command.strip() for command in _SEPARATOR.split(line)]
     return [command for command in commands if command]
 
 
@@ -110,18 +109,34 @@ def _parse_command(command: str, place: str) -> tuple[Action, float]:
     for word in words:
         if word not in _KEY_WORDS and word not in _OTHER_WORDS:
             raise InputError(f"{place}: {_advice(word)}")
-    if not words and not turns:
-        raise InputError(
-            f"{place}: does not say what to do. Write forward or wait before the duration."
-        )
     keys = {_KEY_WORDS[word] for word in words if word in _KEY_WORDS}
     if not keys & {"forward", "back", "left", "right"}:
         if "strafe" in words:
             raise InputError(f"{place}: does not say which way. Write strafe left or strafe right.")
         if "sprint" in keys or {"walk", "move", "go"} & set(words):
             keys.add("forward")
+    _check_simultaneous(words, keys, [way for way, _ in _TURN.findall(command)], place)
     action = Action._make([*(key in keys for key in KEYS), pitch, yaw])
     return action, durations[0] if durations else 1
+
+
+def _check_simultaneous(words: list[str], keys: set[str], turns: list[str], place: str) -> None:
+    """Refuse a command that does nothing, or whose words make sense only one after another."""
+    waits = not set(_WAITS).isdisjoint(words)
+    if not (keys or turns or waits):
+        raise InputError(
+            f"{place}: does not say what to do. Write forward or wait before the duration."
+        )
+    opposed = any(
+        pair <= keys or pair <= set(turns)
+        for pair in ({"forward", "back"}, {"left", "right"}, {"up", "down"})
+    )
+    jumps = sum(_KEY_WORDS.get(word) == "jump" for word in words)
+    delayed = "in" in words and not turns  # "jump in 2s", and not "turn left 90 in 2s"
+    if opposed or jumps > 1 or delayed or (waits and (keys or turns)):
+        raise InputError(
+            f"{place}: cannot be done all at once. Write one command after another, such as wait 2s then jump."
+        )
 
 
 def _advice(word: str) -> str:
