@@ -6,31 +6,46 @@ also gives a `Wording` for its validation errors. Actions, which run to a millio
 
 import difflib
 import json
+import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from .errors import InputError
+from .progress import log_warning
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 32
+
+# Notepad's "ANSI" and Excel's plain "CSV" are the system's code page. Each page that is added here
+# makes the guess between the others worse.
+_CODE_PAGES = {
+    "cp1252": "Windows-1252",
+    "cp1251": "Windows-1251",
+    "cp932": "Shift-JIS",
+    "gbk": "GBK",
+}
+_MAX_CHAOS = 0.5  # charset-normalizer's measure of disorder, above which a code page gave no text
 
 _FENCE = re.compile(r"\A\s*```[^\n{]*|```\s*\Z")
 # A string, so that what it holds is passed over; a bracket; or a comma just before a closing bracket.
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|[\[\]{}]|,(?=\s*[\]}])', re.DOTALL)
 
+_HALF_CHARACTER = "has half of a character, such as a cut emoji. Retype it"
 _COMMON_PROBLEMS = {
     "model_type": "must be an object in braces, {...}",
     "dict_type": "must be an object in braces, {...}",
     "extra_forbidden": "is not a known key. Check its spelling",
     "list_type": "must be a list",
     "string_type": "must be text in double quotes",
+    "string_unicode": _HALF_CHARACTER,
     "bool_type": "must be true or false",
     "bool_parsing": "must be true or false",
 }
@@ -49,7 +64,7 @@ class TextFormat:
     """Whether programs write it at length. It is then tried as strict JSON first, which is quicker."""
     one_line: bool = False
     """Whether it is one line of a file, so that an error names only the column."""
-    code_pages: tuple[str, ...] = ()
+    code_pages: tuple[str, ...] = tuple(_CODE_PAGES)
     """The encodings that it may have besides Unicode's."""
 
 
@@ -66,8 +81,16 @@ def check_size(size: int, name: str, form: TextFormat = SPEC_TEXT) -> None:
         )
 
 
-def read_text(path: Path, form: TextFormat = SPEC_TEXT) -> str:
-    """A file's text, with every line ending as a line feed."""
+def check_characters(text: str, name: str) -> None:
+    """Refuse a text with a lone surrogate, which no file or tokenizer can take."""
+    if re.search(r"[\ud800-\udfff]", text):
+        raise InputError(f"{name}: {_HALF_CHARACTER}.")
+
+
+def read_text(
+    path: Path, form: TextFormat = SPEC_TEXT, warn: Callable[[str], None] = log_warning
+) -> str:
+    """A file's text, with every line ending as a line feed. Any encoding but Unicode's is a guess, and warns."""
     try:
         check_size(path.stat().st_size, str(path), form)
         with path.open("rb") as file:
@@ -75,34 +98,54 @@ def read_text(path: Path, form: TextFormat = SPEC_TEXT) -> str:
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
     check_size(len(data), str(path), form)  # a pipe has no size until it is read
-    return _decode(data, str(path), form.code_pages).replace("\r\n", "\n").replace("\r", "\n")
+    return _decode(data, str(path), form.code_pages, warn).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decode(data: bytes, name: str, code_pages: tuple[str, ...]) -> str:
-    # With nothing sampled (`chunk_size`), Unicode wins whenever it is valid. Sampling would take
-    # short UTF-8 with symbols or mixed scripts for a code page.
-    encodings = [json.detect_encoding(data).removesuffix("-sig"), *code_pages]
-    match = from_bytes(
-        data, steps=1, chunk_size=0, cp_isolation=encodings, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        known = " or ".join(["UTF-8", "UTF-16", *code_pages])
-        raise InputError(f"{name}: is not {known} text. If it is the right file, save it as UTF-8.")
-    return str(match)
+def _decode(
+    data: bytes, name: str, code_pages: tuple[str, ...], warn: Callable[[str], None]
+) -> str:
+    if not data:  # charset-normalizer 3.3 divides by its length
+        return ""
+    unicode = json.detect_encoding(data).removesuffix("-sig").replace("-", "_")
+
+    def rank(match: CharsetMatch) -> tuple[bool, bool, float]:
+        """Valid Unicode comes first, then orderly Windows-1252. Bytes seldom pair up by chance."""
+        western = "cp1252" in match.could_be_from_charset and not match.chaos
+        return match.encoding != unicode, not western, match.chaos - match.multi_byte_usage
+
+    # With no threshold every valid reading is a match, even short UTF-8 that is full of symbols.
+    matches = from_bytes(
+        data,
+        steps=16,
+        chunk_size=4096,
+        threshold=math.inf,
+        cp_isolation=[unicode, *code_pages],
+        preemptive_behaviour=False,
+    )
+    match = min(matches, key=rank, default=None)
+    if match and match.encoding == unicode:
+        return str(match)
+    if match is None or match.chaos > _MAX_CHAOS:
+        raise InputError(
+            f"{name}: is not UTF-8 or UTF-16 text. If it is the right file, save it as UTF-8."
+        )
+    text = str(match)
+    pages = (label for page, label in _CODE_PAGES.items() if page in match.could_be_from_charset)
+    sample = re.search(r'\w{0,12}[^\0-\x7f][^"\r\n]{0,30}', text)
+    warn(
+        f"{name}: is not Unicode, and was read as {next(pages, match.encoding)}: "
+        f'"{sample[0] if sample else text[:40]}". If that is garbled, save it as UTF-8.'
+    )
+    return text
 
 
 def parse_json(text: str, name: str, form: TextFormat = SPEC_TEXT) -> Any:
-    """Parse JSON, forgiving a Markdown fence and trailing commas in a text of up to `MAX_BYTES`."""
+    """Parse JSON, forgiving a Markdown fence and trailing commas."""
     check_size(len(text.encode(errors="replace")), name, form)
     text = text.removeprefix("\ufeff")
     if form.bulk:
-        try:
+        with suppress(json.JSONDecodeError, RecursionError):
             return _parse_strictly(text, name)
-        except (json.JSONDecodeError, RecursionError) as error:
-            if len(text) > MAX_BYTES:
-                raise InputError(
-                    f"{name}: broken JSON ({error}). It may be truncated: copy it again."
-                ) from error
     text = _as_strict_json(text, name)
     if not text.strip():
         raise InputError(f"{name}: is empty. {form.if_empty}")
@@ -112,8 +155,19 @@ def parse_json(text: str, name: str, form: TextFormat = SPEC_TEXT) -> Any:
         line = "" if form.one_line else f"line {error.lineno}, "
         raise InputError(
             f"{name}: broken JSON at {line}column {error.colno}: {error.msg.removesuffix(' at')}. "
-            "Check the quotes, commas and brackets there."
+            + _json_remedy(text[error.pos :], form)
         ) from error
+
+
+def _json_remedy(rest: str, form: TextFormat) -> str:
+    """What to do about JSON that breaks where `rest` begins."""
+    if rest.startswith(("//", "/*", "#")):
+        return "JSON has no comments: remove it."
+    if rest.startswith(tuple("'‘“”„")):
+        return 'Use straight double quotes, ".'
+    if form.bulk and "]" not in rest and "}" not in rest:
+        return "It may be truncated: copy it again."
+    return "Check the quotes, commas and brackets there."
 
 
 def _as_strict_json(text: str, name: str) -> str:
@@ -149,6 +203,16 @@ def _parse_strictly(text: str, name: str) -> Any:
 def _integer(digits: str) -> int | float:
     """A JSON integer. A 64-bit seed stays exact, but Python refuses an int of thousands of digits."""
     return int(digits) if len(digits) <= 20 else float(digits)
+
+
+def as_number(value: object) -> float:
+    """A JSON number, also one that is written in quotes. Anything else is NaN."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return math.nan
+    try:
+        return float(value)
+    except (ValueError, OverflowError):
+        return math.nan
 
 
 def differ(one: object, other: object) -> bool:

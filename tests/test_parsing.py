@@ -1,6 +1,7 @@
 import json
 import random
 import re
+from functools import partial
 from typing import Annotated
 
 import pytest
@@ -10,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from anygamerenderer import examples
 from anygamerenderer.entities.detection.detections import read_detections
+from anygamerenderer.entities.detection.phrases import load_subjects
 from anygamerenderer.entities.scoring.truth import read_truth
 from anygamerenderer.errors import InputError
 from anygamerenderer.gameplay.actions.reading import load_actions
@@ -17,13 +19,14 @@ from anygamerenderer.gameplay.dataset.annotation import read_annotations
 from anygamerenderer.gameplay.world.scene import load_scene
 from anygamerenderer.jobs.joblist import read_jobs
 from anygamerenderer.parsing import TextFormat, Wording, explain_error, parse_json, read_text
+from anygamerenderer.prompt.caption import load_caption
 from anygamerenderer.prompt.styles import load_styles
 
 MARKED = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 UNMARKED = ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 ODD_TEXTS = ["", "é", "🦊", "夜市", "“fox”", "aЖ漢é", "★☆♥ °±×÷", "ÀÉÎÕÜ", "Ã©", "coding: cp1252 é"]
 SPEC = '{"shape": "box", "setting": "%s", "subjects": [{"color": "red", "desc": "a fox"}]}'
-WESTERN = TextFormat("a table", 2**25, code_pages=("Windows-1252",))
+LARGE = TextFormat("a table", 2**25)
 BULK = TextFormat("a log", 2**22, bulk=True)
 
 
@@ -31,9 +34,9 @@ BULK = TextFormat("a log", 2**22, bulk=True)
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("parsing") / "mine.txt"
 
-    def read(data, *form):
+    def read(data, warn=pytest.fail):
         path.write_bytes(data)
-        return read_text(path, *form)
+        return read_text(path, LARGE, warn)
 
     return read
 
@@ -41,36 +44,81 @@ def read(tmp_path_factory):
 @pytest.mark.parametrize("text", ODD_TEXTS)
 def test_short_and_odd_unicode_is_read_exactly(read, text):
     for encoding in MARKED:
-        assert read(text.encode(encoding)) == read(text.encode(encoding), WESTERN) == text
+        assert read(text.encode(encoding)) == text
     for encoding in MARKED + UNMARKED:
-        assert read(f"# {text}".encode(encoding), WESTERN) == f"# {text}"
+        assert read(f"# {text}".encode(encoding)) == f"# {text}"
 
 
 @pytest.mark.slow
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
 def test_any_unicode_is_read_exactly(read, text):
     for encoding in MARKED:
-        assert read(text.encode(encoding)) == read(text.encode(encoding), WESTERN) == text
+        assert read(text.encode(encoding)) == text
     # With no byte-order mark, UTF-16 and UTF-32 are told by the zeros in their first characters.
     for encoding in UNMARKED:
         assert read(f"# {text}".encode(encoding)) == f"# {text}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
-def test_one_accent_at_the_end_of_a_long_file_is_read(read, encoding):
+def test_one_accent_at_the_end_of_a_long_file_is_read(read, encoding, progress):
     # charset-normalizer takes another path from 10 MB on.
-    text = "a courier walks\n" * 700_000 + "café"
-    assert read(text.encode(encoding), WESTERN) == text
+    text = "a courier walks\n" * 700_000 + "cafés"
+    assert read(text.encode(encoding), progress.warn) == text
+    assert len(progress.warnings) == (encoding == "cp1252")
 
 
 @pytest.mark.parametrize(
-    "phrase", ["a café", "“old” – it’s", "Straße für €5", "¿qué año?", "l’été à São João…"]
+    ("codec", "label", "phrase"),
+    [
+        ("cp1252", "Windows-1252", "a café"),
+        ("cp1252", "Windows-1252", "“old” – it’s"),
+        ("cp1252", "Windows-1252", "Straße für €5"),
+        ("cp1252", "Windows-1252", "¿qué año?"),
+        ("cp1252", "Windows-1252", "l’été à São João…"),
+        ("cp1252", "Windows-1252", "a 90° turn"),
+        ("cp1252", "Windows-1252", "two cafés"),  # These bytes are also valid GBK and Shift-JIS.
+        ("gbk", "GBK", "夜晚的集市，街道两旁挂满了红色的灯笼"),
+        ("shift_jis", "Shift-JIS", "夕暮れの森を散歩する"),
+        ("cp1251", "Windows-1251", "ночной рынок у реки"),
+    ],
 )
-def test_windows_1252_is_read_only_in_a_format_that_has_it(read, phrase):
-    data = f"{SPEC % phrase}\r\n".encode("cp1252")
-    assert read(data, WESTERN) == f"{SPEC % phrase}\n"
-    with pytest.raises(InputError, match="save it as UTF-8"):
-        read(data)
+def test_a_code_page_is_read_and_named_with_a_sample(read, progress, codec, label, phrase):
+    assert read(f"{SPEC % phrase}\r\n".encode(codec), progress.warn) == f"{SPEC % phrase}\n"
+    (warning,) = progress.warnings
+    assert f"mine.txt: is not Unicode, and was read as {label}:" in warning
+    assert f'{phrase[-4:]}". If that is garbled, save it as UTF-8.' in warning
+
+
+@pytest.mark.parametrize(
+    ("codec", "phrase"), [("euc_kr", "숲속을 걷는 기사"), ("cp1250", "łąka o świcie")]
+)
+def test_a_code_page_that_is_not_tried_never_passes_in_silence(read, progress, codec, phrase):
+    read((SPEC % phrase).encode(codec), progress.warn)
+    assert "save it as UTF-8" in progress.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("load", "text"),
+    [
+        (partial(load_caption, style=""), SPEC),
+        (partial(load_caption, style=""), "%s"),
+        (load_subjects, SPEC),
+        (load_styles, '{"styles": {"mine": {"look": "%s"}}}'),
+        (load_scene, '{"setting": "%s"}'),
+        (load_actions, "jump # %s"),
+        (read_annotations, "walk.mp4,0,9,%s"),
+        (read_detections, '[[{"x": 1, "y": 1, "width": 5, "height": 5, "label": "%s"}]]'),
+    ],
+    ids=["spec", "caption", "subjects", "styles", "scene", "actions", "annotations", "boxes"],
+)
+def test_every_format_reads_a_code_page_and_tells_its_caller(tmp_path, progress, load, text):
+    path = tmp_path / "mine.txt"
+    path.write_text(text % "黄昏时分在森林里散步", "utf-8")
+    expected = repr(load(path, warn=pytest.fail))
+    path.write_text(text % "黄昏时分在森林里散步", "gbk")
+    assert repr(load(path, warn=progress.warn)) == expected
+    assert ["read as GBK" in warning for warning in progress.warnings] == [True]
 
 
 @pytest.mark.parametrize(
@@ -79,11 +127,9 @@ def test_windows_1252_is_read_only_in_a_format_that_has_it(read, phrase):
         examples.BLOCKOUT.read_bytes()[:5000],
         random.Random(0).randbytes(500),
         b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x10\0\0\0\x10\x08\x02\0\0\0",
-        (SPEC % "夜晚的集市，街道两旁挂满了红色的灯笼").encode("gbk"),
-        (SPEC % "ночной рынок у реки").encode("cp1251"),
         (SPEC % "a moor").encode("utf-16")[:-1],
     ],
-    ids=["mp4", "noise", "png", "gbk", "cp1251", "cut utf-16"],
+    ids=["mp4", "noise", "png", "cut utf-16"],
 )
 def test_what_is_not_text_that_we_read_is_refused(read, data):
     with pytest.raises(InputError, match=r"mine\.txt: is not UTF-8 or UTF-16 text"):
@@ -124,12 +170,25 @@ def test_a_scenes_error_does_not_talk_of_specs(tmp_path, text):
     assert not re.search("spec|caption", str(error.value).removeprefix(str(path)))
 
 
-def test_bulk_json_is_forgiven_only_while_it_is_short():
-    assert parse_json("\ufeff```json\n[1, 2,]\n```", "log", BULK) == [1, 2]
-    numbers = [2**64 - 1] * 50_000
-    assert parse_json(json.dumps(numbers), "log", BULK) == numbers
-    with pytest.raises(InputError, match=r"log: broken JSON .*line 1 .*It may be truncated"):
-        parse_json(json.dumps(numbers)[:-1], "log", BULK)
+@pytest.mark.parametrize("kilobytes", [1, 480, 1100])
+def test_bulk_json_is_forgiven_at_any_size(kilobytes):
+    items = [2**64 - 1, "x" * 1000] * kilobytes
+    text = json.dumps(items)
+    for forgiven in (text, f"{text[:-1]},]", f"\ufeff```json\n{text}\n```"):
+        assert parse_json(forgiven, "log", BULK) == items
+    with pytest.raises(InputError, match=r"log: broken JSON at line 1.*It may be truncated"):
+        parse_json(text[:-9], "log", BULK)
+    with pytest.raises(InputError, match=r"line 1, column 23: .*Check the quotes, commas"):
+        parse_json(text.replace(",", "", 1), "log", BULK)
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [("// mine\n{}", "has no comments"), ("{“a”: 1}", "straight"), ("{'a': 1}", "straight")],
+)
+def test_a_comment_or_a_wrong_quote_is_named(text, remedy):
+    with pytest.raises(InputError, match=remedy):
+        parse_json(text, "mine")
 
 
 @pytest.mark.parametrize("form", [TextFormat("a note"), BULK])

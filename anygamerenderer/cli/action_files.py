@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +16,7 @@ from ..gameplay.dataset.clips import annotated, annotation_beside, load_clip
 from ..gameplay.renderer.truth import Drawing
 from ..gameplay.world.scene import Scene, load_scene
 from ..geometry import FPS
-from ..progress import Progress
+from ..progress import Progress, log_warning
 from ..video.canvas import TRAINED
 from ..video.write import check_video_output
 from .console import emit
@@ -29,14 +31,18 @@ def existing_files(texts: list[str]) -> list[Path]:
     return [Path(text) for text in texts if os.path.exists(text)]  # noqa: PTH110 - a script can be too long for Path
 
 
-def read_actions(text: str, fps: float | None, clip: int | None = None) -> Actions:
+def read_actions(
+    text: str, fps: float | None, clip: int | None = None, warn: Callable[[str], None] = log_warning
+) -> Actions:
     """The actions in an argument, which is a file or a script.
 
     Unless `clip` is None, a file is read as a clip of its dataset, with the annotations that lie beside it.
     """
     looks_like_path = names_a_file(text) or re.fullmatch(r"\S*[/\\]\S*", text)
     if existing_files([text]) or looks_like_path:
-        return load_actions(Path(text), fps) if clip is None else load_clip(Path(text), fps, clip)
+        if clip is None:
+            return load_actions(Path(text), fps, warn)
+        return load_clip(Path(text), fps, clip, warn)
     return annotated(parse_actions(text, "ACTIONS", fps), "", None, clip or 0)
 
 
@@ -77,10 +83,28 @@ def save_film(
             lines.append(json.dumps(film.boxes(drawing)))
 
     spec = film.save(output, progress, note_boxes)
-    write_text(_spec_path(output), spec_text(spec))
+    spec_path = _save_spec(spec_text(spec), output, progress)
     if boxes:
         write_text(boxes, "[\n" + ",\n".join(lines) + "\n]\n")
     if film.size != TRAINED:
         progress.warn(f"{output}: is {film.size}. The LoRA was trained at {TRAINED} only.")
     progress.note(f"{film.size}, {len(film)} frames ({len(film) / FPS:.2f} s at {FPS} fps)")
-    emit(f"{output}\n{_spec_path(output)}")
+    emit(f"{output}\n{spec_path}")
+
+
+def _save_spec(text: str, video: Path, progress: Progress) -> Path:
+    """Write a video's spec beside it. One that is there and differs may have been edited, so it is kept."""
+    usual = _spec_path(video)
+    path = usual
+    for number in count(2):
+        if not os.path.lexists(path):
+            write_text(path, text)
+            break
+        if path.is_file() and path.read_bytes() == text.encode():
+            break
+        path = usual.with_stem(f"{usual.stem}-{number}")
+    if path != usual:
+        progress.warn(
+            f"{usual}: differs from this blockout's spec, and is kept. The new spec is {path}."
+        )
+    return path

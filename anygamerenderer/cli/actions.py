@@ -80,8 +80,8 @@ def blockout(
     """Play actions in a scene, and write the blockout, with its spec beside it as NAME.spec.json."""
     canvas = parse_size(size) or TRAINED
     check_outputs(output, [metadata, boxes], [actions, scene])
-    keys = span(read_actions(actions, fps, clip), start, duration)
     with ConsoleProgress() as progress:
+        keys = span(read_actions(actions, fps, clip, progress.warn), start, duration)
         world = read_scene_file(scene, progress) or choose_scene(scene, seed, keys.conditions)
         played = play(keys, world, view, replay, progress)
         from ..gameplay.film import Film
@@ -143,8 +143,8 @@ def overlay(
 ) -> None:
     """Draw the keys, the pointer and collisions on a clip, keeping its rate and its sound."""
     check_video_output(output, [video, *existing_files([actions])])
-    keys = read_actions(actions, fps)
     with ConsoleProgress() as progress:
+        keys = read_actions(actions, fps, warn=progress.warn)
         write_overlay(open_source(video, FPS), keys, output, progress)
     emit(str(output))
 

@@ -36,14 +36,15 @@ def caption(
         text = read_text(examples.SPEC).rstrip()
     elif list_styles:
         text = format_table(
-            (name, preset.group, preset.look) for name, preset in load_styles().items()
+            (name, preset.group, preset.look)
+            for name, preset in load_styles(warn=progress.warn).items()
         )
         progress.note(
             f"The presets have not been tried on the real weights. Add your own in {user_style_file()}"
         )
     elif spec:
-        parsed = parse_spec(read_text(spec), str(spec), progress.warn)
-        styles = load_styles() if style.strip() or parsed.style else {}
+        parsed = parse_spec(read_text(spec, warn=progress.warn), str(spec), progress.warn)
+        styles = load_styles(warn=progress.warn) if style.strip() or parsed.style else {}
         report(lint_wording(parsed, style, styles), strict, progress, str(spec))
         text = build_caption(parsed, style, styles)
     else:

@@ -55,8 +55,10 @@ def inspect(
     if not spec and (strict or style):
         raise InputError("--strict and --style apply to a spec. Give one with --spec.")
     problems: list[str] = []
-    parsed = parse_spec(read_text(spec), str(spec), problems.append) if spec else None
-    styles = load_styles() if parsed and (style or parsed.style) else {}
+    parsed = None
+    if spec:
+        parsed = parse_spec(read_text(spec, warn=problems.append), str(spec), problems.append)
+    styles = load_styles(warn=problems.append) if parsed and (style or parsed.style) else {}
     blockout = plan_blockout(open_source(clip, fps), start, duration, parse_size(size), fit)
     with ConsoleProgress() as progress, ExitStack() as stack:
         writer = stack.enter_context(write_video(masks, blockout.size)) if masks else None
@@ -70,6 +72,7 @@ def inspect(
 
         inspection = inspect_blockout(blockout, progress, add_mask if writer else None)
     findings = review(parsed, inspection, style, styles)
+    mistakes = [str(finding) for finding in findings if not finding.is_note]
     drafted = json.dumps(inspection.draft(), indent=2)
     if sheet:
         picture = io.BytesIO()
@@ -78,10 +81,10 @@ def inspect(
     if draft:
         write_text(draft, drafted + "\n")
     if as_json:
-        emit(json.dumps(summary.as_json(inspection, [*problems, *map(str, findings)])))
+        emit(json.dumps(summary.as_json(inspection, [*problems, *mistakes])))
     else:
         paragraphs = [summary.as_text(inspection)]
-        if spec and not problems and not findings:
+        if spec and not problems and not mistakes:
             paragraphs.append(f"{spec} fits the clip.")
         if not spec and not draft:
             paragraphs.append(drafted)

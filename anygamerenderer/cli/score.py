@@ -78,7 +78,11 @@ def score(
         check_lengths(before, after)
         if not detections:
             progress.update("Loading the detector", 0, 1)
-        finder = read_detections(detections) if detections else open_detector(detector, threshold)
+        finder = (
+            read_detections(detections, progress.warn)
+            if detections
+            else open_detector(detector, threshold)
+        )
         card = score_render(before, after, subjects, finder, progress)
         if save_detections:
             write_text(save_detections, detections_json(card.detections))

@@ -1,5 +1,6 @@
 """A scene seen through a camera, frame by frame: the blockout, its truth and its spec."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -158,4 +159,6 @@ def scene_spec(
 
 
 def spec_text(spec: Spec) -> str:
-    return spec.model_dump_json(indent=2, exclude_none=True) + "\n"
+    """The spec as JSON. Half of a character, which an unknown key may hold, stays an escape."""
+    text = json.dumps(spec.model_dump(exclude_none=True), indent=2, ensure_ascii=False)
+    return text.encode(errors="backslashreplace").decode() + "\n"

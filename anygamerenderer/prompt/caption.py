@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ..errors import InputError
-from ..parsing import check_size, read_text
+from ..parsing import check_characters, check_size, read_text
 from .spec import Spec, parse_spec
 from .styles import Style, find_style, kind_of, load_styles
 
@@ -22,6 +22,7 @@ def build_caption(spec: Spec, style: str = "", styles: Mapping[str, Style] | Non
     """
     shape = _FORMAT["shapes"][spec.shape]
     style = style.strip() or spec.style or ""
+    check_characters(style, "style")
     preset = None
     if style:
         preset = find_style(style, load_styles() if styles is None else styles)
@@ -68,6 +69,7 @@ def check_caption(
 ) -> str:
     """The caption as the model gets it: line feeds only, and no space around it."""
     check_size(len(caption.encode(errors="replace")), name)
+    check_characters(caption, name)
     caption = re.sub(r"\r\n?", "\n", caption).removeprefix("\ufeff").strip()
     if not caption:
         raise InputError(
@@ -96,7 +98,7 @@ def load_caption(path: Path, style: str, warn: Callable[[str], None]) -> str:
 
 def load_spec_or_caption(path: Path, style: str, warn: Callable[[str], None]) -> Spec | str:
     """A file's spec, or its text if it is a finished caption, which cannot take a `style`."""
-    text = read_text(path)
+    text = read_text(path, warn=warn)
     if path.suffix.lower() == ".json" or _is_spec(text):
         return parse_spec(text, str(path), warn)
     if style.strip():

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ..errors import InputError
 from ..progress import Progress
 from .spec import Spec
-from .styles import Style, misspelt_style
+from .styles import Style, misspelt_style, spelt_out_style
 
 UNFILLED = "TODO:"
 """How each phrase of a draft begins."""
@@ -37,6 +37,8 @@ class Finding:
     message: str
     certain: bool = True
     """Whether it is surely a mistake. Only such a finding stops a strict run."""
+    is_note: bool = False
+    """Whether it only says how the spec was understood, and is no warning."""
 
     def __str__(self) -> str:
         return f"{self.field} {self.message}".lstrip()
@@ -64,6 +66,12 @@ def lint_wording(spec: Spec, style: str, styles: Mapping[str, Style]) -> Iterato
     if meant := misspelt_style(style, styles):
         message = f'"{style}" is no preset, so it is used as a phrase. Did you mean "{meant}"?'
         yield Finding("style", "style", message, certain=False)
+    if preset := spelt_out_style(style, styles):
+        message = (
+            f'"{style}" selects the preset "{preset}", which also rewords the setting and the subjects. '
+            f'To keep it as a phrase, write "the style of {style}".'
+        )
+        yield Finding("preset", "style", message, certain=False, is_note=True)
 
 
 def report(findings: Iterable[Finding], strict: bool, progress: Progress, name: str) -> None:
@@ -73,6 +81,8 @@ def report(findings: Iterable[Finding], strict: bool, progress: Progress, name: 
         text = f"{name}: {finding}" if finding.field else str(finding)
         if strict and finding.certain:
             errors.append(text)
+        elif finding.is_note:
+            progress.note(text)
         else:
             progress.warn(text)
     if errors:

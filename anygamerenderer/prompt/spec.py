@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import (
     AfterValidator,
@@ -12,10 +12,22 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
     model_validator,
 )
 
-from ..parsing import Wording, differ, explain_error, nearest_word, parse_json, unknown_key
+from ..parsing import (
+    Wording,
+    differ,
+    explain_error,
+    explain_fault,
+    nearest_word,
+    parse_json,
+    unknown_key,
+)
+from ..table import escape_controls
 
 SPEC_VERSION = 1
 MAX_SUBJECTS = 64
@@ -50,8 +62,9 @@ def one_of(choices: tuple[str, ...]) -> BeforeValidator:
         word = _SYNONYMS.get(word, word)
         if word not in choices:
             nearest = nearest_word(word, choices)
+            given = escape_controls(str(value))  # pydantic cannot hold half of a character
             raise ValueError(
-                f'"{value}" is not known. Did you mean "{nearest}"? Use one of: {", ".join(choices)}'
+                f'"{given}" is not known. Did you mean "{nearest}"? Use one of: {", ".join(choices)}'
             )
         return word
 
@@ -104,6 +117,13 @@ class LenientModel(BaseModel):
         return meant
 
 
+class Reading(NamedTuple):
+    """The validation context of a text that holds subjects: its name, and where its warnings go."""
+
+    name: str
+    warn: Callable[[str], None]
+
+
 class Subject(LenientModel):
     """What the proxies of one colour become."""
 
@@ -115,6 +135,22 @@ class Subject(LenientModel):
     """Which of a style preset's wordings it gets. By default, guessed from `desc`."""
     detect: Phrase | None = None
     """What a detector is asked for when a render is scored. It is no part of the caption."""
+
+    @field_validator("kind", "detect", mode="wrap")
+    @classmethod
+    def _ignore_if_unusable(
+        cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> Any:
+        """Older specs have these keys with meanings of their own, so a reader only warns of a wrong value."""
+        try:
+            return validate(value)
+        except ValidationError as error:
+            if not isinstance(info.context, Reading):
+                raise
+            _, problem = explain_fault(error.errors()[0], SPEC_WORDING)
+            field = f'"{info.field_name}" of the {info.data.get("color", "")} subject'
+            info.context.warn(f"{info.context.name}: {field} is ignored: {problem}.")
+            return None
 
 
 class Spec(LenientModel):
@@ -143,7 +179,7 @@ SPEC_WORDING = Wording(
 def parse_spec(text: str, name: str = "spec", warn: Callable[[str], None] = lambda _: None) -> Spec:
     """Validate a spec's JSON text. Every fault is listed in one `InputError`; unknown keys only warn."""
     try:
-        spec = Spec.model_validate(parse_json(text, name))
+        spec = Spec.model_validate(parse_json(text, name), context=Reading(name, warn))
     except ValidationError as error:
         raise explain_error(error, name, SPEC_WORDING) from error
     for key in spec.model_extra or {}:

@@ -3,14 +3,16 @@
 import difflib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
+from ..errors import InputError
 from ..parsing import TextFormat, Wording, explain_error, parse_json, read_text
+from ..progress import log_warning
 from .spec import Kind, Phrase, Subject, known_version
 
 STYLES_VERSION = 1
@@ -68,13 +70,13 @@ def user_style_file() -> Path:
     return Path(os.environ.get("AGR_STYLES") or Path(folder, "anygamerenderer", "styles.json"))
 
 
-def load_styles(*more: Path) -> dict[str, Style]:
+def load_styles(*more: Path, warn: Callable[[str], None] = log_warning) -> dict[str, Style]:
     """The built-in presets, the user's own, and those in such of `more` as exist. A later name replaces an earlier."""
     styles = dict(_built_in())
     own = user_style_file()
     for path in (own, *more):
         if path.exists() or (path is own and os.environ.get("AGR_STYLES")):
-            styles.update(_read(path))
+            styles.update(_read(path, warn))
     return styles
 
 
@@ -88,6 +90,13 @@ def misspelt_style(name: str, styles: Mapping[str, Style]) -> str | None:
     if find_style(name, styles) or len(name) > 60:
         return None
     return next(iter(difflib.get_close_matches(_key(name), styles, n=1, cutoff=0.85)), None)
+
+
+def spelt_out_style(phrase: str, styles: Mapping[str, Style]) -> str | None:
+    """The name of the built-in preset that `phrase` selects although it is written otherwise, or None."""
+    name = _key(phrase)
+    is_built_in = name in styles and styles[name] == _built_in().get(name)
+    return name if is_built_in and name != phrase else None
 
 
 def kind_of(subject: Subject) -> Kind:
@@ -114,15 +123,19 @@ def _key(name: str) -> str:
 
 @cache
 def _built_in() -> dict[str, Style]:
-    return _read(BUILT_IN)
+    return _read(BUILT_IN, log_warning)
 
 
-def _read(path: Path) -> dict[str, Style]:
-    text = read_text(path, _STYLES_TEXT)
+def _read(path: Path, warn: Callable[[str], None]) -> dict[str, Style]:
+    text = read_text(path, _STYLES_TEXT, warn)
     if not text.strip():
         return {}
     try:
         file = _StyleFile.model_validate(parse_json(text, str(path), _STYLES_TEXT))
     except ValidationError as error:
         raise explain_error(error, str(path), _STYLES_WORDING) from error
-    return {_key(name): style for name, style in file.styles.items()}
+    styles: dict[str, Style] = {}
+    for name, style in file.styles.items():
+        if styles.setdefault(_key(name), style) != style:
+            raise InputError(f'{path}: two styles are both called "{_key(name)}". Rename one.')
+    return styles

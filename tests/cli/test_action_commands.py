@@ -1,6 +1,7 @@
 """`agr actions`, run in this process."""
 
 import json
+import shlex
 import subprocess
 import sys
 
@@ -100,6 +101,24 @@ def test_a_scene_is_filmed_through_its_own_camera(agr, tmp_path):
         describe(tmp_path / "a.mp4")["frames"] == 6
         and read(tmp_path / "a.spec.json")["shape"] == "box"
     )
+
+
+@pytest.mark.parametrize("command", ["blockout 'jump 2f' --scene", "film"])
+def test_an_edited_spec_is_kept_and_the_new_one_gets_another_name(agr, tmp_path, command):
+    (tmp_path / "scene.json").write_text('{"setting": "a moor", "camera": {}, "seconds": 0.05}')
+    arguments = ("actions", *shlex.split(command), "scene.json", "-o", "a.mp4", *SMALL)
+    for _ in range(2):
+        assert agr(*arguments).stdout == "a.mp4\na.spec.json\n"
+    spec = tmp_path / "a.spec.json"
+    written = spec.read_text()
+    edited = written.replace("a moor", "a moor at dawn")
+    spec.write_text(edited)
+    for _ in range(2):
+        done = agr(*arguments)
+        assert spec.read_text() == edited
+        assert done.stdout == "a.mp4\na.spec-2.json\n"
+        assert "a.spec.json: differs from this blockout's spec, and is kept" in done.stderr
+    assert (tmp_path / "a.spec-2.json").read_text() == written
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from anygamerenderer.prompt.lint import lint_wording, report
 from anygamerenderer.prompt.spec import Spec, parse_spec
-from anygamerenderer.prompt.styles import load_styles
+from anygamerenderer.prompt.styles import find_style, load_styles
 
 
 def lint(setting="a moor", style="", **subject):
@@ -50,3 +50,13 @@ def test_the_reference_specs_pass(reference_data):
 def test_a_phrase_that_resembles_a_preset_does_not_stop_a_strict_run(progress):
     report(lint(style="ink-wsh"), True, progress, "spec")
     assert 'Did you mean "ink-wash"?' in progress.warnings[0]
+
+
+@pytest.mark.parametrize("style", ["ink wash", "Ink_Wash.", "loose watercolour"])
+def test_a_phrase_that_selects_a_preset_gets_a_note_on_how_to_keep_it(progress, style):
+    report(lint(style=style), True, progress, "spec")
+    (note,) = progress.notes
+    assert f'"{style}" selects the preset' in note and not progress.warnings
+    phrase = note.split('"')[-2]
+    assert style in phrase and find_style(phrase, load_styles()) is None
+    assert lint(style=phrase) == lint(style="ink-wash") == []

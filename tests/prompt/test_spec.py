@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anygamerenderer.errors import InputError
+from anygamerenderer.gameplay.world.scene import parse_scene
 from anygamerenderer.parsing import read_text
-from anygamerenderer.prompt.caption import build_caption
+from anygamerenderer.prompt.caption import build_caption, check_caption
 from anygamerenderer.prompt.spec import parse_spec
 
 SUBJECT = {"color": "yellow-green", "desc": "a fox 狐"}
@@ -82,7 +83,8 @@ def test_fields_as_people_type_them():
         ({"subjects": [SUBJECT] * 65}, "subjects has more than the limit of 64"),
         ({"setting": " . "}, "setting is empty"),
         ({"setting": 3}, "setting must be text"),
-        ({"setting": "half an emoji \ud83d"}, "setting is not valid"),
+        ({"setting": "half an emoji \ud83d"}, "setting has half of a character"),
+        ({"shape": "box\ud83d"}, r'shape "box\ud83d" is not known'),
         ({"version": 2}, "this release reads version 1"),
     ],
 )
@@ -112,10 +114,29 @@ def test_broken_text(text, message):
         parse_spec(text)
 
 
-def test_a_file_that_is_not_unicode_is_named(tmp_path):
-    (path := tmp_path / "spec.json").write_bytes('{"setting": "café"}'.encode("cp1252"))
-    with pytest.raises(InputError, match=r"spec\.json: is not UTF-8.* save it as UTF-8"):
-        read_text(path)
+@pytest.mark.parametrize(
+    ("key", "value", "reason"),
+    [
+        ("kind", "npc", '"npc" is not known'),
+        ("Kind", 3, "Use one of: character, vehicle, weapon"),
+        ("detect", True, "must be text"),
+    ],
+)
+def test_an_older_specs_own_kind_or_detect_only_warns(progress, key, value, reason):
+    text = json.dumps({**SPEC, "subjects": [{**SUBJECT, key: value}]})
+    assert build_caption(parse_spec(text, warn=progress.warn)) == build_caption(parse())
+    assert parse_scene(text, warn=progress.warn).subjects[0].kind is None
+    assert len(progress.warnings) == 2
+    for warning in progress.warnings:
+        assert f'"{key.lower()}" of the yellow-green subject is ignored' in warning
+        assert reason in warning
+
+
+def test_half_a_character_reaches_no_caption():
+    with pytest.raises(InputError, match="style: has half of a character"):
+        build_caption(parse(), "chalk \udce9")
+    with pytest.raises(InputError, match="caption: has half of a character"):
+        check_caption("a fox \ud83e")
 
 
 def test_an_unknown_key_only_warns(progress):

@@ -101,6 +101,7 @@ def test_the_users_own_presets_are_used_and_listed(own_file):
         ('{"styles": {"a": {"look": "x", "vehicles": "y"}}}', "vehicles is not a known key"),
         ('{"version": 2, "styles": {}}', "reads version 1"),
         ('{"a": {"look": "x"}}', "styles is missing"),
+        ('{"styles": {"a b": {"look": "x"}, "A-B": {"look": "y"}}}', 'both called "a-b"'),
         ('{"styles": ', "broken JSON"),
     ],
 )

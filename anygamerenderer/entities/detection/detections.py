@@ -2,14 +2,14 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from ...errors import InputError
 from ...parsing import TextFormat, parse_json, read_text
-from ...progress import Progress
+from ...progress import Progress, log_warning
 from ...video.blockout import Blockout
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
@@ -73,9 +73,9 @@ class GivenBoxes:
         return self.frames
 
 
-def read_detections(path: Path) -> GivenBoxes:
+def read_detections(path: Path, warn: Callable[[str], None] = log_warning) -> GivenBoxes:
     name = str(path)
-    frames = parse_json(read_text(path, BOXES_TEXT), name, BOXES_TEXT)
+    frames = parse_json(read_text(path, BOXES_TEXT, warn), name, BOXES_TEXT)
     return GivenBoxes(name, parse_detections(frames, name))
 
 

@@ -151,4 +151,4 @@ def subjects_of(
 
 
 def load_subjects(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[Subject]:
-    return subjects_of(read_text(path), str(path), warn)
+    return subjects_of(read_text(path, warn=warn), str(path), warn)

@@ -25,7 +25,7 @@ def review_caption(
 ) -> str:
     """Check a spec, and build its caption. What is wrong with it is a warning, or with `strict` an error."""
     if styles is None:
-        styles = load_styles() if style.strip() or spec.style else {}
+        styles = load_styles(warn=progress.warn) if style.strip() or spec.style else {}
     inspection = inspect_blockout(clip, progress) if isinstance(clip, Blockout) else clip
     report(review(spec, inspection, style, styles), strict, progress, name)
     return build_caption(spec, style, styles)
@@ -41,7 +41,7 @@ def review(
     notices = [Finding("clip", "", notice, certain=False) for notice in inspection.notices]
     mismatches = list(_mismatches(spec, inspection)) if spec else []
     # In a clip with colours of its own, or on a tiny canvas, the inspector may be the one that is wrong.
-    if notices or inspection.shrunk:
+    if inspection.backdrop.parts or not inspection.is_blockout or inspection.shrunk:
         doubt = f" Or {inspection.size} is too small to tell." if inspection.shrunk else ""
         mismatches = [
             replace(finding, message=finding.message + doubt, certain=False)

@@ -1,12 +1,12 @@
 """GameFactory's action lists: `[[25, "0 0 0 0 0 0 0 0 0.5"], [77, "1 0 0 0 0 0 0 0 0"], "15 30 50"]`."""
 
 import json
-import math
 from typing import Any
 
 import numpy as np
 
 from ...errors import InputError
+from ...parsing import as_number
 from .sequence import GAMEFACTORY_DEGREES, GAMEFACTORY_RATE, JUMP, Actions, check_length
 
 _FIELDS = ("w", "s", "a", "d", "shift", "ctrl", "collision", "delta_pitch", "delta_yaw")
@@ -30,7 +30,7 @@ def from_action_list(items: list[Any], name: str) -> Actions:
             raise InputError(
                 f'{place}: must be a last frame and nine values, such as [77, "1 0 0 0 0 0 0 0 0"].'
             )
-        last = _number(segment[0])
+        last = as_number(segment[0])
         if not last.is_integer() or last <= ends[-1]:
             raise InputError(
                 f"{place}: cannot end at frame {segment[0]}. Give a whole number, {ends[-1] + 1} or more."
@@ -40,7 +40,7 @@ def from_action_list(items: list[Any], name: str) -> Actions:
         ends.append(int(last))
     table = np.repeat(rows, np.diff(ends), 0)
     for word in presses.replace(",", " ").split():
-        frame = _number(word)
+        frame = as_number(word)
         if not frame.is_integer() or not 0 <= frame < len(table):
             raise InputError(
                 f'{name}: space is pressed on frame "{word}". The frames are 0 to {len(table) - 1}.'
@@ -58,17 +58,10 @@ def action_list_text(actions: Actions) -> str:
     return json.dumps([*segments, " ".join(map(str, np.flatnonzero(actions.table[:, JUMP])))])
 
 
-def _number(value: Any) -> float:
-    try:
-        return math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        return math.nan
-
-
 def _row(words: list[str], place: str) -> list[float]:
     if len(words) != len(_FIELDS):
         raise InputError(f"{place}: has {len(words)} values, and needs nine: {' '.join(_FIELDS)}.")
-    values = [_number(word) for word in words]
+    values = [as_number(word) for word in words]
     for field, word, value in zip(_FIELDS, words, values, strict=True):
         is_turn = field.startswith("delta")
         is_valid = abs(value) <= 1e6 if is_turn else value in (0, 1)

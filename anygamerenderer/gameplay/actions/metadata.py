@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from ...parsing import as_number, check_characters
 from .sequence import (
     GAMEFACTORY_DEGREES,
     GAMEFACTORY_RATE,
@@ -45,7 +46,12 @@ def entries(metadata: Any, name: str) -> list[MetadataEntry]:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= 1e9
+    return abs(as_number(value)) <= 1e9
+
+
+def _unquoted(value: Any) -> float:
+    """A number that may be in quotes. An integer stays one, so that it is written back as it was."""
+    return float(value) if isinstance(value, str) else value
 
 
 def _fault(entry: MetadataEntry, field: str, place: str, remedy: str) -> InputError:
@@ -55,19 +61,27 @@ def _fault(entry: MetadataEntry, field: str, place: str, remedy: str) -> InputEr
 
 def code(entry: MetadataEntry, field: str, place: str) -> str:
     """The key that `ws`, `ad` or `scs` stands for."""
-    value = entry.get(field)
+    value = as_number(entry.get(field))
     meanings = _CODES[field.removesuffix("_held")]
-    if not _is_number(value) or value not in range(len(meanings)):
+    if value not in range(len(meanings)):
         choices = ", ".join(f"{index} for {word}" for index, word in enumerate(meanings))
         raise _fault(entry, field, place, choices)
-    return meanings[int(entry[field])]
+    return meanings[int(value)]
 
 
 def number(entry: MetadataEntry, field: str, place: str) -> float:
     """The entry's `field`, which must be a number."""
     if not _is_number(entry.get(field)):
         raise _fault(entry, field, place, "a number")
-    return entry[field]
+    return _unquoted(entry[field])
+
+
+def _text(metadata: dict[str, Any], key: str, name: str) -> str:
+    text = metadata.get(key)
+    if not isinstance(text, str):
+        return ""
+    check_characters(text, f"{name}: {key}")
+    return text.strip()
 
 
 def position(entry: MetadataEntry, place: str) -> list[float]:
@@ -75,13 +89,15 @@ def position(entry: MetadataEntry, place: str) -> list[float]:
     value = entry.get("pos")
     if not (isinstance(value, list) and len(value) == 3 and all(map(_is_number, value))):
         raise _fault(entry, "pos", place, "three numbers: x, y and z")
-    return value
+    return [*map(_unquoted, value)]
 
 
 def from_metadata(metadata: Any, name: str) -> Actions:
     """The actions of parsed metadata, with its path and its conditions where it has them."""
     found = entries(metadata, name)
-    if metadata.get("version", METADATA_VERSION) != METADATA_VERSION and "fps" in metadata:
+    metadata = {key.strip().lower(): value for key, value in metadata.items()}
+    version = as_number(metadata.get("version", METADATA_VERSION))
+    if version != METADATA_VERSION and "fps" in metadata:
         raise _fault(
             metadata, "version", name, f"version {METADATA_VERSION}, or update AnyGameRenderer"
         )
@@ -98,8 +114,8 @@ def from_metadata(metadata: Any, name: str) -> Actions:
             for column, field in ((3, "pitch"), (4, "yaw")):
                 if field in entry:
                     poses[frame, column] = number(entry, field, place)
-    texts = (metadata.get(key) for key in ("biome", "initial_weather", "start_time"))
-    conditions = Conditions(*(text.strip() if isinstance(text, str) else "" for text in texts))
+    keys = ("biome", "initial_weather", "start_time")
+    conditions = Conditions(*(_text(metadata, key, name) for key in keys))
     actions = Actions(table, GAMEFACTORY_RATE, name, poses=poses, conditions=conditions)
     return actions.at_rate(number(metadata, "fps", name)) if "fps" in metadata else actions
 
@@ -109,7 +125,7 @@ def _action(entry: MetadataEntry, place: str) -> Action:
     if "scs_held" in entry:
         keys.add(code(entry, "scs_held", place))
     collision = entry.get("collision")
-    if collision and str(collision).strip().lower() not in ("0", "false"):
+    if collision and as_number(collision) and str(collision).strip().lower() not in ("false", "no"):
         keys.add("collision")
     pitch = number(entry, "pitch_delta", place) * GAMEFACTORY_DEGREES
     yaw = number(entry, "yaw_delta", place) * GAMEFACTORY_DEGREES

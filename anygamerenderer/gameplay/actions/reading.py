@@ -1,9 +1,11 @@
 """Actions from a file or a text, in any of the three forms."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from ...parsing import TextFormat, parse_json, read_text
+from ...progress import log_warning
 from .action_list import from_action_list
 from .metadata import from_metadata
 from .script import parse_script
@@ -23,8 +25,10 @@ def parse_actions(text: str, name: str = "actions", fps: float | None = None) ->
     return actions if fps is None else actions.at_rate(fps)
 
 
-def load_actions(path: Path, fps: float | None = None) -> Actions:
-    return parse_actions(read_text(path, ACTIONS_TEXT), str(path), fps)
+def load_actions(
+    path: Path, fps: float | None = None, warn: Callable[[str], None] = log_warning
+) -> Actions:
+    return parse_actions(read_text(path, ACTIONS_TEXT, warn), str(path), fps)
 
 
 def names_a_file(text: str) -> bool:

@@ -4,23 +4,31 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import InputError
 from ...parsing import TextFormat, read_text
+from ...progress import log_warning
 
+# For each field, from surest to least sure: GameFactory's heading and other usual ones, both without their
+# spaces, and the words that hint at it. The fields choose in this order, so "video start" is a start.
 _HEADINGS = {
-    "video": "video|name|file",
-    "start": "start|first",
-    "end": r"\bend|last",
-    "prompt": "prompt|caption|text",
+    "start": ("startframeindex", "(start|first)(frame)?(index|idx|number)?", "start|first"),
+    "end": ("endframeindex", "(end|last)(frame)?(index|idx|number)?", "end|last"),
+    "prompt": ("prompt", "(text)?prompts?|captions?|text|description", "prompts?|captions?|text"),
+    "video": (
+        "originalvideoname",
+        "(original)?(videos?|file|videofile)(name|path)?|name",
+        "videos?|(file)?name|file",
+    ),
 }
+_ONLY_A_HINT = 2
+_OUR_COLUMNS = "Original video name, Start frame index, End frame index and Prompt"
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
-# Excel's plain "CSV" is Windows-1252 in Western Europe and America.
-_ANNOTATIONS_TEXT = TextFormat("a table of annotations", 2**29, code_pages=("Windows-1252",))
+_ANNOTATIONS_TEXT = TextFormat("a table of annotations", 2**29)
 
 
 class Annotation(NamedTuple):
@@ -34,16 +42,20 @@ class Annotation(NamedTuple):
     prompt: str
 
 
-def read_annotations(path: Path) -> list[Annotation]:
-    rows, columns, width = _table(read_text(path, _ANNOTATIONS_TEXT), path)
+def read_annotations(path: Path, warn: Callable[[str], None] = log_warning) -> list[Annotation]:
+    """The clips of a table. A guess at its encoding or at a column warns."""
+    rows, width = _table(read_text(path, _ANNOTATIONS_TEXT, warn), path, warn)
+    columns = [0, 1, 2, 3]
     found = []
     for line, row in rows:
-        if not any(row):
-            continue
-        is_comment = row[0].startswith(("#", "```")) and not any(row[1:])
-        if is_comment or _columns(row):
+        is_comment = row and row[0].startswith(("#", "```")) and not any(row[1:])
+        if is_comment or not any(row):
             continue
         place = f"{path}: line {line}"
+        if _is_header(row):  # tables that were pasted together may differ in their order
+            columns = _columns(row, place, warn)
+            width = len(row)
+            continue
         if any(row[width:]):
             raise InputError(
                 f"{place}: has more cells than the header. Put the prompt in double quotes."
@@ -81,39 +93,74 @@ def _clean(cell: str) -> str:
     return unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b\x1a\0")
 
 
-def _table(text: str, path: Path) -> tuple[Iterator[tuple[int, list[str]]], list[int], int]:
-    """The rows from the header on, or from the first clip if there is none; our columns; and the table's width."""
+def _table(
+    text: str, path: Path, warn: Callable[[str], None]
+) -> tuple[Iterator[tuple[int, list[str]]], int]:
+    """The rows from the header on, or from the first clip if there is none, and the table's width."""
     for delimiter in _DELIMITERS:
+        above: list[str] = []
         for line, row in _rows(text, delimiter, path):
-            columns = _columns(row)
-            is_clip = (
-                len(row) > 3
-                and _whole_number(row[1]) is not None
-                and _whole_number(row[2]) is not None
-            )
-            if columns or is_clip:
+            is_clip = len(row) > 3 and all(_whole_number(cell) is not None for cell in row[1:3])
+            if is_clip and any(row[4:]):
+                raise InputError(
+                    f"{path}: line {line} has more than four cells, and no header that tells which is the prompt. "
+                    f"Head the columns {_OUR_COLUMNS}."
+                )
+            if is_clip and sum(map(bool, above)) > 3:
+                warn(
+                    f'{path}: "{delimiter.join(above)[:100]}" is no header that is known, and is skipped. '
+                    f"The columns are taken to be {_OUR_COLUMNS}."
+                )
+            if is_clip or _is_header(row):
                 rows = _rows(text, delimiter, path, strict=True)
-                from_here = ((number, cells) for number, cells in rows if number >= line)
-                return from_here, columns or [0, 1, 2, 3], len(row)
+                return ((number, cells) for number, cells in rows if number >= line), len(row)
             if line > _TITLE_ROWS:
                 break
-    raise InputError(
-        f"{path}: needs the columns Original video name, Start frame index, End frame index and Prompt."
-    )
+            above = row if any(row) else above
+    raise InputError(f"{path}: needs the columns {_OUR_COLUMNS}.")
 
 
-def _columns(row: list[str]) -> list[int] | None:
-    """Where each field is, if this row is a header."""
-    cells = [cell.lower() if len(cell) < 40 else "" for cell in row]
-    columns: dict[str, int] = {}
-    for field in ("start", "end", "prompt", "video"):
-        for column, cell in enumerate(cells):
-            if column not in columns.values() and re.search(_HEADINGS[field], cell):
-                columns[field] = column
-                break
-        else:
-            return None
-    return [columns[field] for field in Annotation._fields]
+def _doubt(heading: str, field: str) -> int | None:
+    """Which of the field's `_HEADINGS` a heading is, counted from 0, or None."""
+    heading = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", heading))
+    words = re.findall(r"[^\W_]+", heading.lower()) if len(heading) < 40 else []
+    exact, usual, hint = _HEADINGS[field]
+    fits = [
+        "".join(words) == exact,
+        re.fullmatch(usual, "".join(words)),
+        any(re.fullmatch(hint, word) for word in words),
+    ]
+    return next((doubt for doubt, fit in enumerate(fits) if fit), None)
+
+
+def _candidates(row: list[str]) -> dict[str, list[int]]:
+    """For each field, the columns whose headings fit it best."""
+    found = {}
+    free = list(range(len(row)))
+    for field in _HEADINGS:
+        doubts = {column: _doubt(row[column], field) for column in free}
+        fitting = {column: doubt for column, doubt in doubts.items() if doubt is not None}
+        found[field] = [column for column in fitting if fitting[column] == min(fitting.values())]
+        free = [column for column in free if column not in found[field]]
+    return found
+
+
+def _is_header(row: list[str]) -> bool:
+    has_frames = sum(_whole_number(cell) is not None for cell in row) > 1
+    return not has_frames and all(_candidates(row).values())
+
+
+def _columns(header: list[str], place: str, warn: Callable[[str], None]) -> list[int]:
+    """The column of each field of `Annotation`."""
+    candidates = _candidates(header)
+    for field, columns in candidates.items():
+        headings = " or ".join(f'"{header[column]}"' for column in columns)
+        remedy = f"Head the columns {_OUR_COLUMNS}, one each."
+        if len(columns) > 1:
+            raise InputError(f"{place}: the {field} could be {headings}. {remedy}")
+        if _doubt(header[columns[0]], field) == _ONLY_A_HINT:
+            warn(f"{place}: the {field} is taken to be {headings}. {remedy}")
+    return [candidates[field][0] for field in Annotation._fields]
 
 
 def _whole_number(cell: str) -> int | None:

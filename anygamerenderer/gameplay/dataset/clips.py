@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import InputError
+from ...progress import log_warning
 from ...video.canvas import Frame
 from ...video.file import VideoFile
 from ..actions.reading import load_actions
@@ -51,16 +52,18 @@ class DatasetClip(NamedTuple):
 
 
 def iterate_clips(
-    folder: Path, on_error: Callable[[InputError], None] | None = None
+    folder: Path,
+    on_error: Callable[[InputError], None] | None = None,
+    warn: Callable[[str], None] = log_warning,
 ) -> Iterator[DatasetClip]:
     """A clip for each row of `annotation.csv`. With `on_error`, a bad one is passed to it, and the rest go on."""
 
     @lru_cache(maxsize=1)
     def recording(name: str) -> tuple[VideoFile, Actions]:
         video = VideoFile(folder / "video" / f"{name}.mp4")
-        return video, load_actions(folder / "metadata" / f"{name}.json")
+        return video, load_actions(folder / "metadata" / f"{name}.json", warn=warn)
 
-    for row in read_annotations(folder / "annotation.csv"):
+    for row in read_annotations(folder / "annotation.csv", warn):
         try:
             video, whole = recording(row.video)
             actions = _clip_actions(whole, row)
@@ -79,18 +82,26 @@ def annotation_beside(metadata: Path) -> Path | None:
     return path if folder.name in ("metadata", "metadata-detection") and path.is_file() else None
 
 
-def load_clip(path: Path, fps: float | None = None, clip: int = 0) -> Actions:
+def load_clip(
+    path: Path, fps: float | None = None, clip: int = 0, warn: Callable[[str], None] = log_warning
+) -> Actions:
     """Load any file of actions, with its prompt if it is in a dataset. `clip` is as in `annotated`."""
-    return annotated(load_actions(path, fps), path.stem, annotation_beside(path), clip)
+    return annotated(load_actions(path, fps, warn), path.stem, annotation_beside(path), clip, warn)
 
 
-def annotated(actions: Actions, video: str, table: Path | None, clip: int) -> Actions:
+def annotated(
+    actions: Actions,
+    video: str,
+    table: Path | None,
+    clip: int,
+    warn: Callable[[str], None] = log_warning,
+) -> Actions:
     """The actions of one of the video's clips in `table`, with its prompt.
 
     `clip` counts the video's rows from 1. 0 is the whole video, with its first clip's prompt.
     """
     video = unicodedata.normalize("NFC", video)
-    annotations = read_annotations(table) if table else []
+    annotations = read_annotations(table, warn) if table else []
     rows = [row for row in annotations if row.video == video]
     if not 0 <= clip <= len(rows):
         where = (
@@ -102,6 +113,8 @@ def annotated(actions: Actions, video: str, table: Path | None, clip: int) -> Ac
     if clip:
         return _clip_actions(actions, rows[clip - 1])
     if not rows:
+        if table:
+            warn(f"{table}: has no row for {video}, so it gets no prompt. Check its name there.")
         return actions
     whole_video = min(rows)._replace(start=0, end=len(actions) - 1)
     return _clip_actions(actions, whole_video)

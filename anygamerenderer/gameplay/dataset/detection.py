@@ -95,7 +95,8 @@ def detect_folder(
     check_output(summary.folder / paths[0].name, paths[:1])
     for done, path in enumerate(paths, 1):
         try:
-            metadata = parse_json(read_text(path, ACTIONS_TEXT), str(path), ACTIONS_TEXT)
+            text = read_text(path, ACTIONS_TEXT, progress.warn)
+            metadata = parse_json(text, str(path), ACTIONS_TEXT)
             result = detect(metadata, rules, str(path))
             write_text(summary.folder / path.name, json.dumps(result, indent=4))
         except AGRError as error:

@@ -15,11 +15,13 @@ from ...prompt.spec import (
     Color,
     LenientModel,
     Phrase,
+    Reading,
     Shape,
     Subject,
     known_version,
     one_of,
 )
+from ...table import escape_controls
 from ...video.blockout import MAX_SECONDS
 
 SCENE_VERSION = 1
@@ -166,7 +168,7 @@ class Scene(LenientModel):
         name = self.camera.follow if self.camera else ""
         if name and sum(entity.name == name and not entity.held for entity in self.entities) != 1:
             raise ValueError(
-                f'has a camera that follows "{name}". Give exactly one entity that "name"'
+                f'has a camera that follows "{escape_controls(name)}". Give exactly one entity that "name"'
             )
         return self
 
@@ -176,7 +178,9 @@ def parse_scene(
 ) -> Scene:
     """Validate a scene's JSON text. Its first faults are listed in one `InputError`; unknown keys only warn."""
     try:
-        scene = Scene.model_validate(parse_json(text, name, _SCENE_TEXT))
+        scene = Scene.model_validate(
+            parse_json(text, name, _SCENE_TEXT), context=Reading(name, warn)
+        )
     except ValidationError as error:
         raise explain_error(error, name, _SCENE_WORDING) from error
     for (model, key), parent in _unknown_keys(scene, "", {}).items():
@@ -185,7 +189,7 @@ def parse_scene(
 
 
 def load_scene(path: Path, warn: Callable[[str], None] = lambda _: None) -> Scene:
-    return parse_scene(read_text(path, _SCENE_TEXT), str(path), warn)
+    return parse_scene(read_text(path, _SCENE_TEXT, warn), str(path), warn)
 
 
 def scene_text(scene: Scene) -> str:

@@ -61,6 +61,16 @@ def test_commands_as_people_type_them(command, frames, expected):
     assert (len(actions) - 24, actions[24]) == (frames, expected)
 
 
+@pytest.mark.parametrize(
+    "link", [" then ", " and then ", ", then ", ", and THEN ", "\nThen ", ". Then "]
+)
+def test_then_puts_commands_in_sequence(link):
+    actions = parse_actions(f"forward 2s{link}jump")
+    assert len(actions) == 72
+    assert frames_with(actions, "forward") == list(range(1, 48))
+    assert frames_with(actions, "jump") == [48]
+
+
 def test_short_commands_do_not_drift():
     assert len(parse_actions("forward 0.1s;" * 100)) == 240
 
@@ -96,9 +106,21 @@ def test_metadata_is_read_in_frame_order_and_entry_0_is_no_action(tmp_path):
 
 
 def test_a_collision_that_is_written_as_text_keeps_its_meaning():
-    values = ["0", "False", "1", True, 0, None]
+    values = ["0", "False", "1", True, 0, None, "no", "0.0"]
     actions = parse_actions(metadata({}, *({"collision": value} for value in values)))
     assert frames_with(actions, "collision") == [3, 4]
+
+
+def test_metadata_takes_numbers_in_quotes_as_a_list_does():
+    entry = {"ws": "1", "yaw_delta": "0.5", "pos": ["1", 2, "3"]}
+    actions = parse_actions(metadata(entry, entry, FPS="30", version="1"))
+    assert actions[1] == parse_actions('[["1", "1 0 0 0 0 0 0 0 0.5"]]')[1]
+    assert (actions.rate, actions.poses[1, :3].tolist()) == (30, [1, 2, 3])
+
+
+def test_a_trailing_comma_in_long_metadata_is_forgiven():
+    text = metadata(*[{"ws": 1, "note": "x" * 4000}] * 300)
+    assert len(text) > 2**20 and len(parse_actions(f"{text[:-1]},}}")) == 300
 
 
 def test_what_we_write_reads_back():
@@ -127,6 +149,13 @@ def test_what_we_write_reads_back():
         ("turn right " + "9" * 400, "turns too far"),
         ("forward 1s back 1s", "two durations"),
         ("2s", "does not say what to do"),
+        ("forward, for 2s", "does not say what to do"),
+        ("wait 2s and jump", "cannot be done all at once"),
+        ("forward 2s and stop", "cannot be done all at once"),
+        ("jump in 2s", "cannot be done all at once"),
+        ("jump jump", "cannot be done all at once"),
+        ("forward and back 2s", "cannot be done all at once"),
+        ("turn left 90 and turn right 90", "cannot be done all at once"),
         ("strafe 1s", "does not say which way"),
         ("forward 99999999s", "limit of 1,000,000 frames"),
         ("[]", "has no segments"),
@@ -148,6 +177,7 @@ def test_what_we_write_reads_back():
         (metadata({}, {}, {"scs": 4}), "frame 2: scs is 4. Give 0 for none, 1 for jump"),
         (metadata({}, {"yaw_delta": math.nan}), "frame 1: yaw_delta is NaN"),
         (metadata({"pos": [0, 0, 0]}, {"pos": [0, 0]}), r"frame 1: pos is \[0, 0\]"),
+        (metadata({}, biome="moor \ud83c"), "biome: has half of a character"),
         (metadata({}, fps=0), "0 fps is not possible"),
         (metadata({}, fps=24, version=2), "version is 2"),
     ],

@@ -129,6 +129,64 @@ def test_a_bad_row_is_named(tmp_path, row, message):
         read_annotations(tmp_path / "a.csv")
 
 
+def annotations(tmp_path, text, warn=pytest.fail, encoding="utf-8"):
+    (tmp_path / "a.csv").write_text(text, encoding)
+    return read_annotations(tmp_path / "a.csv", warn)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Original video name,Start frame index,End frame index,Texture pack,Prompt\nwalk,0,9,faithful,Rain",
+        "Video,Start,End,Negative prompt,Caption,Prompt\nwalk,0,9,blur,old,Rain",
+        "Player name,Start time,Last seen,fileName,firstFrame,LAST_FRAME,Text\nAda,5,7,walk,0,9,Rain",
+        "Video start,Video end,Video name,Prompt,Start frame,End frame\n5,7,walk,Rain,0,9",
+        f"{HEADER}\nPrompt,End,Start,Video\nRain,9,0,walk",
+        f"{HEADER},A,B,C\nwalk,0,9,Rain,first video,last name,text",
+    ],
+    ids=range(6),
+)
+def test_an_exact_heading_wins(tmp_path, text):
+    assert annotations(tmp_path, text) == [("walk", 0, 9, "Rain")]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Video,Start,End,Old prompt,New prompt", 'prompt could be "Old prompt" or "New prompt"'),
+        (f"{HEADER},Prompt", 'line 1: the prompt could be "Prompt" or "Prompt"'),
+        ("Video,Name,Start,End,Prompt", 'video could be "Video" or "Name"'),
+        ("Video,Start,End,Texture pack,Scene\nwalk,0,9,faithful,Rain", "which is the prompt"),
+    ],
+)
+def test_a_doubt_between_columns_is_an_error(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        annotations(tmp_path, text)
+
+
+@pytest.mark.parametrize("header", ["Video,Start,End,Prompt (English)", "Film,Von,Bis,Szene"])
+def test_a_heading_that_is_guessed_at_warns(tmp_path, progress, header):
+    assert annotations(tmp_path, f"{header}\nwalk,0,9,Rain", progress.warn) == [
+        ("walk", 0, 9, "Rain")
+    ]
+    (warning,) = progress.warnings
+    assert header.split(",")[-1] in warning
+
+
+@pytest.mark.parametrize(
+    ("encoding", "prompt"),
+    [
+        ("GBK", "玩家在沙漠中向前行走"),
+        ("Shift-JIS", "雪の中を城へ向かう兵士"),
+        ("Windows-1251", "Прогулка по лесу на закате"),
+    ],
+)
+def test_prompts_in_a_code_page_are_read_with_a_warning(tmp_path, progress, encoding, prompt):
+    text = f"{HEADER}\nwalk,0,9,{prompt}\n"
+    assert annotations(tmp_path, text, progress.warn, encoding) == [("walk", 0, 9, prompt)]
+    assert f"read as {encoding}" in progress.warnings[0]
+
+
 @pytest.fixture
 def dataset(tmp_path):
     for folder in ("video", "metadata"):
@@ -166,3 +224,9 @@ def test_a_file_in_a_dataset_brings_its_prompt(dataset):
     ]
     with pytest.raises(InputError, match=r"has no clip 4, as annotation\.csv lists 3"):
         load_clip(path, clip=4)
+
+
+def test_a_file_that_its_table_does_not_list_warns(dataset, progress):
+    path = (dataset / "metadata" / "walk.json").rename(dataset / "metadata" / "run.json")
+    assert load_clip(path, warn=progress.warn).conditions.prompt == ""
+    assert "annotation.csv: has no row for run" in progress.warnings[0]
