@@ -1,4 +1,4 @@
-"""A video file's own sound."""
+"""A recording's own sound, mixed to stereo."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,8 +8,10 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
+from numpy.typing import NDArray
 
-from .sound import Samples
+from ..errors import InputError
+from .sound import Samples, silence
 
 RATE = 48_000
 
@@ -54,3 +56,26 @@ def timed_samples(
         for part in resampler.resample(frame):
             yield time, part.to_ndarray().astype(np.float32, copy=False)
             time += Fraction(part.samples, RATE)
+
+
+def to_stereo(samples: NDArray[np.floating], rate: int) -> Samples:
+    """Mix [channels, count] samples to stereo at the same rate, as a file's sound is mixed.
+
+    The channels are in FFmpeg's usual order for their number: six are 5.1.
+    """
+    channels, count = samples.shape
+    if not count:
+        return silence(0)
+    try:
+        layout = av.AudioLayout(f"{channels}c")
+        # Interleaved, because PyAV miscounts the planes of eight channels.
+        interleaved = np.ascontiguousarray(samples.T, np.float32).reshape(1, -1)
+        frame = av.AudioFrame.from_ndarray(interleaved, format="flt", layout=layout.name)
+        frame.sample_rate = rate
+        resampler = av.AudioResampler("fltp", "stereo", rate)
+        parts = resampler.resample(frame) + resampler.resample(None)
+    except (av.FFmpegError, ValueError) as error:
+        raise InputError(
+            f"Sound with {channels} channels at {rate} Hz cannot be mixed down. Give mono, stereo, 5.1 or 7.1."
+        ) from error
+    return np.concatenate([part.to_ndarray() for part in parts], axis=1, dtype=np.float32)

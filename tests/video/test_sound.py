@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 from clips import beep, beep_time, describe, numbered_clip
 
+from anygamerenderer.errors import InputError
 from anygamerenderer.progress import Progress
 from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size
 from anygamerenderer.video.sound import Sound, laid_by_time
+from anygamerenderer.video.soundtrack import RATE, timed_samples, to_stereo
 from anygamerenderer.video.write import write_video
 
 
@@ -63,3 +65,24 @@ def test_any_sample_rate_is_written_in_step(tmp_path, rate):
         for _ in range(120):
             writer.add_frame(np.zeros((32, 32, 3), np.uint8))
     assert beep_time(tmp_path / "a.mp4") == pytest.approx(4, abs=0.005)
+
+
+@pytest.mark.parametrize("layout", ["mono", "stereo", "5.1", "7.1"])
+def test_samples_are_mixed_to_stereo_as_a_files_are(tmp_path, layout):
+    channels = len(av.AudioLayout(layout).channels)
+    samples = np.random.default_rng(0).uniform(-0.2, 0.2, (channels, 480)).astype(np.float32)
+    frame = av.AudioFrame.from_ndarray(samples.T.reshape(1, -1), format="flt", layout=layout)
+    frame.sample_rate = RATE
+    with av.open(str(tmp_path / "a.wav"), "w") as container:
+        container.mux(container.add_stream("pcm_f32le", rate=RATE, layout=layout).encode(frame))
+    with av.open(str(tmp_path / "a.wav")) as container:
+        parts = [part for _, part in timed_samples(container, Fraction(0))]
+    assert np.array_equal(to_stereo(samples, RATE), np.concatenate(parts, axis=1))
+
+
+def test_mixing_keeps_the_centre_channel_and_the_length():
+    samples = np.zeros((6, 1000))
+    samples[2] = 0.5
+    assert to_stereo(samples, 44_100) == pytest.approx(np.full((2, 1000), 0.5**1.5))
+    with pytest.raises(InputError, match="99 channels"):
+        to_stereo(np.zeros((99, 10)), 44_100)
