@@ -1,6 +1,5 @@
 """A blockout: a span of a recording, as the frames that the model will see."""
 
-import math
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -11,12 +10,13 @@ from typing import get_args
 from ..errors import InputError
 from ..geometry import FPS
 from ..progress import Progress
+from .animation import AnimatedWebP, is_animated_webp
 from .canvas import TRAINED, Fit, Frame, Size, canvas_for, fit_picture
 from .file import VideoFile
 from .folder import open_folder
 from .sound import Sound
 from .source import Source
-from .timeline import exact, frame_count, resample
+from .timeline import exact_span, frame_count, resample
 from .write import write_video
 
 MAX_SECONDS = 30 * 60
@@ -39,9 +39,12 @@ class Blockout:
 
     @property
     def warnings(self) -> list[str]:
-        if self.size == TRAINED:
-            return []
-        return [f"{self.source.name}: becomes {self.size}. The LoRA was trained at {TRAINED} only."]
+        found = list(getattr(self.source, "warnings", ()))
+        if self.size != TRAINED:
+            found.append(
+                f"{self.source.name}: becomes {self.size}. The LoRA was trained at {TRAINED} only."
+            )
+        return found
 
     def frames(self) -> Generator[Frame, None, None]:
         shown = None
@@ -73,9 +76,14 @@ class Blockout:
                 progress.update("Preparing the blockout", done, self.frame_count)
 
 
-def open_source(path: Path, fps: float = FPS) -> Source:
-    """Open a video file, or a folder of numbered pictures at `fps`."""
-    return open_folder(path, fps) if path.is_dir() else VideoFile(path)
+def open_source(path: Path, fps: float = FPS, name: str = "") -> Source:
+    """Open a video, an animated picture, or a folder of numbered pictures at `fps`.
+
+    Messages call a file by `name`, if one is given.
+    """
+    if path.is_dir():
+        return open_folder(path, fps)
+    return AnimatedWebP(path, name) if is_animated_webp(path) else VideoFile(path, name)
 
 
 def plan_blockout(
@@ -90,15 +98,10 @@ def plan_blockout(
     A `duration` of 0 runs to the end. With no `size` nothing is cut off, and `fit` has no part to
     play.
     """
-    for name, seconds in (("start", start), ("duration", duration)):
-        if not math.isfinite(seconds) or seconds < 0:
-            raise InputError(
-                f"{source.name}: {name} is {seconds}. Give a number of seconds, 0 or more."
-            )
+    begin, length = exact_span(start, duration, source.name)
     if fit not in get_args(Fit):
         raise InputError(f'fit "{fit}" is not known. Use one of: {", ".join(get_args(Fit))}.')
-    begin = exact(start)
-    limit = begin + min(exact(duration) if duration else MAX_SECONDS + 1, MAX_SECONDS + 1)
+    limit = begin + min(length or MAX_SECONDS + 1, MAX_SECONDS + 1)
     end = source.end(begin, limit)
     if end <= begin:
         raise InputError(

@@ -18,6 +18,7 @@ MULTIPLE = PIXELS_PER_ROW
 MAX_SIDE = 8192
 MAX_ASPECT = 8
 BLOCKOUT_GREY = (200, 200, 200)
+_SAME_SHAPE = 0.03  # so that 16:9 which an encoder rounded, such as 640×352, is still 16:9
 
 
 class Size(NamedTuple):
@@ -71,7 +72,7 @@ def canvas_for(aspect: float) -> Size:
     """H3's canvas for a width-to-height ratio: short side 768, shrunk to the area of 1344×768, then rounded."""
     if aspect < 1:
         return Size(*reversed(canvas_for(1 / aspect)))
-    if abs(aspect / (16 / 9) - 1) < 0.03:  # also 16:9 that an encoder rounded, such as 640×352
+    if abs(aspect / (16 / 9) - 1) < _SAME_SHAPE:
         return TRAINED
     height = min(TRAINED.height, math.sqrt(TRAINED.width * TRAINED.height / aspect))
     return Size(_snap(height * aspect), _snap(height))
@@ -106,3 +107,10 @@ def fit_picture(picture: Picture, aspect: float, canvas: Size, fit: Fit) -> Fram
     frame = np.full((canvas.height, canvas.width, 3), BLOCKOUT_GREY, np.uint8)
     frame[top : top + height, left : left + width] = pixels
     return frame
+
+
+def in_shape(picture: Picture, aspect: float, shape: float) -> Picture:
+    """A picture of one `aspect` in a clip of another `shape`: padded with grey, unless the two nearly agree."""
+    if abs(aspect / shape - 1) < _SAME_SHAPE:
+        return picture
+    return lambda size: fit_picture(picture, aspect / shape * size.width / size.height, size, "pad")

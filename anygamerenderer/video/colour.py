@@ -1,58 +1,127 @@
 """From a decoded frame to upright RGB with the right colours."""
 
+import io
+from collections.abc import Callable
+from functools import lru_cache
+
 import av
 import numpy as np
-from av.video.reformatter import Colorspace, VideoReformatter
-from PIL import Image
+from av.filter import Graph
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from PIL import Image, ImageCms
 
 from ..errors import InputError
 from .canvas import Frame, Size, scaled
+from .filters import FrameFormat, filter_graph, push
+from .tags import Tags, quarter_turns
+from .tags import check_standard_range as check_standard_range
 
-# FFmpeg's AVColorTransferCharacteristic values.
-_HDR_TRANSFERS = {16: "PQ (HDR10)", 18: "HLG"}
-# By AVColorSpace value. Anything else, untagged video included, is BT.601, as it is for upstream.
-_MATRICES = {1: Colorspace.ITU709, 4: Colorspace.FCC, 7: Colorspace.SMPTE240M}
-_BT2020 = (9, 10)
+# From AVColorSpace to swscale's codes. Anything else, untagged video included, is BT.601, as it is for upstream.
+_MATRICES = {1: Colorspace.ITU709, 4: Colorspace.FCC, 7: Colorspace.SMPTE240M, 9: 9}
+_BT601 = 6
+# The primaries that are converted. BT.601's are not: they are near BT.709's, and mostly tagged on sRGB pixels.
+_GAMUTS = {4: "bt470m", 8: "film", 9: "bt2020", 11: "smpte431", 12: "smpte432"}
+# Any other transfer is BT.709's. All but the linear one are shown as they are, and serve only to convert a gamut.
+_TRANSFERS = {4: "gamma22", 5: "gamma28", 8: "linear", 13: "srgb"}
+_LINEAR = 8
+# swscale's fast path rounds down at each tap of its filter, which costs over 4 levels at this reduction.
+_FAR_REDUCTION = 5
+_ACCURATE_LANCZOS = 0x200 | 0x40000  # PyAV 16 has no name for SWS_ACCURATE_RND
 
 
-def check_standard_range(transfer: int, matrix: int, name: str) -> None:
-    """Refuse HDR and wide-gamut video. `transfer` and `matrix` are FFmpeg's codes."""
-    kind = _HDR_TRANSFERS.get(transfer) or ("BT.2020" if matrix in _BT2020 else None)
-    if kind:
-        raise InputError(
-            f"{name}: is HDR or wide-gamut video ({kind}), whose proxy colours would come out wrong. "
-            "Record with HDR off, or convert it to SDR BT.709."
-        )
-
-
-def to_pixels(frame: av.VideoFrame, size: Size, scaler: VideoReformatter | None = None) -> Frame:
-    """The frame as upright RGB of the given size.
+def to_pixels(
+    frame: av.VideoFrame,
+    size: Size,
+    scaler: VideoReformatter | None = None,
+    tags: Tags | None = None,
+    graphs: Callable[..., Graph] = filter_graph,
+) -> Frame:
+    """The frame as upright RGB of the given size. `graphs` may be a cache of `filter_graph`.
 
     It is scaled in its own pixel format by FFmpeg's Lanczos, which takes a third of the time of
     Pillow's, and then converted as upstream converts it.
     """
-    turns = quarter_turns(frame)
-    matrix = _MATRICES.get(frame.colorspace, Colorspace.ITU601)
-    levels = frame.color_range
-    stored = Size(*reversed(size)) if turns % 2 else size
+    tags = tags or Tags(quarter_turns(frame))
+    stored = tags.upright(size)
     transparent = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
-    if not transparent:
-        frame = (scaler or VideoReformatter()).reformat(
-            frame, *stored, interpolation="LANCZOS", src_color_range=levels, dst_color_range=levels
-        )
-    pixels = frame.to_ndarray(
-        format="rgba" if transparent else "rgb24",
+    converted = tags.primaries in _GAMUTS or tags.transfer == _LINEAR
+    unscaled = Size(frame.width, frame.height)
+    colours = (
+        _in_bt709(frame, unscaled if transparent else stored, tags, graphs) if converted else frame
+    )
+    if transparent:
+        pixels = _to_array(frame, "rgba")
+        if converted:
+            pixels = np.dstack([_to_array(_resized(colours, unscaled, scaler)), pixels[..., 3]])
+    else:
+        pixels = _to_array(_resized(colours, stored, scaler))
+    profile = b"" if converted else tags.icc_profile
+    if transparent or profile:
+        pixels = scaled(in_srgb(Image.fromarray(pixels), profile), stored)
+    return np.rot90(pixels[::-1] if tags.mirrored else pixels, tags.turns)
+
+
+def _resized(frame: av.VideoFrame, size: Size, scaler: VideoReformatter | None) -> av.VideoFrame:
+    far = frame.height >= _FAR_REDUCTION * size.height
+    return (scaler or VideoReformatter()).reformat(
+        frame,
+        *size,
+        interpolation=_ACCURATE_LANCZOS if far else "LANCZOS",
+        src_color_range=frame.color_range,
+        dst_color_range=frame.color_range,
+    )
+
+
+def _to_array(frame: av.VideoFrame, pixels: str = "rgb24") -> Frame:
+    matrix = _MATRICES.get(frame.colorspace, Colorspace.ITU601)
+    return frame.to_ndarray(
+        format=pixels,
         src_colorspace=matrix,
         # RGB has no matrix, but PyAV 16 ignores the source's unless this one differs from it.
         dst_colorspace=Colorspace.ITU601 if matrix == Colorspace.ITU709 else Colorspace.ITU709,
-        src_color_range=levels,
-        dst_color_range="JPEG",
+        src_color_range=frame.color_range,
+        dst_color_range=ColorRange.JPEG,
     ).astype(np.uint8, copy=False)
-    if transparent:
-        pixels = scaled(Image.fromarray(pixels), stored)
-    return np.rot90(pixels, turns)
 
 
-def quarter_turns(frame: av.VideoFrame) -> int:
-    """How many anticlockwise quarter turns bring the frame upright."""
-    return round(frame.rotation / 90) % 4
+def _in_bt709(
+    frame: av.VideoFrame, size: Size, tags: Tags, graphs: Callable[..., Graph]
+) -> av.VideoFrame:
+    """The frame in BT.709's gamut, at `size` rounded up to the even sides that `colorspace` needs.
+
+    It has 12 bits, because near the gamut's edge one level of 8 becomes four.
+    """
+    matrix = frame.colorspace if frame.colorspace in _MATRICES else _BT601
+    transfer = _TRANSFERS.get(tags.transfer, "bt709")
+    graph = graphs(
+        FrameFormat.of(frame),
+        f"scale={size.width + size.width % 2}:{size.height + size.height % 2}"
+        ":flags=lanczos+accurate_rnd:out_range=tv",
+        "format=yuv444p12",
+        f"colorspace=all=bt709:range=tv:trc={'srgb' if tags.transfer == _LINEAR else transfer}"
+        f":ispace={matrix}:irange=tv:iprimaries={_GAMUTS.get(tags.primaries, 'bt709')}:itrc={transfer}",
+    )
+    return next(push(graph, frame))
+
+
+def in_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
+    """The picture converted from its ICC profile to sRGB. With no profile, it is sRGB already."""
+    if not profile or picture.mode not in ("RGB", "RGBA", "P", "CMYK"):
+        return picture
+    mode = "RGBA" if picture.has_transparency_data else "RGB"
+    source = picture if picture.mode == "CMYK" else picture.convert(mode)
+    transform = _to_srgb(profile, source.mode, mode)
+    return transform.apply(source) if transform else picture
+
+
+@lru_cache(maxsize=8)
+def _to_srgb(profile: bytes, mode: str, to_mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if ImageCms.getProfileDescription(source).startswith("sRGB IEC61966"):
+            return None
+        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, to_mode)
+    except (OSError, ImageCms.PyCMSError) as error:
+        raise InputError(
+            f"The recording's ICC colour profile cannot be used ({error}). Export it as sRGB."
+        ) from error

@@ -1,13 +1,13 @@
 """A video file, read by timestamp one frame at a time."""
 
-import heapq
 import io
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from fractions import Fraction
-from functools import partial
+from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer
@@ -17,14 +17,18 @@ from av.video.reformatter import VideoReformatter
 from ..errors import InputError
 from ..geometry import FPS
 from . import soundtrack
-from .canvas import Picture, Size, check_source_size
-from .colour import check_standard_range, quarter_turns, to_pixels
+from .canvas import Picture, Size, check_source_size, in_shape
+from .colour import to_pixels
+from .decoder import DecodedFrame, as_shown, decode, packet_time
+from .filters import filter_graph
+from .formats import CONTAINERS, REMEDY, is_cut_short, undecodable, unreadable
 from .sound import Samples, Sound, laid_by_time
+from .tags import container_crop
 
-# Containers only. FFmpeg also opens playlists, which would let a "video" name other files and addresses.
-_CONTAINERS = (
-    "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,apng,mxf,nut,yuv4mpegpipe,ivf,wav,mp3,flac,aac"
-)
+_PICTURE_BRANDS = {"avif": "AVIF", "avis": "AVIF", "heic": "HEIF", "mif1": "HEIF", "msf1": "HEIF"}
+_FARTHEST_SEEK = Fraction(7 * 86_400)  # in seconds; FFmpeg's timestamps have 64 bits
+_JOINABLE = ("mpegts", "mpeg", "ogg")  # their files can be joined end to end
+_JOIN = Fraction(1, 4)  # in seconds
 _REORDERING = 2  # seconds by which packets may be out of display order, or streams out of step
 
 
@@ -42,8 +46,12 @@ class VideoFile:
     def __init__(self, file: Path | bytes, name: str = "") -> None:
         self.file = file
         self.name = name or str(file)
+        self.warnings: list[str] = []
         with self.opened() as container:
+            if kind := _PICTURE_BRANDS.get(container.metadata.get("major_brand", "")):
+                raise InputError(f"{self.name}: is {kind}, a format that is not read. {REMEDY}")
             stream = self._video(container)
+            self._crop = container_crop(stream)
             codec = stream.codec_context
             check_source_size(codec.width, codec.height, self.name)
             self._tick = stream.time_base or Fraction(1, FPS)
@@ -58,15 +66,9 @@ class VideoFile:
                     f"{self.name}: has no frames. It may be truncated: record or export it again."
                 )
             self._has_sound = soundtrack.main_track(container) is not None
-            self.origin, frame = first
-            check_standard_range(codec.color_trc, frame.colorspace, self.name)
-            self.aspect = float(
-                Fraction(frame.width, frame.height) * (stream.sample_aspect_ratio or 1)
-            )
-            self.size = Size(frame.width, frame.height)
-            if quarter_turns(frame) % 2:
-                self.aspect = 1 / self.aspect
-                self.size = Size(frame.height, frame.width)
+            self.origin, frame, tags, _ = first
+            self.aspect = tags.aspect(frame)
+            self.size = tags.upright(Size(frame.width, frame.height))
 
     @contextmanager
     def opened(self) -> Iterator[InputContainer]:
@@ -80,29 +82,40 @@ class VideoFile:
         file = str(self.file.absolute()) if isinstance(self.file, Path) else io.BytesIO(self.file)
         try:
             # Given as plain `options`, the whitelist would crash PyAV 16 on an FLV.
-            with av.open(
-                file, "r", container_options={"format_whitelist": _CONTAINERS}, **_tag_options()
-            ) as container:
+            container = av.open(
+                file, "r", container_options={"format_whitelist": CONTAINERS}, **_tag_options()
+            )
+        except av.FFmpegError as error:
+            with self._bytes() as data:
+                raise unreadable(data, self.name, error) from error
+        try:
+            with container:
                 yield container
         except av.FFmpegError as error:
+            raise undecodable(self.name, error) from error
+
+    def _bytes(self) -> BinaryIO:
+        try:
+            return self.file.open("rb") if isinstance(self.file, Path) else io.BytesIO(self.file)
+        except OSError as error:
             raise InputError(
-                f"{self.name}: is not a video, or is truncated or damaged ({error.strerror}). "
-                "Give an mp4, mov, mkv, webm, avi, ts or gif that plays to its end."
+                f"{self.name}: cannot be read ({error.strerror}). Check its permissions."
             ) from error
 
     def end(self, start: Fraction, limit: Fraction) -> Fraction:
         """When the last frame stops showing, or `limit` if that comes first.
 
-        It is found from the packets' timestamps, with no decoding: headers often lack a length, or
-        give the audio's.
+        It is found from the packets' timestamps, with no decoding: a header's length is often absent,
+        wrong or the audio's.
         """
         with self._positioned(start) as container:
             stream = self._video(container)
             last = self.origin
             shown_for = self._period
             file_end = Fraction(0)
+            incomplete: list[Fraction] = []
             for packet in container.demux():
-                time = self._packet_time(container, packet)
+                time = packet_time(container, packet)
                 if time is None or packet.is_discard:
                     continue
                 length = (packet.duration or 0) * packet.time_base
@@ -110,29 +123,63 @@ class VideoFile:
                 if packet.stream.index != stream.index:
                     continue
                 if time - self.origin > limit + _REORDERING:
-                    return limit
-                if packet.is_corrupt and time - self.origin < limit:
-                    raise self._truncated(time, "has an incomplete frame")
-                if time >= last:
-                    # A length within rounding of the nominal period is that period.
                     last = time
-                    shown_for = length if length > self._period + self.rounding else self._period
+                    break
+                if packet.is_keyframe and container.format.name in _JOINABLE:
+                    if self.origin < last < self.origin + limit and time < last - self._period:
+                        raise self._clock_restarts(last)
+                    # MPEG-TS flags the whole packets before a join, which a key frame follows at once.
+                    incomplete = [at for at in incomplete if time - at > _JOIN]
+                if packet.is_corrupt and time - self.origin < limit:
+                    incomplete.append(time)
+                if time >= last:
+                    # A length within rounding of the nominal period is that period. GIF's is only a guess.
+                    last = time
+                    held = length > self._period + self.rounding or container.format.name == "gif"
+                    shown_for = length if held and length else self._period
+            if incomplete:
+                raise self._truncated(incomplete[0], "has an incomplete frame")
             end = last + shown_for - self.origin
-            declared = self._declared_end(container)
-            missing = declared - max(file_end, last + shown_for)
-            tolerance = max(Fraction(1, 4), 2 * self._period)
-            if end < limit and missing > tolerance:
+            if end < limit:
+                self._check_length(container, last, max(file_end, last + shown_for))
+            return min(end, limit)
+
+    def _check_length(self, container: InputContainer, last: Fraction, file_end: Fraction) -> None:
+        """Refuse a file that stops before its header's length, if bytes are missing too. If not, only warn."""
+        declared = self._declared_end(container)
+        if declared - file_end <= max(Fraction(1, 4), 2 * self._period):
+            return
+        with self._bytes() as data:
+            if is_cut_short(data, container.format.name):
                 raise self._truncated(
                     last, f"should last {float(declared - self.origin):.2f} s, but stops"
                 )
-            return min(end, limit)
+        self.warnings = [
+            f"{self.name}: ends at {float(file_end - self.origin):.2f} s, before the length in its header. "
+            "If the recording is longer, export it again."
+        ]
 
     def pictures(self, start: Fraction) -> Generator[tuple[Fraction, Picture], None, None]:
-        # One for all frames: setting up its filters costs more than scaling a frame.
-        scaler = VideoReformatter()
+        # One of each for all frames: setting up their filters costs more than scaling a frame.
+        convert = partial(to_pixels, scaler=VideoReformatter(), graphs=lru_cache(2)(filter_graph))
+        with closing(self._frames(start)) as frames:
+            for time, frame, tags, _ in frames:
+                picture = partial(convert, frame, tags=tags)
+                yield time - self.origin, in_shape(picture, tags.aspect(frame), self.aspect)
+
+    def _frames(self, start: Fraction) -> Generator[DecodedFrame, None, None]:
+        """The frames from a key frame no later than `start`, the same from whichever they are read."""
         with self._positioned(start) as container, closing(self._decode(container)) as frames:
-            for time, frame in frames:
-                yield time - self.origin, partial(to_pixels, frame, scaler=scaler)
+            first = next(frames, None)
+            if first is None:
+                return
+            if not (first.interlaced and self.origin < first.time):
+                yield from chain([first], frames)
+                return
+        # Deinterlacing a frame takes the one before it.
+        before = first.time - self.origin - self._period
+        with self._positioned(before) as container, closing(self._decode(container)) as frames:
+            yield from frames
 
     def sound(self, start: Fraction) -> Sound | None:
         def samples() -> Iterator[Samples]:
@@ -145,6 +192,7 @@ class VideoFile:
     @contextmanager
     def _positioned(self, start: Fraction) -> Iterator[InputContainer]:
         """Open at a key frame no later than `start`. A seek can land late (in MPEG-TS), so it is checked."""
+        start = min(start, _FARTHEST_SEEK)
         margin = Fraction(0)
         while margin < start:
             with self.opened() as container:
@@ -153,7 +201,7 @@ class VideoFile:
                 container.seek(target, stream=stream)
                 keyframes = (packet for packet in container.demux(stream) if packet.is_keyframe)
                 key = next(keyframes, None)
-                landed = self._packet_time(container, key) if key else None
+                landed = packet_time(container, key) if key else None
                 if landed is not None and landed <= self.origin + start:
                     container.seek(target, stream=stream)
                     yield container
@@ -162,30 +210,10 @@ class VideoFile:
         with self.opened() as container:
             yield container
 
-    def _decode(
-        self, container: InputContainer
-    ) -> Generator[tuple[Fraction, av.VideoFrame], None, None]:
-        stream = self._video(container)
-        stream.codec_context.thread_type = "AUTO"
-        # AVI stamps frames in the order of decoding, so the n-th frame shown takes the n-th stamp.
-        in_decode_order = container.format.name == "avi"
-        stamps: list[Fraction] = []
-        time = -self._period
-        seen_keyframe = False
-        for packet in container.demux(stream):
-            seen_keyframe = seen_keyframe or packet.is_keyframe
-            if not seen_keyframe:
-                continue
-            if in_decode_order and (stamp := self._packet_time(container, packet)) is not None:
-                heapq.heappush(stamps, stamp)
-            for frame in stream.decode(packet):
-                if stamps:
-                    time = heapq.heappop(stamps)
-                elif frame.pts is None:
-                    time += self._period
-                else:
-                    time = frame.pts * self._tick
-                yield time, frame
+    def _decode(self, container: InputContainer) -> Generator[DecodedFrame, None, None]:
+        frames = decode(container, self._video(container), self._tick, self._period, self.name)
+        with closing(frames):
+            yield from as_shown(frames, self._crop)
 
     def _video(self, container: InputContainer) -> av.VideoStream:
         for stream in container.streams.video:
@@ -198,16 +226,17 @@ class VideoFile:
         kind = "is audio only" if container.streams.audio else "has no video stream"
         raise InputError(f"{self.name}: {kind}. Give a recording of the blockout.")
 
-    @staticmethod
-    def _packet_time(container: InputContainer, packet: av.Packet) -> Fraction | None:
-        stamp = packet.dts if container.format.name == "avi" or packet.pts is None else packet.pts
-        return None if stamp is None or not packet.size else stamp * packet.time_base
-
     def _declared_end(self, container: InputContainer) -> Fraction:
         # FFmpeg scales an AVI's duration to the bytes that are there.
         if container.format.name == "avi":
             return self._video(container).frames * self._tick
         return Fraction(container.duration or 0, av.time_base)
+
+    def _clock_restarts(self, time: Fraction) -> InputError:
+        return InputError(
+            f"{self.name}: its clock starts again after {float(time - self.origin):.2f} s, as where two files "
+            f"were joined. {REMEDY}"
+        )
 
     def _truncated(self, time: Fraction, what: str) -> InputError:
         return InputError(

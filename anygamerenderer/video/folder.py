@@ -1,5 +1,6 @@
 """A folder of numbered pictures, as engines dump them."""
 
+import math
 import re
 from collections import defaultdict
 from itertools import pairwise
@@ -10,9 +11,23 @@ from PIL import Image, ImageOps
 
 from ..errors import InputError
 from .canvas import check_source_size
+from .colour import in_srgb
+from .exr import exr_size, read_exr
 from .source import PictureSequence
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tga", ".tif", ".tiff")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tga", ".tif", ".tiff", ".exr")
+_UNREAD_SUFFIXES = (
+    ".avif",
+    ".dds",
+    ".dpx",
+    ".hdr",
+    ".heic",
+    ".jp2",
+    ".jxl",
+    ".ppm",
+    ".psd",
+    ".qoi",
+)
 
 
 def open_folder(folder: Path, fps: float) -> PictureSequence:
@@ -33,41 +48,72 @@ def open_folder(folder: Path, fps: float) -> PictureSequence:
 
 
 def picture_runs(folder: Path) -> dict[str, list[tuple[int, Path]]]:
-    """Pictures and their numbers, grouped by names that differ only in their last number."""
+    """Pictures and their numbers, grouped by names that differ only in the frame's number."""
+    alike: dict[tuple[str, ...], list[tuple[list[str], Path]]] = defaultdict(list)
+    for path in _listed(folder):
+        parts = re.split(r"(\d+)", path.stem.lower())  # text and numbers, in turn
+        if len(parts) > 1 and path.suffix.lower() in SUFFIXES:
+            parts[-1] += path.suffix.lower()
+            alike[tuple(parts[::2])].append((parts, path))
     runs: dict[str, list[tuple[int, Path]]] = defaultdict(list)
+    for names in alike.values():
+        # The frame's number is the one that takes the most values, and the last on a tie.
+        columns = list(zip(*(parts for parts, _ in names), strict=True))
+        _, at = max((len(set(columns[at])), at) for at in range(1, len(columns), 2))
+        for parts, path in names:
+            runs["".join([*parts[:at], "#", *parts[at + 1 :]])].append((int(parts[at]), path))
+    _join_negative_runs(runs)
+    return runs
+
+
+def _join_negative_runs(runs: dict[str, list[tuple[int, Path]]]) -> None:
+    """Read the hyphen before a number as a minus, unless it only separates, as in shot-1.png.
+
+    It is a minus if the numbers go on without it, or if it starts the name or follows a dot or an underscore.
+    """
+    for pattern in list(runs):
+        unsigned = re.sub(r"(?<!\d)0*-#", "#", pattern)  # some programs pad -6 as 00-6
+        is_minus = unsigned in runs or re.search(r"(^|[._])-#", pattern)
+        if unsigned != pattern and is_minus and all(number for number, _ in runs[pattern]):
+            negative = [(-number, path) for number, path in runs.pop(pattern)]
+            runs.setdefault(unsigned, []).extend(negative)
+
+
+def _listed(folder: Path) -> list[Path]:
     try:
-        paths = list(folder.iterdir())
+        return [path for path in folder.iterdir() if not path.name.startswith(".")]
     except OSError as error:
         raise InputError(
             f"{folder}: cannot be read ({error.strerror}). Check its permissions."
         ) from error
-    for path in paths:
-        match = re.fullmatch(r"(.*?)(\d+)(\D*)", path.stem)
-        if match and path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
-            runs[f"{match[1]}#{match[3]}{path.suffix}".lower()].append((int(match[2]), path))
-    return runs
 
 
 def numbered_pictures(folder: Path) -> list[Path]:
-    """The folder's longest sequence of pictures, in number order."""
+    """The folder's longest sequence of pictures, in number order. The numbers may go up by any steady step."""
     runs = picture_runs(folder)
     if not runs:
-        raise InputError(
-            f"{folder}: has no numbered pictures, such as 0001.png. Use {', '.join(SUFFIXES)}."
+        unread = sorted({path.suffix.lower() for path in _listed(folder)} & {*_UNREAD_SUFFIXES})
+        cause = (
+            f"its {unread[0]} pictures are in a format that is not read"
+            if unread
+            else "has no numbered pictures, such as 0001.png"
         )
+        raise InputError(f"{folder}: {cause}. Use {', '.join(SUFFIXES)}.")
     longest, *others = sorted(runs, key=lambda pattern: (-len(runs[pattern]), pattern))
     if others and 2 * len(runs[others[0]]) > len(runs[longest]):
         raise InputError(
             f"{folder}: holds two sequences, {longest} and {others[0]}. Move one to another folder."
         )
     run = sorted(runs[longest])
+    step = math.gcd(*(number - run[0][0] for number, _ in run)) if len(run) > 2 else 1
     for (number, path), (following, next_path) in pairwise(run):
         if following == number:
             raise InputError(
                 f"{folder}: {path.name} and {next_path.name} have the same number. Remove one."
             )
-        if following > number + 1:
-            gap = f"{number + 1}" if following == number + 2 else f"{number + 1} to {following - 1}"
+        if following > number + step:
+            first = number + step
+            gap = f"{first}" if following == first + step else f"{first} to {following - step}"
             raise InputError(
                 f"{folder}: number {gap} is missing between {path.name} and {next_path.name}. "
                 "Add what is missing, or renumber the pictures."
@@ -77,6 +123,8 @@ def numbered_pictures(folder: Path) -> list[Path]:
 
 def _header_size(path: Path) -> tuple[int, int]:
     try:
+        if path.suffix.lower() == ".exr":
+            return exr_size(path)
         with Image.open(path) as picture:
             return picture.size
     except (OSError, Image.DecompressionBombError) as error:
@@ -85,6 +133,8 @@ def _header_size(path: Path) -> tuple[int, int]:
 
 def _load(path: Path) -> Image.Image:
     try:
+        if path.suffix.lower() == ".exr":
+            return read_exr(path)
         with Image.open(path) as file:
             picture = ImageOps.exif_transpose(file)
     except (OSError, SyntaxError) as error:  # Pillow reports a broken PNG chunk as a SyntaxError
@@ -92,7 +142,9 @@ def _load(path: Path) -> Image.Image:
     # Pillow's own conversion would clip 16-bit grey to white.
     if picture.mode.startswith("I"):
         return Image.fromarray((np.asarray(picture) / 257).round().astype(np.uint8))
-    return picture
+    if picture.mode == "F":
+        raise InputError(f"{path}: is a floating-point picture. Export it as PNG or EXR.")
+    return in_srgb(picture, picture.info.get("icc_profile"))
 
 
 def _unreadable(path: Path, error: Exception) -> InputError:

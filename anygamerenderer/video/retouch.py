@@ -14,7 +14,7 @@ from . import soundtrack
 from .canvas import Frame, Size
 from .file import VideoFile
 from .source import Source
-from .timeline import exact
+from .timeline import exact_span
 from .write import CopiedSound, write_video
 
 # What every player takes in an MP4. Any other sound is encoded again.
@@ -41,9 +41,9 @@ def retouch(
     `draw` gets each frame and its time from `start`. H.264 needs even sides, so an odd one gains a
     pixel.
     """
-    begin = exact(start)
+    begin, length = exact_span(start, duration, source.name)
     size = shown_size(source)
-    end = source.end(begin, begin + (exact(duration) or _WEEK))
+    end = source.end(begin, begin + (length or _WEEK))
     if end <= begin:
         raise InputError(
             f"{source.name}: start is {start:g} s, past the end of the clip. Start earlier."

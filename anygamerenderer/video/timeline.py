@@ -1,10 +1,12 @@
 """Which source frame each 24 fps frame shows. Times are exact fractions of a second."""
 
 import math
+import sys
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import TypeVar
 
+from ..errors import InputError
 from ..geometry import FPS
 
 T = TypeVar("T")
@@ -13,6 +15,14 @@ T = TypeVar("T")
 def exact(value: float) -> Fraction:
     """The number that the user meant: 0.1 is a tenth, and 5.1666667 is 124/24."""
     return Fraction(value).limit_denominator(100_000)
+
+
+def exact_span(start: float, duration: float, name: str) -> tuple[Fraction, Fraction]:
+    """A span's start and duration as exact numbers. A duration is 0 only if it was given as 0."""
+    for option, seconds in (("start", start), ("duration", duration)):
+        if not 0 <= seconds <= sys.float_info.max:
+            raise InputError(f"{name}: {option} is {seconds}. Give a number of seconds, 0 or more.")
+    return exact(start), exact(duration) or Fraction(duration)
 
 
 def frame_count(duration: Fraction, rounding: Fraction = Fraction(0)) -> int:

@@ -24,6 +24,7 @@ from anygamerenderer.errors import InputError
 from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import BLOCKOUT_GREY, Size
 from anygamerenderer.video.file import VideoFile
+from anygamerenderer.video.formats import CONTAINERS, RECORDING_SUFFIXES
 
 SMALL = Size(64, 64)
 
@@ -338,3 +339,24 @@ def test_a_tag_that_is_not_utf_8_does_not_stop_the_reading(tmp_path):
     assert encoder
     path.write_bytes(head + "Lävé".encode("latin-1") + tail)
     assert VideoFile(path).rate == 24
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "kind"),
+    [
+        ("a.h264", {}, r"it is \.h264"),
+        ("a.swf", {"codec": "flv"}, r"it is \.swf"),
+        ("a.avif", {"codec": "libsvtav1"}, "is AVIF"),
+        ("1.png", {"codec": "png", "pixels": "rgb24"}, r"is a picture \(PNG\)"),
+        ("1.exr", {"codec": "exr", "pixels": "gbrpf32le"}, r"is a picture \(EXR\)"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named_and_not_called_damaged(tmp_path, name, options, kind):
+    with pytest.raises(InputError, match=kind) as refusal:
+        open_source(numbered_clip(tmp_path / name, 1, **options), name=name)
+    assert "damaged" not in str(refusal.value)
+
+
+def test_every_listed_ending_is_a_format_that_ffmpeg_may_open():
+    assert {".mp4", ".ogv", ".webp", ".gif"} <= set(RECORDING_SUFFIXES)
+    assert all(av.ContainerFormat(name).is_input for name in CONTAINERS.split(","))

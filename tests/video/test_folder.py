@@ -1,3 +1,5 @@
+import struct
+
 import av
 import numpy as np
 import pytest
@@ -63,5 +65,90 @@ def test_sixteen_bit_colour(tmp_path):
 def test_faults_are_named_on_opening(tmp_path, spoil, cause):
     dump(tmp_path, "f{}.png", range(1, 6))
     spoil(tmp_path)
+    with pytest.raises(InputError, match=cause):
+        open_source(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda index: f"shot.{index - 6:04}.png",
+        lambda index: f"f{index - 6}.png",
+        lambda index: f"shot-{index - 6}.png",
+        lambda index: f"shot.{index - 6:0>4}.png",
+        lambda index: f"shot_{index - 30:04}.png",
+        lambda index: f"shot-{index + 1}.png",
+        lambda index: f"shot_-{index}.png",
+        lambda index: f"{1001 + 5 * index}.png",
+        lambda index: f"shot_{index:04}_1920x1080_v2.png",
+    ],
+    ids=lambda name: name(0),
+)
+def test_any_numbering(tmp_path, name):
+    for index in range(24):
+        Image.fromarray(numbered(index)).save(tmp_path / name(index))
+    assert [number_of(frame) for frame in frames(tmp_path)] == list(range(24))
+
+
+@pytest.mark.parametrize(
+    ("numbers", "cause"), [([-2, -1, 1, 2], "number 0 is"), ([0, 2, 4, 8], "number 6 is")]
+)
+def test_a_gap_in_any_numbering_is_named(tmp_path, numbers, cause):
+    dump(tmp_path, "f{}.png", numbers)
+    with pytest.raises(InputError, match=cause):
+        open_source(tmp_path)
+
+
+def test_pictures_in_a_format_that_is_not_read_are_named(tmp_path):
+    dump(tmp_path, "{}.ppm", range(2))
+    with pytest.raises(InputError, match=r"its \.ppm pictures are in a format that is not read"):
+        open_source(tmp_path)
+    Image.fromarray(np.ones((64, 64), np.float32)).save(tmp_path / "1.tif")
+    with pytest.raises(InputError, match="floating-point"):
+        open_source(tmp_path)
+
+
+def write_exr(path, light, pixels="gbrpf32le", depth="half"):
+    frame = av.VideoFrame.from_ndarray(light.astype(np.float32), format=pixels)
+    options = {"format": depth, "compression": "zip16"}
+    return write_clip(path, [frame], codec="exr", pixels=pixels, options=options)
+
+
+def linear(pixels):
+    return ((pixels / 255 + 0.055) / 1.055) ** 2.4
+
+
+@pytest.mark.parametrize("depth", ["half", "float"])
+def test_an_exr_sequence_is_linear_light(tmp_path, depth):
+    write_exr(tmp_path / "shot.-001.exr", linear(colour_bars(60, 60)), depth=depth)
+    write_exr(tmp_path / "shot.0000.exr", 9.0 * numbered(7, 60, 60) - 1, depth=depth)
+    bars, overexposed = frames(tmp_path)
+    assert bar_error(bars) <= 1
+    assert number_of(overexposed) == 7
+
+
+def test_an_exr_with_alpha_or_in_grey(tmp_path):
+    half_clear = np.dstack([linear(np.full((64, 64, 3), 100)), np.ones((64, 64))]) / 2
+    write_exr(tmp_path / "1.exr", half_clear, "gbrapf32le")
+    write_exr(tmp_path / "2.exr", linear(np.full((64, 64), 150)), "grayf32le")
+    assert np.abs(np.array(frames(tmp_path), int) - 150).max() <= 1
+
+
+ACES = struct.pack("<I8f", 32, 0.713, 0.293, 0.165, 0.83, 0.128, 0.044, 0.32168, 0.33767)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda data: data[:8] + b"chromaticities\0chromaticities\0" + ACES + data[8:], "ACES"),
+        (lambda data: data.replace(b"R\0\1", b"Z\0\1", 1), "named layers"),
+        (lambda data: data[:5] + b"\x08" + data[6:], "a kind of EXR that FFmpeg does not read"),
+        (lambda data: data[:60], "is not a picture that can be read"),
+        (lambda data: data[:-40], "it is truncated"),
+    ],
+)
+def test_an_exr_that_cannot_be_read_is_named(tmp_path, spoil, cause):
+    path = write_exr(tmp_path / "1.exr", linear(colour_bars()))
+    path.write_bytes(spoil(path.read_bytes()))
     with pytest.raises(InputError, match=cause):
         open_source(tmp_path)
