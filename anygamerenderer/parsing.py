@@ -97,8 +97,15 @@ def read_text(
             data = file.read() if path.is_file() else file.read(form.max_bytes + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
-    check_size(len(data), str(path), form)  # a pipe has no size until it is read
-    return _decode(data, str(path), form.code_pages, warn).replace("\r\n", "\n").replace("\r", "\n")
+    return decode_text(data, str(path), form, warn)
+
+
+def decode_text(
+    data: bytes, name: str, form: TextFormat = SPEC_TEXT, warn: Callable[[str], None] = log_warning
+) -> str:
+    """`read_text`, for a file's bytes."""
+    check_size(len(data), name, form)  # a pipe has no size until it is read
+    return _decode(data, name, form.code_pages, warn).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _decode(
@@ -113,6 +120,7 @@ def _decode(
         western = "cp1252" in match.could_be_from_charset and not match.chaos
         return match.encoding != unicode, not western, match.chaos - match.multi_byte_usage
 
+    # The library's own `best` takes some short UTF-8 for a code page or, unsampled, garbles Windows-1252.
     # With no threshold every valid reading is a match, even short UTF-8 that is full of symbols.
     matches = from_bytes(
         data,

@@ -93,7 +93,7 @@ def test_the_next_render_clears_a_killed_runs_folder_and_never_a_living_ones(
 
 def test_the_library_makes_no_temporary_folder_that_nothing_clears():
     library = Path(files.__file__).parent
-    for path in set(library.rglob("*.py")) - set(library.glob("bench/**/*.py")):
+    for path in library.rglob("*.py"):
         text = path.read_text(encoding="utf-8")
         assert "TemporaryDirectory" not in text and "mkdtemp" not in text, path
 

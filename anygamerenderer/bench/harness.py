@@ -16,10 +16,10 @@ import tracemalloc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..errors import RenderError
+from ..files import temporary_folder
 from ..progress import Progress
 from ..table import format_table
 
@@ -114,8 +114,8 @@ def measure_process(command: Sequence[str]) -> dict[str, float]:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    with TemporaryDirectory(prefix="agr-bench-") as folder:
-        yield Path(folder)
+    with temporary_folder() as folder:
+        yield folder
 
 
 def describe_cpu(threads: int | None = None) -> str:

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..entities.detection.choice import open_detector
@@ -152,6 +152,8 @@ def _run_names(lists: Sequence[Path]) -> list[str]:
 def _check_job(
     run: str, job: ListedJob, span: BlockoutOptions, given_boxes: bool, progress: Progress
 ) -> RenderToScore:
+    own = {key: value for key in vars(span) if (value := getattr(job, key)) is not None}
+    span = replace(span, **own)
     render = as_recorded(open_source(job.out))
     blockout = plan_for_score(
         open_source(job.primitive, span.fps), render, span.start, span.duration, span.fit
@@ -160,7 +162,7 @@ def _check_job(
     check_lengths(blockout, render)
     boxes = job.out.with_suffix(".detections.json") if given_boxes else None
     if boxes:
-        read_detections(boxes).detect(render, (), Progress())
+        read_detections(boxes, progress.warn).detect(render, (), Progress())
     truth = _truth_of(job.primitive) if not span.start and span.fit == "stretch" else None
     return RenderToScore(run, job, blockout, render, _subjects(job, progress), truth, boxes)
 

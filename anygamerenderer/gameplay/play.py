@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..geometry import FPS
 from ..progress import Progress
 from ..video.blockout import MAX_SECONDS
-from ..video.timeline import exact
+from ..video.timeline import exact_span
 from .actions.sequence import COLLISION, Actions, Conditions
 from .world.builtin import NAMES, builtin_name, builtin_scene
 from .world.player import PlayerState, simulate
@@ -74,17 +74,13 @@ def choose_scene(name: str = AUTO, seed: int = 0, told: Conditions | None = None
 
 def span(actions: Actions, start: float = 0, duration: float = 0) -> Actions:
     """The part of `actions` that lasts `duration` seconds from `start`. A `duration` of 0 runs to the end."""
-    for name, seconds in (("start", start), ("duration", duration)):
-        if not math.isfinite(seconds) or seconds < 0:
-            raise InputError(
-                f"{actions.name}: {name} is {seconds}. Give a number of seconds, 0 or more."
-            )
-    first = math.floor(exact(start) * actions.rate)
+    begin, length = exact_span(start, duration, actions.name)
+    first = math.floor(begin * actions.rate)
     if first >= len(actions):
         raise InputError(
             f"{actions.name}: start is {start:g} s, past the end at {float(actions.seconds):.2f} s. Start earlier."
         )
-    return actions.part(first, math.ceil(exact(duration) * actions.rate) or len(actions))
+    return actions.part(first, math.ceil(length * actions.rate) or len(actions))
 
 
 def play(

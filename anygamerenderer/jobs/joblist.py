@@ -171,7 +171,7 @@ def read_jobs(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[
 
     Every faulty line is named in one `InputError`. Unknown keys only warn.
     """
-    lines = _lines(path)
+    lines = _lines(path, warn)
     jobs = []
     faults = []
     unknown = set[str]()
@@ -218,11 +218,11 @@ def refuse(faults: Sequence[str]) -> None:
     raise InputError("\n".join(lines))
 
 
-def _lines(path: Path) -> list[tuple[int, str]]:
+def _lines(path: Path, warn: Callable[[str], None]) -> list[tuple[int, str]]:
     """The lines that hold jobs, with their numbers."""
     lines = []
     # Not `splitlines`, which would also break a caption at a Unicode line separator.
-    for number, line in enumerate(read_text(path, _LIST_TEXT).split("\n"), 1):
+    for number, line in enumerate(read_text(path, _LIST_TEXT, warn).split("\n"), 1):
         content = line.strip()
         if content in ("{", "[{"):
             raise InputError(

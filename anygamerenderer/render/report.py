@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass, field, replace
 
 from .. import __version__
 from ..attention.record import PassRecord, describe_fast
+from ..video.write import METADATA_TAG as METADATA_TAG
 from .engine import LoraUse
 from .meter import Usage
 from .settings import Settings
 
 REPORT_VERSION = 1
-METADATA_TAG = "anygamerenderer"
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from ..errors import InputError
+from ..files import check_path
 from ..geometry import FPS
 from ..progress import Progress
 from .animation import AnimatedWebP, is_animated_webp
@@ -81,6 +82,7 @@ def open_source(path: Path, fps: float = FPS, name: str = "") -> Source:
 
     Messages call a file by `name`, if one is given.
     """
+    check_path(path)
     if path.is_dir():
         return open_folder(path, fps)
     return AnimatedWebP(path, name) if is_animated_webp(path) else VideoFile(path, name)

@@ -15,7 +15,7 @@ from .canvas import Frame, Size
 from .file import VideoFile
 from .source import Source
 from .timeline import exact_span
-from .write import CopiedSound, write_video
+from .write import METADATA_TAG, CopiedSound, write_video
 
 # What every player takes in an MP4. Any other sound is encoded again.
 _COPIED_CODECS = ("aac", "mp3", "mp3float")
@@ -36,7 +36,7 @@ def retouch(
     start: float = 0,
     duration: float = 0,
 ) -> None:
-    """Write the source to `path` with something drawn on each frame.
+    """Write the source to `path` with something drawn on each frame. A take keeps its report.
 
     `draw` gets each frame and its time from `start`. H.264 needs even sides, so an odd one gains a
     pixel.
@@ -55,7 +55,9 @@ def retouch(
         track = None if start or duration else _copyable_track(source, stack)
         even = Size(size.width + size.width % 2, size.height + size.height % 2)
         sound = None if track else source.sound(begin)
-        writer = stack.enter_context(write_video(path, even, sound, rate=source.rate, track=track))
+        writer = stack.enter_context(
+            write_video(path, even, sound, _report_tag(source), source.rate, track)
+        )
         first = None
         for time, picture in stack.enter_context(closing(source.pictures(begin))):
             if duration and time >= end - slack and first is not None:
@@ -71,6 +73,13 @@ def retouch(
             raise InputError(
                 f"{source.name}: no frame could be decoded from {start:g} s on. Export it again."
             )
+
+
+def _report_tag(source: Source) -> dict[str, str]:
+    if not isinstance(source, VideoFile):
+        return {}
+    with source.opened() as container:
+        return {key: text for key, text in container.metadata.items() if key == METADATA_TAG}
 
 
 def _copyable_track(source: Source, stack: ExitStack) -> CopiedSound | None:

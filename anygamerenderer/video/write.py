@@ -18,6 +18,8 @@ from .canvas import Frame, Size
 from .sound import Sound
 
 # Without cpu-independent, x264 with AVX-512 encodes the same frames differently from run to run.
+METADATA_TAG = "anygamerenderer"
+"""The tag in which a video carries its take's report."""
 X264_OPTIONS = {"crf": "16", "preset": "medium", "x264-params": "cpu-independent=1"}
 _AAC_RATES = (32_000, 44_100, 48_000)  # the encoder resamples any other
 _TICKS = 10_000  # the fewest in a second

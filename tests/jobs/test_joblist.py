@@ -121,7 +121,6 @@ def test_an_unknown_key_warns_once(read):
     [
         ("\n", "utf-8", "has no jobs"),
         (json.dumps(JOB, indent=2), "utf-8", "line 1: a job goes on past its line"),
-        (LINE, "gbk", "is not UTF-8"),
         ("x" * 2**21, "utf-8", "line 1: larger than the limit of 1 MB for a job"),
         ("{}\n" * (joblist.MAX_JOBS + 1), "utf-8", "limit of 100,000 jobs"),
         ("3\n" * 25, "utf-8", "and 5 more"),

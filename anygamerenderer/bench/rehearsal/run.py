@@ -5,14 +5,15 @@ import shutil
 import statistics
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from itertools import cycle, islice
 from pathlib import Path
-from tempfile import gettempdir, mkdtemp
+from tempfile import TemporaryFile, gettempdir
 from typing import Any
 
 from ...errors import InputError, RenderError
+from ...files import temporary_folder
 from ...geometry import BLOCKS, DRAFT_STEPS, TRAINED_STEPS
 from ...jobs.server.connection import Connection
 from ...jobs.server.graph import REPORT, Graph
@@ -24,7 +25,6 @@ from .graphs import NO_LORA, RESULT, STEPS, STOCK, Rehearsal, run_graph, weights
 from .host import GIB, Card, Host
 
 REHEARSAL_VERSION = 1
-_PREFIX = "agr-rehearsal-"
 _EDGE_BLOCKS = 2
 """The blocks at each end of the model that differ from the rest: they stay dense, and the last computes fewer rows."""
 _PASS_KEYS = (
@@ -102,24 +102,24 @@ def _removed_afterwards(scratch: Path, progress: Progress) -> Iterator[Path]:
 
     Windows may hold a stopped server's files for a moment. That must not cost the result, nor go unsaid.
     """
-    folder = Path(mkdtemp(prefix=_PREFIX, dir=scratch))
-    try:
+    with temporary_folder(scratch) as folder, ExitStack() as stack:
+        stack.callback(_remove_patiently, folder, progress)
         yield folder
-    finally:
-        for pause in (0, 1, 5):
-            if folder.exists():
-                time.sleep(pause)
-                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_patiently(folder: Path, progress: Progress) -> None:
+    for pause in (0, 1, 5):
         if folder.exists():
-            progress.warn(
-                f"{folder}: could not be removed. It holds only random weights: delete it."
-            )
+            time.sleep(pause)
+            shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        progress.warn(f"{folder}: could not be removed. It holds only random weights: delete it.")
 
 
 def _check_disk_space(scratch: Path, rehearsal: Rehearsal) -> None:
     try:
         free = shutil.disk_usage(scratch).free
-        Path(mkdtemp(prefix=_PREFIX, dir=scratch)).rmdir()
+        TemporaryFile(dir=scratch).close()
     except OSError as error:
         raise InputError(
             f"{scratch}: cannot be written to ({error.strerror}). Give a folder as --scratch."

@@ -115,28 +115,30 @@ def _parse_command(command: str, place: str) -> tuple[Action, float]:
             raise InputError(f"{place}: does not say which way. Write strafe left or strafe right.")
         if "sprint" in keys or {"walk", "move", "go"} & set(words):
             keys.add("forward")
-    _check_simultaneous(words, keys, [way for way, _ in _TURN.findall(command)], place)
+    if not (keys or turns or set(_WAITS) & set(words)):
+        raise InputError(
+            f"{place}: does not say what to do. Write forward or wait before the duration."
+        )
+    if "+" not in command and _reads_as_sequence(
+        words, keys, [way for way, _ in _TURN.findall(command)]
+    ):
+        raise InputError(
+            f"{place}: could mean at once or in turn. Join its parts with + or with then, as in wait 2s then jump."
+        )
     action = Action._make([*(key in keys for key in KEYS), pitch, yaw])
     return action, durations[0] if durations else 1
 
 
-def _check_simultaneous(words: list[str], keys: set[str], turns: list[str], place: str) -> None:
-    """Refuse a command that does nothing, or whose words make sense only one after another."""
-    waits = not set(_WAITS).isdisjoint(words)
-    if not (keys or turns or waits):
-        raise InputError(
-            f"{place}: does not say what to do. Write forward or wait before the duration."
-        )
+def _reads_as_sequence(words: list[str], keys: set[str], turns: list[str]) -> bool:
+    """Whether a command's words, which would run together, make more sense one after another."""
     opposed = any(
         pair <= keys or pair <= set(turns)
         for pair in ({"forward", "back"}, {"left", "right"}, {"up", "down"})
     )
     jumps = sum(_KEY_WORDS.get(word) == "jump" for word in words)
-    delayed = "in" in words and not turns  # "jump in 2s", and not "turn left 90 in 2s"
-    if opposed or jumps > 1 or delayed or (waits and (keys or turns)):
-        raise InputError(
-            f"{place}: cannot be done all at once. Write one command after another, such as wait 2s then jump."
-        )
+    delayed = jumps and "in" in words and not turns  # "jump in 2s", and not "turn left 90 in 2s"
+    waits = keys and set(_WAITS) & set(words)
+    return bool(delayed or waits or ("and" in words and (opposed or jumps > 1)))
 
 
 def _advice(word: str) -> str:

@@ -150,12 +150,12 @@ def test_what_we_write_reads_back():
         ("forward 1s back 1s", "two durations"),
         ("2s", "does not say what to do"),
         ("forward, for 2s", "does not say what to do"),
-        ("wait 2s and jump", "cannot be done all at once"),
-        ("forward 2s and stop", "cannot be done all at once"),
-        ("jump in 2s", "cannot be done all at once"),
-        ("jump jump", "cannot be done all at once"),
-        ("forward and back 2s", "cannot be done all at once"),
-        ("turn left 90 and turn right 90", "cannot be done all at once"),
+        ("wait 2s and jump", "at once or in turn"),
+        ("forward 2s and stop", "at once or in turn"),
+        ("jump in 2s", "at once or in turn"),
+        ("jump and jump", "at once or in turn"),
+        ("forward and back 2s", "at once or in turn"),
+        ("turn left 90 and turn right 90", "at once or in turn"),
         ("strafe 1s", "does not say which way"),
         ("forward 99999999s", "limit of 1,000,000 frames"),
         ("[]", "has no segments"),
@@ -233,3 +233,16 @@ def test_a_file_name_is_told_from_actions():
     assert not any(
         map(names_a_file, ["forward 2s", "jump # as in a.txt", LIST, '{"setting": "a.json"}'])
     )
+
+
+@pytest.mark.parametrize(
+    ("script", "same"),
+    [
+        ("forward + back 1s", "forward back 1s"),
+        ("wait + jump 1s", "jump 1s"),
+        ("stop and turn left 90 1s", "turn left 90 1s"),
+        ("forward in 2s", "forward 2s"),
+    ],
+)
+def test_words_that_can_only_mean_at_once_still_do(script, same):
+    assert (parse_actions(script).table == parse_actions(same).table).all()
