@@ -1,28 +1,41 @@
 // What Load Blockout will make of its recording, before anything is run. The server draws the frames, so a folder of
 // pictures or a codec that the browser lacks shows too.
 
-import { box, element, messageOf } from "./dom.js";
-import { addPanel, ask, clipOf, hideRunText, watch } from "./host.js";
-
-const HEIGHT = 130;
+import { clipOf } from "./clips.js";
+import { box, button, element, messageOf } from "./dom.js";
+import { ask } from "./host.js";
+import { addMessages } from "./messages.js";
+import { Panel } from "./panel.js";
+import { acceptUploads, settleUpload } from "./upload.js";
 
 /** @param {GraphNode} node */
 export function addBlockoutPreview(node) {
-  const root = element("div", { className: "agr-preview", role: "status", ariaLabel: "What the model will see" });
-  addPanel(node, "plan", root, HEIGHT, { getMaxHeight: () => HEIGHT + 16 });
-  hideRunText(node, () => clipOf(node) instanceof Object);
+  const picker = acceptUploads(node);
+  const choose = button("Upload a recording", "Or drop one on this node", () => picker.click());
+  const notice = element("div", { role: "status", ariaLabel: "Upload" });
+  const preview = element("div", { className: "agr-preview", role: "status", ariaLabel: "What the model will see" });
+  const panel = new Panel(node, "plan", box("", choose, picker, notice, preview), 160);
   let latest = 0;
+  let live = false;
+  let failed = false;
 
-  async function update() {
-    const [turn, clip] = [++latest, clipOf(node)];
-    const waiting = [box("agr-hint", "An input comes from another node, so the result is known once it runs.")];
-    const content =
-      clip instanceof Object
-        ? await ask("plan", { clip }).then(describe, (error) => [box("agr-error", messageOf(error))])
-        : waiting;
-    if (turn === latest) root.replaceChildren(...content);
-  }
-  watch(node, () => clipOf(node), update);
+  panel.watch(settleUpload, (upload) => {
+    const waiting = upload && box("agr-notice", `Uploading ${upload.name}… Until it is there, a run uses the file above.`);
+    notice.replaceChildren(upload?.error ? box("agr-error", upload.error) : (waiting ?? ""));
+  });
+  panel.watch(clipOf, async ({ clip, stamps }) => {
+    const turn = ++latest;
+    live = clip instanceof Object;
+    if (!live) return preview.replaceChildren(box("agr-hint", "An input comes from another node, so the result is known once it runs."));
+    preview.ariaBusy = "true";
+    if (!stamps) return;
+    const plan = await ask("plan", { clip }).catch(messageOf);
+    if (turn !== latest) return;
+    failed = typeof plan === "string";
+    preview.ariaBusy = "false";
+    preview.replaceChildren(...(failed ? [box("agr-error", plan)] : describe(plan)));
+  });
+  addMessages(node, (level, outdated) => live && (level !== "error" || failed || outdated));
 }
 
 /** @param {Plan} plan */
@@ -33,8 +46,8 @@ function describe({ summary, windows, window, one_pass, warnings, thumbnails }) 
     element("img", { src: url, alt: `Frame ${frame}`, title: `Frame ${frame}` }),
   );
   return [
-    box("agr-strip", ...pictures),
-    box("", element("strong", {}, `Becomes ${summary}. `), `${passes}.`),
     ...warnings.map((warning) => box("agr-warning", warning)),
+    box("", element("strong", {}, `Becomes ${summary}. `), `${passes}.`),
+    box("agr-strip", ...pictures),
   ];
 }

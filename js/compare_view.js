@@ -1,9 +1,13 @@
 // Compare's player. Both clips are halves of one video, so they cannot drift apart.
 
 import { box, button, element, press } from "./dom.js";
-import { addPanel, fileUrl, hideRunText, lastOutput, onExecuted, watch } from "./host.js";
+import { fileUrl } from "./host.js";
+import { addMessages } from "./messages.js";
+import { Panel } from "./panel.js";
+import { resultOf } from "./runs.js";
 
 const FPS = 24;
+const NOT_RUN = "Run the workflow to compare the two clips here.";
 const KEYS = "Space plays. Left and right step a frame. Home and End go to the ends. Up and down move the wipe.";
 
 export class CompareView {
@@ -16,7 +20,7 @@ export class CompareView {
 
     this.video = element("video", { loop: true, muted: true, playsInline: true, preload: "auto", hidden: true });
     this.canvas = element("canvas", { tabIndex: 0, role: "img", ariaLabel: "The two clips", title: KEYS });
-    this.empty = box("agr-hint", "Run the workflow to compare the two clips here.");
+    this.empty = box("agr-hint", NOT_RUN);
     this.play = button("Play", "Play or pause (Space)", () => this.toggle());
     this.play.className = "agr-primary agr-play";
     this.position = element("input", { type: "range", min: "0", value: "0", ariaLabel: "Frame" });
@@ -40,18 +44,16 @@ export class CompareView {
       box("agr-row", ...this.modes, this.wipe, sound),
     );
     const stage = box("agr-stage", this.canvas, this.empty, this.video);
-    addPanel(node, "player", box("agr-compare", stage, this.controls, this.scores), 300);
+    const panel = new Panel(node, "player", box("agr-compare", stage, this.controls, this.scores), 300);
 
     this.listen();
     this.setMode(true);
     this.setReady(false);
-    hideRunText(node, () => true);
-    onExecuted(node, (output) => this.open(output));
-    watch(
-      node,
-      () => lastOutput(node)?.agr_compare,
-      () => this.open(lastOutput(node)),
+    panel.watch(
+      (place) => resultOf(place)?.output?.agr_compare?.[0],
+      (result) => this.open(result),
     );
+    addMessages(node, (level, outdated) => level === "note" && !outdated);
   }
 
   listen() {
@@ -90,11 +92,15 @@ export class CompareView {
     };
   }
 
-  /** @param {{ agr_compare?: Comparison[], text: string[] } | undefined} output */
-  open(output) {
-    const result = output?.agr_compare?.[0];
-    if (!result || result.file.filename === this.result?.file.filename) return;
+  /** @param {Comparison | undefined} result */
+  open(result) {
     this.result = result;
+    if (!result) {
+      this.video.pause();
+      this.empty.textContent = NOT_RUN;
+      this.scores.replaceChildren();
+      return this.setReady(false);
+    }
     this.frame = 0;
     this.position.max = String(result.frames - 1);
     this.video.src = fileUrl(result.file);
@@ -106,7 +112,6 @@ export class CompareView {
     this.scores.replaceChildren(
       figures("Overall", result.psnr, result.ssim),
       figures("On the proxies", result.proxy_psnr, result.proxy_ssim),
-      ...output.text.filter((line) => line.startsWith("Warning:")).map((line) => box("agr-warning", line)),
     );
   }
 

@@ -4,16 +4,28 @@ import { app } from "../../scripts/app.js";
 import { addBlockoutPreview } from "./blockout_preview.js";
 import { CompareView } from "./compare_view.js";
 import { element } from "./dom.js";
-import { rememberInspections } from "./host.js";
-import { SpecEditor } from "./spec_editor.js";
+import { followSubgraphs } from "./graph.js";
+import { addMessages } from "./messages.js";
+import { refreshPanels, startPanels, watchNodes } from "./panel.js";
+import { addPictureView } from "./picture_view.js";
+import { followRuns } from "./runs.js";
+import { addCaptionMessages, addPromotedEditors, addSpecWidget } from "./spec_widget.js";
+import { withoutStockUpload } from "./upload.js";
 
-/** @type {Record<string, { size?: [number, number], add: (node: GraphNode) => unknown }>} */
+const ROOM_FOR_MESSAGES = 90;
+
+/** @type {Record<string, { size?: [number, number], add?: (node: GraphNode) => unknown }>} */
 const VIEWS = {
-  AGRCaption: { size: [520, 760], add: rememberInspections },
-  AGRInspect: { size: [560, 520], add: rememberInspections },
-  AGRLoadBlockout: { size: [400, 620], add: addBlockoutPreview },
+  AGRCaption: { size: [520, 760], add: addCaptionMessages },
+  AGRInspect: { size: [1200, 820], add: (node) => addPictureView(node, "contact sheet") },
+  AGRScore: { size: [760, 620], add: (node) => addPictureView(node, "timeline") },
+  AGRLoadBlockout: { size: [400, 540], add: addBlockoutPreview },
   AGRCompare: { size: [560, 580], add: (node) => new CompareView(node) },
+  AGRSampler: { size: [400, 700] },
 };
+
+/** @type {Set<string>} */
+const ourTypes = new Set();
 
 document.head.append(element("link", { rel: "stylesheet", href: new URL("style.css", import.meta.url).href }));
 
@@ -22,18 +34,32 @@ app.registerExtension({
 
   getCustomWidgets: () => ({
     /** @param {GraphNode} node @param {string} name @param {[string, { default: string }]} input */
-    AGR_SPEC: (node, name, input) => ({ widget: new SpecEditor(node, name, input[1].default).widget, minWidth: 400 }),
+    AGR_SPEC: (node, name, input) => ({ widget: addSpecWidget(node, name, input[1].default), minWidth: 400 }),
   }),
 
-  /** The socket stays a STRING, and the value keeps its place. @param {unknown} _ @param {any} definition */
+  /** @param {unknown} _ @param {any} definition */
   beforeRegisterNodeDef(_, definition) {
+    if (definition.category === "AnyGameRenderer") ourTypes.add(definition.name);
+    // The socket stays a STRING, and the value keeps its place.
     if (definition.name === "AGRCaption") definition.input.required.spec[1].widgetType = "AGR_SPEC";
+    if (definition.name === "AGRLoadBlockout") withoutStockUpload(definition);
   },
 
   /** @param {GraphNode & { comfyClass: string }} node */
   nodeCreated(node) {
-    const view = VIEWS[node.comfyClass];
-    view?.add(node);
-    if (view?.size) node.setSize(view.size);
+    if (!ourTypes.has(node.comfyClass)) return;
+    const [width, height] = node.size;
+    const { add = addMessages, size } = VIEWS[node.comfyClass] ?? {};
+    add(node);
+    node.setSize(size ?? [Math.max(width, 360), height + ROOM_FOR_MESSAGES]);
   },
+
+  setup() {
+    followSubgraphs();
+    followRuns((type) => ourTypes.has(type));
+    watchNodes(addPromotedEditors);
+    startPanels();
+  },
+
+  afterConfigureGraph: refreshPanels,
 });

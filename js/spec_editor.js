@@ -1,19 +1,21 @@
-// The widget of Caption's `spec`. Its value is the JSON text, which changes only when the user edits it.
+// The spec editor. The value is JSON text that the graph keeps, and it changes only when the user edits it.
 
+import { blockoutSource, clipOf } from "./clips.js";
 import { box, button, element, messageOf, press } from "./dom.js";
-import { addPanel, ask, blockoutSource, clipOf, hideRunText, recordChange, valueOf, watch } from "./host.js";
+import { places, valueOf } from "./graph.js";
+import { ask, recordChange } from "./host.js";
 import { SpecForm } from "./spec_form.js";
 import { SpecReview } from "./spec_review.js";
-import { fillFrom, parseSpec, specText } from "./spec_text.js";
+import { fillFrom, parseSpec, specText, withoutExample } from "./spec_text.js";
 
 const MAX_BYTES = 1024 * 1024;
 
 export class SpecEditor {
-  /** @param {GraphNode} node @param {string} name @param {string} example */
-  constructor(node, name, example) {
-    this.node = node;
-    this.name = name;
-    this.text = this.example = example;
+  /** @param {SpecBinding} binding */
+  constructor(binding) {
+    this.binding = binding;
+    /** What the controls show. */
+    this.text = "";
     this.wantsJson = false;
     /** @type {Choices | undefined} */
     this.choices = undefined;
@@ -48,27 +50,32 @@ export class SpecEditor {
       (field) => (this.form?.controls.get(field) ?? this.json).focus(),
     );
     this.root = box("agr-editor", tools, this.notice, this.body, this.review.root);
-    this.widget = addPanel(node, name, this.root, 240, {
-      getMinHeight: () => (this.isLinked() ? 24 : 256),
-      getMaxHeight: () => (this.isLinked() ? 24 : undefined),
-      getValue: () => this.text,
-      setValue: (/** @type {unknown} */ value) => this.load(typeof value === "string" ? value : JSON.stringify(value)),
-    });
-    this.draw();
-    hideRunText(node, () => !this.isLinked() && valueOf(node, "style") !== undefined);
-    watch(
-      node,
-      () => [this.isLinked(), valueOf(node, "style"), !blockoutSource(node), clipOf(blockoutSource(node))],
+  }
+
+  /** Keeps the editor in step with the graph. @param {import("./panel.js").Panel} panel */
+  follow(panel) {
+    panel.watch(this.binding.read, () => this.load());
+    panel.watch(
+      () => this.context(),
       () => this.refresh(),
     );
   }
 
-  isLinked() {
-    return valueOf(this.node, this.name) === undefined;
+  /** All that the checks depend on, beside the text. @returns {SpecContext | undefined} */
+  context() {
+    const caption = this.binding.caption();
+    if (!caption || this.binding.read() === undefined) return undefined;
+    const source = blockoutSource(caption);
+    return { style: valueOf(caption, "style"), blockout: source && clipOf(source) };
+  }
+
+  /** Whether the live checks say all that a run's messages of one level would. @param {Level} level @param {boolean} outdated */
+  covers(level, outdated) {
+    if (this.root.hidden || level === "activity") return false;
+    return outdated || (level === "error" ? this.review.failed : this.review.complete);
   }
 
   async refresh() {
-    this.root.hidden = this.isLinked();
     this.check();
     if (this.choices) return;
     try {
@@ -81,14 +88,15 @@ export class SpecEditor {
   }
 
   check() {
-    if (!this.node.graph || this.isLinked()) return;
-    const source = blockoutSource(this.node);
-    this.review.update(this.text, valueOf(this.node, "style") ?? "", clipOf(source), Boolean(source));
+    const context = this.context();
+    if (context) this.review.update(this.text, context);
   }
 
-  /** Text from outside the controls. @param {string} text */
-  load(text) {
-    if (text === this.text) return;
+  /** Shows the graph's text, if something other than the controls has changed it. */
+  load() {
+    const text = this.binding.read();
+    this.root.hidden = text === undefined;
+    if (text === undefined || text === this.text) return;
     this.text = text;
     this.say("");
     this.draw();
@@ -97,7 +105,8 @@ export class SpecEditor {
 
   /** Text from the controls, which show it already. @param {string} text */
   edit(text) {
-    this.widget.value = this.text = text;
+    this.text = text;
+    this.binding.write(text);
     this.say("");
     this.check();
   }
@@ -107,7 +116,7 @@ export class SpecEditor {
     try {
       if (!this.wantsJson && this.choices) {
         const spec = parseSpec(this.text);
-        this.form = new SpecForm(spec, this.choices, () => this.edit(specText(spec)));
+        this.form = new SpecForm(spec, this.choices, () => this.edit(specText(spec)), this.binding.node.properties);
       }
     } catch (error) {
       this.say(`${messageOf(error)} It stays as text until that is mended.`);
@@ -133,7 +142,8 @@ export class SpecEditor {
   replace(text, message) {
     const before = this.text;
     const put = (/** @type {string} */ value) => {
-      this.widget.value = value;
+      this.binding.write(value);
+      this.load();
       this.say("");
       recordChange();
     };
@@ -142,20 +152,21 @@ export class SpecEditor {
   }
 
   async fill() {
-    const loaders = this.node.graph?.nodes.filter((node) => node.type === "AGRLoadBlockout") ?? [];
-    const source = blockoutSource(this.node) ?? (loaders.length === 1 ? loaders[0] : null);
+    const caption = this.binding.caption();
+    const loaders = [...places()].filter(({ node }) => node.type === "AGRLoadBlockout");
+    const source = (caption && blockoutSource(caption)) ?? (loaders.length === 1 ? loaders[0] : undefined);
     if (!source) return this.say("Connect a blockout to this node first.");
     this.say("Reading the clip…");
     try {
       /** @type {Inspection} */
-      const found = await ask("inspect", { clip: clipOf(source) });
-      const spec = parseSpec(this.text);
-      const untouched = specText(spec) === specText(parseSpec(this.example));
+      const found = await ask("inspect", { clip: clipOf(source).clip });
+      if (!this.root.isConnected) return; // the node is gone, with an undo or its tab
       const colours = found.colors.map(({ color, many }) => (many ? `${color} (many)` : color)).join(", ");
       if (!colours) return this.say("No proxies were found. They need flat, saturated colours.");
-      this.replace(specText(untouched ? found.spec : fillFrom(spec, found)), `Found ${colours}.`);
+      const spec = withoutExample(parseSpec(this.text), parseSpec(this.binding.example));
+      this.replace(specText(fillFrom(spec, found)), `Found ${colours}.`);
       this.check();
-      [...(this.form?.root.querySelectorAll("textarea") ?? [])].find((input) => !input.value)?.focus();
+      this.form?.focusUnfilled();
     } catch (error) {
       this.say(messageOf(error));
     }
@@ -165,14 +176,11 @@ export class SpecEditor {
   async import(file) {
     if (!file) return;
     if (file.size > MAX_BYTES) return this.say(`${file.name} is larger than the limit of 1 MB. Is it the right file?`);
-    const bytes = new Uint8Array(await file.arrayBuffer());
-    const encoding =
-      bytes[0] === 0xff || bytes[1] === 0 ? "utf-16le" : [0, 0xfe].includes(bytes[0]) ? "utf-16be" : "utf-8";
     try {
-      const text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
-      this.replace(text.replace(/\r\n?/g, "\n"), `Imported ${file.name}.`);
-    } catch {
-      this.say(`${file.name} is not UTF-8 or UTF-16 text. Save it as UTF-8.`);
+      const { text, warnings } = await ask("text", { name: file.name, data: await base64(file) });
+      this.replace(text, [`Imported ${file.name}.`, ...warnings].join(" "));
+    } catch (error) {
+      this.say(messageOf(error));
     }
   }
 
@@ -181,4 +189,10 @@ export class SpecEditor {
     element("a", { href, download: "spec.json" }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   }
+}
+
+/** @param {File} file */
+async function base64(file) {
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  return btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
 }

@@ -7,8 +7,12 @@ const MAX_SUBJECTS = 64;
 const OWN_STYLE = "own phrase";
 
 export class SpecForm {
-  /** @param {Fields} spec @param {Choices} choices @param {() => void} edited */
-  constructor(spec, choices, edited) {
+  /**
+   * @param {Fields} spec @param {Choices} choices @param {() => void} edited
+   * @param {Fields} properties the node's, which keep the user's own style phrase while a preset is tried
+   */
+  constructor(spec, choices, edited, properties) {
+    this.properties = properties;
     this.spec = spec;
     this.choices = choices;
     this.edited = edited;
@@ -50,6 +54,11 @@ export class SpecForm {
       const select = this.controls.get(`subjects[${index}].kind`);
       if (select instanceof HTMLSelectElement) select.options[0].text = select.value ? "auto" : `auto: ${kind}`;
     });
+  }
+
+  /** Gives the keyboard to the first phrase that must still be written. */
+  focusUnfilled() {
+    [...this.root.querySelectorAll("textarea")].find((input) => input.required && !input.value)?.focus();
   }
 
   /** @param {Fields} subject @param {number} index */
@@ -109,13 +118,14 @@ export class SpecForm {
     const given = nameIn(this.spec, "style");
     select.value = Object.hasOwn(styles, given) || !given ? given : OWN_STYLE;
     const own = this.phrase(this.spec, "", "style", "Style phrase", "such as: a linocut print in two inks");
-    if (select.value !== OWN_STYLE) own.value = "";
+    if (select.value !== OWN_STYLE) own.value = this.properties.own_style ?? "";
     const look = box("agr-hint");
     const show = () => {
       own.hidden = select.value !== OWN_STYLE;
       look.textContent = styles[select.value]?.look ?? "";
     };
     select.onchange = () => {
+      this.properties.own_style = own.value;
       set(this.spec, "style", (select.value === OWN_STYLE ? own.value : select.value) || undefined);
       show();
       this.edited();
@@ -133,6 +143,7 @@ export class SpecForm {
     const unfilled = given.startsWith(UNFILLED);
     const placeholder = unfilled ? given.slice(UNFILLED.length) : hint;
     const input = element("textarea", { rows: 1, value: unfilled ? "" : given, placeholder, ariaLabel: label });
+    input.required = required;
     input.oninput = () => {
       set(part, name, input.value || (required ? UNFILLED + placeholder : undefined));
       this.edited();

@@ -1,7 +1,7 @@
 // The live caption and warnings, from the server's own builder.
 
 import { box, element, messageOf } from "./dom.js";
-import { ask } from "./host.js";
+import { Refusal, ask } from "./host.js";
 
 const PAUSE_MS = 200;
 /** @type {Record<string, string>} */
@@ -20,48 +20,69 @@ export class SpecReview {
       element("details", {}, element("summary", {}, "Caption"), this.caption),
     );
     this.latest = 0;
+    /** Whether the findings are all that a run would give. */
+    this.complete = false;
+    /** Whether the spec is refused. */
+    this.failed = false;
   }
 
-  /** @param {string} spec @param {string} style @param {Clip | null} clip @param {boolean} connected */
-  async update(spec, style, clip, connected) {
+  /** @param {string} spec @param {SpecContext} context */
+  async update(spec, context) {
     const turn = ++this.latest;
     const stale = () => turn !== this.latest;
+    const { clip = null, stamps } = context.blockout ?? {};
+    const question = { spec, style: context.style ?? "", clip };
+    this.findings.ariaBusy = "true";
+    if (context.blockout && !stamps) return;
     await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
     try {
       /** @type {Review | false} */
-      let review = !stale() && (await ask("caption", { spec, style, clip }));
+      let review = !stale() && (await ask("caption", question));
       if (!review || stale()) return;
-      const unchecked = connected
-        ? "It is checked against the clip when you run."
-        : "Connect a blockout to check it too.";
-      this.show(review, style, review.checked ? "" : clip ? "Reading the clip…" : unchecked);
-      if (review.checked || !clip) return;
-      const why = await ask("inspect", { clip, unasked: true }).then(() => "", messageOf);
-      review = !stale() && (await ask("caption", { spec, style, clip }));
-      if (review && !stale()) this.show(review, style, why);
+      if (review.checked || !(clip instanceof Object)) return this.show(review, context);
+      this.show(review, context, "Reading the clip…");
+      const why = await ask("inspect", { clip, unasked: true }).then(() => undefined, messageOf);
+      review = !stale() && (await ask("caption", question));
+      if (review && !stale()) this.show(review, context, why);
     } catch (error) {
-      if (stale()) return;
-      const faults = messageOf(error)
-        .split("\n")
-        .map((line) => {
-          const [, field = "", message] = /^(?:spec: ((?:subjects\[\d+\]\.)?\w+(?= [im"]))?)? ?(.*)/s.exec(line) ?? [];
-          return { field, message };
-        });
-      this.caption.textContent = "";
-      this.findings.replaceChildren(...faults.map((fault) => this.line(fault, "agr-error")));
-      this.reviewed(faults, []);
+      if (!stale()) this.showFaults(error);
     }
   }
 
-  /** @param {Review} review @param {string} style @param {string} unchecked why the clip had no part in it */
-  show({ caption, findings, kinds }, style, unchecked) {
-    const lines = findings.map((finding) => this.line(finding, "agr-warning"));
-    if (!lines.length) lines.push(box("agr-good", unchecked ? "The wording is fine." : "The spec fits the clip."));
-    if (unchecked) lines.push(box("agr-hint", unchecked));
-    if (style.trim()) lines.push(box("agr-hint", "The node's style, below, replaces the spec's."));
+  /** @param {Review} review @param {SpecContext} context @param {string} [why] the clip had no part in it */
+  show({ caption, findings, kinds, checked }, { style, blockout }, why) {
+    const lines = findings.map((finding) => this.line(finding, finding.is_note ? "agr-hint" : "agr-warning"));
+    const mistakes = findings.filter((finding) => !finding.is_note);
+    const styleIsKnown = style !== undefined;
+    if (checked && styleIsKnown && !mistakes.length) lines.unshift(box("agr-good", "The spec fits the clip."));
+    if (!checked) {
+      const next = blockout ? "That happens when you run." : "Connect a blockout.";
+      lines.push(box("agr-hint", `Not checked against a clip. ${why ?? next}`));
+    }
+    if (!styleIsKnown) lines.push(box("agr-hint", "The style comes from another node, and is checked when you run."));
+    else if (style.trim()) lines.push(box("agr-hint", "The node's style replaces the spec's."));
+    this.complete = styleIsKnown && (checked || !blockout);
+    this.failed = false;
+    this.draw(lines, caption);
+    this.reviewed(mistakes, kinds);
+  }
+
+  /** @param {unknown} error */
+  showFaults(error) {
+    const faults = (error instanceof Refusal && error.faults) || [{ field: "", message: messageOf(error) }];
+    this.complete = this.failed = true;
+    this.draw(
+      faults.map((fault) => this.line(fault, "agr-error")),
+      "",
+    );
+    this.reviewed(faults, []);
+  }
+
+  /** @param {HTMLElement[]} lines @param {string} caption */
+  draw(lines, caption) {
     this.findings.replaceChildren(...lines);
+    this.findings.ariaBusy = "false";
     this.caption.textContent = caption;
-    this.reviewed(findings, kinds);
   }
 
   /** @param {Finding} finding @param {string} className @returns {HTMLElement} */

@@ -71,6 +71,26 @@ export function isOn(value, otherwise) {
 }
 
 /**
+ * Removes the phrases that are still the example's, which describe another clip. What the user chose or wrote stays.
+ * @param {Fields} spec @param {Fields} example
+ */
+export function withoutExample(spec, example) {
+  /** @param {Fields} part @param {Fields} other @param {string} name */
+  const same = (part, other, name) => get(part, name) === get(other, name);
+  for (const name of ["setting", "sound"]) {
+    if (same(spec, example, name)) set(spec, name, undefined);
+  }
+  const isExample = (/** @type {Fields} */ subject) =>
+    subjectsOf(example).some((other) => same(subject, other, "desc") && same(subject, other, "motion"));
+  set(
+    spec,
+    "subjects",
+    subjectsOf(spec).filter((subject) => !isExample(subject)),
+  );
+  return spec;
+}
+
+/**
  * Brings the colours, `many` and the shape into line with the clip. No phrase or subject is removed.
  * @param {Fields} spec @param {Inspection} inspection
  */

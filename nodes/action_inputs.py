@@ -11,7 +11,9 @@ from ..anygamerenderer.gameplay.actions.sequence import Actions
 from ..anygamerenderer.gameplay.dataset.clips import annotated, annotation_beside
 from ..anygamerenderer.gameplay.world.scene import Scene, load_scene, parse_scene
 from ..anygamerenderer.parsing import read_text
+from ..anygamerenderer.progress import log_warning
 from .recordings import resolve
+from .validation import QUEUEING_BYTES
 
 _FOLDER_AND_FILE = re.compile(r"[^/\\]+[/\\][^/\\]+\.\w+(?=( \[\w+\])?$)")
 """The last folder and the file in a name, before any mark of ComfyUI's such as ` [input]`."""
@@ -27,13 +29,15 @@ def _files(text: str) -> list[Path]:
     return files
 
 
-def read_actions(text: str, fps: float = 0, clip: int = 0) -> Actions:
+def read_actions(
+    text: str, fps: float = 0, clip: int = 0, warn: Callable[[str], None] = log_warning
+) -> Actions:
     """Read the actions that `text` holds or names. `clip` picks one of a dataset's rows for that file."""
     if not names_a_file(text):
         return annotated(parse_actions(text, "actions", fps or None), "", None, clip)
     path, *annotations = _files(text)
-    actions = parse_actions(read_text(path, ACTIONS_TEXT), text.strip(), fps or None)
-    return annotated(actions, path.stem, annotations[0] if annotations else None, clip)
+    actions = parse_actions(read_text(path, ACTIONS_TEXT, warn), text.strip(), fps or None)
+    return annotated(actions, path.stem, annotations[0] if annotations else None, clip, warn)
 
 
 def read_scene(text: str, warn: Callable[[str], None] = lambda _: None) -> Scene | None:
@@ -41,6 +45,15 @@ def read_scene(text: str, warn: Callable[[str], None] = lambda _: None) -> Scene
     if names_a_file(text):
         return load_scene(resolve(text.strip()), warn)
     return parse_scene(text, "custom_scene", warn) if text.strip() else None
+
+
+def check_if_short(text: str | None, read: Callable[[str], object]) -> None:
+    """Check an input on queueing. A linked one, which is None, and a long one are checked when the node runs."""
+    if text is None:
+        return
+    size = sum(path.stat().st_size for path in _files(text)) if names_a_file(text) else len(text)
+    if size <= QUEUEING_BYTES:
+        read(text)
 
 
 def stamps(*texts: str | None) -> list[tuple[int, int]]:

@@ -1,5 +1,8 @@
 """The nodes that turn a recording, a video or a batch of images into a blockout."""
 
+import asyncio
+from collections.abc import Hashable
+from functools import cache
 from typing import Any, get_args
 
 from comfy_api.latest import io
@@ -11,7 +14,8 @@ from ..anygamerenderer.video.blockout import Blockout, plan_blockout
 from ..anygamerenderer.video.canvas import Fit, parse_size
 from .inputs import CATEGORY
 from .progress import NodeProgress
-from .recordings import open_recording, recordings, stamp
+from .recordings import BlockoutInputs, is_long, open_recording, recordings, resolve, stamp
+from .validation import first_fault
 from .videos import BlockoutVideo, image_source, plan_video
 
 _DAY = 86_400.0
@@ -53,13 +57,12 @@ def _span_and_size() -> list[io.Input]:
     ]
 
 
-def _output(blockout: Blockout, node_id: str) -> io.NodeOutput:
+def _output(blockout: Blockout, node_id: str, identity: Hashable = None) -> io.NodeOutput:
     with NodeProgress(node_id) as progress:
         progress.note(str(blockout))
         for warning in blockout.warnings:
             progress.warn(warning)
-        video = BlockoutVideo(blockout, progress)
-    return io.NodeOutput(video, ui=progress.ui)
+    return io.NodeOutput(BlockoutVideo(blockout, identity=identity), ui=progress.ui)
 
 
 class AGRLoadBlockout(io.ComfyNode):
@@ -84,7 +87,7 @@ class AGRLoadBlockout(io.ComfyNode):
         )
 
     @classmethod
-    def validate_inputs(
+    async def validate_inputs(
         cls,
         file: str | None,
         size: str | None,
@@ -92,16 +95,21 @@ class AGRLoadBlockout(io.ComfyNode):
         duration: float | None,
         fps: float | None = FPS,
     ) -> bool | str:
-        """Refuse bad input on queueing, before any model loads. A linked input is None until it has run."""
-        try:
-            parse_size(size or "")
-            if file is not None:
-                source = open_recording(file, fps or FPS)
-                if start is not None and duration is not None and fps is not None:
-                    plan_blockout(source, start, duration)
-        except InputError as error:
-            return str(error)
-        return True
+        """A linked input is None until it has run. A long recording is checked when the node runs."""
+        fault = await first_fault(
+            size=lambda: parse_size(size or ""), file=lambda: file is None or resolve(file)
+        )
+        if fault is not True or file is None or await asyncio.to_thread(is_long, file):
+            return fault
+        opened = cache(lambda rate: open_recording(file, rate))
+        if fps is None or start is None:
+            return await first_fault(file=lambda: opened(FPS))
+        return await first_fault(
+            file=lambda: opened(FPS),
+            fps=lambda: opened(fps),
+            start=lambda: plan_blockout(opened(fps), start, 1 / FPS),
+            duration=lambda: duration is None or plan_blockout(opened(fps), start, duration),
+        )
 
     @classmethod
     def fingerprint_inputs(cls, file: str | None = None, **_: Any) -> Any:
@@ -112,8 +120,11 @@ class AGRLoadBlockout(io.ComfyNode):
     def execute(
         cls, file: str, start: float, duration: float, size: str, fit: Fit, fps: float = FPS
     ) -> io.NodeOutput:
-        blockout = plan_blockout(open_recording(file, fps), start, duration, parse_size(size), fit)
-        return _output(blockout, cls.hidden.unique_id)
+        inputs = BlockoutInputs(
+            file=file, start=start, duration=duration, size=size, fit=fit, fps=fps
+        )
+        identity = inputs.identity()
+        return _output(inputs.plan(), cls.hidden.unique_id, identity)
 
 
 class AGRPrepareBlockout(io.ComfyNode):

@@ -6,13 +6,13 @@ from comfy_api.latest import io
 
 from ..anygamerenderer import examples
 from ..anygamerenderer.entities.inspection.spec_review import review_caption
-from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.parsing import read_text
 from ..anygamerenderer.prompt.spec import parse_spec
 from ..anygamerenderer.prompt.styles import load_styles, user_style_file
 from .inputs import CATEGORY
 from .inspections import inspect_video, style_file, token_of
 from .progress import NodeProgress
+from .validation import first_fault
 
 
 class AGRCaption(io.ComfyNode):
@@ -58,14 +58,9 @@ class AGRCaption(io.ComfyNode):
         )
 
     @classmethod
-    def validate_inputs(cls, spec: str | None) -> bool | str:
-        """A typed spec is refused on queueing, before any model loads. A linked one is None until it has run."""
-        try:
-            if spec is not None:
-                parse_spec(spec)
-        except InputError as error:
-            return str(error)
-        return True
+    async def validate_inputs(cls, spec: str | None) -> bool | str:
+        """A linked spec is None until it has run."""
+        return await first_fault(spec=lambda: spec is None or parse_spec(spec))
 
     @classmethod
     def fingerprint_inputs(cls, **_: Any) -> Any:
@@ -79,7 +74,8 @@ class AGRCaption(io.ComfyNode):
     ) -> io.NodeOutput:
         with NodeProgress(cls.hidden.unique_id) as progress:
             parsed = parse_spec(spec, warn=progress.warn)
-            styles = load_styles(style_file()) if style.strip() or parsed.style else {}
+            has_style = style.strip() or parsed.style
+            styles = load_styles(style_file(), warn=progress.warn) if has_style else {}
             inspection = None if blockout is None else inspect_video(blockout, progress)
             caption = review_caption(parsed, inspection, style, strict, progress, styles=styles)
             if inspection:

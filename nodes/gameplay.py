@@ -5,7 +5,6 @@ from typing import Any, get_args
 import comfy.model_management
 from comfy_api.latest import InputImpl, io, ui
 
-from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.gameplay.actions.action_list import action_list_text
 from ..anygamerenderer.gameplay.actions.overlay import write_overlay
 from ..anygamerenderer.gameplay.actions.sequence import Actions
@@ -16,9 +15,10 @@ from ..anygamerenderer.gameplay.world.views import Person
 from ..anygamerenderer.video.blockout import plan_blockout
 from ..anygamerenderer.video.canvas import TRAINED, parse_size
 from ..anygamerenderer.video.file import VideoFile
-from .action_inputs import read_actions, read_scene, stamps
+from .action_inputs import check_if_short, read_actions, read_scene, stamps
 from .inputs import CATEGORY
 from .progress import NodeProgress
+from .validation import first_fault
 from .videos import BlockoutVideo, open_video, temp_video
 
 _DAY = 86_400.0
@@ -118,20 +118,18 @@ class AGRActionsToBlockout(io.ComfyNode):
         )
 
     @classmethod
-    def validate_inputs(
+    async def validate_inputs(
         cls, actions: str | None, size: str | None, custom_scene: str | None = ""
     ) -> bool | str:
-        """Refuse bad input on queueing, before any model loads. A linked input is None until it has run."""
-        try:
-            parse_size(size or "")
-            scene = read_scene(custom_scene or "")
-            # A scene of the user's own needs no actions, and a linked input may yet bring one.
-            may_be_empty = scene is not None or custom_scene is None
-            if actions is not None and (actions.strip() or not may_be_empty):
-                read_actions(actions)
-        except InputError as error:
-            return str(error)
-        return True
+        """A linked input is None until it has run."""
+        # A scene of the user's own needs no actions, and a linked input may yet bring one.
+        if (custom_scene is None or custom_scene.strip()) and not (actions or "").strip():
+            actions = None
+        return await first_fault(
+            size=lambda: parse_size(size or ""),
+            custom_scene=lambda: check_if_short(custom_scene, read_scene),
+            actions=lambda: check_if_short(actions, read_actions),
+        )
 
     @classmethod
     def fingerprint_inputs(
@@ -162,7 +160,7 @@ class AGRActionsToBlockout(io.ComfyNode):
                 film = Film.of(own_scene, canvas, name="custom_scene")
                 keys = Actions.idle(len(film))
             else:
-                keys = span(read_actions(actions, fps, clip), start, duration)
+                keys = span(read_actions(actions, fps, clip, progress.warn), start, duration)
                 chosen_scene = own_scene or choose_scene(scene, layout, keys.conditions)
                 played = play(keys, chosen_scene, view, replay, progress)
                 film = Film(played.stage, played.views, canvas)
@@ -173,7 +171,7 @@ class AGRActionsToBlockout(io.ComfyNode):
             progress.note(str(blockout))
             for warning in blockout.warnings:
                 progress.warn(warning)
-        video = BlockoutVideo(blockout, progress, path)
+        video = BlockoutVideo(blockout, path=path)
         saved = ui.SavedResult(path.name, path.parent.name, io.FolderType.temp)
         preview = ui.PreviewVideo([saved]).as_dict()
         return io.NodeOutput(
@@ -209,13 +207,8 @@ class AGRActionOverlay(io.ComfyNode):
         )
 
     @classmethod
-    def validate_inputs(cls, actions: str | None) -> bool | str:
-        try:
-            if actions is not None:
-                read_actions(actions)
-        except InputError as error:
-            return str(error)
-        return True
+    async def validate_inputs(cls, actions: str | None) -> bool | str:
+        return await first_fault(actions=lambda: check_if_short(actions, read_actions))
 
     @classmethod
     def fingerprint_inputs(cls, actions: str | None = None, **_: Any) -> Any:
@@ -226,6 +219,7 @@ class AGRActionOverlay(io.ComfyNode):
         source, start, duration = open_video(video)
         path = temp_video("overlay")
         with NodeProgress(cls.hidden.unique_id) as progress:
-            write_overlay(source, read_actions(actions, fps), path, progress, start, duration)
+            keys = read_actions(actions, fps, warn=progress.warn)
+            write_overlay(source, keys, path, progress, start, duration)
             progress.note(f"{source.size} at {float(source.rate):.5g} fps")
         return io.NodeOutput(InputImpl.VideoFromFile(str(path)), ui=progress.ui)

@@ -14,7 +14,7 @@ from ..anygamerenderer.entities.proxies.blobs import Proxies
 from ..anygamerenderer.entities.proxies.proxy_map import COLOURS
 from ..anygamerenderer.geometry import MAX_FRAMES, TRAINED_FRAMES
 from . import inputs
-from .inspections import keep, token_of
+from .inspections import keep_for, token_of
 from .progress import NodeProgress
 from .videos import as_blockout
 
@@ -86,16 +86,18 @@ class AGRInspect(io.ComfyNode):
                 )
             for notice in inspection.notices:
                 progress.warn(notice)
-        keep(token_of(blockout), inspection)
+        keep_for(blockout, inspection)
+        draft = json.dumps(inspection.draft(), indent=2)
         sheet = torch.from_numpy(np.array(contact_sheet(inspection)))[None] / 255
         return io.NodeOutput(
             sheet,
             torch.from_numpy(masks),
-            json.dumps(inspection.draft(), indent=2),
+            draft,
             json.dumps(summary.as_json(inspection, inspection.notices)),
             ui={
                 **ui.PreviewImage(sheet).as_dict(),
                 **progress.ui,
                 "agr_clip": [token_of(blockout)],
+                "agr_draft": [draft],
             },
         )

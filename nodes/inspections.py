@@ -13,9 +13,9 @@ import folder_paths
 
 from ..anygamerenderer.entities.inspection.inspector import Inspection, inspect_blockout
 from ..anygamerenderer.progress import Progress
-from .videos import as_blockout
+from .videos import BlockoutVideo, as_blockout
 
-_MOST_KEPT = 16
+_MOST_KEPT = 32
 _kept: OrderedDict[Hashable, Inspection] = OrderedDict()
 _lock = threading.Lock()  # the page's requests and the queue run in different threads
 _tokens: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
@@ -47,8 +47,19 @@ def token_of(video: Any) -> str:
     return _tokens.setdefault(video, uuid.uuid4().hex)
 
 
-def inspect_video(video: Any, progress: Progress) -> Inspection:
-    """Inspect a video, unless its inspection is still kept."""
-    inspection = recall(token_of(video)) or inspect_blockout(as_blockout(video, progress), progress)
+def keep_for(video: Any, inspection: Inspection) -> None:
+    """Keep a video's inspection under its token, and for a Load Blockout under its inputs too."""
     keep(token_of(video), inspection)
+    keep(_identity(video), inspection)
+
+
+def inspect_video(video: Any, progress: Progress) -> Inspection:
+    """Inspect a video, unless a run or the page has done so."""
+    kept = recall(_identity(video))
+    inspection = kept or inspect_blockout(as_blockout(video, progress), progress)
+    keep_for(video, inspection)
     return inspection
+
+
+def _identity(video: Any) -> Hashable:
+    return video.identity if isinstance(video, BlockoutVideo) else token_of(video)

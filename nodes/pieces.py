@@ -1,26 +1,33 @@
 """The sampler's first and last phases on their own, to put around a stock or third-party sampler."""
 
+import math
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from comfy_api.latest import InputImpl, io
 from torch import Tensor
 
 from ..anygamerenderer.errors import InputError
-from ..anygamerenderer.geometry import Geometry
+from ..anygamerenderer.geometry import FPS, Geometry
+from ..anygamerenderer.progress import Progress
 from ..anygamerenderer.render.decoding import decode
 from ..anygamerenderer.render.draft import shrunk
 from ..anygamerenderer.render.encoding import condition
 from ..anygamerenderer.render.recipe import Latents, check_finite, schedule
-from ..anygamerenderer.render.settings import Audio
+from ..anygamerenderer.render.settings import Audio, source_sound
 from ..anygamerenderer.render.speed import resolve_speed
 from ..anygamerenderer.render.windows import single_pass
 from ..anygamerenderer.video.output import writer_for
+from ..anygamerenderer.video.sound import Samples, Sound
 from . import inputs
 from .engine.codec import ComfyDecoder, ComfyEncoder
 from .engine.engine import as_conditioning, as_sigmas, empty_latent, recovering_memory
 from .engine.models import check_vaes
 from .progress import NodeProgress
 from .videos import as_blockout, temp_video
+
+_sounds: WeakKeyDictionary[Any, tuple[int, Samples]] = WeakKeyDictionary()
+"""The rate and samples of each blockout that is to be decoded with its own sound. One pass is 15 s at most."""
 
 
 class AGRConditioning(io.ComfyNode):
@@ -96,10 +103,23 @@ class AGRDecode(io.ComfyNode):
 
     @classmethod
     def check_lazy_status(
-        cls, video_vae: Any, audio_vae: Any, latent: Any = None, **_: Any
+        cls,
+        video_vae: Any,
+        audio_vae: Any,
+        blockout: Any,
+        latent: Any = None,
+        audio: Audio = "generated",
     ) -> list[str]:
-        """The latent is asked for only once the VAEs are known to be right, so a wrong one costs no sampling."""
+        """The latent is asked for only once the VAEs are known to be right, so a wrong one costs no sampling.
+
+        The recording's sound is read then too, since its file may be replaced during sampling.
+        """
         check_vaes(video_vae, audio_vae)
+        if audio == "source" and blockout not in _sounds:
+            prepared = as_blockout(blockout, Progress())
+            sound = source_sound(prepared)
+            count = math.ceil(single_pass(prepared).geometry.frames * sound.rate / FPS)
+            _sounds[blockout] = sound.rate, sound.take(count)
         return ["latent"] if latent is None else []
 
     @classmethod
@@ -127,8 +147,16 @@ class AGRDecode(io.ComfyNode):
                 writer_for(path),
                 progress,
                 audio,
+                kept=_kept_sound(blockout),
             )
         return io.NodeOutput(InputImpl.VideoFromFile(str(path)), ui=progress.ui)
+
+
+def _kept_sound(blockout: Any) -> Sound | None:
+    if blockout not in _sounds:
+        return None
+    rate, samples = _sounds[blockout]
+    return Sound(rate, [samples])
 
 
 def _checked(streams: list[Tensor], geometry: Geometry) -> Latents:

@@ -126,10 +126,11 @@ class NodeProgress(Progress):
             _SHOWING.remove(self._node_id)
         else:
             return
+        # Our scripts show the event, and drop the text that follows it.
+        server.send_sync(PROGRESS_EVENT, self._as_event(server.last_prompt_id), server.client_id)
         # The page reads it as HTML, and messages quote the user's own text. It ignores an empty one.
         escaped = html.escape(text, quote=False) or " "
         server.send_progress_text(escaped, self._node_id, server.client_id)
-        server.send_sync(PROGRESS_EVENT, self._as_event(server.last_prompt_id), server.client_id)
 
     def _as_text(self) -> str:
         phase = f"{self._phase}…" if self._phase else ""

@@ -7,7 +7,6 @@ import folder_paths
 from comfy.cli_args import args
 from comfy_api.latest import InputImpl, io
 
-from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.render.pipeline import render
 from ..anygamerenderer.render.settings import (
     MAX_SEED,
@@ -24,6 +23,7 @@ from .engine.engine import ComfyEngine, recovering_memory
 from .engine.patches import RoutedAttention
 from .engine.preflight import model_warnings
 from .progress import NodeProgress
+from .validation import first_fault
 from .videos import as_blockout, temp_video
 
 
@@ -95,12 +95,8 @@ class AGRSampler(io.ComfyNode):
         )
 
     @classmethod
-    def validate_inputs(cls, redo: str | None = None) -> bool | str:
-        try:
-            parse_redo(redo or "")
-        except InputError as error:
-            return str(error)
-        return True
+    async def validate_inputs(cls, redo: str | None = None) -> bool | str:
+        return await first_fault(redo=lambda: parse_redo(redo or ""))
 
     @classmethod
     def execute(

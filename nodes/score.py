@@ -26,6 +26,7 @@ from ..anygamerenderer.progress import Progress
 from ..anygamerenderer.video.blockout import Blockout
 from .inputs import CATEGORY
 from .progress import NodeProgress
+from .validation import first_fault
 from .videos import BlockoutVideo, plan_video, temp_video
 
 _MODELS = "detection"
@@ -130,14 +131,10 @@ class AGRScore(io.ComfyNode):
         )
 
     @classmethod
-    def validate_inputs(cls, detector: str | None) -> bool | str:
+    async def validate_inputs(cls, detector: str | None) -> bool | str:
         """Check the detector on queueing, so that a mistyped name does not wait for the render."""
-        try:
-            if detector and detector.strip():
-                _detector_folder(detector.strip())
-        except InputError as error:
-            return str(error)
-        return True
+        name = (detector or "").strip()
+        return await first_fault(detector=lambda: name and _detector_folder(name))
 
     @classmethod
     def execute(

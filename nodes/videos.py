@@ -1,6 +1,8 @@
 """Converting between ComfyUI's VIDEO and IMAGE, and the library's sources and blockouts."""
 
 import uuid
+from collections.abc import Hashable
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -17,36 +19,67 @@ from ..anygamerenderer.video.blockout import Blockout, plan_blockout
 from ..anygamerenderer.video.canvas import Fit, Size, check_source_size
 from ..anygamerenderer.video.crop import CroppedSource
 from ..anygamerenderer.video.file import VideoFile
+from ..anygamerenderer.video.soundtrack import to_stereo
 from ..anygamerenderer.video.source import PictureSequence, Source
+from .progress import NodeProgress
 
 
 class BlockoutVideo(InputImpl.VideoFromFile):
     """A blockout as a VIDEO.
 
-    To other nodes it is an ordinary file. Ours read `blockout`, whose frames have not been through H.264 again.
+    Our nodes read `blockout`, whose frames have not been through H.264 again. To other nodes it is an ordinary file,
+    which is written when the first of them needs it.
     """
 
-    def __init__(self, blockout: Blockout, progress: Progress, path: Path | None = None) -> None:
-        """`path` is the blockout as a file, where there is one already."""
-        if path is None:
-            path = temp_video("blockout")
-            blockout.save(path, progress)
-        super().__init__(str(path))
+    def __init__(
+        self,
+        blockout: Blockout,
+        progress: Progress | None = None,
+        path: Path | None = None,
+        identity: Hashable = None,
+    ) -> None:
+        """`path` is the blockout as a file, where there is one already. Equal identities are equal frames."""
         self.blockout = blockout
+        self.identity = identity or uuid.uuid4().hex
+        self._progress = progress
+        self._is_written = path is not None
+        if path is not None:
+            super().__init__(str(path))
+
+    def __getattr__(self, name: str) -> Any:
+        """Write the file when the base class first looks for one of its private fields, whatever those are."""
+        if not name.startswith("_VideoFromFile__") or self._is_written:
+            raise AttributeError(name)
+        path = temp_video("blockout")
+        self.blockout.save(path, self._progress or NodeProgress(None))
+        self._is_written = True
+        super().__init__(str(path))
+        return getattr(self, name)
+
+    def get_dimensions(self) -> tuple[int, int]:
+        return self.blockout.size.width, self.blockout.size.height
+
+    def get_duration(self) -> float:
+        return self.blockout.frame_count / FPS
+
+    def get_frame_count(self) -> int:
+        return self.blockout.frame_count
+
+    def get_frame_rate(self) -> Fraction:
+        return Fraction(FPS)
 
     def as_trimmed(
         self, start_time: float = 0, duration: float = 0, strict_duration: bool = True
     ) -> Any:
-        """Cut out a part, which keeps the size that was chosen for the whole."""
-        trimmed = super().as_trimmed(start_time, duration, strict_duration)
-        if trimmed is None:
+        """Cut out a part, which keeps the size that was chosen for the whole. A negative start counts from the end."""
+        frames = self.blockout.frame_count
+        first = round(start_time * FPS)
+        if start_time < 0:
+            first = max(0, frames + first)
+        count = round(duration * FPS)
+        if first >= frames or (strict_duration and first + count > frames):
             return None
-        start, duration = trimmed.get_active_trim_window()
-        first = round(start * FPS)
-        if first >= self.blockout.frame_count:
-            return None
-        count = round(duration * FPS) or self.blockout.frame_count
-        return BlockoutVideo(self.blockout.part(first, count), Progress())
+        return BlockoutVideo(self.blockout.part(first, count or frames))
 
 
 def temp_folder() -> Path:
@@ -120,6 +153,6 @@ def image_source(images: Tensor, fps: float, audio: dict[str, Any] | None = None
 
     sound = None
     if audio:
-        channels = audio["waveform"][0].float().cpu()
-        sound = int(audio["sample_rate"]), channels[:2].expand(2, -1).numpy()
+        rate = int(audio["sample_rate"])
+        sound = rate, to_stereo(audio["waveform"][0].float().cpu().numpy(), rate)
     return PictureSequence("images", len(images), fps, fetch, sound)

@@ -1,36 +1,94 @@
-// The parts of ComfyUI's page that js/ uses, and what nodes/routes.py answers.
+// The parts of ComfyUI's page that js/ uses, what our scripts share, and what nodes/web/routes.py answers.
 
 interface Widget {
   name: string;
   value: any;
-  options: object;
+  options: { values?: unknown };
   serialize?: boolean;
+  callback?(value: unknown): void;
+  computeSize?(): [number, number];
+  computeLayoutSize?: unknown;
+}
+
+interface Input {
+  name: string;
+  type: string;
+  link: number | null;
+}
+
+interface Link {
+  origin_id: number | string;
+  origin_slot: number;
+  target_id: number | string;
+  target_slot: number;
 }
 
 interface GraphNode {
   id: number | string;
   type: string;
+  mode: number;
   graph?: Graph;
+  subgraph?: Subgraph;
+  isVirtualNode?: boolean;
   size: [number, number];
-  inputs: { name: string; link: number | null }[];
+  flags: { collapsed?: boolean };
+  properties: Fields;
+  inputs: Input[];
+  outputs: { type: string }[];
   widgets?: Widget[];
-  onExecuted?: (output: any) => void;
-  getInputNode(slot: number): GraphNode | null;
+  previewMediaType?: string;
+  hideOutputImages?: boolean;
+  onDrawBackground?(): void;
+  onDragOver?(event: DragEvent): boolean;
+  onDragDrop?(event: DragEvent): boolean;
+  pasteFile?(file: File): void;
+  getInputLink(slot: number): Link | null;
+  getWidgetFromSlot(input: Input): Widget | undefined;
   addDOMWidget(name: string, type: string, element: HTMLElement, options: object): Widget;
-  addCustomWidget(widget: Widget): Widget;
+  removeWidget(widget: Widget): void;
   setSize(size: [number, number]): void;
 }
 
 interface Graph {
+  id: string;
   nodes: GraphNode[];
+  getLink(id: number): Link | undefined;
+  getNodeById(id: number | string): GraphNode | null;
+  setDirtyCanvas(front: boolean, back: boolean): void;
+}
+
+interface Subgraph extends Graph {
+  inputNode: { slots: { getLinks(): Link[] }[] };
+  outputNode: { slots: { getLinks(): Link[] }[] };
+}
+
+/** A tab. */
+interface Workflow {
+  activeState?: { id?: string };
+  changeTracker?: { captureCanvasState?(): void };
+}
+
+interface QueueAnswer {
+  prompt_id?: string;
+  node_errors?: Record<
+    string,
+    { errors: { type: string; message: string; details: string; extra_info?: { input_name?: string } }[] }
+  >;
 }
 
 declare module "*/scripts/app.js" {
   export const app: {
-    canvas?: { graph?: Graph; processMouseWheel(event: WheelEvent): void };
+    canvas?: {
+      graph?: Graph;
+      canvas: HTMLCanvasElement;
+      processMouseWheel(event: WheelEvent): void;
+      setDirty(front: boolean, back: boolean): void;
+    };
     rootGraph: Graph;
-    nodeOutputs?: Record<string, any>;
-    extensionManager: { workflow?: { activeWorkflow?: { changeTracker?: { captureCanvasState?(): void } } } };
+    extensionManager: {
+      workflow?: { activeWorkflow?: Workflow; openWorkflows: Workflow[] };
+      toast: { add(message: { severity: string; summary: string; detail: string }): void };
+    };
     registerExtension(extension: object): void;
   };
 }
@@ -39,7 +97,90 @@ declare module "*/scripts/api.js" {
   export const api: {
     apiURL(route: string): string;
     fetchApi(route: string, options?: RequestInit): Promise<Response>;
+    getServerFeature<Value>(name: string, otherwise: Value): Value;
+    queuePrompt(...request: unknown[]): Promise<QueueAnswer>;
+    addEventListener(name: string, listener: (event: CustomEvent) => void): void;
+    dispatchCustomEvent(name: string, detail: any): boolean;
   };
+}
+
+/** A node, and the subgraphs' nodes that it is inside, outermost first. */
+interface Place {
+  node: GraphNode;
+  hosts: GraphNode[];
+}
+
+/** Where an input comes from: a widget, or a node's output. An unconnected socket has neither. */
+interface Supply {
+  widget?: Widget;
+  source?: Place;
+  slot?: number;
+}
+
+/** An input inside a subgraph that the subgraph's node shows. */
+interface Promoted {
+  place: Place;
+  name: string;
+}
+
+/** Nodes by execution id. An input is a value, or the id and the slot of its source. */
+type Upstream = Record<string, { type: string; inputs: any[] }>;
+
+interface Run {
+  workflow: Workflow;
+  /** By execution id: its `Upstream` as JSON, and the key of the blockout that it inspects. */
+  nodes: Map<string, { type: string; upstream?: string; clip?: Promise<string> }>;
+}
+
+type Level = "error" | "warning" | "activity" | "note";
+type Message = [Level, string];
+
+interface Activity {
+  phase: string;
+  window: number;
+  windows: number;
+  seconds_left: number | null;
+}
+
+interface NodeResult {
+  type: string;
+  upstream?: string;
+  messages: Message[];
+  activity?: Activity;
+  error?: string;
+  output?: Record<string, any>;
+}
+
+interface Upload {
+  name: string;
+  /** The node's file when the upload began. */
+  earlier?: string;
+  saved?: string;
+  error?: string;
+}
+
+/** The stamps and the token are there so that a panel that watches this sees them change. */
+interface ClipState {
+  clip: Clip | null;
+  stamps: unknown[] | undefined;
+  token: string | undefined;
+}
+
+/** How an editor reaches the spec that it edits. */
+interface SpecBinding {
+  /** The node that shows the editor. */
+  node: GraphNode;
+  example: string;
+  /** Undefined while another node supplies the spec. */
+  read(): string | undefined;
+  write(text: string): void;
+  caption(): Place | undefined;
+}
+
+interface SpecContext {
+  /** Undefined where another node supplies it. */
+  style: string | undefined;
+  blockout: ClipState | undefined;
 }
 
 /** A spec, or one of its subjects, as the user wrote it. */
@@ -53,12 +194,14 @@ interface Choices {
   shapes: string[];
   kinds: string[];
   styles: Record<string, { look: string; group: string }>;
+  recording_endings: string[];
   problem?: string;
 }
 
 interface Finding {
   field: string;
   message: string;
+  is_note?: boolean;
 }
 
 interface Review {

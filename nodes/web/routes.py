@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, replace
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from aiohttp import web
 from PIL import Image
-from pydantic import BaseModel, ValidationError
+from pydantic import Base64Bytes, BaseModel, ValidationError
 from server import PromptServer
 
 from ...anygamerenderer.entities.inspection import summary
@@ -21,35 +21,22 @@ from ...anygamerenderer.entities.inspection.spec_review import review
 from ...anygamerenderer.entities.proxies.proxy_map import COLOURS
 from ...anygamerenderer.errors import AGRError, InputError
 from ...anygamerenderer.geometry import FPS, MAX_FRAMES
-from ...anygamerenderer.parsing import Wording, explain_fault
+from ...anygamerenderer.parsing import Wording, decode_text, explain_fault
 from ...anygamerenderer.progress import Progress
 from ...anygamerenderer.prompt.caption import build_caption, check_caption
-from ...anygamerenderer.prompt.spec import Kind, Shape, parse_spec
+from ...anygamerenderer.prompt.spec import SPEC_WORDING, Kind, Shape, parse_spec
 from ...anygamerenderer.prompt.styles import kind_of, load_styles
 from ...anygamerenderer.render.windows import DEFAULT_WINDOW, plan_windows
-from ...anygamerenderer.video.blockout import Blockout, plan_blockout
-from ...anygamerenderer.video.canvas import Fit, Size, parse_size
+from ...anygamerenderer.video.blockout import Blockout
+from ...anygamerenderer.video.canvas import Size
+from ...anygamerenderer.video.formats import RECORDING_SUFFIXES
 from ..inspections import keep, recall, style_file
-from ..recordings import open_recording, stamp
+from ..recordings import BlockoutInputs, stamp
+from ..validation import blame_one_input
 
 _UNASKED_FRAMES = 30 * FPS  # a longer clip is inspected only when the user asks
 _THUMBNAILS = 4
 _THUMBNAIL_SIDE = 224
-
-
-class BlockoutInputs(BaseModel, frozen=True):
-    """The inputs of a Load Blockout."""
-
-    file: str
-    start: float = 0
-    duration: float = 0
-    size: str = "auto"
-    fit: Fit = "crop"
-    fps: float = FPS
-
-    def plan(self) -> Blockout:
-        source = open_recording(self.file, self.fps)
-        return plan_blockout(source, self.start, self.duration, parse_size(self.size), self.fit)
 
 
 class CaptionQuery(BaseModel):
@@ -61,12 +48,27 @@ class CaptionQuery(BaseModel):
     """Whether the page asks by itself, and not because the user did."""
 
 
+class FilesQuery(BaseModel):
+    files: list[str]
+
+
+class TextQuery(BaseModel):
+    """A file that the user picked in the browser."""
+
+    name: str
+    data: Base64Bytes
+
+
+_Query = TypeVar("_Query", bound=BaseModel)
+
+
 def options(_: CaptionQuery) -> dict[str, Any]:
-    """What the editor's menus offer: colours, shapes, kinds and styles."""
+    """What the editor's menus offer: colours, shapes, kinds and styles. And what the file picker offers."""
     choices = {
         "colors": {name: swatch(name) for name in COLOURS},
         "shapes": get_args(Shape),
         "kinds": get_args(Kind),
+        "recording_endings": RECORDING_SUFFIXES,
     }
     try:
         styles = load_styles(style_file())
@@ -82,8 +84,12 @@ def caption(question: CaptionQuery) -> dict[str, Any]:
     for an inspection.
     """
     warnings: list[str] = []
-    spec = parse_spec(question.spec, warn=warnings.append)
-    styles = load_styles(style_file()) if question.style.strip() or spec.style else {}
+    try:
+        spec = parse_spec(question.spec, warn=warnings.append)
+    except InputError as error:
+        return {"error": str(error), "faults": _faults(error)}
+    has_style = question.style.strip() or spec.style
+    styles = load_styles(style_file(), warn=warnings.append) if has_style else {}
     inspection = _earlier_inspection(question.clip)
     findings = [{"field": "", "message": warning.removeprefix("spec: ")} for warning in warnings]
     return {
@@ -103,7 +109,7 @@ def inspect(question: CaptionQuery) -> dict[str, Any]:
             raise InputError(
                 "This blockout has not been read yet. Run the workflow, or an Inspect Blockout on it."
             )
-        key = (clip, stamp(clip.file))
+        key = clip.identity()
         blockout = clip.plan()
         if question.unasked and blockout.frame_count > _UNASKED_FRAMES:
             raise InputError("The clip is long, so it is checked when you fill from it, or run.")
@@ -131,9 +137,38 @@ def plan(question: CaptionQuery) -> dict[str, Any]:
     }
 
 
+def stamps(question: FilesQuery) -> dict[str, Any]:
+    """For each name, a value that changes with that input file, or null if it names none."""
+
+    def stamp_of(file: str) -> str | None:
+        try:
+            return str(stamp(file.strip()))  # JavaScript would round the number
+        except (InputError, OSError):
+            return None
+
+    return {"stamps": [stamp_of(file) for file in question.files]}
+
+
+def text(question: TextQuery) -> dict[str, Any]:
+    """A file's text, read as the command line reads it."""
+    warnings: list[str] = []
+    return {
+        "text": decode_text(question.data, question.name, warn=warnings.append),
+        "warnings": warnings,
+    }
+
+
+def _faults(error: InputError) -> list[dict[str, str]]:
+    """A spec's faults by field, so that the editor can mark each control."""
+    if not isinstance(error.__cause__, ValidationError):
+        return [{"field": "", "message": str(error).removeprefix("spec: ")}]
+    problems = dict(explain_fault(fault, SPEC_WORDING) for fault in error.__cause__.errors())
+    return [{"field": field, "message": f"{problem}."} for field, problem in problems.items()]
+
+
 def _earlier_inspection(clip: BlockoutInputs | str | None) -> Inspection | None:
     try:
-        return recall((clip, stamp(clip.file)) if isinstance(clip, BlockoutInputs) else clip)
+        return recall(clip.identity() if isinstance(clip, BlockoutInputs) else clip)
     except InputError:  # a missing file is Load Blockout's to report
         return None
 
@@ -149,7 +184,7 @@ def _thumbnail(blockout: Blockout) -> str:
 
 
 def _handler(
-    answer: Callable[[CaptionQuery], dict[str, Any]],
+    answer: Callable[[_Query], dict[str, Any]], query: type[_Query]
 ) -> Callable[[web.Request], Awaitable[web.Response]]:
     """The request handler that calls `answer`.
 
@@ -160,7 +195,7 @@ def _handler(
 
     async def handle(request: web.Request) -> web.Response:
         try:
-            question = CaptionQuery.model_validate_json(await request.read())
+            question = query.model_validate_json(await request.read())
         except ValidationError as error:
             field, problem = explain_fault(error.errors()[0], Wording("the request"))
             return web.json_response({"error": f"{field} {problem}"}, status=400)
@@ -177,4 +212,9 @@ def _handler(
 def add_routes() -> None:
     if server := getattr(PromptServer, "instance", None):
         for answer in (options, caption, inspect, plan):
-            server.routes.post(f"/anygamerenderer/{answer.__name__}")(_handler(answer))
+            server.routes.post(f"/anygamerenderer/{answer.__name__}")(
+                _handler(answer, CaptionQuery)
+            )
+        server.routes.post("/anygamerenderer/stamps")(_handler(stamps, FilesQuery))
+        server.routes.post("/anygamerenderer/text")(_handler(text, TextQuery))
+        server.app.middlewares.append(blame_one_input)

@@ -1,5 +1,5 @@
 import pytest
-from page import open_page, use_setting
+from page import close_tabs, open_page, use_setting
 
 
 @pytest.fixture(scope="package")
@@ -11,8 +11,15 @@ def browser_page(comfy):
 
 @pytest.fixture
 def page(browser_page):
-    """The page, in the classic renderer. None of our scripts may fail during the test."""
+    """The page with one empty tab, in the classic renderer. None of our scripts may fail during the test."""
+    close_tabs(browser_page)
     use_setting(browser_page, "Comfy.VueNodes.Enabled", False)
     browser_page.errors.clear()
     yield browser_page
     assert browser_page.errors == []
+
+
+@pytest.fixture(params=["classic", "nodes-2.0"])
+def renderer(page, request):
+    use_setting(page, "Comfy.VueNodes.Enabled", request.param == "nodes-2.0")
+    return request.param

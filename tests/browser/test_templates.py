@@ -8,10 +8,12 @@ import pytest
 from clips import describe, expected_description, write_clip
 from comfy_server import PACK_NAME, REPOSITORY, api_workflow
 from page import (
+    close_tabs,
     drop,
     queued_graph,
     run,
     set_widget,
+    upload,
     use_setting,
     wait_for_workflow,
     widget,
@@ -33,7 +35,12 @@ def test_each_workflow_loads_whole_and_equals_its_api_twin(page, path):
     assert set(
         page.evaluate(f"{seeds}.flatMap((w) => w.linkedWidgets ?? []).map((w) => w.value)")
     ) == {"fixed"}
-    assert page.errors == []
+    # The template browser fits the nodes into the window, and below 4/7 the canvas draws no labels.
+    page.evaluate(
+        "graph => app.loadGraphData(graph, true, true, null, {openSource: 'template'})",
+        json.loads(path.read_bytes()),
+    )
+    page.wait_for_function("app.canvas.ds.scale > 0.62 && app.canvas.ds.scale < 0.75")
 
 
 def recording():
@@ -58,9 +65,7 @@ def test_a_new_user_does_the_whole_job(page, comfy, tmp_path, new_renderer):
     expect(page.locator(".lg-node")).to_have_count(11 * new_renderer)
     checks = page.get_by_role("status", name="Checks")
 
-    with page.expect_file_chooser() as chooser:
-        page.evaluate(f"{widget('AGRLoadBlockout', 'upload')}.callback()")
-    chooser.value.set_files(write_clip(tmp_path / f"{name}.mp4", recording(), 60))
+    upload(page, write_clip(tmp_path / f"{name}.mp4", recording(), 60))
     page.wait_for_function(f"{widget('AGRLoadBlockout', 'file')}.value === '{name}.mp4'")
     set_widget(page, "AGRLoadBlockout", "size", "96x64")
     set_widget(page, "AGRSampler", "steps", 1)
@@ -102,13 +107,9 @@ def test_a_new_user_does_the_whole_job(page, comfy, tmp_path, new_renderer):
     page.keyboard.press("Enter")
     wait_for_workflow(page, name)
     assert page.evaluate("window.ran") is None
-    page.evaluate("app.extensionManager.command.execute('Workspace.CloseWorkflow')")
+    close_tabs(page)
     # So that what opens is the file, and no draft.
     page.evaluate("localStorage.clear(); sessionStorage.clear()")
-    page.wait_for_function(
-        "name => !app.extensionManager.workflow.openWorkflows.some((tab) => tab.filename === name)",
-        arg=name,
-    )
     page.get_by_role("button", name="Workflows").first.click()
     page.locator(".comfyui-workflows-browse").get_by_text(name).click()
     wait_for_workflow(page, name)

@@ -6,19 +6,21 @@ import time
 import numpy as np
 import pytest
 from clips import number_of, numbered, numbered_clip
-from page import queued_graph, run, set_widget, use_setting, widget
+from page import (
+    LOADER,
+    SPEC,
+    edit,
+    load,
+    press,
+    queued_graph,
+    run,
+    set_widget,
+    text_of,
+    use_setting,
+    widget,
+)
 from PIL import Image
 from playwright.sync_api import expect
-
-SPEC = {"shape": "box", "setting": "a moor", "subjects": [{"color": "red", "desc": "a fox"}]}
-LOADER = {
-    "file": "agr_market_street.mp4",
-    "start": 0,
-    "duration": 1,
-    "size": "448x256",
-    "fit": "crop",
-    "fps": 24,
-}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -28,35 +30,6 @@ def recordings(comfy, browser_page):
         Image.fromarray(numbered(number)).save(folder / f"{number}.png")
     numbered_clip(comfy.input / "numbers.mp4", 400)
     browser_page.evaluate("app.refreshComboInNodes()")
-
-
-def load(page, **nodes):
-    """Each as (class, inputs), in a row."""
-    graph = {key: {"class_type": kind, "inputs": inputs} for key, (kind, inputs) in nodes.items()}
-    page.evaluate(
-        """async (graph) => {
-          await app.loadApiJson(graph, "test");
-          app.graph.nodes.forEach((node, index) => { node.pos = [100 + 570 * index, 150]; });
-          Object.assign(app.canvas.ds, {scale: 1, offset: [0, 0]});
-          app.canvas.setDirty(true, true);
-        }""",
-        graph,
-    )
-
-
-def edit(page, text, **loader):
-    linked = {"blockout": ["clip", 0]} if loader else {}
-    clip = {"clip": ("AGRLoadBlockout", loader)} if loader else {}
-    load(page, caption=("AGRCaption", {"spec": text, "style": "", **linked}), **clip)
-    return page.get_by_role("status", name="Checks")
-
-
-def text_of(page):
-    return page.evaluate(f"{widget('AGRCaption', 'spec')}.value")
-
-
-def press(page, name):
-    page.locator(".agr-panel").get_by_role("button", name=name, exact=True).click()
 
 
 def test_unknown_keys_and_the_users_spelling_outlive_an_edit_and_markup_stays_text(page):
@@ -166,7 +139,7 @@ def test_the_editor_follows_the_theme(page):
 
 def test_a_workflow_of_the_first_release_opens_with_its_values(page):
     text = json.dumps(SPEC)
-    values = [*LOADER.values(), "image"]
+    values = [*LOADER.values(), "image"]  # the last was the page's own upload button
     nodes = [("AGRCaption", [text, "a mosaic"]), ("AGRLoadBlockout", values)]
     saved = [
         {
@@ -282,3 +255,39 @@ def test_compare_shows_a_frame_that_arrives_after_the_seek_has_ended(page):
     }""")
     picture.press("End")
     expect_frame(picture, 23)
+
+
+def test_fill_drops_the_example_keeps_a_chosen_style_and_focuses_what_must_be_written(page):
+    load(
+        page,
+        caption=("AGRCaption", {"style": "", "blockout": ["clip", 0]}),
+        clip=("AGRLoadBlockout", LOADER),
+    )
+    page.get_by_label("Style", exact=True).select_option("ink-wash")
+    page.get_by_role("textbox", name="Setting").fill("a moor")
+    page.get_by_label("Subject 1 description").fill("a fox")
+    page.get_by_label("Subject 1 motion").fill("")
+    press(page, "Fill from the clip")
+    expect(page.get_by_label("Subject 2 description")).to_be_focused()
+    filled = text_of(page)
+    assert all(mine in filled for mine in ("ink-wash", "a moor", "a fox"))
+    assert "donkey" not in filled and "cobbles" not in filled
+
+
+def test_an_own_style_phrase_outlives_a_preset_that_is_tried(page):
+    edit(page, json.dumps({**SPEC, "style": "a mosaic"}))
+    page.get_by_label("Style", exact=True).select_option("ink-wash")
+    page.evaluate("async () => { await app.loadGraphData(app.graph.serialize()); }")
+    page.get_by_label("Style", exact=True).select_option("own phrase")
+    assert json.loads(text_of(page))["style"] == "a mosaic"
+
+
+def test_an_imported_file_in_a_code_page_is_read_and_named(page, tmp_path):
+    edit(page, json.dumps(SPEC))
+    spec = {**SPEC, "setting": "黄昏时分在森林里散步"}
+    (path := tmp_path / "ansi.json").write_text(json.dumps(spec, ensure_ascii=False), "gbk")
+    with page.expect_file_chooser() as chooser:
+        press(page, "Import")
+    chooser.value.set_files(path)
+    expect(page.get_by_text("was read as GBK")).to_be_visible()
+    assert json.loads(text_of(page)) == spec

@@ -130,3 +130,13 @@ def test_an_unknown_key_warns_once(read):
 def test_a_file_that_is_no_job_list(read, text, encoding, message):
     with pytest.raises(InputError, match=message):
         read(text, encoding)
+
+
+def test_a_list_in_a_code_page_is_read_with_a_warning(tmp_path, progress):
+    caption = "黄昏时分在森林里散步"
+    line = json.dumps(
+        {"primitive": "a.mp4", "caption": caption, "out": "b.mp4"}, ensure_ascii=False
+    )
+    (path := tmp_path / "jobs.jsonl").write_text(line, "gbk")
+    (job,) = joblist.read_jobs(path, progress.warn)
+    assert job.caption == caption and "read as GBK" in progress.warnings[0]

@@ -207,3 +207,65 @@ def test_a_video_that_holds_a_crop_is_read_cropped(comfy, rectangle):
     read, whole_decodes, has_sound = comfy.call(inside, str(comfy.input / "to_crop.mkv"), rectangle)
     assert [number_of(frame.numpy()) for frame in read] == list(range(12, 24)) and has_sound
     assert whole_decodes == (rectangle == "where we do not look")
+
+
+def test_the_list_has_every_recording_that_we_read_also_in_subfolders(comfy):
+    (comfy.input / "level 1" / "dump").mkdir(parents=True)
+    names = [
+        "movie.ogv",
+        "level 1/Take.MOV",
+        "level 1/dump/0001.exr",
+        "level 1/notes.txt",
+        "level 1/.part.mp4",
+    ]
+    for name in names:
+        (comfy.input / name).touch()
+    inputs = comfy.request("/object_info/AGRLoadBlockout")["AGRLoadBlockout"]["input"]
+    listed = inputs["required"]["file"][1]["options"]
+    assert [name for name in listed if name.startswith(("level 1", "movie"))] == [
+        *names[:2],
+        "level 1/dump/",
+    ]
+
+
+def test_an_animated_webp_is_loaded_and_previewed(comfy, numbers):
+    first, *rest = (Image.fromarray(numbered(number)) for number in range(4))
+    first.save(
+        comfy.input / "anim.webp", append_images=rest, save_all=True, duration=125, lossless=True
+    )
+    assert numbers(load("anim.webp"))[::3] == [0, 1, 2, 3]
+    assert (
+        "12 frames"
+        in comfy.request("/anygamerenderer/plan", {"clip": {"file": "anim.webp"}})["summary"]
+    )
+
+
+def test_a_blockouts_file_is_written_only_for_a_node_that_reads_it(comfy, numbers):
+    def written():
+        return len(list(comfy.base.glob("temp/anygamerenderer/blockout_*")))
+
+    before = written()
+    loader = load("关卡 é.mkv", start=2.5)
+    comfy.run({"0": loader, "1": trim(0.25, 0), "2": node("AGRInspect", blockout=["1", 0])})
+    assert written() == before
+    assert numbers(loader) == list(range(120, 144, 2)) and written() == before + 1
+
+
+def test_a_trim_counts_from_the_end_and_a_strict_one_needs_its_length(comfy, numbers):
+    assert numbers(load("关卡 é.mkv"), trim(-0.25, 0)) == list(range(132, 144, 2))
+    strict = trim(2.5, 1)
+    strict["inputs"]["strict_duration"] = True
+    assert "Failed to slice" in comfy.error(chain(load("关卡 é.mkv"), strict))
+
+
+@pytest.mark.parametrize("channels", [6, 8])
+def test_the_centre_channel_of_another_nodes_sound_is_mixed_in(comfy, channels):
+    def inside(host, channels):
+        waveform = torch.zeros(1, channels, 4800)
+        waveform[0, 2] = 0.5
+        audio = {"waveform": waveform, "sample_rate": 48_000}
+        source = host.module("nodes.videos").image_source(torch.zeros(3, 32, 32, 3), 24, audio)
+        return torch.tensor(source.sound(0).take(4800))
+
+    left, right = comfy.call(inside, channels)
+    assert torch.equal(left, right) and left.min() > 0.1

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from clips import beep, beep_time, describe, expected_description, read_frames, write_clip
 from comfy_server import RefusedError, api_workflow, node_id
+from command import report_of
 
 from anygamerenderer import examples
 from anygamerenderer.gameplay.actions.overlay import Overlay
@@ -22,9 +23,9 @@ def green(frame, key):
     return green > max(red, blue) + 40
 
 
-def saved(comfy, run):
+def saved(comfy, run, prefix=""):
     files = [file for output in run.outputs.values() for file in output.get("images", [])]
-    (file,) = [file for file in files if file["type"] == "output"]
+    (file,) = [f for f in files if f["type"] == "output" and f["filename"].startswith(prefix)]
     return comfy.base / "output" / file["subfolder"] / file["filename"]
 
 
@@ -57,9 +58,13 @@ def test_the_workflow_goes_from_a_16_fps_list_to_a_render_in_windows_with_its_ke
     }
     run = comfy.run(graph)
     report = json.loads(run.messages("report"))
-    frames = list(read_frames(saved(comfy, run)))
+    played = saved(comfy, run, "play")
+    clean = saved(comfy, run, "render")
+    frames = list(read_frames(played))
+    assert report_of(played) == report_of(clean) and report_of(clean)["seed"] == 42
+    assert not any(green(frame, "forward") for frame in read_frames(clean))
     assert report["windows"] == 2 and "a hooded cloak" in report["caption"]
-    assert describe(saved(comfy, run)) == expected_description(96, (128, 64))
+    assert describe(played) == expected_description(96, (128, 64))
     assert [n for n, frame in enumerate(frames) if green(frame, "jump")] == [24]
     assert [n for n, frame in enumerate(frames) if green(frame, "forward")] == list(range(48, 96))
     assert run.messages(node_id(graph, "AGRActionOverlay")) == "128x64 at 24 fps"

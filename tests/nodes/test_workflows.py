@@ -5,7 +5,15 @@ import json
 import numpy as np
 import pytest
 import torch
-from clips import describe, expected_description, read_frames, read_sound
+from clips import (
+    beep,
+    beep_time,
+    describe,
+    expected_description,
+    numbered_clip,
+    read_frames,
+    read_sound,
+)
 from comfy_server import PACK_NAME, REPOSITORY, RefusedError, api_workflow, node_id
 
 WORKFLOWS = sorted(path.stem for path in (REPOSITORY / "workflows" / "api").glob("*.json"))
@@ -103,7 +111,6 @@ def test_progress_in_every_phase_previews_and_a_report(comfy):
         "Comparing…",
     }  # other nodes', in any order
     assert [phase for phase in dict.fromkeys(phases) if phase not in around] == [
-        "Preparing the blockout…",
         "Reading the blockout…",
         "Encoding the blockout…",
         "Encoding the caption…",
@@ -209,3 +216,21 @@ def test_a_bad_spec_is_refused_on_queueing_with_its_field_and_fix(comfy):
         RefusedError, match=r'subjects\[0\]\.color "bleu" is not known. Did you mean "blue"'
     ):
         comfy.run(short(6, AGRCaption={"spec": spec}))
+
+
+def test_around_a_stock_sampler_the_sources_sound_is_the_one_from_before_sampling(comfy):
+    clip = numbered_clip(comfy.input / "replaced later.mp4", 24, sounds=[beep(0.25, 1)])
+    other = numbered_clip(comfy.base / "other.mp4", 24, sounds=[beep(0.75, 1)])
+    graph = api_workflow(
+        "stock_sampler",
+        AGRLoadBlockout={**SHORT, "file": clip.name},
+        AGRConditioning={"steps": 8},
+        AGRDecode={"audio": "source"},
+    )
+
+    def replace_it(run):
+        if run.progress[-1][0] == node_id(graph, "SamplerCustomAdvanced") and other.exists():
+            other.replace(clip)
+
+    video = comfy.saved(comfy.run(graph, replace_it))
+    assert not other.exists() and beep_time(video) == pytest.approx(0.25, abs=0.01)

@@ -188,20 +188,24 @@ class ComfyServer:
 
         Only the function's own source travels, with `torch` in scope: it must import whatever else it uses.
         """
+        graph, stem = self._call_graph(function, args)
+        self.run(graph)
+        return torch.load(stem.with_suffix(".out"))
+
+    def queue_call(self, function, *args):
+        """Queue what `call` would run, and do not wait for it."""
+        self.request(
+            "/prompt", {"prompt": self._call_graph(function, args)[0], "client_id": "nobody"}
+        )
+
+    def _call_graph(self, function, args):
         stem = self.base / "calls" / uuid.uuid4().hex
         stem.with_suffix(".py").write_text(
             "import torch\n" + textwrap.dedent(inspect.getsource(function))
         )
         torch.save(args, stem.with_suffix(".in"))
-        self.run(
-            {
-                "1": {
-                    "class_type": "TestCall",
-                    "inputs": {"stem": str(stem), "function": function.__name__},
-                }
-            }
-        )
-        return torch.load(stem.with_suffix(".out"))
+        inputs = {"stem": str(stem), "function": function.__name__}
+        return {"1": {"class_type": "TestCall", "inputs": inputs}}, stem
 
 
 def _write_miniature(host):

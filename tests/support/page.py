@@ -8,6 +8,16 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+SPEC = {"shape": "box", "setting": "a moor", "subjects": [{"color": "red", "desc": "a fox"}]}
+LOADER = {
+    "file": "agr_market_street.mp4",
+    "start": 0,
+    "duration": 1,
+    "size": "448x256",
+    "fit": "crop",
+    "fps": 24,
+}
+
 _OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -131,3 +141,68 @@ def run(page):
     outcome = page.wait_for_function("window.outcome").json_value()
     assert "exception_message" not in outcome, outcome
     return page.evaluate("window.shown")
+
+
+def load(page, **nodes):
+    """Each as (class, inputs), in a row."""
+    graph = {key: {"class_type": kind, "inputs": inputs} for key, (kind, inputs) in nodes.items()}
+    page.evaluate(
+        """async (graph) => {
+          await app.loadApiJson(graph, "test");
+          app.graph.nodes.forEach((node, index) => { node.pos = [100 + 570 * index, 150]; });
+          Object.assign(app.canvas.ds, {scale: 1, offset: [0, 0]});
+          app.canvas.setDirty(true, true);
+        }""",
+        graph,
+    )
+
+
+def edit(page, text, **loader):
+    linked = {"blockout": ["clip", 0]} if loader else {}
+    clip = {"clip": ("AGRLoadBlockout", loader)} if loader else {}
+    load(page, caption=("AGRCaption", {"spec": text, "style": "", **linked}), **clip)
+    return page.get_by_role("status", name="Checks")
+
+
+def text_of(page):
+    return page.evaluate(f"{widget('AGRCaption', 'spec')}.value")
+
+
+def press(page, name):
+    page.locator(".agr-panel").get_by_role("button", name=name, exact=True).click()
+
+
+def command(page, name):
+    page.evaluate("name => app.extensionManager.command.execute(name)", name)
+
+
+def messages(page):
+    """What the nodes on the canvas say of their last run."""
+    return page.get_by_role("log", name="Messages")
+
+
+def close_tabs(page):
+    """Leave one empty tab, with no question about unsaved work."""
+    page.evaluate("""async () => {
+      const tabs = app.extensionManager.workflow;
+      const earlier = [...tabs.openWorkflows];
+      await app.extensionManager.command.execute("Comfy.NewBlankWorkflow");
+      for (const tab of earlier) await tabs.closeWorkflow(tab);
+    }""")
+
+
+def switch_tab(page, index):
+    page.locator(".workflow-tabs .workflow-tab").nth(index).click()
+    page.mouse.move(900, 1000)  # a tab's popover would take the keyboard
+    page.wait_for_function(
+        "index => { const tabs = app.extensionManager.workflow;"
+        " return tabs.activeWorkflow === tabs.openWorkflows[index] && !app.extensionManager.spinner; }",
+        arg=index,
+    )
+
+
+def upload(page, path):
+    with page.expect_file_chooser() as chooser:
+        press(page, "Upload a recording")
+    chooser.value.set_files(path)
+    return chooser.value.element.get_attribute("accept")
