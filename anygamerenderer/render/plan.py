@@ -92,7 +92,8 @@ class Plan:
         for number, _ in self.request.settings.redo:
             if number > len(self.windows):
                 raise InputError(
-                    f"redo names window {number}, and this clip has {len(self.windows)}. Name an earlier window, or clear redo."
+                    f"redo names window {number}, and this clip has {len(self.windows)}. "
+                    "Name an earlier window, or clear redo."
                 )
 
     def summary(self) -> str:

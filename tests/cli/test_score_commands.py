@@ -261,3 +261,14 @@ def test_the_trackers_benchmarks_report_what_they_measured(brief_suite):
     )
     lines = agr("bench matching --proxies 5 --frames 12 --size 224x128").stdout.splitlines()
     assert [line.split()[0] for line in lines[2:]] == ["12", "24", "48"] and "1.00x" in lines[2]
+
+
+def test_a_jobs_own_span_is_the_one_that_is_scored():
+    write_run("late", {"a": CAST}, frames=24, start=1)
+    write_run("flagged", {"a": CAST}, frames=24)
+
+    def scores(run, flags=""):
+        agr(f"bench scores {run}.jsonl --detections -o table {flags}")
+        return {**read_csv("table/cases.csv")[0], "run": None}
+
+    assert scores("late") == scores("flagged", "--start 1") != scores("flagged")

@@ -125,7 +125,7 @@ def test_an_unknown_key_warns_once(read):
         ("{}\n" * (joblist.MAX_JOBS + 1), "utf-8", "limit of 100,000 jobs"),
         ("3\n" * 25, "utf-8", "and 5 more"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_a_file_that_is_no_job_list(read, text, encoding, message):
     with pytest.raises(InputError, match=message):

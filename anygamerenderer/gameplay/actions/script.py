@@ -97,6 +97,7 @@ def _parse_command(command: str, place: str) -> tuple[Action, float]:
         raise InputError(f"{place}: has two durations. Put ; between commands.")
     if durations and not durations[0]:
         raise InputError(f"{place}: takes no time. Give a duration such as 0.5s.")
+    as_written = command
     command = re.sub(r"[+&]", " ", _DURATION.sub(" ", command))
     turns = [
         np.multiply(_DIRECTIONS[way], min(float(angle), 1e9))
@@ -119,18 +120,18 @@ def _parse_command(command: str, place: str) -> tuple[Action, float]:
         raise InputError(
             f"{place}: does not say what to do. Write forward or wait before the duration."
         )
-    if "+" not in command and _reads_as_sequence(
-        words, keys, [way for way, _ in _TURN.findall(command)]
-    ):
+    if _reads_as_sequence(as_written, words, keys):
         raise InputError(
-            f"{place}: could mean at once or in turn. Join its parts with + or with then, as in wait 2s then jump."
+            f"{place}: could mean at once or in turn. Write wait 2s then jump for one after another, "
+            "or forward + jump 2s for both at once."
         )
     action = Action._make([*(key in keys for key in KEYS), pitch, yaw])
     return action, durations[0] if durations else 1
 
 
-def _reads_as_sequence(words: list[str], keys: set[str], turns: list[str]) -> bool:
+def _reads_as_sequence(command: str, words: list[str], keys: set[str]) -> bool:
     """Whether a command's words, which would run together, make more sense one after another."""
+    turns = [way for way, _ in _TURN.findall(_DURATION.sub(" ", command))]
     opposed = any(
         pair <= keys or pair <= set(turns)
         for pair in ({"forward", "back"}, {"left", "right"}, {"up", "down"})
@@ -138,7 +139,9 @@ def _reads_as_sequence(words: list[str], keys: set[str], turns: list[str]) -> bo
     jumps = sum(_KEY_WORDS.get(word) == "jump" for word in words)
     delayed = jumps and "in" in words and not turns  # "jump in 2s", and not "turn left 90 in 2s"
     waits = keys and set(_WAITS) & set(words)
-    return bool(delayed or waits or ("and" in words and (opposed or jumps > 1)))
+    timed_wait = re.search(rf"({'|'.join(_WAITS)})\s+\d", command)  # "wait 2s jump"
+    joined = "and" in words
+    return bool(delayed or (waits and timed_wait) or (joined and (waits or opposed or jumps > 1)))
 
 
 def _advice(word: str) -> str:

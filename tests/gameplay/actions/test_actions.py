@@ -152,6 +152,7 @@ def test_what_we_write_reads_back():
         ("forward, for 2s", "does not say what to do"),
         ("wait 2s and jump", "at once or in turn"),
         ("forward 2s and stop", "at once or in turn"),
+        ("wait 2s jump", "at once or in turn"),
         ("jump in 2s", "at once or in turn"),
         ("jump and jump", "at once or in turn"),
         ("forward and back 2s", "at once or in turn"),
