@@ -15,6 +15,13 @@ export function addBlockoutPreview(node) {
   const notice = element("div", { role: "status", ariaLabel: "Upload" });
   const preview = element("div", { className: "agr-preview", role: "status", ariaLabel: "What the model will see" });
   const panel = new Panel(node, "plan", box("", choose, picker, notice, preview), 160);
+  // The classic renderer lays the panel over its canvas, which then hears of no drop.
+  panel.element.ondragover = (event) => node.onDragOver?.(event) && event.preventDefault();
+  panel.element.ondrop = (event) => {
+    if (!node.onDragDrop?.(event)) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
   let latest = 0;
   let live = false;
   let failed = false;

@@ -48,7 +48,8 @@ export function addPromotedEditors(node) {
   if (!node.subgraph) return;
   const panels = promotedPanels.get(node) ?? new Map();
   promotedPanels.set(node, panels);
-  const names = node.inputs.filter((input) => input.link == null && captionOf(node, input.name)).map(({ name }) => name);
+  const isTyped = (/** @type {Input} */ input) => input.type === "STRING" && input.link == null;
+  const names = node.inputs.filter((input) => isTyped(input) && captionOf(node, input.name)).map(({ name }) => name);
   for (const [name, panel] of panels) {
     if (names.includes(name)) continue;
     panel.remove();

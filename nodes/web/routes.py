@@ -143,7 +143,7 @@ def stamps(question: FilesQuery) -> dict[str, Any]:
     def stamp_of(file: str) -> str | None:
         try:
             return str(stamp(file.strip()))  # JavaScript would round the number
-        except (InputError, OSError):
+        except (ValueError, OSError):
             return None
 
     return {"stamps": [stamp_of(file) for file in question.files]}

@@ -264,3 +264,21 @@ def test_an_edit_is_a_step_that_the_pages_own_undo_takes_back(page):
     command(page, "Comfy.Undo")
     expect(page.get_by_label("Subject 1 colour")).to_have_value("green")
     assert json.loads(text_of(page))["subjects"][0]["color"] == "green"
+
+
+def test_a_recording_that_is_dropped_on_the_node_becomes_its_file(page, tmp_path, renderer):
+    load(page, clip=("AGRLoadBlockout", SMALL))
+    path = proxy_clip(tmp_path / f"dropped {renderer}.mkv", RED, 9)
+    preview = page.get_by_role("status", name="What the model will see")
+    expect(preview).to_contain_text("124 frames")
+    preview.evaluate(
+        """(preview, [name, bytes]) => {
+          const dataTransfer = new DataTransfer();
+          dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+          const {x, y} = preview.getBoundingClientRect();
+          const event = {dataTransfer, clientX: x + 20, clientY: y + 20, bubbles: true, cancelable: true};
+          for (const type of ["dragover", "drop"]) preview.dispatchEvent(new DragEvent(type, event));
+        }""",
+        [path.name, list(path.read_bytes())],
+    )
+    expect(preview).to_contain_text("Becomes 96x64, 9 frames")

@@ -132,7 +132,7 @@ def test_a_hub_id_and_the_miniature_it_holds_render_the_same(
     next(tmp_path.glob("hub/*tiny-h3/snapshots/*/*lora.safetensors")).unlink()
     (tmp_path / "spec.json").write_text('{"shape": "box", "setting": "a moor", "subjects": []}')
     in_process("caption", "spec.json", "-o", "caption.txt")
-    options = ("--size", "64x32", "--steps", 1)
+    options = ("--size", "64x32", "--steps", 1, "--duration", 0.2)
     done = in_process(
         "render", "clip.mp4", "caption.txt", "-o", "hub.mp4", "--model", "someone/tiny-h3", *options
     )
@@ -141,7 +141,7 @@ def test_a_hub_id_and_the_miniature_it_holds_render_the_same(
         "render", "clip.mp4", "spec.json", "-o", "mini.mp4", "--model", "miniature", *options
     )
     assert done.out == "mini.mp4\n" and "are noise" in done.err and "Attention: sdpa" in done.err
-    assert describe(tmp_path / "mini.mp4") == expected_description(30, (64, 32))
+    assert describe(tmp_path / "mini.mp4") == expected_description(5, (64, 32))
     for one, other in zip(
         read_frames(tmp_path / "hub.mp4"), read_frames(tmp_path / "mini.mp4"), strict=True
     ):
@@ -151,7 +151,7 @@ def test_a_hub_id_and_the_miniature_it_holds_render_the_same(
 @pytest.mark.slow
 @pytest.mark.xdist_group("agr_until")
 def test_a_render_that_is_killed_in_its_second_window_resumes(in_process, tmp_path):
-    numbered_clip(tmp_path / "long.mp4", 100)
+    numbered_clip(tmp_path / "long.mp4", 75)
     (tmp_path / "caption.txt").write_text(command.CAPTION)
     small = ("--size", "64x32", "--steps", 4, "--window", 73)
     request = ("render", "long.mp4", "caption.txt", "--model", "miniature", *small)
