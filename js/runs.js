@@ -9,7 +9,7 @@ import { activeWorkflow } from "./host.js";
 
 /** @type {WeakMap<Workflow, Map<string, NodeResult>>} */
 const results = new WeakMap();
-/** @type {Map<string, Run | undefined>} The runs that are queued or under way, by prompt id. */
+/** @type {Map<string, Run>} The runs that are queued or under way, by prompt id. */
 const runs = new Map();
 /** @type {Map<string, string>} The server's token for each blockout that a run inspected, by `clipKey`. */
 const tokens = new Map();
@@ -159,9 +159,11 @@ function onEvent(name, handle) {
   const listener = (/** @type {CustomEvent} */ { detail }) =>
     inTurn(async () => {
       const id = detail.prompt_id;
-      if (!runs.has(id) && name === "agr_progress") runs.set(id, await findRun(id));
-      const run = runs.get(id);
-      if (run) await handle(run, detail);
+      // It is looked for at each event, since the first can come before a reloaded page has its tabs back.
+      const run = runs.get(id) ?? (name === "agr_progress" ? await findRun(id) : undefined);
+      if (!run) return;
+      runs.set(id, run);
+      await handle(run, detail);
     });
   api.addEventListener(name, listener);
 }

@@ -71,6 +71,10 @@ def test_panels_follow_their_nodes_through_undo_redo_and_paste(page, comfy, rend
         clip=("AGRLoadBlockout", {**SMALL, "file": name}),
         compare=("AGRCompare", {"first": ["clip", 0], "second": ["clip", 0]}),
     )
+    # As a saved workflow, whose graph keeps its id through an undo.
+    page.evaluate(
+        "async () => { await app.loadGraphData({...app.graph.serialize(), id: crypto.randomUUID()}); }"
+    )
     run(page)
     expect(page.locator(".agr-counter")).to_have_text("0 / 11")
     capture = "app.extensionManager.workflow.activeWorkflow.changeTracker.captureCanvasState()"

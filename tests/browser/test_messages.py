@@ -3,7 +3,7 @@
 import json
 
 from comfy_server import api_workflow, node_id
-from page import LOADER, SPEC, command, load, messages, run, set_widget, upload
+from page import LOADER, SPEC, command, load, messages, run, set_widget, upload, wait_until_ready
 from playwright.sync_api import expect
 
 
@@ -56,7 +56,7 @@ def test_an_error_inside_a_subgraph_is_said_outside_it(page):
     command(page, "Comfy.QueuePrompt")
     toast = page.get_by_role("alert").filter(has_text="redo names window 8")
     expect(toast).to_be_visible()
-    toast.get_by_role("button").click()
+    toast.evaluate("(toast) => { toast.parentElement.querySelector('button').click(); }")
 
 
 def test_a_refused_input_is_one_error_on_its_node(page):
@@ -96,3 +96,21 @@ def test_inspect_shows_a_readable_sheet_and_its_draft_at_its_default_size(page):
     sheet = page.get_by_role("img", name="The contact sheet")
     expect(sheet).to_have_js_property("naturalWidth", 1600)
     assert sheet.bounding_box()["width"] > 900  # where its smallest letters have 9 pixels
+
+
+def test_a_page_that_is_reloaded_during_a_render_goes_on_showing_it(page, comfy):
+    open_sampler(page, steps=1000, seed=77)
+    page.evaluate(
+        "async () => { await app.loadGraphData({...app.graph.serialize(), id: crypto.randomUUID()}); }"
+    )
+    page.evaluate("app.extensionManager.workflow.activeWorkflow.changeTracker.captureCanvasState()")
+    set_widget(page, "AGRLoadBlockout", "size", "448x256")
+    command(page, "Comfy.QueuePrompt")
+    try:
+        sampling = messages(page).filter(has_text="Sampling")
+        expect(sampling).to_have_count(1)
+        page.reload()
+        wait_until_ready(page)
+        expect(sampling).to_have_count(1)
+    finally:
+        comfy.request("/interrupt", {})
