@@ -19,6 +19,8 @@ from huggingface_hub import constants
 
 from anygamerenderer import examples
 
+SHORT_SPEC = '{"shape": "box", "setting": "a moor", "subjects": []}'
+
 
 @pytest.fixture
 def agr(tmp_path):
@@ -130,7 +132,7 @@ def test_a_hub_id_and_the_miniature_it_holds_render_the_same(
         (cached / "refs").mkdir()
         (cached / "refs" / "main").write_text("0" * 40)
     next(tmp_path.glob("hub/*tiny-h3/snapshots/*/*lora.safetensors")).unlink()
-    (tmp_path / "spec.json").write_text('{"shape": "box", "setting": "a moor", "subjects": []}')
+    (tmp_path / "spec.json").write_text(SHORT_SPEC)
     in_process("caption", "spec.json", "-o", "caption.txt")
     options = ("--size", "64x32", "--steps", 1, "--duration", 0.2)
     done = in_process(
@@ -187,9 +189,11 @@ def test_bench_video(agr):
 
 @pytest.mark.slow
 def test_demo(in_process, tmp_path, monkeypatch):
-    """On the example's first frames. tests/nodes renders it whole."""
+    """On the example's first frames, with a short spec. tests/nodes renders the example whole."""
     in_process("prepare", examples.BLOCKOUT, "-o", "example.mp4", "--duration", 0.2)
+    (tmp_path / "spec.json").write_text(SHORT_SPEC)
     monkeypatch.setattr(examples, "BLOCKOUT", tmp_path / "example.mp4")
+    monkeypatch.setattr(examples, "SPEC", tmp_path / "spec.json")
     done = in_process("demo")
     caption, render, pair = (tmp_path / line for line in done.out.splitlines())
     assert "picture is noise" in done.err

@@ -136,5 +136,11 @@ def _video_vae() -> Any:
 
 def _audio_vae() -> Any:
     return AutoencoderKLMiniMaxH3Audio(
-        encoder_dim=2, latent_dim=32, decoder_dim=128, **_statistics(AUDIO_CHANNELS)
+        encoder_dim=2,
+        latent_dim=32,
+        decoder_dim=128,
+        # Only the widest of the three parallel residual blocks, so it sees as far as the real one.
+        resblock_kernel_sizes=(11,),
+        resblock_dilation_sizes=((1, 3, 5),),
+        **_statistics(AUDIO_CHANNELS),
     )
