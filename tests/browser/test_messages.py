@@ -35,7 +35,7 @@ def test_an_error_in_a_run_is_on_its_node_with_its_remedy_until_the_next_run(pag
     error = page.locator(".agr-messages .agr-error")
     expect(error).to_contain_text("redo names window 9")
     expect(error).to_be_visible()
-    expect(page.locator(".p-toast-message").filter(has_text="redo names window 9")).to_have_count(0)
+    expect(page.get_by_role("alert").filter(has_text="redo names window 9")).to_have_count(0)
 
     set_widget(page, "AGRSampler", "redo", f"1:{len(renderer)}")
     said = messages(page).filter(has_text="An input has changed since")
@@ -56,7 +56,8 @@ def test_an_error_inside_a_subgraph_is_said_outside_it(page):
     command(page, "Comfy.QueuePrompt")
     toast = page.get_by_role("alert").filter(has_text="redo names window 8")
     expect(toast).to_be_visible()
-    toast.evaluate("(toast) => { toast.parentElement.querySelector('button').click(); }")
+    # Out of later tests' way. Frontend 1.62 has the button elsewhere.
+    toast.evaluate("(toast) => { toast.parentElement.querySelector('button')?.click(); }")
 
 
 def test_a_refused_input_is_one_error_on_its_node(page):
