@@ -266,9 +266,14 @@ class Wording:
 
 def explain_error(error: ValidationError, name: str, wording: Wording) -> InputError:
     """An error with a line for each field that failed validation. `name` begins each line."""
-    problems = dict(explain_fault(fault, wording) for fault in error.errors())
+    problems = explain_faults(error, wording)
     lines = [f"{name}: {subject} {problem}." for subject, problem in problems.items()]
     return InputError("\n".join(lines[: wording.max_faults]))
+
+
+def explain_faults(error: ValidationError, wording: Wording) -> dict[str, str]:
+    """What is wrong with each field that failed validation, by the field's name."""
+    return dict(explain_fault(fault, wording) for fault in error.errors())
 
 
 def explain_fault(fault: ErrorDetails, wording: Wording) -> tuple[str, str]:

@@ -14,7 +14,7 @@ const runs = new Map();
 /** @type {Map<string, string>} The server's token for each blockout that a run inspected, by `clipKey`. */
 const tokens = new Map();
 /** Events are handled in order, and after the answer to Run, which a quick run can overtake. */
-let turn = Promise.resolve();
+let turn = /** @type {Promise<unknown>} */ (Promise.resolve());
 
 /** @param {Place} place @returns {NodeResult | undefined} */
 export function resultOf(place) {
@@ -170,5 +170,5 @@ function onEvent(name, handle) {
 
 /** @param {() => Promise<unknown>} work */
 function inTurn(work) {
-  turn = turn.then(work).then(undefined, console.error).then(() => {});
+  turn = turn.then(work).catch(console.error);
 }

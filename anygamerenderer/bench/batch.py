@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .. import examples
 from ..errors import RenderError
+from ..files import temporary_folder
 from ..jobs.batch import Batch, JobResult
 from ..jobs.cluster.session import LOCAL, ray_session
 from ..jobs.job import Framing, RendererSetup
@@ -18,7 +19,7 @@ from ..progress import Progress
 from ..render.settings import Settings
 from ..video.canvas import Size
 from ..weights.catalogue import MINIATURE
-from .harness import Result, Stopwatch, format_report, new_result, scratch_folder
+from .harness import Result, Stopwatch, format_report, new_result
 
 _OPTIONS = JobOptions(Framing(duration=0.5, size=Size(128, 64)), Settings(steps=4))
 _SETUP = RendererSetup(MINIATURE, resume=False)
@@ -43,7 +44,7 @@ def bench_batch(jobs: int, progress: Progress) -> Result:
 
 
 def _measure(count: int, workers: int) -> dict[str, float]:
-    with scratch_folder() as folder:
+    with temporary_folder() as folder:
         path = _write_job_list(folder, count)
         with Stopwatch() as checking:
             batch = Batch(read_jobs(path), _OPTIONS, _NoWarnings())

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 
+from ..files import temporary_folder
 from ..gameplay.film import Film
 from ..gameplay.renderer import raycast
 from ..gameplay.renderer.drawing import draw_table
@@ -14,7 +15,7 @@ from ..gameplay.world.scene import Scene
 from ..geometry import FPS
 from ..progress import Progress
 from ..video.canvas import Size
-from .harness import Result, Stopwatch, format_ratio, format_report, new_result, scratch_folder
+from .harness import Result, Stopwatch, format_ratio, format_report, new_result
 
 ENTITIES = 50
 BLOCKS = 200
@@ -48,7 +49,7 @@ def bench_blockout(frames: int, size: Size, device: str, progress: Progress) -> 
     scene = busy_scene(frames)
     film = Film.of(scene, size)
     film.use_device(device, progress)
-    with scratch_folder() as folder, Stopwatch() as whole_clip:
+    with temporary_folder() as folder, Stopwatch() as whole_clip:
         film.save(folder / "blockout.mp4", progress)
 
     blocks = [Solid(block.shape, block.at, block.size, block.yaw) for block in scene.blocks]

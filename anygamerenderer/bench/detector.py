@@ -15,12 +15,13 @@ from ..entities.detection.choice import open_detector
 from ..entities.scoring.overlay import write_overlay
 from ..entities.scoring.scorer import as_recorded, score_render
 from ..entities.scoring.table import HEADINGS, percent
+from ..files import temporary_folder
 from ..progress import Progress
 from ..prompt.spec import Subject
 from ..video.blockout import Blockout, open_source
 from ..video.canvas import BLOCKOUT_GREY, TRAINED, Frame
 from ..video.write import write_video
-from .harness import Result, format_report, new_result, scratch_folder
+from .harness import Result, format_report, new_result
 
 FRAMES = 24
 SUBJECTS = [
@@ -65,7 +66,7 @@ def bench_detector(clip: Path, detector: str, keep: Path | None, progress: Progr
     """Score three renders: the clip, its mirror image and the blockout. `keep` gets the clips and their overlays."""
     real = as_recorded(open_source(clip)).part(0, FRAMES)
     rows = []
-    with scratch_folder() as scratch:
+    with temporary_folder() as scratch:
         folder = keep or scratch
         blockout = _write_clip(map(_blockout_frame, range(FRAMES)), folder / "blockout.mp4")
         mirrored = _write_clip((frame[:, ::-1] for frame in real.frames()), folder / "mirrored.mp4")

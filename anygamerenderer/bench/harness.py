@@ -13,13 +13,10 @@ import subprocess
 import sys
 import time
 import tracemalloc
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..errors import RenderError
-from ..files import temporary_folder
 from ..progress import Progress
 from ..table import format_table
 
@@ -110,12 +107,6 @@ def measure_process(command: Sequence[str]) -> dict[str, float]:
         raise RenderError(f"A benchmark case failed: {errors[-1000:]}")
     unit = 1 if sys.platform == "darwin" else 1024
     return {"seconds": watch.seconds, "peak_bytes": usage.ru_maxrss * unit}
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with temporary_folder() as folder:
-        yield folder
 
 
 def describe_cpu(threads: int | None = None) -> str:

@@ -20,19 +20,20 @@ from ..entities.scoring.scores import summed
 from ..entities.scoring.table import percent
 from ..entities.scoring.truth import Agreement, agreement
 from ..entities.tracks import long_enough
+from ..files import temporary_folder
 from ..gameplay.world.scene import Scene
 from ..geometry import FPS
 from ..progress import Progress
 from ..video.blockout import open_source
 from ..video.canvas import Size
-from .harness import Result, Stopwatch, format_ratio, format_report, new_result, scratch_folder
+from .harness import Result, Stopwatch, format_ratio, format_report, new_result
 from .suite import draw_case
 
 
 def bench_tracking(scenes: Mapping[str, Scene], size: Size, progress: Progress) -> Result:
     """The tracker's agreement with the truth in each scene, and in all together."""
     agreements = {}
-    with scratch_folder() as folder:
+    with temporary_folder() as folder:
         for name, scene in scenes.items():
             progress.note(name)
             agreements[name] = tracker_agreement(scene, size, folder, progress)
@@ -73,7 +74,7 @@ class Timing(NamedTuple):
 
 def bench_matching(proxies: int, frames: int, size: Size, progress: Progress) -> Result:
     """Time tracking and matching a crowd for `frames`, and for two and four times as many."""
-    with scratch_folder() as folder:
+    with temporary_folder() as folder:
         timings = time_crowd(proxies, [frames, 2 * frames, 4 * frames], size, folder, progress)
     rows = [timing._asdict() for timing in timings]
     return new_result(size=str(size), proxies=proxies, rows=rows)

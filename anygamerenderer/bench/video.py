@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import examples
 from ..errors import InputError
+from ..files import temporary_folder
 from ..geometry import FPS
 from ..progress import Progress
 from ..video.canvas import TRAINED
@@ -22,7 +23,6 @@ from .harness import (
     format_report,
     measure_process,
     new_result,
-    scratch_folder,
 )
 
 RATE = 60
@@ -50,7 +50,7 @@ def bench_video(seconds: float, progress: Progress) -> Result:
         )
     check_can_measure_processes()
     rows = []
-    with scratch_folder() as folder:
+    with temporary_folder() as folder:
         short = folder / "short.mp4"
         long = folder / "long.mp4"
         frames = round(seconds * RATE)

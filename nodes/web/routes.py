@@ -21,7 +21,7 @@ from ...anygamerenderer.entities.inspection.spec_review import review
 from ...anygamerenderer.entities.proxies.proxy_map import COLOURS
 from ...anygamerenderer.errors import AGRError, InputError
 from ...anygamerenderer.geometry import FPS, MAX_FRAMES
-from ...anygamerenderer.parsing import Wording, decode_text, explain_fault
+from ...anygamerenderer.parsing import Wording, decode_text, explain_fault, explain_faults
 from ...anygamerenderer.progress import Progress
 from ...anygamerenderer.prompt.caption import build_caption, check_caption
 from ...anygamerenderer.prompt.spec import SPEC_WORDING, Kind, Shape, parse_spec
@@ -162,7 +162,7 @@ def _faults(error: InputError) -> list[dict[str, str]]:
     """A spec's faults by field, so that the editor can mark each control."""
     if not isinstance(error.__cause__, ValidationError):
         return [{"field": "", "message": str(error).removeprefix("spec: ")}]
-    problems = dict(explain_fault(fault, SPEC_WORDING) for fault in error.__cause__.errors())
+    problems = explain_faults(error.__cause__, SPEC_WORDING)
     return [{"field": field, "message": f"{problem}."} for field, problem in problems.items()]
 
 
