@@ -16,6 +16,7 @@ from .pieces import AGRConditioning, AGRDecode
 from .recordings import offer_example
 from .sampler import AGRSampler
 from .score import AGRScore
+from .turbo import AGRApplyTurbo
 from .web.routes import add_routes
 
 
@@ -39,4 +40,5 @@ class AnyGameRenderer(ComfyExtension):
             AGRActionsToBlockout,
             AGRActionOverlay,
             AGRScore,
+            AGRApplyTurbo,
         ]

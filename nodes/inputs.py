@@ -41,7 +41,7 @@ def steps() -> io.Input:
         default=Settings.steps,
         min=1,
         max=MAX_STEPS,
-        tooltip="Evaluations of the model. The recipe uses 20.",
+        tooltip="Evaluations of the model. The recipe uses 20. A few-step adapter brings its own.",
     )
 
 
@@ -50,7 +50,7 @@ def speed() -> io.Input:
         "speed",
         options=list(get_args(Speed)),
         default=Settings.speed,
-        tooltip="exact: the trained recipe. fast: guarded sparse attention and reference reuse. draft: 8 steps at half "
+        tooltip="exact: the trained recipe. fast: a step cache, sparse attention and reuse. draft: 8 steps at half "
         "the width and height, to judge a spec. The last two are unverified on the real weights.",
     )
 

@@ -1,15 +1,17 @@
 """The node that applies the LoRA, and makes sure that every layer gets it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import comfy.lora
 import folder_paths
 from comfy_api.latest import io
+from torch import Tensor
 
 from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.weights.catalogue import LORA_FILE, MAX_LORA_STRENGTH
-from ..anygamerenderer.weights.lora import LayerShapes, layer_names, load_lora, lora_key
+from ..anygamerenderer.weights.lora import DOWN, LayerShapes, layer_names, load_lora, lora_key
 from .engine.applied_loras import BRANCH, MERGED
 from .engine.models import check_model, has_quantised_weights, warn_if_fl2va
 from .engine.side_branch import add_side_branch, weight_key
@@ -20,9 +22,11 @@ AUTO = "auto"
 MODES = (AUTO, MERGED, BRANCH)
 
 
-def adapted_layers(network: Any) -> LayerShapes:
+def adapted_layers(network: Any, with_refiner: bool = False) -> LayerShapes:
     """List the adapted layers with their declared widths: a quantised weight's own shape may be packed."""
-    modules = {layer: network.get_submodule(layer) for layer in layer_names(len(network.blocks))}
+    refiner_blocks = len(network.token_refiner.blocks) if with_refiner else 0
+    names = layer_names(len(network.blocks), refiner_blocks)
+    modules = {layer: network.get_submodule(layer) for layer in names}
     return {layer: (module.out_features, module.in_features) for layer, module in modules.items()}
 
 
@@ -32,12 +36,38 @@ def _uses_branch(model: Any, mode: str) -> bool:
     return mode == BRANCH or (mode == AUTO and has_quantised_weights(model))
 
 
+def describe_mode(model: Any, mode: str) -> str:
+    return "as a side branch" if _uses_branch(model, mode) else "by merging"
+
+
+def mode_input() -> io.Input:
+    return io.Combo.Input(
+        "mode",
+        options=list(MODES),
+        default=AUTO,
+        optional=True,
+        tooltip="auto merges it into float weights, and runs it as a side branch beside int8 or fp8 ones, "
+        "where a merge adds rounding noise.",
+    )
+
+
 def apply_lora(model: Any, path: Path, strength: float, mode: str = AUTO) -> Any:
     """A clone of `model` with the LoRA: by default merged into float weights, and beside quantised ones."""
     layers = adapted_layers(model.model.diffusion_model)
-    adapters = comfy.lora.load_lora(
-        load_lora(path, layers), {lora_key(layer): layer for layer in layers}
-    )
+    return add_lora(model, load_lora(path, layers), layers, strength, mode, path.name)
+
+
+def add_lora(
+    model: Any,
+    tensors: dict[str, Tensor],
+    layers: Iterable[str],
+    strength: float,
+    mode: str,
+    name: str,
+) -> Any:
+    """A clone of `model` with a checked LoRA's `tensors`, on those of `layers` that they are for."""
+    layers = [layer for layer in layers if lora_key(layer) + DOWN in tensors]
+    adapters = comfy.lora.load_lora(tensors, {lora_key(layer): layer for layer in layers})
     if _uses_branch(model, mode):
         patched = add_side_branch(model, adapters, strength, may_merge=mode == AUTO)
         applied = [weight_key(layer) for layer in adapters]
@@ -47,7 +77,7 @@ def apply_lora(model: Any, path: Path, strength: float, mode: str = AUTO) -> Any
         applied = patched.add_patches(patches, strength)
     if skipped := sorted(set(map(weight_key, layers)) - set(applied)):
         raise InputError(
-            f"{path.name}: ComfyUI did not apply it to {len(skipped)} of {len(layers)} layers (first: {skipped[0]}). "
+            f"{name}: ComfyUI did not apply it to {len(skipped)} of {len(layers)} layers (first: {skipped[0]}). "
             "Connect the model straight from Load Diffusion Model."
         )
     return patched
@@ -79,14 +109,7 @@ class AGRApplyLoRA(io.ComfyNode):
                     step=0.05,
                     tooltip="1 is as trained; 0 is the base model.",
                 ),
-                io.Combo.Input(
-                    "mode",
-                    options=list(MODES),
-                    default=AUTO,
-                    optional=True,
-                    tooltip="auto merges it into float weights, and runs it as a side branch beside int8 or fp8 ones, "
-                    "where a merge adds rounding noise.",
-                ),
+                mode_input(),
             ],
             outputs=[io.Model.Output(tooltip="The model with the LoRA.")],
             hidden=[io.Hidden.unique_id],
@@ -102,6 +125,5 @@ class AGRApplyLoRA(io.ComfyNode):
             path = Path(folder_paths.get_full_path_or_raise("loras", lora_name))
             patched = apply_lora(model, path, strength, mode)
             count = len(adapted_layers(model.model.diffusion_model))
-            how = "as a side branch" if _uses_branch(model, mode) else "by merging"
-            progress.note(f"Applied to all {count} layers, {how}.")
+            progress.note(f"Applied to all {count} layers, {describe_mode(model, mode)}.")
         return io.NodeOutput(patched, ui=progress.ui)

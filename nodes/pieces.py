@@ -4,6 +4,7 @@ import math
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import comfy.samplers
 from comfy_api.latest import InputImpl, io
 from torch import Tensor
 
@@ -15,14 +16,14 @@ from ..anygamerenderer.render.draft import shrunk
 from ..anygamerenderer.render.encoding import condition
 from ..anygamerenderer.render.recipe import Latents, check_finite, schedule
 from ..anygamerenderer.render.settings import Audio, source_sound
-from ..anygamerenderer.render.speed import resolve_speed
+from ..anygamerenderer.render.speed import overridden_steps, resolve_speed
 from ..anygamerenderer.render.windows import single_pass
 from ..anygamerenderer.video.output import writer_for
 from ..anygamerenderer.video.sound import Samples, Sound
 from . import inputs
 from .engine.codec import ComfyDecoder, ComfyEncoder
 from .engine.engine import as_conditioning, as_sigmas, empty_latent, recovering_memory
-from .engine.models import check_vaes
+from .engine.models import check_vaes, few_step_adapter
 from .progress import NodeProgress
 from .videos import as_blockout, temp_video
 
@@ -37,7 +38,7 @@ class AGRConditioning(io.ComfyNode):
             node_id="AGRConditioning",
             display_name="Conditioning (AGR)",
             category=inputs.CATEGORY,
-            description="The recipe's conditioning, empty latent and sigmas. Sample with euler and no guidance.",
+            description="The recipe's conditioning, empty latent, sigmas and sampler. Sample with no guidance.",
             inputs=[
                 inputs.clip(),
                 inputs.video_vae(),
@@ -50,6 +51,11 @@ class AGRConditioning(io.ComfyNode):
                     optional=True,
                     tooltip="At most 8 steps, at half the width and height. Decode (AGR) enlarges the result.",
                 ),
+                io.Model.Input(
+                    "model",
+                    optional=True,
+                    tooltip="From Apply Turbo (AGR), for its adapter's sigmas and sampler.",
+                ),
             ],
             outputs=[
                 io.Conditioning.Output(display_name="positive", tooltip="For Basic Guider."),
@@ -57,21 +63,36 @@ class AGRConditioning(io.ComfyNode):
                     display_name="latent", tooltip="Empty video and audio, of the blockout's size."
                 ),
                 io.Sigmas.Output(display_name="sigmas", tooltip="The trained schedule."),
+                io.Sampler.Output(
+                    display_name="sampler",
+                    tooltip="euler, or the step rule of the model's adapter.",
+                ),
             ],
             hidden=[io.Hidden.unique_id],
         )
 
     @classmethod
     def execute(
-        cls, clip: Any, video_vae: Any, blockout: Any, caption: str, steps: int, draft: bool = False
+        cls,
+        clip: Any,
+        video_vae: Any,
+        blockout: Any,
+        caption: str,
+        steps: int,
+        draft: bool = False,
+        model: Any = None,
     ) -> io.NodeOutput:
-        speed = resolve_speed("draft" if draft else "exact", steps)
+        adapter = None if model is None else few_step_adapter(model)
+        speed = resolve_speed("draft" if draft else "exact", steps, adapter=adapter)
         with NodeProgress(cls.hidden.unique_id) as progress, recovering_memory():
+            if warning := overridden_steps(steps, adapter):
+                progress.warn(warning)
             prepared = speed.sampled(as_blockout(blockout, progress))
             conditioning = condition(ComfyEncoder(clip, video_vae), prepared, caption, progress)
         latent = {"samples": empty_latent(single_pass(prepared).geometry)}
-        sigmas = as_sigmas(schedule(speed.steps))
-        return io.NodeOutput(as_conditioning(conditioning), latent, sigmas, ui=progress.ui)
+        sigmas = as_sigmas(schedule(speed.steps, adapter))
+        sampler = comfy.samplers.sampler_object(adapter.sampler if adapter else "euler")
+        return io.NodeOutput(as_conditioning(conditioning), latent, sigmas, sampler, ui=progress.ui)
 
 
 class AGRDecode(io.ComfyNode):

@@ -1,7 +1,8 @@
 """Free memory on the GPU and the host, and keeping rows from one step to the next wherever they fit."""
 
 import math
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -9,11 +10,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..progress import Progress
+
 HOST_SHARE = 0.75
 """The largest share of the free host memory that is taken: pinned memory cannot be swapped out."""
 _GROUP = 32
 """The values that share a scale in int8. They are few, because some channels are far larger than the rest."""
 _QUANTISED_ROWS = 4096
+
+PersistentScope = Callable[[], AbstractContextManager[object]]
+"""A context in which to make tensors that outlive a step."""
 
 
 class FreeMemory(NamedTuple):
@@ -93,7 +99,7 @@ def find_places(rows: Tensor, blocks: int, room: FreeMemory) -> list[Storage]:
 
 
 class KeptRows:
-    """A buffer for one block's reference rows.
+    """A buffer for rows that a later step needs.
 
     Copies are queued on the current stream, and the host never reads them, so none needs waiting for.
     """
@@ -132,6 +138,77 @@ class KeptRows:
         """A few thousand rows at a time: the rows, their int8 values and their scales, each by group."""
         grouped = (x.unflatten(1, (scales.shape[1], -1)) for x in (rows, self._values))
         return zip(*(x.split(_QUANTISED_ROWS) for x in (*grouped, scales)), strict=True)
+
+
+class NoRoomError(Exception):
+    """Why rows cannot be kept."""
+
+
+class RowStore:
+    """Numbered buffers of one shape, all in the best place that has room for them and that the system allows."""
+
+    def __init__(
+        self,
+        what: str,
+        buffers: int,
+        room: Callable[[], FreeMemory],
+        persistent: PersistentScope,
+        progress: Progress,
+    ) -> None:
+        """`room` is asked at the first save, so a store gets what the ones before it have left."""
+        self._what = what
+        self._buffers = buffers
+        self._room = room
+        self._persistent = persistent
+        self._progress = progress
+        self._places: list[Storage] | None = None
+        """The place in use, and then those to fall back to."""
+        self._first_refused: Storage | None = None
+        self._kept: dict[int, KeptRows] = {}
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    def __contains__(self, buffer: int) -> bool:
+        return buffer in self._kept
+
+    @property
+    def storage(self) -> Storage | None:
+        return self._places[0] if self._places else None
+
+    def save(self, buffer: int, rows: Tensor) -> None:
+        """Keep `rows`, or raise `NoRoomError`. If the store has to move, its other buffers are lost."""
+        if self._places is None:
+            self._places = find_places(rows, self._buffers, self._room())
+        if not self._places:
+            gigabytes = self._buffers * rows.nbytes / 1e9
+            raise NoRoomError(f"there is no room for its {gigabytes:.1f} GB, nor as int8")
+        while buffer not in self._kept:
+            try:
+                with self._persistent():
+                    self._kept[buffer] = KeptRows(rows, self._places[0])
+            # A refusal to pin memory has no type or wording of its own.
+            except (RuntimeError, MemoryError):
+                self._move_on(self._places)
+        self._kept[buffer].save(rows)
+
+    def _move_on(self, places: list[Storage]) -> None:
+        self._first_refused = self._first_refused or places[0]
+        if len(places) == 1:
+            raise NoRoomError(
+                f"memory ran short {self._first_refused}, and wherever else there was room"
+            )
+        self.release()
+        refused = places.pop(0)
+        self._progress.note(f"Memory was refused {refused}, so {self._what} is kept {places[0]}.")
+
+    def restore(self, buffer: int, rows: Tensor) -> None:
+        self._kept[buffer].restore(rows)
+
+    def release(self) -> None:
+        self._kept.clear()
+        if self.storage and not self.storage.on_gpu:
+            release_pinned_memory()
 
 
 def release_pinned_memory() -> None:

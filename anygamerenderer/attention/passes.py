@@ -12,20 +12,22 @@ from ..errors import is_out_of_memory
 from ..geometry import chunked_activations
 from ..progress import Progress
 from .block import BlockLayers, run_block
+from .cache import BUFFERS, ChangeProbe, StepCache
+from .entity_rows import rows_by_colour
 from .kernels.dispatch import Dispatcher
 from .layout import AlignedVideos, RowLayout, RowRanges
-from .memory import FreeMemory, free_memory
+from .memory import FreeMemory, PersistentScope, RowStore, free_memory
 from .record import StepRecord
-from .reuse import PersistentScope, ReferenceReuse
+from .reuse import ReferenceReuse
 from .sparse.backends import SPARSE_POOL
 from .sparse.guarded import DENSEST, KernelSet, SparseAttention
 from .sparse.tiles import Tiling, tile_size
-from .tuning import Tier, Tuning
+from .tuning import DENSE_STEPS, Tier, Tuning
 
 T = TypeVar("T")
 
-DENSE_STEPS = 2
-DENSE_BLOCKS = 2
+DENSE_BLOCKS = 1
+"""The blocks at each end that stay dense."""
 _SPARE_BYTES = 2 * 2**30
 _SIGMA_ROUNDING = 1e-5
 """How far, relatively, a sampler's float32 arithmetic may have moved a level of its schedule."""
@@ -38,18 +40,19 @@ class Step(NamedTuple):
     """The steps that are done. A sampler such as Heun's evaluates the network twice with one number."""
     sigma: float
     """The video's noise level."""
+    is_last: bool = False
 
     @classmethod
     def at(cls, sigma: float, schedule: Sequence[float]) -> "Step":
         """The step that starts at `sigma` or passes through it. `schedule` falls, and ends with the result's level."""
         reached = [level for level in schedule[1:-1] if sigma <= level * (1 + _SIGMA_ROUNDING)]
-        return cls(len(reached), sigma)
+        return cls(len(reached), sigma, is_last=len(reached) == len(schedule) - 2)
 
 
-def is_sparse(step: int, block: int, blocks: int) -> bool:
+def is_sparse(step: int, block: int, blocks: int, dense_steps: int = DENSE_STEPS) -> bool:
     """The first steps and the blocks at each end stay dense: fewer blocks in a model that would have none left."""
     edge = min(DENSE_BLOCKS, (blocks - 1) // 2)
-    return step >= DENSE_STEPS and edge <= block < blocks - edge
+    return step >= dense_steps and edge <= block < blocks - edge
 
 
 class Pass:
@@ -77,8 +80,11 @@ class Pass:
         self._dense = partial(self._run_and_record, dispatcher, dispatcher)
         self._sparse: SparseAttention | None = None
         self._reuse: ReferenceReuse | None = None
+        self._cache: StepCache | None = None
         self._reference_rows = range(0)
+        self._dense_steps = tier.dense_steps
         self._step = -1
+        self._may_skip = False
         self._activation_bytes = 0
         if tier.tuning is None:
             return
@@ -93,9 +99,33 @@ class Pass:
         kernels = KernelSet(exact, self._dense, partial(self._run_and_record, backend, backend))
         with lasting():
             self._sparse = self._plan_sparse(layout.videos, tier.tuning, kernels)
-        if tier.tuning.reuse:
+        if blocks > 1:
+            self._plan_savings(layout.videos, tier, tier.tuning, lasting)
+
+    def _plan_savings(
+        self, videos: AlignedVideos, tier: Tier, tuning: Tuning, lasting: PersistentScope
+    ) -> None:
+        """Set up the step cache and reuse. Both draw on `_spare_memory`, the cache first: it saves more with less."""
+        record = self._record
+        progress = self._progress
+        if tuning.cache and tier.cache_off:
+            record.cache_off = tier.cache_off
+            progress.note(f"The step cache is off, because {tier.cache_off}.")
+        elif tuning.cache:
+            probe = ChangeProbe(self._layout.results, videos)
+            store = RowStore("the step cache", len(BUFFERS), self._spare_memory, lasting, progress)
+            self._cache = StepCache(tuning.cache, probe, store, record, progress)
+        if tuning.reuse:
+            # The reference's input to the first block never changes, so it is not kept.
             self._reuse = ReferenceReuse(
-                blocks, tier.tuning.drift_limit, self._spare_memory, lasting, self._record, progress
+                self._blocks - 1,
+                tuning.drift_limit,
+                self._spare_memory,
+                lasting,
+                record,
+                progress,
+                tier.dense_steps,
+                rows_by_colour(videos),
             )
 
     def _plan_sparse(
@@ -146,19 +176,24 @@ class Pass:
     def step(self, forward: Callable[[], T], at: Step | None = None) -> T:
         """Evaluate the network, by calling `forward`, at that point of the schedule or else at the next step.
 
-        If memory runs out while the reference is being kept, that is given up, and the step runs again in full.
+        Without `at`, any step may be the last, so none is skipped. If memory runs out, reuse is given up and then the
+        step cache, and the step runs again in full.
         """
         self._step = at.number if at else self._step + 1
+        self._may_skip = at is not None and not at.is_last and self._step >= self._dense_steps
         sigma = at.sigma if at else None
         reused = self._reuse is not None and self._reuse.ready(self._step)
         self._record.steps.append(StepRecord(reused=reused, sigma=sigma))
-        try:
-            return forward()
-        except Exception as error:
-            if not (self._reuse and self._reuse.active and is_out_of_memory(error)):
-                raise
-        self._reuse.stop(f"memory ran short at step {self._step + 1}")
-        self._record.steps[-1] = StepRecord(sigma=sigma)
+        for saving in (self._reuse, self._cache):
+            if saving and saving.active:
+                try:
+                    return forward()
+                except Exception as error:
+                    if not is_out_of_memory(error):
+                        raise
+                saving.stop(f"memory ran short at step {self._step + 1}")
+                self._may_skip = False
+                self._record.steps[-1] = StepRecord(sigma=sigma)
         return forward()
 
     @property
@@ -172,22 +207,40 @@ class Pass:
 
     def block(self, index: int, layers: BlockLayers, x: Tensor) -> None:
         """Run one block of the current step. `x` is [rows, width], and is changed in place."""
+        record = self.step_record
+        if record.cached:
+            return
+        self._activation_bytes = chunked_activations(*x.shape) * x.element_size()
+        compute = partial(self._compute_block, index, layers, x)
+        # It starts a step before the first that it may skip. By then the host has loaded all the weights that it will.
+        if not (self._cache and self._cache.active and self._step >= self._dense_steps - 1):
+            return compute()
+        results = x[self._layout.results.start : self._layout.results.stop]
+        if index > 0:
+            compute()
+        elif self._cache.first_block(results, compute, self._may_skip):
+            record.cached = True
+            record.reused = False
+        if index == self._blocks - 1:
+            self._cache.after_last_block(results)
+
+    def _compute_block(self, index: int, layers: BlockLayers, x: Tensor) -> None:
         query_rows = self._layout.everything
-        if self._reuse:
+        if self.step_record.reused:
+            query_rows = self._layout.without(self._reference_rows)
+        if self._reuse and index > 0:
             reference = x[self._reference_rows.start : self._reference_rows.stop]
-            self._activation_bytes = chunked_activations(*x.shape) * x.element_size()
             if self.step_record.reused:
-                self._reuse.restore(index, reference)
-                query_rows = self._layout.without(self._reference_rows)
+                self._reuse.restore(index - 1, reference)
             else:
-                self._reuse.refresh(self._step, index, reference)
+                self._reuse.refresh(self._step, index - 1, reference)
         if index == self._blocks - 1:
             query_rows = (self._layout.results,)
         run_block(layers, x, query_rows, partial(self._attend, index, query_rows))
 
     def _attend(self, index: int, query_rows: RowRanges, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         record = self.step_record
-        if self._sparse and is_sparse(self._step, index, self._blocks):
+        if self._sparse and is_sparse(self._step, index, self._blocks, self._dense_steps):
             return self._sparse(index, query_rows, record, q, k, v)
         pairs = q.shape[1] * q.shape[2] * k.shape[2]
         record.pairs += pairs
@@ -197,5 +250,8 @@ class Pass:
     def close(self) -> None:
         if self._reuse:
             self._reuse.close()
+        if self._cache:
+            self._cache.close()
         self._sparse = None
         self._reuse = None
+        self._cache = None

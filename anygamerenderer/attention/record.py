@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+PROBED = ("video", "audio", "entities")
+
 
 @dataclass
 class StepRecord:
@@ -23,6 +25,10 @@ class StepRecord:
     """The blocks with weights that did not fit on the GPU. None where the engine does not count them."""
     sigma: float | None = None
     """The video's noise level."""
+    cached: bool = False
+    """Whether the step cache stood in for every block but the first."""
+    cache_change: dict[str, float] = field(default_factory=dict)
+    """What the step cache measured, for each of `PROBED` that the clip has."""
 
     @property
     def density(self) -> float:
@@ -50,11 +56,12 @@ class PassRecord:
     reuse_kept: str | None = None
     """Where the reference's block inputs were kept."""
     reuse_stopped: str | None = None
+    cache_off: str | None = None
+    """Why the fast tier's step cache was off, or stopped."""
 
     def as_json(self) -> dict[str, Any]:
         def by_step(name: str) -> list[float | None]:
-            values = [getattr(step, name) for step in self.steps]
-            return [None if value is None else round(value, 4) for value in values]
+            return [_rounded(getattr(step, name)) for step in self.steps]
 
         return {
             "kernels": sorted(self.kernels),
@@ -69,14 +76,25 @@ class PassRecord:
             "reuse_stopped": self.reuse_stopped,
             "streamed_blocks": by_step("streamed_blocks"),
             "sigmas": by_step("sigma"),
+            "steps_cached": [number for number, step in enumerate(self.steps, 1) if step.cached],
+            "cache_change": {
+                part: [_rounded(step.cache_change.get(part)) for step in self.steps]
+                for part in PROBED
+            },
+            "cache_off": self.cache_off,
         }
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 4)
 
 
 def describe_fast(records: Sequence[PassRecord]) -> str:
     """One sentence on what the fast tier saved in these passes."""
     steps = [step for record in records for step in record.steps]
     errors = [step.error for step in steps if step.error is not None]
-    density = sum(step.density for step in steps) / len(steps) if steps else 1
+    computed = [step for step in steps if not step.cached]
+    density = sum(step.density for step in computed) / len(computed) if computed else 1
     kernels = sorted({kernel for record in records for kernel in record.kernels})
     rejections = sum(step.rejections for step in steps)
     reused = sum(step.reused for step in steps)
@@ -87,4 +105,7 @@ def describe_fast(records: Sequence[PassRecord]) -> str:
     guard = f"the guard made {rejections:,} heads denser"
     if errors:
         guard += f" and accepted errors up to {max(errors):.3f}"
-    return f"fast: {sparsity}; {guard}; the reference was reused in {reused} of {len(steps)} steps."
+    return (
+        f"fast: {sparsity}; {guard}; the reference was reused in {reused} of {len(steps)} steps, "
+        f"and the cache skipped {len(steps) - len(computed)}."
+    )

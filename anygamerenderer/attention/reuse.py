@@ -1,32 +1,60 @@
 """Reference reuse: on some steps the reference's rows are not computed, but taken from the last full step."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from ..progress import Progress
-from .memory import FreeMemory, KeptRows, Storage, find_places, release_pinned_memory
+from .memory import FreeMemory, NoRoomError, PersistentScope, RowStore
 from .record import PassRecord
+from .tuning import DENSE_STEPS
 
-FULL_STEPS = 2
-"""The steps at the start that reuse nothing. They also give the first measure of drift."""
-PERIOD = 2
-"""Steps from one refresh to the next."""
-_DRIFT_STRIDE = 61
-"""Drift is measured on one reference row in so many."""
-
-PersistentScope = Callable[[], AbstractContextManager[object]]
-"""A context in which to make tensors that outlive a step."""
+_SAMPLED_ROWS = 256
+_SAMPLED_ENTITY_ROWS = 32
+"""Drift is measured on so many rows from all over the reference, and on so many more of each colour of entity."""
 
 
-def is_reused(step: int) -> bool:
-    return step >= FULL_STEPS and (step - FULL_STEPS + 1) % PERIOD != 0
+class DriftMeter:
+    """Measures how far the reference's input to each block has moved since the last full step.
+
+    Each row is normalised first, as the block itself does: a few sink rows are so large that they would hide the rest.
+    """
+
+    def __init__(self, entities: Sequence[Tensor], persistent: PersistentScope) -> None:
+        self._entities = [_evenly(rows, _SAMPLED_ENTITY_ROWS) for rows in entities]
+        self._persistent = persistent
+        self._samples: dict[int, Tensor] = {}
+
+    def measure(self, block: int, rows: Tensor) -> float | None:
+        """The relative L2 change, in the whole or in the worst colour of entity. None the first time."""
+        groups = [_evenly(torch.arange(len(rows)), _SAMPLED_ROWS), *self._entities]
+        sample = rows[torch.cat(groups)]
+        if block not in self._samples:
+            with self._persistent():
+                self._samples[block] = sample.clone()
+            return None
+        change = normalize(sample.float()) - normalize(self._samples[block].float())
+        self._samples[block].copy_(sample)
+        by_group = change.square().sum(1).cpu().split([len(group) for group in groups])
+        return float(torch.stack([squares.mean() for squares in by_group]).max().sqrt())
+
+    def clear(self) -> None:
+        self._samples.clear()
+
+
+def _evenly(rows: Tensor, count: int) -> Tensor:
+    count = min(count, len(rows))
+    return rows[torch.arange(count) * len(rows) // count]
 
 
 class ReferenceReuse:
-    """The reference's input to every block, kept from one full step for the step after it."""
+    """The reference's input to each block, kept from a full step for the next step that is computed.
+
+    A full step's rows are reused only if they have drifted little in every block. If not, the next step is a full one
+    too, and is judged afresh.
+    """
 
     def __init__(
         self,
@@ -36,82 +64,50 @@ class ReferenceReuse:
         lasting: PersistentScope,
         record: PassRecord,
         progress: Progress,
+        first_step: int = DENSE_STEPS,
+        entities: Sequence[Tensor] = (),
     ) -> None:
-        """`limit` is the drift at which reuse stops. `room()` is the memory that is free beside a block's own work."""
+        """`room()` is the memory that is free beside a block's own work.
+
+        Drift is judged against `limit` from `first_step` on. `entities` lists the reference's rows of each colour.
+        """
         self._blocks = blocks
         self._drift_limit = limit
-        self._spare_memory = room
-        self._persistent = lasting
+        self._first_step = first_step
         self._record = record
         self._progress = progress
-        self._storages: list[Storage] | None = None
-        """The storage in use, and then those to fall back to."""
-        self._first_refused: Storage | None = None
-        self._kept: dict[int, KeptRows] = {}
-        self._samples: dict[int, Tensor] = {}
+        self._meter = DriftMeter(entities, lasting)
+        self._store = RowStore("the reference", blocks, room, lasting, progress)
+        self._reusable: set[int] = set()
+        """The blocks whose kept rows are from the last computed step, and passed."""
         self.active = True
 
     def ready(self, step: int) -> bool:
-        return is_reused(step) and len(self._kept) == self._blocks
+        """Whether the reference can sit that step out."""
+        return len(self._reusable) == len(self._store) == self._blocks
 
     def restore(self, block: int, rows: Tensor) -> None:
-        self._kept[block].restore(rows)
+        self._store.restore(block, rows)
+        self._reusable.discard(block)
 
     def refresh(self, step: int, block: int, rows: Tensor) -> None:
         """Measure and keep `rows`, the reference's input to that block on a full step."""
-        if self.active:
-            self._measure_drift(step, block, rows[::_DRIFT_STRIDE])
-        # Not at the first step, when the host has yet to load all the weights that it will.
-        if self.active and step >= FULL_STEPS - 1:
-            self._keep(block, rows)
-
-    def _measure_drift(self, step: int, block: int, sample: Tensor) -> None:
-        if block not in self._samples:
-            with self._persistent():
-                self._samples[block] = sample.clone()
+        self._reusable.discard(block)
+        if not self.active or step < self._first_step - 1:
             return
-        now = sample.float()
+        drift = self._meter.measure(block, rows)
+        if drift is None or step < self._first_step:
+            return
         record = self._record.steps[-1]
-        drift = float((now - self._samples[block]).norm() / now.norm().clamp_min(1e-20))
         record.drift = max(record.drift or 0, drift)
-        self._samples[block].copy_(sample)
-        if not drift <= self._drift_limit:
-            self.stop(
-                f"the reference drifted by {drift:.2f} at step {step + 1}, past the limit of {self._drift_limit:g}"
-            )
-
-    def _keep(self, block: int, rows: Tensor) -> None:
-        if self._storages is None:
-            self._storages = find_places(rows, self._blocks, self._spare_memory())
-        if not self._storages:
-            return self.stop(
-                f"there is no room for its {self._blocks * rows.nbytes / 1e9:.1f} GB, nor as int8"
-            )
-        while block not in self._kept:
-            storage = self._storages[0]
-            try:
-                with self._persistent():
-                    self._kept[block] = KeptRows(rows, storage)
-            # A refusal to pin memory has no type or wording of its own.
-            except (RuntimeError, MemoryError):
-                self._first_refused = self._first_refused or storage
-                if len(self._storages) == 1:
-                    return self.stop(
-                        f"memory ran short {self._first_refused}, and wherever else there was room"
-                    )
-                # The blocks before this one are kept again at the next step, which is then a full one.
-                self._release()
-                del self._storages[0]
-                self._progress.note(
-                    f"Memory was refused {storage}, so the reference is kept {self._storages[0]}."
-                )
-        self._record.reuse_kept = str(self._storages[0])
-        self._kept[block].save(rows)
-
-    def _release(self) -> None:
-        self._kept.clear()
-        if self._storages and not self._storages[0].on_gpu:
-            release_pinned_memory()
+        if not (drift <= self._drift_limit and record.drift <= self._drift_limit):  # or is NaN
+            return
+        try:
+            self._store.save(block, rows)
+        except NoRoomError as reason:
+            return self.stop(str(reason))
+        self._reusable.add(block)
+        self._record.reuse_kept = str(self._store.storage)
 
     def stop(self, reason: str) -> None:
         self._record.reuse_stopped = reason
@@ -121,5 +117,5 @@ class ReferenceReuse:
 
     def close(self) -> None:
         self.active = False
-        self._samples.clear()
-        self._release()
+        self._meter.clear()
+        self._store.release()

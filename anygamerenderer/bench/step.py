@@ -6,7 +6,7 @@ The blocks run on random weights, so no host is needed. Where only torch is inst
 
 import argparse
 import math
-from collections import Counter
+from contextlib import nullcontext
 from functools import partial
 
 import torch
@@ -14,26 +14,15 @@ from torch import Tensor
 from torch.nn.functional import linear, rms_norm, silu
 
 from ..attention.block import QKV, BlockOperations, run_block
+from ..attention.cache import BUFFERS, ChangeProbe, StepCache
 from ..attention.kernels.dense import Kernel
 from ..attention.kernels.dispatch import Dispatcher
-from ..attention.layout import AlignedVideos, RowRanges
-from ..attention.memory import KeptRows, Storage
-from ..attention.passes import DENSE_STEPS, is_sparse
-from ..attention.reuse import FULL_STEPS, is_reused
+from ..attention.layout import AlignedVideos, RowLayout, RowRanges
+from ..attention.memory import FreeMemory, KeptRows, RowStore, Storage, free_memory
+from ..attention.record import PassRecord, StepRecord
 from ..attention.sparse.backends import SPARSE_POOL
 from ..attention.tuning import AUTO, Tuning
-from ..geometry import (
-    BLOCKS,
-    DRAFT_STEPS,
-    HEAD_DIM,
-    HEADS,
-    MLP_WIDTH,
-    TRAINED_FRAMES,
-    TRAINED_STEPS,
-    WIDTH,
-    Geometry,
-    draft_side,
-)
+from ..geometry import HEAD_DIM, HEADS, MLP_WIDTH, TRAINED_FRAMES, WIDTH, Geometry, draft_side
 from ..progress import Progress
 from .attention_cases import (
     ACCEPT_ALL,
@@ -48,6 +37,7 @@ from .attention_cases import (
     real_layout,
 )
 from .harness import Result, Work, format_ratio, format_report, peak_cuda_bytes
+from .step_schedules import DENSER_SHARE, SKIP_PATTERN, schedules
 
 _ROTATED = 96
 """The channels of each head that the rotary embedding turns."""
@@ -118,33 +108,21 @@ class RandomLayers(BlockOperations):
         x.addcmul_(linear(silu(gate).mul_(value), self._down), self._gate)
 
 
-def schedules() -> dict[str, Counter[str]]:
-    """How many blocks of each kind a tier runs. In `worst`, the guard rejects every head and the reference drifts."""
-    exact: Counter[str] = Counter()
-    fast: Counter[str] = Counter()
-    worst: Counter[str] = Counter()
-    for step in range(TRAINED_STEPS):
-        reused = is_reused(step)
-        for block in range(BLOCKS):
-            dense_kind = "last" if block == BLOCKS - 1 else "dense"
-            sparse = is_sparse(step, block, BLOCKS)
-            exact[dense_kind] += 1
+def _cache_work(layout: RowLayout, x: Tensor, progress: Progress) -> Work:
+    """What the step cache does in a step that it computes, which is more than in one that it skips."""
+    assert isinstance(layout.videos, AlignedVideos)
+    rows = x[layout.results.start : layout.results.stop]
+    on_host = FreeMemory(gpu=0, host=free_memory(x.device).host)
+    store = RowStore("the step cache", len(BUFFERS), lambda: on_host, nullcontext, progress)
+    probe = ChangeProbe(layout.results, layout.videos)
+    cache = StepCache(Tuning.cache, probe, store, PassRecord([StepRecord()]), progress)
 
-            kind = "sparse" if sparse else dense_kind
-            fast[f"reuse-{kind}" if reused and kind != "last" else kind] += 1
-            if step >= FULL_STEPS - 1:
-                fast["restore" if reused else "save"] += 1
+    def work() -> None:
+        cache.first_block(rows, lambda: None, may_skip=False)
+        cache.after_last_block(rows)
 
-            worst["rejected" if sparse and step == DENSE_STEPS else dense_kind] += 1
-            if step == FULL_STEPS - 1:
-                worst["save"] += 1
-    return {
-        "comfyui-default": Counter({"comfyui-default": TRAINED_STEPS * BLOCKS}),
-        "exact": exact,
-        "fast": fast,
-        "worst": worst,
-        "draft": Counter({"draft": DRAFT_STEPS * BLOCKS}),
-    }
+    work()  # so that there is a step before to compare with
+    return work
 
 
 @torch.inference_mode()
@@ -155,7 +133,7 @@ def bench_step(
     progress: Progress | None = None,
     density: float = Tuning.density,
 ) -> Result:
-    """Time each kind of block, and saving and restoring the reference's rows, and sum them over `schedules`."""
+    """Time each kind of block, and the bookkeeping of reuse and the step cache, and sum them over `schedules`."""
     progress = progress or Progress()
     setup = BenchSetup.of(heads, frames, runs)
     full = setup.geometry
@@ -170,7 +148,9 @@ def bench_step(
     everything = layout.everything
     without_reference = layout.without(reference)
 
-    def fast(query_rows: RowRanges, budget: float = ACCEPT_ALL) -> tuple[RowRanges, Kernel]:
+    def fast(
+        query_rows: RowRanges, budget: float = ACCEPT_ALL, density: float = density
+    ) -> tuple[RowRanges, Kernel]:
         tuning = Tuning(density, budget)
         return query_rows, FastCase(layout, query_rows, tuning, dense, sparse, device)
 
@@ -182,6 +162,7 @@ def bench_step(
         "sparse": fast(everything),
         "reuse-sparse": fast(without_reference),
         "reuse-dense": (without_reference, dense),
+        "denser": fast(everything, density=min(2 * density, 1)),
         "rejected": fast(everything, REJECT_ALL),
         "draft": ((range(draft.rows()),), dense),
     }
@@ -202,6 +183,7 @@ def bench_step(
     cases: dict[str, Work] = {name: partial(block, name) for name in blocks}
     cases["save"] = partial(kept.save, reference_rows)
     cases["restore"] = partial(kept.restore, reference_rows)
+    cases["cache"] = _cache_work(layout, layers.rows, progress)
     seconds = setup.medians(cases, progress)
 
     totals = {
@@ -209,7 +191,7 @@ def bench_step(
         for tier, counts in schedules().items()
     }
     ratios = {"exact block against comfyui-default": seconds["comfyui-default"] / seconds["dense"]}
-    for tier in ("fast", "draft", "worst"):
+    for tier in ("fast", "draft", "worst", "turbo", "likely"):
         ratios[f"{tier} against exact"] = totals["exact"] / totals[tier]
     densities = {name: density_of(kernel) for name, (_, kernel) in blocks.items()}
     rows = [
@@ -246,6 +228,11 @@ def as_table(result: Result) -> str:
     for tier, total in result["schedules"].items():
         rows.append([f"{tier} schedule", "", f"{total:.1f}", ""])
     remarks = [f"{name}: {format_ratio(ratio)}" for name, ratio in result["ratios"].items()]
+    remarks += [
+        f"fast skips the steps {SKIP_PATTERN}, and every guard accepts. turbo is fast with a six-step adapter.",
+        f"The likely case is fast with {DENSER_SHARE:.0%} of the heads denser and no reuse.",
+        "In the worst case every guard rejects, and no step is skipped.",
+    ]
     return format_report(heading, rows, remarks)
 
 

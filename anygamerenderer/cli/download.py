@@ -8,16 +8,16 @@ from typer import Option, confirm
 
 from ..errors import InputError
 from ..table import format_table
-from ..weights.catalogue import LICENCE
+from ..weights.catalogue import LICENCE, TURBO
 from ..weights.hub_layout import download_folder
 from .console import ConsoleProgress, emit
 
 
 def download(
     preset: Annotated[
-        Literal["24gb", "full", "headless"],
+        Literal["24gb", "full", "headless", "turbo"],
         Option(
-            help="For ComfyUI on a card of 24 to 32 GB, or of 80 GB; or for agr's own engine.",
+            help="For ComfyUI on a card of 24 to 32 GB, or of 80 GB; for agr's own engine; or few-step adapters.",
             case_sensitive=False,
         ),
     ] = "24gb",
@@ -55,6 +55,9 @@ def download(
     emit(
         f"{format_table(rows)}\nTo fetch: {total}, into {folder}\nBy using these weights you accept the {LICENCE}."
     )
+    if preset == TURBO:
+        repositories = " and ".join(item.file.repository for item in items)
+        emit(f"The adapters have terms of their own, on the pages of {repositories}.")
     check_room(items)
     one_per_repository = {item.file.repository: item.file for item in wanted}
     for file in one_per_repository.values():
@@ -68,6 +71,8 @@ def download(
             item.file.fetch(progress)
     if preset == "headless":
         emit(f'Ready. Try: agr demo --model "{folder}"')
+    elif preset == TURBO:
+        emit("Ready. In ComfyUI, press R and open render_turbo. Or give agr render --turbo FILE.")
     else:
         workflow = "render_bf16" if preset == "full" else "render_24gb"
         emit(f"Ready. In ComfyUI, press R to refresh, and open {workflow}.")

@@ -41,14 +41,15 @@ def render(
 ) -> None:
     """Render a recording in the look that a spec describes, with sound."""
     check_path(output)
-    check_not_an_input(output, [Path(options.lora)] if options.lora else [])
+    check_not_an_input(output, [Path(name) for name in (options.lora, options.turbo) if name])
     if report:
         check_report(report, [clip, spec_or_caption])
-    options.setup()  # it refuses options that contradict each other
+    setup = options.setup()  # it refuses options that contradict each other
     if dry_run:
         with ConsoleProgress() as progress:
             job = plan_job(clip, spec_or_caption, output, options.choices(), progress)
-            plan = _plan_of(job, progress)
+            settings = job.settings.following(setup.adapter)
+            plan = _plan_of(replace(job, settings=settings), progress)
         emit(json.dumps(plan.as_json(), indent=2) if as_json else _describe(plan))
         return
     with ConsoleProgress() as progress:

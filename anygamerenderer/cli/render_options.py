@@ -104,11 +104,11 @@ class RenderOptions:
     error_budget: Annotated[
         float, _fast_option("The error past which a head is redone denser.")
     ] = Tuning.error_budget
-    reuse: Annotated[bool, _fast_option("Let the reference sit out every second step.")] = (
-        Tuning.reuse
-    )
+    reuse: Annotated[
+        bool, _fast_option("Let the reference sit out every second computed step.")
+    ] = Tuning.reuse
     drift_limit: Annotated[
-        float, _fast_option("The reference's change past which reuse stops.")
+        float, _fast_option("The reference's change past which it is not reused.")
     ] = Tuning.drift_limit
     backend: Annotated[
         str, _fast_option(f"The sparse kernel: {', '.join((AUTO, *BACKEND_NAMES))}.")
@@ -119,6 +119,13 @@ class RenderOptions:
     lora_strength: Annotated[
         float, _weights_option("0 to 2. 1 is as trained; 0 is the base model.")
     ] = RendererSetup.lora_strength
+    cache: Annotated[
+        float, _fast_option("The first block's change under which a step is skipped; 0 is off.")
+    ] = Tuning.cache
+    turbo: Annotated[
+        str | None,
+        _weights_option("A few-step adapter, which brings its own steps.", metavar="FILE"),
+    ] = None
 
     def choices(self) -> JobOptions:
         tuning = Tuning(
@@ -127,6 +134,7 @@ class RenderOptions:
             reuse=self.reuse,
             drift_limit=self.drift_limit,
             backend=self.backend,
+            cache=self.cache,
         )
         settings = Settings(
             seed=self.seed,
@@ -162,6 +170,7 @@ class RenderOptions:
             self.resume,
             self.resume_dir,
             self.lora_strength,
+            self.turbo,
         )
 
     @contextmanager

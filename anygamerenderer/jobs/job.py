@@ -14,6 +14,7 @@ from ..render.settings import Settings
 from ..video.blockout import Blockout, open_source, plan_blockout
 from ..video.canvas import Fit, Size
 from ..weights.catalogue import MAX_LORA_STRENGTH, NO_LORA
+from ..weights.few_step import FewStepAdapter, adapter_in
 
 Destination = Literal["here", "server", "ray"]
 """Where jobs are rendered, which decides what the names of their weights mean."""
@@ -81,6 +82,8 @@ class RendererSetup:
     resume: bool = True
     resume_dir: Path | None = None
     lora_strength: float = 1.0
+    turbo: str | None = None
+    """A few-step adapter's file. `none` is the same as None, for a job in a batch that has one."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.lora_strength <= MAX_LORA_STRENGTH:
@@ -91,6 +94,14 @@ class RendererSetup:
             raise InputError(
                 f"--lora-strength has no LoRA to scale with --lora {NO_LORA}. Leave one of them out."
             )
+        if self.turbo == NO_LORA:
+            object.__setattr__(self, "turbo", None)
+        if self.turbo:
+            adapter_in(self.turbo)
+
+    @property
+    def adapter(self) -> FewStepAdapter | None:
+        return adapter_in(self.turbo) if self.turbo else None
 
     def for_job(self, job: Job) -> "RendererSetup":
         return replace(self, **job.own_setup)

@@ -140,9 +140,11 @@ class ListedJob(BaseModel):
     reuse: bool | None = None
     drift_limit: _Number | None = None
     backend: Annotated[str, _ANY_CASE] | None = None
+    cache: _Number | None = None
     model: _WeightsName | None = None
     lora: _WeightsName | None = None
     lora_strength: _Number | None = None
+    turbo: _WeightsName | None = None
     text_encoder: _WeightsName | None = None
     kernel: Annotated[str, _ANY_CASE, AfterValidator(_known_kernel)] | None = None
     resume: bool | None = None

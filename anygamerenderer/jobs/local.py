@@ -50,6 +50,7 @@ class LocalRenderer(ExitStack):
             self.close()
             gc.collect()
         lora = Path(setup.lora).expanduser() if setup.lora else None
+        turbo = Path(setup.turbo).expanduser() if setup.turbo else None
         opening = open_engine(
             setup.model or HUB_MODEL,
             progress,
@@ -57,6 +58,7 @@ class LocalRenderer(ExitStack):
             setup.kernel,
             self._keep_share,
             setup.lora_strength,
+            turbo,
         )
         self.engine: Engine = self.enter_context(opening)
         self._opened_for = setup

@@ -61,12 +61,15 @@ def _local_paths(line: ListedJob, must_exist: bool) -> dict[str, Any]:
     paths: dict[str, Any] = {}
     if line.model and line.model != MINIATURE:
         paths["model"] = _folder_or_hub_id(line.model, line, must_exist)
-    if line.lora and line.lora != NO_LORA:
-        lora = listed_path(line.lora, line.folder)
-        check_path(lora)
-        if must_exist and not lora.is_file():
-            raise InputError(f'{lora}: no such file. Give "lora" the LoRA\'s file, or {NO_LORA}.')
-        paths["lora"] = str(lora.absolute())
+    for key, name, what in (("lora", line.lora, "the LoRA"), ("turbo", line.turbo, "an adapter")):
+        if name and name != NO_LORA:
+            path = listed_path(name, line.folder)
+            check_path(path)
+            if must_exist and not path.is_file():
+                raise InputError(
+                    f'{path}: no such file. Give "{key}" {what}\'s file, or {NO_LORA}.'
+                )
+            paths[key] = str(path.absolute())
     if line.resume_dir:
         check_path(line.resume_dir)
         paths["resume_dir"] = line.resume_dir.absolute()

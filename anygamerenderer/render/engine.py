@@ -82,7 +82,7 @@ class Decoder(Protocol):
 
 
 class Engine(Encoder, Decoder, Protocol):
-    """All four networks, on one host."""
+    """All four networks, on one host. One whose weights include a `FewStepAdapter` has it as its `adapter`."""
 
     name: str
     memory_advice: str

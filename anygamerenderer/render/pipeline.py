@@ -20,6 +20,7 @@ from .request import Request
 from .resume import ResumeStore
 from .settings import Settings, source_sound
 from .source_sound import kept_sound
+from .speed import overridden_steps
 from .take import TakeSampler, settle_plan
 
 
@@ -38,6 +39,7 @@ def render(
     Finished windows are kept under `resume`, if it is given. With `metadata`, the report travels with the video.
     """
     meter = Meter(progress)
+    settings = settings.following(getattr(engine, "adapter", None))
     request = _checked_request(engine, blockout, caption, settings, meter)
     if isinstance(engine, ReleasesKernel):
         engine.release_kernel()
@@ -48,8 +50,11 @@ def render(
         plan = plan_take(request, clip.content())
         first_key = plan.windows[0].key
         with _open_store(engine, resume, first_key, meter) as store:
-            plan = settle_plan(plan, engine, clip, store.folder_of(first_key))
-            take = TakeSampler(engine, plan, clip, store.folder_of, meter, store.is_lasting)
+            earlier = store.earlier_folder_of(first_key)
+            plan = settle_plan(plan, engine, clip, earlier or store.folder_of(first_key))
+            take = TakeSampler(
+                engine, plan, clip, store.folder_of, meter, store.is_lasting, earlier
+            )
             report = take.sample_all()
             tags = {METADATA_TAG: report.to_json()} if metadata else {}
             decode(
@@ -79,6 +84,8 @@ def _checked_request(
         engine.check_backend(speed.tuning.backend)
     for caveat in speed.caveats(blockout):
         progress.note(caveat)
+    if warning := overridden_steps(settings.steps, speed.adapter):
+        progress.warn(warning)
     frames = min(blockout.frame_count, settings.window or MAX_FRAMES)
     longest = Geometry.covering(frames, *speed.sampled(blockout).size)
     return Request(blockout, checked_caption(engine, caption, longest, progress), settings)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
+from ..attention.tuning import Tuning
 from ..errors import InputError
 from ..geometry import FPS, MAX_FRAMES, Geometry
 from ..progress import Progress
@@ -14,6 +15,8 @@ from .request import Fingerprint, Request, digest
 from .windows import DEFAULT_WINDOW, Window, plan_windows
 
 PLAN_VERSION = 1
+_FIRST_BUDGET = 0.15
+"""The default error budget of release 0.1.0."""
 
 
 class Join(Enum):
@@ -41,6 +44,8 @@ class WindowKey:
     seed: int
     previous: str | None
     """The key of the window that it is joined to, as text."""
+    earlier_run: tuple[object, ...] | None = None
+    """The run in which release 0.1.0 may have saved this window, where that is another."""
 
     def __str__(self) -> str:
         """Two windows with equal text, rendered on the same weights, share one saved file."""
@@ -114,6 +119,7 @@ class Plan:
             "sampled_size": list(self.request.sampled.size),
             "speed": speed.name,
             "steps_run": speed.steps,
+            "adapter": self.request.settings.adapter,
             "window": self.length,
             "windows": [window.as_json() for window in self.windows],
             "fallback": self.fallback.as_json() if self.fallback else None,
@@ -142,22 +148,25 @@ def plan_take(request: Request, content: str, length: int | None = None) -> Plan
 def _plan_at(request: Request, content: str, length: int) -> Plan:
     settings = request.settings
     sampled = request.sampled
-    run = _run_key(request, content)
+    run, earlier_run = _run_keys(request, content)
     joined = Join.GUIDED if settings.guide else Join.OVERLAP
     planned: list[PlannedWindow] = []
     for window in plan_windows(sampled.frame_count, *sampled.size, length):
         seed = window.seed(settings.take_at(window.number))
         join = joined if planned else Join.NONE
         previous = str(planned[-1].key) if planned else None
-        key = WindowKey(run, length, seed, previous)
+        key = WindowKey(run, length, seed, previous, earlier_run)
         planned.append(PlannedWindow(window, request.caption, seed, join, key))
     return Plan(request, length, tuple(planned))
 
 
-def _run_key(request: Request, content: str) -> tuple[object, ...]:
+def _run_keys(
+    request: Request, content: str
+) -> tuple[tuple[object, ...], tuple[object, ...] | None]:
+    """A `WindowKey`'s `run` and `earlier_run`."""
     settings = request.settings
     speed = settings.profile
-    key = (
+    key: tuple[object, ...] = (
         content,
         request.caption,
         settings.seed,
@@ -166,4 +175,15 @@ def _run_key(request: Request, content: str) -> tuple[object, ...]:
         settings.window,
         settings.guide,
     )
-    return (*key, speed.tuning.as_key()) if speed.tuning else key
+    if speed.adapter:
+        key = (*key, speed.adapter.name)
+    if speed.tuning is None:
+        return key, None
+    as_released = (*key, speed.tuning.as_key())
+    # A request that leaves the budget alone keeps its key, though the default has changed. So one that names the old
+    # default needs a new key, and one that names the new default gives up its old key.
+    if speed.tuning.error_budget == Tuning.error_budget:
+        return (*key, replace(speed.tuning, error_budget=_FIRST_BUDGET).as_key()), as_released
+    if speed.tuning.error_budget == _FIRST_BUDGET:
+        return (*as_released, "named budget"), as_released
+    return as_released, None

@@ -1,6 +1,7 @@
 """The numbers that the model must be fed, as upstream feeds them. Both engines get them from here."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from torch.nn.functional import interpolate, pad
 from ..errors import InputError, RenderError
 from ..geometry import PROMPT_STRIDE, Geometry
 from ..video.canvas import Frame
+from ..weights.few_step import FewStepAdapter
 
 VIDEO_SHIFT = 12.0
 AUDIO_SHIFT = 3.0
@@ -110,14 +112,39 @@ def initial_noise(geometry: Geometry, seed: int) -> Latents:
     return Latents(*_noise(seed, geometry.video_shape, geometry.audio_shape))
 
 
-def schedule(steps: int) -> list[Sigmas]:
-    """The noise levels of a pass: `steps` + 1 of them, from 1 to 0."""
-    bases = [1 - step / steps for step in range(steps + 1)]
+def fresh_noises(geometry: Geometry, seed: int) -> Iterator[Latents]:
+    """The noise that each step adds under an adapter's rule, drawn as ComfyUI's `lcm` draws it on a CPU."""
+    generator = torch.Generator("cpu").manual_seed((seed + 1) % 2**64)
+    sizes = [math.prod(geometry.video_shape), math.prod(geometry.audio_shape)]
+    while True:
+        both = torch.randn(sum(sizes), generator=generator, dtype=torch.float32, device="cpu")
+        video, audio = both.split(sizes)
+        yield Latents(video.view(geometry.video_shape), audio.view(geometry.audio_shape))
+
+
+def schedule(steps: int, adapter: FewStepAdapter | None = None) -> list[Sigmas]:
+    """The noise levels of a pass, from 1 to 0: an adapter's own, or else those of `steps` even steps."""
+    bases = adapter.bases if adapter else [1 - step / steps for step in range(steps + 1)]
     return [Sigmas(_shifted(base, VIDEO_SHIFT), _shifted(base, AUDIO_SHIFT)) for base in bases]
 
 
 def _shifted(base: float, shift: float) -> float:
     return shift * base / (1 + (shift - 1) * base)
+
+
+def _noised(clean: Latents, noise: Latents, sigmas: Sigmas) -> Latents:
+    return Latents(
+        (1 - sigmas.video) * clean.video.to(noise.video) + sigmas.video * noise.video,
+        (1 - sigmas.audio) * clean.audio.to(noise.audio) + sigmas.audio * noise.audio,
+    )
+
+
+def _moved(x: Latents, prediction: Latents, now: Sigmas, then: Sigmas) -> Latents:
+    """Euler's step from one pair of levels to another."""
+    return Latents(
+        x.video + (now.video - then.video) * prediction.video,
+        x.audio + (now.audio - then.audio) * prediction.audio,
+    )
 
 
 @dataclass(frozen=True)
@@ -151,10 +178,7 @@ class Held:
 
     def noised(self, noise: Latents, sigmas: Sigmas) -> Latents:
         """`clean` at those levels, on the straight path from `noise` to it."""
-        return Latents(
-            (1 - sigmas.video) * self.clean.video.to(noise.video) + sigmas.video * noise.video,
-            (1 - sigmas.audio) * self.clean.audio.to(noise.audio) + sigmas.audio * noise.audio,
-        )
+        return _noised(self.clean, noise, sigmas)
 
     def apply(self, x: Latents, noise: Latents, sigmas: Sigmas) -> Latents:
         """`x`, with its masked values put back on that path."""
@@ -171,9 +195,11 @@ def denoise(
     levels: list[Sigmas],
     on_step: Callable[[int, Tensor], None],
     held: Held | None = None,
+    fresh: Iterator[Latents] | None = None,
 ) -> Latents:
     """Euler's method, in float32, with each stream on its own sigmas.
 
+    With `fresh`, each step instead goes all the way to the result, and mixes in the next of those noises.
     `on_step` gets the number of each finished step, from 1, and the denoised video.
     """
     steps = len(levels) - 1
@@ -187,13 +213,15 @@ def denoise(
         video, audio = (stream.to(x.video.device, torch.float32) for stream in predict(x, now))
         check_finite(video, f"the video at step {step} of {steps}", _BAD_PREDICTION)
         check_finite(audio, f"the audio at step {step} of {steps}", _BAD_PREDICTION)
-        denoised = x.video + now.video * video
-        x = Latents(
-            x.video + (now.video - then.video) * video, x.audio + (now.audio - then.audio) * audio
-        )
+        denoised = _moved(x, Latents(video, audio), now, Sigmas(0, 0))
+        if fresh:
+            noise = Latents(*(stream.to(x.video.device) for stream in next(fresh)))
+            x = _noised(denoised, noise, then)
+        else:
+            x = _moved(x, Latents(video, audio), now, then)
         if held:
             x = held.apply(x, noise, then)
-        on_step(step, denoised)
+        on_step(step, denoised.video)
     return x
 
 

@@ -32,11 +32,26 @@ class Report:
     """The record of each window that this run sampled, by its number."""
     usage: Usage | None = None
     lora: list[LoraUse] = field(default_factory=list)
+    earlier_fast: list[int] = field(default_factory=list)
+    """The resumed windows that an earlier release's fast tier sampled, which differs from today's."""
 
     def summary(self) -> str:
+        sentences = [self.mixed_fast] if self.mixed_fast else []
         if self.settings.profile.tuning and self.passes:
-            return f"{describe_fast(list(self.passes.values()))} {self.usage}"
-        return str(self.usage)
+            sentences.append(describe_fast(list(self.passes.values())))
+        return " ".join([*sentences, str(self.usage)])
+
+    @property
+    def mixed_fast(self) -> str | None:
+        """What the user should know if any window is in `earlier_fast`."""
+        if not self.earlier_fast:
+            return None
+        saved = (
+            f"An earlier release's fast sampled {len(self.earlier_fast)} of {self.windows} windows"
+        )
+        if len(self.earlier_fast) < self.windows:
+            saved += ", and today's fast the rest"
+        return f"{saved}. The two differ a little: turn resume off to sample all anew."
 
     def to_json(self) -> str:
         fields = asdict(replace(self, passes={}))
@@ -44,6 +59,7 @@ class Report:
             {"window": number, **record.as_json()} for number, record in self.passes.items()
         ]
         fields.update(fields.pop("usage") or {}, steps_run=self.settings.steps_run)
+        fields["notes"] = [self.mixed_fast] if self.mixed_fast else []
         settings = fields.pop("settings")
         versions = {"version": REPORT_VERSION, "anygamerenderer": __version__}
         return json.dumps({**versions, **settings, **fields}, indent=2)

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,8 @@ from .recipe import Latents
 from .request import digest
 
 RESUME_VERSION = 1
+FAST_REVISION = 2
+"""It counts the changes in what the fast tier makes of one request. Release 0.1.0 wrote none, which is read as 1."""
 KEEP_DAYS = 7
 _WINDOW_FILES = "window-*.safetensors"
 
@@ -35,6 +37,7 @@ class SavedWindow:
     window: int
     """The run's window length."""
     kernel: str
+    fast_revision: int = FAST_REVISION
 
     @property
     def checksum(self) -> str:
@@ -74,11 +77,14 @@ class ResumeFolder:
 
     def any_window(self) -> SavedWindow | None:
         """Any one whole window of this run. Each records the run's window length and kernel."""
-        return self._first_whole(sorted(self.path.glob(_WINDOW_FILES)))
+        return next(self.windows(), None)
+
+    def windows(self) -> Iterator[SavedWindow]:
+        return self._whole(sorted(self.path.glob(_WINDOW_FILES)))
 
     def load(self, number: int, key: str) -> SavedWindow | None:
         path = self._file(number, key)
-        return self._first_whole([path] if path.exists() else [])
+        return next(self._whole([path] if path.exists() else []), None)
 
     def save(self, number: int, saved: SavedWindow) -> None:
         header = {
@@ -87,6 +93,7 @@ class ResumeFolder:
             "window": str(saved.window),
             "kernel": saved.kernel,
             "checksum": saved.checksum,
+            "fast_revision": str(saved.fast_revision),
         }
         tensors = {
             name: stream.clone().contiguous() for name, stream in saved.latents._asdict().items()
@@ -96,17 +103,16 @@ class ResumeFolder:
     def _file(self, number: int, key: str) -> Path:
         return self.path / f"window-{number:04}-{key}.safetensors"
 
-    def _first_whole(self, paths: Iterable[Path]) -> SavedWindow | None:
+    def _whole(self, paths: Iterable[Path]) -> Iterator[SavedWindow]:
         for path in paths:
             try:
-                return _read(path)
+                yield _read(path)
             except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
                 if path not in self._reported:
                     self._reported.add(path)
                     self._progress.warn(
                         f"{path.name} is damaged or stale ({error}), so it is rendered again."
                     )
-        return None
 
 
 class ResumeStore:
@@ -121,22 +127,33 @@ class ResumeStore:
         self._opened: dict[str, ResumeFolder] = {}
 
     def folder_of(self, key: WindowKey) -> ResumeFolder:
-        name = self._folder_name(key)
-        if name not in self._opened:
-            self._opened[name] = ResumeFolder(self._root, name, self._progress)
-        return self._opened[name]
+        return self._open(key.run)
+
+    def earlier_folder_of(self, key: WindowKey) -> ResumeFolder | None:
+        """The folder in which release 0.1.0 began the same request under another key, if it did."""
+        if key.earlier_run and self._claim(key.earlier_run):
+            folder = self._open(key.earlier_run)
+            if any(saved.fast_revision < FAST_REVISION for saved in folder.windows()):
+                return folder
+        return None
 
     def claim(self, key: WindowKey) -> bool:
         """Whether that window's run has saved anything. If so, it counts as used today, and is not cleared."""
-        path = self._root / self._folder_name(key)
+        return self.earlier_folder_of(key) is not None or self._claim(key.run)
+
+    def _claim(self, run: object) -> bool:
+        path = self._root / digest(self._identity, run)
         if not any(path.glob(_WINDOW_FILES)):
             return False
         with suppress(OSError):
             os.utime(path)
         return True
 
-    def _folder_name(self, key: WindowKey) -> str:
-        return digest(self._identity, key.run)
+    def _open(self, run: object) -> ResumeFolder:
+        name = digest(self._identity, run)
+        if name not in self._opened:
+            self._opened[name] = ResumeFolder(self._root, name, self._progress)
+        return self._opened[name]
 
 
 def _read(path: Path) -> SavedWindow:
@@ -145,7 +162,8 @@ def _read(path: Path) -> SavedWindow:
         if header["version"] != str(RESUME_VERSION):
             raise ValueError(f"its format is version {header['version']}")
         latents = Latents(*(file.get_tensor(name).clone() for name in Latents._fields))
-    saved = SavedWindow(latents, header["key"], int(header["window"]), header["kernel"])
+    revision = int(header.get("fast_revision", 1))
+    saved = SavedWindow(latents, header["key"], int(header["window"]), header["kernel"], revision)
     if saved.checksum != header["checksum"]:
         raise ValueError("its checksum is wrong")
     if not path.stem.endswith(saved.key):

@@ -8,7 +8,6 @@ from functools import partial
 from torch import Tensor
 
 from ..attention.record import PassRecord
-from ..attention.tuning import Tier
 from ..geometry import Geometry
 from ..progress import SAMPLING, Progress
 from . import recipe
@@ -41,9 +40,10 @@ def sample_window(
 ) -> Latents:
     """Run one pass of the network, and fill in `record`. `on_step` gets the number of each finished step."""
     noised = conditioning.map_latents(partial(recipe.noised_reference, seed=seed))
-    noised = replace(noised, tier=Tier(speed.tuning, record or PassRecord()))
+    noised = replace(noised, tier=speed.tier(record))
     noise = recipe.initial_noise(geometry, seed)
-    levels = recipe.schedule(speed.steps)
+    levels = recipe.schedule(speed.steps, speed.adapter)
+    fresh = recipe.fresh_noises(geometry, seed) if speed.adds_noise else None
     steps_to_run = speed.steps - (held.start_step if held else 0)
     with Phase(progress, phase_name, steps_to_run) as phase:
 
@@ -52,7 +52,7 @@ def sample_window(
             phase.advance()
             progress.preview(denoised)
 
-        loop = partial(recipe.denoise, levels=levels, on_step=after_step, held=held)
+        loop = partial(recipe.denoise, levels=levels, on_step=after_step, held=held, fresh=fresh)
         return engine.sample(noised, noise, levels, seed, loop)
 
 

@@ -1,7 +1,7 @@
 """What the user chooses for a render, and the checks that need no model."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from ..attention.tuning import Tuning
@@ -9,6 +9,7 @@ from ..errors import InputError
 from ..geometry import TRAINED_STEPS
 from ..video.blockout import Blockout
 from ..video.sound import Sound
+from ..weights.few_step import ADAPTERS, FewStepAdapter
 from .speed import Speed, SpeedProfile, resolve_speed
 from .windows import WINDOW_LENGTHS
 
@@ -34,6 +35,8 @@ class Settings:
     """Pairs of a window and the seed to use from that window onward."""
     tuning: Tuning = Tuning()  # noqa: RUF009 (frozen)
     """The finer settings, which only the fast tier reads."""
+    adapter: str | None = None
+    """The few-step adapter whose schedule is followed. `render` fills it in from an engine that has one."""
 
     def __post_init__(self) -> None:
         for seed in (self.seed, *(seed for _, seed in self.redo)):
@@ -48,6 +51,8 @@ class Settings:
                 raise InputError(
                     f'{name} "{value}" is not known. Use {", ".join(get_args(choices))}.'
                 )
+        if self.adapter not in (None, *ADAPTERS):
+            raise InputError(f'adapter "{self.adapter}" is not known. Use {", ".join(ADAPTERS)}.')
         if self.window is not None:
             parse_window(str(self.window))
         if len(dict(self.redo)) < len(self.redo):
@@ -55,7 +60,12 @@ class Settings:
 
     @property
     def profile(self) -> SpeedProfile:
-        return resolve_speed(self.speed, self.steps, self.tuning)
+        adapter = ADAPTERS[self.adapter] if self.adapter else None
+        return resolve_speed(self.speed, self.steps, self.tuning, adapter)
+
+    def following(self, adapter: FewStepAdapter | None) -> "Settings":
+        """These settings, on the schedule of the adapter that the weights have, if they have one."""
+        return replace(self, adapter=adapter.name) if adapter else self
 
     @property
     def steps_run(self) -> int:

@@ -13,7 +13,7 @@ from .plan import Join, Plan, PlannedWindow, WindowKey, plan_take
 from .recipe import Latents
 from .redo import explain_redo
 from .report import Report
-from .resume import ResumeFolder, SavedWindow
+from .resume import FAST_REVISION, ResumeFolder, SavedWindow
 from .sampling import TimeEstimator, continuing, sample_window
 from .windows import Window
 
@@ -40,7 +40,10 @@ class TakeSampler:
         folder_of: Callable[[WindowKey], ResumeFolder],
         progress: Progress,
         is_resumable: bool = True,
+        earlier_folder: ResumeFolder | None = None,
     ) -> None:
+        """`earlier_folder` is where an earlier release began this take. It is only read."""
+        self._earlier_folder = earlier_folder
         self._is_resumable = is_resumable
         self._engine = engine
         self._plan = plan
@@ -51,7 +54,8 @@ class TakeSampler:
         self._estimator = TimeEstimator(self._speed.steps)
         self._saved_at: dict[Window, tuple[ResumeFolder, str]] = {}
         self._records: dict[int, PassRecord] = {}
-        earlier = folder_of(plan.windows[0].key).any_window()
+        self._earlier_fast: list[int] = []
+        earlier = (earlier_folder or folder_of(plan.windows[0].key)).any_window()
         self._kernel = earlier.kernel if earlier else None
         self.windows = [planned.window for planned in plan.windows]
 
@@ -64,12 +68,11 @@ class TakeSampler:
             window = planned.window
             if planned.join is Join.NONE:
                 previous = None
-            folder = self._folder_of(planned.key)
-            key = planned.key.saved_as(folder.path.name, previous.checksum if previous else None)
-            self._saved_at[window] = folder, key
-            saved = folder.load(window.number, key)
+            saved = self._find_saved(planned, previous)
             if saved:
                 resumed += 1
+                if self._speed.tuning and saved.fast_revision < FAST_REVISION:
+                    self._earlier_fast.append(window.number)
             else:
                 if resumed == index:
                     explain_redo(self._plan, resumed, self._is_resumable, self._progress)
@@ -78,6 +81,7 @@ class TakeSampler:
                         f"Resuming at window {window.number}: the ones before it were saved."
                     )
                 if window not in encoded:
+                    folder = self._folder_of(planned.key)
                     encoded = self._encode_group(self._plan.windows[index:], folder)
                 latents = self._sample(planned, encoded.pop(window), previous)
                 saved = self._save(window, latents)
@@ -86,6 +90,26 @@ class TakeSampler:
             explain_redo(self._plan, resumed, self._is_resumable, self._progress)
             self._progress.note("This take was already sampled and saved, so it is only decoded.")
         return self._report(resumed)
+
+    def _find_saved(
+        self, planned: PlannedWindow, previous: SavedWindow | None
+    ) -> SavedWindow | None:
+        """Load a window if it is saved, and note where it is or is to be."""
+        number = planned.window.number
+        checksum = previous.checksum if previous else None
+        folder = self._folder_of(planned.key)
+        key = planned.key.saved_as(folder.path.name, checksum)
+        self._saved_at[planned.window] = folder, key
+        saved = folder.load(number, key)
+        if saved or self._earlier_folder is None:
+            return saved
+        key = planned.key.saved_as(self._earlier_folder.path.name, checksum)
+        saved = self._earlier_folder.load(number, key)
+        # A newer window there belongs to the request that has that key now.
+        if saved is None or saved.fast_revision >= FAST_REVISION:
+            return None
+        self._saved_at[planned.window] = self._earlier_folder, key
+        return saved
 
     def latents_of(self, window: Window) -> Latents:
         folder, key = self._saved_at[window]
@@ -170,4 +194,5 @@ class TakeSampler:
             resumed=resumed,
             passes=self._records,
             lora=getattr(self._engine, "loras", []),
+            earlier_fast=self._earlier_fast,
         )

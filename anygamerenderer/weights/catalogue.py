@@ -16,13 +16,14 @@ MAX_LORA_STRENGTH = 2.0
 
 FULL = "full"
 SMALL = "24gb"
+TURBO = "turbo"
 FULL_GPU_BYTES = 70 * 2**30
 """The least GPU memory that holds the full transformer beside its activations (an estimate)."""
 
 
 @dataclass(frozen=True)
 class ModelPart:
-    """One of the five files that ComfyUI needs."""
+    """A file that ComfyUI loads. `PARTS` lists the five that every render needs."""
 
     title: str
     folder: str
@@ -34,15 +35,16 @@ class ModelPart:
     small: str = ""
     """The file of the 24gb preset, where that is another."""
     repository: str = COMFY_REPOSITORY
+    hub_folder: str = ""
+    """Its folder within the repository. ComfyUI's own has the same folders as `models`."""
 
     def file(self, preset: str) -> str:
         return self.small if preset == SMALL and self.small else self.full
 
     def hub_path(self, preset: str) -> str:
         """Return the file's path within its repository."""
-        if self.repository == COMFY_REPOSITORY:
-            return f"{self.folder}/{self.file(preset)}"
-        return self.file(preset)
+        folder = self.folder if self.repository == COMFY_REPOSITORY else self.hub_folder
+        return f"{folder}/{self.file(preset)}" if folder else self.file(preset)
 
     def matches(self, path: str) -> bool:
         name = file_name(path)

@@ -12,8 +12,9 @@ from huggingface_hub import HfApi
 
 from ..errors import InputError, RenderError
 from ..files import check_output
-from .catalogue import HUB_MODEL, LORA_FILE, LORA_REPOSITORY, PARTS
+from .catalogue import HUB_MODEL, LORA_FILE, LORA_REPOSITORY, PARTS, TURBO
 from .comfy_folder import ComfyFolder
+from .few_step import ADAPTERS
 from .headers import damage_of, describe_size, unreadable
 from .hub import explaining_hub
 from .hub_layout import CONFIGS, NETWORKS, PROCESSOR
@@ -50,7 +51,8 @@ class DownloadItem:
 def comfy_items(preset: str, comfy: ComfyFolder) -> list[DownloadItem]:
     """List the files of a preset for ComfyUI. A copy counts wherever ComfyUI would find it."""
     items = []
-    for part in PARTS:
+    parts = [adapter.part for adapter in ADAPTERS.values()] if preset == TURBO else PARTS
+    for part in parts:
         name = part.file(preset)
         file = _hub_file(part.repository, part.hub_path(preset), comfy.models / part.folder / name)
         copies = [file.target]

@@ -70,6 +70,13 @@ def read_header(path: Path) -> dict[str, TensorEntry]:
     return entries
 
 
+def read_metadata(path: Path) -> dict[str, str]:
+    """Read the texts that a file holds beside its tensors. `read_header` must have accepted it."""
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(LENGTH_BYTES), "little")
+        return json.loads(file.read(length)).get("__metadata__") or {}
+
+
 def damage_of(path: Path) -> str | None:
     """Say what is wrong with a file's contents. One that cannot be read raises `OSError`: it may well be whole."""
     try:

@@ -21,6 +21,9 @@ DOWN = ".lora_down.weight"
 UP = ".lora_up.weight"
 ALPHA = ".alpha"
 PUBLISHED_RANK = 128
+REFINER = "token_refiner"
+"""The few blocks that the text goes through first. Our LoRA leaves them alone; a few-step adapter does not."""
+_WHERE_TO_GET_IT = f"The LoRA is {LORA_FILE}, from {LORA_REPOSITORY}."
 
 _FLOAT_TYPES = {
     "F64": torch.float64,
@@ -35,8 +38,10 @@ LayerShapes = Mapping[str, tuple[int, int]]
 """Each adapted layer, such as `blocks.0.mlp.fc1`, with its output and input width."""
 
 
-def layer_names(blocks: int) -> list[str]:
-    return [f"blocks.{block}.{kind}" for block in range(blocks) for kind in KINDS]
+def layer_names(blocks: int, refiner_blocks: int = 0) -> list[str]:
+    owners = [f"blocks.{block}" for block in range(blocks)]
+    owners += [f"{REFINER}.blocks.{block}" for block in range(refiner_blocks)]
+    return [f"{owner}.{kind}" for owner in owners for kind in KINDS]
 
 
 def lora_key(layer: str) -> str:
@@ -46,7 +51,18 @@ def lora_key(layer: str) -> str:
 
 def check_lora(shapes: Mapping[str, Sequence[int]], layers: LayerShapes, name: str) -> None:
     """Every tensor must belong to a layer and fit it, and every layer must have its three tensors."""
-    expected = {lora_key(layer) + part for layer in layers for part in (DOWN, UP, ALPHA)}
+    if faults := describe_faults(shapes, layers, (DOWN, UP, ALPHA)):
+        raise InputError(
+            f"{name}: does not fully apply to this model. Its tensors: {faults}. "
+            f"Use {LORA_FILE} from {LORA_REPOSITORY} with a MiniMax-H3 Ref2VA model."
+        )
+
+
+def describe_faults(
+    shapes: Mapping[str, Sequence[int]], layers: LayerShapes, parts: Sequence[str]
+) -> str:
+    """Count the tensors that are missing, spare or misshapen, where each layer should have `parts`. Empty if none."""
+    expected = {lora_key(layer) + part for layer in layers for part in parts}
     misfits = []
     for layer, (outputs, inputs) in layers.items():
         misfits += _misfits(shapes, lora_key(layer), outputs, inputs)
@@ -56,11 +72,7 @@ def check_lora(shapes: Mapping[str, Sequence[int]], layers: LayerShapes, name: s
         "of the wrong shape": misfits,
     }
     found = [f"{len(keys)} {fault} (first: {keys[0]})" for fault, keys in faults.items() if keys]
-    if found:
-        raise InputError(
-            f"{name}: does not fully apply to this model. Its tensors: {'; '.join(found)}. "
-            f"Use {LORA_FILE} from {LORA_REPOSITORY} with a MiniMax-H3 Ref2VA model."
-        )
+    return "; ".join(found)
 
 
 def _misfits(shapes: Mapping[str, Sequence[int]], key: str, outputs: int, inputs: int) -> list[str]:
@@ -79,15 +91,20 @@ def _misfits(shapes: Mapping[str, Sequence[int]], key: str, outputs: int, inputs
 
 def check_lora_file(path: Path, layers: LayerShapes) -> None:
     """Check that a LoRA's file fits `layers`, from its header alone."""
-    with _explaining(path):
+    with explaining_file(path):
         header = read_header(path)
     check_lora({key: entry.shape for key, entry in header.items()}, layers, str(path))
 
 
 def load_lora(path: Path, layers: LayerShapes) -> dict[str, Tensor]:
-    """Read a LoRA, after checking that it fits `layers`. It refuses values that are not finite."""
+    """Read a LoRA, after checking that it fits `layers`."""
     check_lora_file(path, layers)
-    with _explaining(path), safe_open(str(path), framework="pt") as file:
+    return read_tensors(path)
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    """Read all of a file's tensors. It refuses values that are not finite."""
+    with explaining_file(path), safe_open(str(path), framework="pt") as file:
         tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
     for key, tensor in tensors.items():
         if not tensor.float().isfinite().all():
@@ -99,7 +116,7 @@ def load_lora(path: Path, layers: LayerShapes) -> dict[str, Tensor]:
 
 def holds_tensors(path: Path, tensors: Mapping[str, Tensor]) -> bool:
     """Whether the file has these tensors, up to rounding. Only they are read."""
-    with _explaining(path), path.open("rb") as file:
+    with explaining_file(path), path.open("rb") as file:
         header = read_header(path)
         for key, tensor in tensors.items():
             entry = header.get(key)
@@ -115,9 +132,10 @@ def holds_tensors(path: Path, tensors: Mapping[str, Tensor]) -> bool:
 
 
 @contextmanager
-def _explaining(path: Path) -> Iterator[None]:
+def explaining_file(path: Path, if_absent: str = _WHERE_TO_GET_IT) -> Iterator[None]:
+    """Turn a failure to read a LoRA's file into an `InputError`."""
     if not path.is_file():
-        raise InputError(f"{path}: no such file. The LoRA is {LORA_FILE}, from {LORA_REPOSITORY}.")
+        raise InputError(f"{path}: no such file. {if_absent}")
     try:
         yield
     except (BrokenFileError, SafetensorError) as error:

@@ -32,7 +32,7 @@ from .blocks import ATTENTION_SLOT
 from .codec import ComfyDecoder, ComfyEncoder
 from .identity import identify, may_have_merged_again
 from .layout import PROXIES
-from .models import check_model, compute_dtype
+from .models import check_model, compute_dtype, few_step_adapter
 from .patches import TIER, RoutedAttention, patch_model
 from .preflight import changed_shifts
 from .side_branch import as_merged, side_branches
@@ -120,6 +120,7 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
         self._asked_kernel = chosen.dispatcher.choice if chosen else AUTO
         self._progress = progress
         self.scratch: Path | None = temp_folder()
+        self.adapter = few_step_adapter(model)
         self._use(model)
 
     def _use(self, model: Any) -> None:

@@ -14,9 +14,9 @@ from comfy.weight_adapter import WeightAdapterBase
 from ...anygamerenderer.render.engine import UnidentifiedError
 from .models import is_quantised, loader_arguments
 from .patches import WRAPPERS, RoutedAttention
-from .side_branch import SideBranch, with_side_branches
+from .side_branch import BRANCH_WRAPPERS, SideBranch
 
-_OUR_WRAPPERS = (*WRAPPERS.values(), with_side_branches)
+_OUR_WRAPPERS = (*WRAPPERS.values(), *BRANCH_WRAPPERS.values())
 _PATCHES = (
     "patches",
     "object_patches",

@@ -12,7 +12,11 @@ from comfy.quant_ops import QuantizedTensor
 
 from ...anygamerenderer.errors import InputError
 from ...anygamerenderer.progress import Progress
+from ...anygamerenderer.weights.few_step import FewStepAdapter
 from ...anygamerenderer.weights.lora import layer_names
+
+FEW_STEP = "anygamerenderer_few_step"
+"""The key of a MODEL's few-step adapter among its attachments, which every clone inherits."""
 
 
 def check_model(model: Any) -> None:
@@ -21,6 +25,10 @@ def check_model(model: Any) -> None:
             f"model: is {type(model.model).__name__}, not MiniMax-H3. "
             "Load a minimax_h3_ref2va file with Load Diffusion Model."
         )
+
+
+def few_step_adapter(model: Any) -> FewStepAdapter | None:
+    return model.get_attachment(FEW_STEP)
 
 
 def loader_arguments(patcher: Any) -> tuple[Any, ...]:

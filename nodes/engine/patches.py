@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from comfy.patcher_extension import WrappersMP
@@ -15,9 +16,16 @@ from ...anygamerenderer.errors import InputError
 from ...anygamerenderer.progress import Progress, log
 from ...anygamerenderer.render.speed import Speed, resolve_speed
 from .blocks import ATTENTION_SLOT
-from .models import compute_dtype
-from .preflight import changed_shifts, changed_sigmas, check_schedule_kind, model_warnings
+from .models import compute_dtype, few_step_adapter
+from .preflight import (
+    changed_rule,
+    changed_shifts,
+    changed_sigmas,
+    check_schedule_kind,
+    model_warnings,
+)
 from .run import SamplerRun
+from .samplers import sampler_name, why_no_cache
 
 _KEY = "anygamerenderer"
 TIER = "anygamerenderer_tier"
@@ -84,6 +92,21 @@ def _check_schedule(executor: Any, *args: Any, **kwargs: Any) -> Any:
     return executor(*args, **kwargs)
 
 
+def _tier_for_another_sampler(
+    ours: RoutedAttention, model: Any, sampler: Any, sigmas: Tensor
+) -> Tier:
+    """Warn of what departs from the recipe, and give the run's tier. `model` may have been through nodes after ours."""
+    adapter = few_step_adapter(model)
+    warnings = [
+        *model_warnings(model),
+        changed_shifts(model) or changed_sigmas(sigmas, adapter),
+        changed_rule(sampler_name(sampler), adapter),
+    ]
+    ours.progress.replace_warnings([warning for warning in warnings if warning])
+    tier = resolve_speed(ours.speed, tuning=ours.tuning, adapter=adapter).tier()
+    return replace(tier, cache_off=why_no_cache(sampler))
+
+
 def _open_run(
     executor: Any,
     guider: Any,
@@ -101,12 +124,10 @@ def _open_run(
         )
         return executor(guider, sigmas, extra_args, *args, **kwargs)
     is_our_sampler = TIER in options
-    if not is_our_sampler:
-        # The model may have been through more nodes since ours.
-        model = guider.model_patcher
-        schedule = changed_shifts(model) or changed_sigmas(sigmas)
-        ours.progress.replace_warnings([*model_warnings(model), *([schedule] if schedule else [])])
-    tier = options[TIER] if is_our_sampler else Tier(ours.profile.tuning)
+    if is_our_sampler:
+        tier = options[TIER]
+    else:
+        tier = _tier_for_another_sampler(ours, guider.model_patcher, executor.class_obj, sigmas)
     run = SamplerRun(ours.dispatcher, tier, ours.progress, ours.other is not None, sigmas.tolist())
     with closing(run):
         options[_KEY] = run

@@ -8,6 +8,7 @@ from torch import Tensor
 from ...anygamerenderer.errors import InputError
 from ...anygamerenderer.render.recipe import AUDIO_SHIFT, VIDEO_SHIFT, schedule
 from ...anygamerenderer.weights.catalogue import LORA_FILE
+from ...anygamerenderer.weights.few_step import FewStepAdapter
 from .applied_loras import BYPASS, applied_loras, our_loras
 from .models import fl2va_warning
 
@@ -73,12 +74,29 @@ def changed_shifts(model: Any) -> str | None:
     return None
 
 
-def changed_sigmas(sigmas: Tensor) -> str | None:
+def changed_sigmas(sigmas: Tensor, adapter: FewStepAdapter | None = None) -> str | None:
     """A message if a sampler was given other sigmas than the recipe's. Part of a schedule cannot be judged."""
     given = sigmas.float().cpu()
     if len(given) < 2 or given[0] < 1 - _SIGMA_TOLERANCE or given[-1] > 0:
         return None
-    expected = torch.tensor([level.video for level in schedule(len(given) - 1)])
-    if torch.allclose(given, expected, rtol=0, atol=_SIGMA_TOLERANCE):
+    expected = torch.tensor([level.video for level in schedule(len(given) - 1, adapter)])
+    if len(given) == len(expected) and torch.allclose(
+        given, expected, rtol=0, atol=_SIGMA_TOLERANCE
+    ):
         return None
+    if adapter:
+        return (
+            f"The sampler's sigmas are not those of {adapter.part.title}. "
+            "Connect this model to Conditioning (AGR), and use its sigmas."
+        )
     return "The sampler's sigmas are not the schedule of the LoRA's recipe. Connect the sigmas of Conditioning (AGR)."
+
+
+def changed_rule(sampler: str | None, adapter: FewStepAdapter | None) -> str | None:
+    """A message if the sampler of that name does not step as the adapter was trained to."""
+    if adapter is None or sampler == adapter.sampler:
+        return None
+    return (
+        f"The sampler is not {adapter.sampler}, which {adapter.part.title} is made for. "
+        "Connect this model to Conditioning (AGR), and use its sampler."
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -108,7 +109,7 @@ class SamplerRun:
 
     def _pass_for(self, payload: dict[str, Any], video: Tensor, blocks: int) -> Pass:
         if payload["layout"] not in self._passes:
-            tier = Tier(self._tier.tuning) if self._passes else self._tier
+            tier = replace(self._tier, record=PassRecord()) if self._passes else self._tier
             self.records.append(tier.record)
             # Newer versions record the allocations of a step, and would reuse those that we keep.
             persistent = getattr(comfy.model_prefetch, "pause_malloc_graph", nullcontext)
@@ -127,6 +128,8 @@ class SamplerRun:
         self, current: Pass, index: int, block: Any, args: dict[str, Any], extra: dict[str, Any]
     ) -> Any:
         x = args["img"]
+        if current.step_record.cached:
+            return {"img": x}
         if not is_known_streaming(block, x.device):
             raise _HostDiffersError("ComfyUI streams these weights in a way that is not known")
         if (state := streaming_state(block, x.device)) not in self._compared:

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, silu
 
 from ...anygamerenderer.errors import RenderError
-from ...anygamerenderer.weights.lora import lora_key
+from ...anygamerenderer.weights.lora import REFINER, lora_key
 from .models import compute_dtype
 
 _KEY = "anygamerenderer_side_branch"
@@ -83,8 +83,9 @@ def add_side_branch(
     branch = _branch_patcher(settings, model.load_device, model.offload_device)
     patched = model.clone()
     patched.set_additional_models(_KEY, [*patched.get_additional_models_with_key(_KEY), branch])
-    patched.remove_wrappers_with_key(WrappersMP.APPLY_MODEL, _KEY)
-    patched.add_wrapper_with_key(WrappersMP.APPLY_MODEL, _KEY, with_side_branches)
+    for kind, wrapper in BRANCH_WRAPPERS.items():
+        patched.remove_wrappers_with_key(kind, _KEY)
+        patched.add_wrapper_with_key(kind, _KEY, wrapper)
     return patched
 
 
@@ -107,7 +108,8 @@ def as_merged(model: Any) -> Any:
     """The model that the same nodes would have made by merging."""
     merged = model.clone()
     merged.remove_additional_models(_KEY)
-    merged.remove_wrappers_with_key(WrappersMP.APPLY_MODEL, _KEY)
+    for kind in BRANCH_WRAPPERS:
+        merged.remove_wrappers_with_key(kind, _KEY)
     for branch in reversed(side_branches(model)):
         merged.add_patches(
             {weight_key(layer): adapter for layer, adapter in branch.adapters.items()},
@@ -126,13 +128,30 @@ def with_side_branches(executor: Any, *args: Any, **kwargs: Any) -> Any:
         return executor(*args, **kwargs)
 
 
+def _with_refiner_branches(executor: Any, *args: Any, **kwargs: Any) -> Any:
+    """ComfyUI's wrapper around a whole run. It refines the text once, before the first evaluation."""
+    patcher = executor.class_obj.model_patcher
+    with hooked(patcher.model.diffusion_model, side_branches(patcher), refiner=True):
+        return executor(*args, **kwargs)
+
+
+BRANCH_WRAPPERS: dict[str, object] = {
+    WrappersMP.APPLY_MODEL: with_side_branches,
+    WrappersMP.OUTER_SAMPLE: _with_refiner_branches,
+}
+
+
 @contextmanager
-def hooked(network: Any, branches: Sequence[SideBranch]) -> Iterator[None]:
-    """Inside, the network's layers include the branches. Our hooks go first, so that any others see that too."""
+def hooked(network: Any, branches: Sequence[SideBranch], refiner: bool = False) -> Iterator[None]:
+    """Inside, the layers of the blocks, or else of the token refiner, include the branches.
+
+    Our hooks go first, so that any others see that too.
+    """
     by_layer: dict[str, list[Any]] = {}
     for branch in branches:
         for layer in branch.adapters:
-            by_layer.setdefault(layer, []).append(branch.factors[lora_key(layer)])
+            if layer.startswith(REFINER) == refiner:
+                by_layer.setdefault(layer, []).append(branch.factors[lora_key(layer)])
     with ExitStack() as hooks:
         fused = []
         for layer, factors in by_layer.items():

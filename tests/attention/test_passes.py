@@ -3,12 +3,13 @@
 import gc
 import weakref
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import pytest
 import torch
 from sparse_cases import dense, layout_of, relative
 
-from anygamerenderer.attention import passes, reuse
+from anygamerenderer.attention import memory, passes
 from anygamerenderer.attention.block import run_block
 from anygamerenderer.attention.kernels.dispatch import Dispatcher, KernelPool
 from anygamerenderer.attention.layout import RowLayout
@@ -23,7 +24,7 @@ BLOCKS = 3
 LAYOUT = layout_of((6, 6, 8), guide_frames=1, vision=20, caption=4, audio=8)
 REFERENCE = slice(LAYOUT.videos.reference_rows.start, LAYOUT.videos.reference_rows.stop)
 RESULTS = slice(LAYOUT.results.start, LAYOUT.results.stop)
-DENSE = {"density": 1}
+DENSE = {"density": 1, "cache": 0}
 
 
 @pytest.fixture
@@ -37,8 +38,8 @@ def layers(monkeypatch):
 def run(
     layers, tuning, steps=6, change=lambda step, x: None, layout=LAYOUT, progress=None, **options
 ):
-    """The results of each step, and the record. The target's input moves at every step; the reference's does not."""
-    tier = Tier(None if tuning is None else Tuning(**tuning))
+    """The results of each step, and the record. Only the target's input moves, and only the first step is dense."""
+    tier = Tier(None if tuning is None else Tuning(**tuning), dense_steps=options.pop("dense", 1))
     dispatcher = options.pop("dispatcher", None) or Dispatcher()
     results = []
     with closing(
@@ -75,18 +76,19 @@ def test_chunks_and_fewer_queries_change_no_row_that_asks_and_no_other(layers, c
         torch.testing.assert_close(x, expected)
 
 
-def test_the_first_two_steps_and_the_two_blocks_at_each_end_stay_dense(layers):
-    assert [block for block in range(50) if not is_sparse(2, block, 50)] == [0, 1, 48, 49]
-    record = run(layers, {"error_budget": 9, "density": 0.4, "reuse": False}, steps=4)[1]
+def test_the_first_three_steps_and_the_block_at_each_end_stay_dense(layers):
+    assert [block for block in range(50) if not is_sparse(3, block, 50)] == [0, 49]
+    tuning = {"error_budget": 9, "density": 0.4, "reuse": False, "backend": "gather"}
+    record = run(layers, tuning, steps=4, dense=Tier.dense_steps)[1]
     last = len(LAYOUT.results) / LAYOUT.rows
-    assert record["density"] == pytest.approx([1, 1, *[(1.4 + last) / (2 + last)] * 2], abs=0.01)
+    assert record["density"] == pytest.approx([1, 1, 1, (1.4 + last) / (2 + last)], abs=0.01)
     assert (record["kernels"], record["steps_reused"]) == (["gather", "sdpa"], [])
 
 
-def test_a_sampler_that_evaluates_twice_a_step_keeps_its_first_two_steps_dense(layers):
-    schedule = [1, 0.9, 0.7, 0.4, 0]
-    heun = [1, 0.9, 0.9, 0.7, 0.7, 0.4, 0.4]
-    tier = Tier(Tuning(density=0.4, error_budget=9, drift_limit=9))
+def test_a_sampler_that_evaluates_twice_a_step_keeps_its_first_three_steps_dense(layers):
+    schedule = [1, 0.9, 0.7, 0.4, 0.2, 0]
+    heun = [1, 0.9, 0.9, 0.7, 0.7, 0.4, 0.4, 0.2, 0.2]
+    tier = Tier(Tuning(density=0.4, error_budget=9, drift_limit=9, backend="gather", cache=0))
     with closing(Pass(LAYOUT, BLOCKS, Dispatcher(), tier, Progress(), CPU)) as current:
 
         def forward():
@@ -97,8 +99,8 @@ def test_a_sampler_that_evaluates_twice_a_step_keeps_its_first_two_steps_dense(l
         for sigma in heun:
             current.step(forward, Step.at(sigma, schedule))
     record = tier.record.as_json()
-    assert [density < 1 for density in record["density"]] == [False] * 3 + [True] * 4
-    assert (record["sigmas"], record["steps_reused"]) == (heun, [4, 5])
+    assert [density < 1 for density in record["density"]] == [False] * 5 + [True] * 4
+    assert (record["sigmas"], record["steps_reused"]) == (heun, [7, 9])
 
 
 def test_a_step_is_found_from_a_rounded_sigma_or_one_between_two_levels():
@@ -110,17 +112,10 @@ def test_a_step_is_found_from_a_rounded_sigma_or_one_between_two_levels():
 def test_fast_with_nothing_approximated_is_exact(layers):
     exact, record = run(layers, None)
     assert record["density"] == [1] * 6 and record["kernels"] == ["sdpa"]
-    rejected, record = run(layers, {"error_budget": 0, "density": 0.4, "drift_limit": 0})
-    assert torch.equal(rejected, exact) and record["guard_rejections"] == [0, 0, 2, 0, 0, 0]
-
-
-def test_reuse_that_refreshes_at_every_step_equals_no_reuse(layers, monkeypatch):
-    settings = {"error_budget": 9, "density": 0.4}
-    without, _ = run(layers, {**settings, "reuse": False})
-    assert not torch.equal(run(layers, settings)[0], without)
-    monkeypatch.setattr(reuse, "PERIOD", 1)
-    result, record = run(layers, settings)
-    assert torch.equal(result, without) and record["reuse_kept"] == "in host memory"
+    rejected, record = run(
+        layers, {"error_budget": 0, "density": 0.4, "drift_limit": 0, "backend": "gather"}
+    )
+    assert torch.equal(rejected, exact) and record["guard_rejections"][:2] == [0, 2]
 
 
 def test_a_reused_reference_is_the_last_full_steps(layers):
@@ -145,20 +140,49 @@ def test_a_reused_reference_is_the_last_full_steps(layers):
     )
 
 
-def test_reuse_stops_for_good_once_the_reference_drifts(layers, progress):
-    def drift(step, x):
-        x[REFERENCE] += (step >= 3) * x[REFERENCE].roll(1, 0) / 2
+def test_drift_is_measured_from_the_first_sparse_step_so_early_drift_costs_no_reuse(layers):
+    def settle(step, x):
+        x[REFERENCE] += min(step, 2) * x[REFERENCE].roll(1, 0)
 
-    result, record = run(layers, DENSE, steps=8, change=drift, progress=progress)
-    assert record["steps_reused"] == [3] and record["drift"][3] > 0.15 > record["drift"][1]
-    assert "at step 4, past the limit of 0.15" in record["reuse_stopped"] in progress.notes[-1]
-    assert torch.equal(result[3:], run(layers, None, steps=8, change=drift)[0][3:])
+    record = run(layers, DENSE, steps=7, change=settle, dense=3)[1]
+    assert [drift is not None for drift in record["drift"]] == [False] * 3 + [True, False] * 2
+    assert record["steps_reused"] == [5, 7]
+
+
+def test_reuse_pauses_while_the_reference_drifts_and_then_starts_again(layers):
+    def drift(step, x):
+        x[REFERENCE] += {3: 0.5, 4: 1}.get(step, 1.0 * (step > 4)) * x[REFERENCE].roll(1, 0)
+
+    result, record = run(layers, DENSE, steps=9, change=drift)
+    assert record["steps_reused"] == [3, 7, 9] and record["reuse_stopped"] is None
+    assert min(record["drift"][3:5]) > 0.15 > record["drift"][5]
+    assert torch.equal(result[3:6], run(layers, None, steps=6, change=drift)[0][3:])
+
+
+def test_a_sink_row_hides_no_drift(layers):
+    def drift(step, x):
+        x[REFERENCE] += step * x[REFERENCE].roll(1, 0)
+        x[REFERENCE.start] = 4e6
+
+    record = run(layers, DENSE, steps=3, change=drift)[1]
+    assert record["drift"][1] > 0.5 and record["steps_reused"] == []
+
+
+@pytest.mark.parametrize(("is_known", "reused"), [(True, []), (False, [3])])
+def test_the_scenery_hides_no_drift_of_a_small_entity(layers, is_known, reused):
+    def drift(step, x):
+        x[REFERENCE.start + 9] += step * x[REFERENCE.start]
+
+    proxies = torch.zeros(LAYOUT.videos.grid, dtype=torch.long)
+    proxies[0, 1, 1] = is_known
+    layout = replace(LAYOUT, videos=replace(LAYOUT.videos, proxies=proxies))
+    assert run(layers, DENSE, steps=3, change=drift, layout=layout)[1]["steps_reused"] == reused
 
 
 def test_reuse_shrinks_to_int8_and_then_gives_way_as_memory_gets_short(layers, monkeypatch):
     whole = run(layers, DENSE)[0]
     exact = run(layers, None)[0]
-    size = BLOCKS * layers.rows[REFERENCE].nbytes
+    size = (BLOCKS - 1) * layers.rows[REFERENCE].nbytes
     monkeypatch.setattr(Pass, "_spare_memory", lambda self: FreeMemory(0, size))
     rounded, record = run(layers, DENSE)
     assert record["reuse_kept"] == "in host memory as int8" and 0 < relative(rounded, whole) < 1e-3
@@ -175,7 +199,7 @@ def test_reuse_gives_way_when_its_own_memory_is_refused(layers, monkeypatch):
     def refuse(*_):
         raise RuntimeError("CUDA error: invalid argument")
 
-    monkeypatch.setattr(reuse, "KeptRows", refuse)
+    monkeypatch.setattr(memory, "KeptRows", refuse)
     result, record = run(layers, DENSE)
     assert (
         torch.equal(result, run(layers, None)[0])
@@ -186,11 +210,8 @@ def test_reuse_gives_way_when_its_own_memory_is_refused(layers, monkeypatch):
 @pytest.mark.parametrize(
     ("pinnable", "place", "reused"),
     [
-        (
-            2.5,
-            "in host memory as int8",
-            [5],
-        ),  # refused at the last block, so the next step is a full one
+        # This is refused at the last block, so the next step is a full one.
+        (1.5, "in host memory as int8", [4, 6]),
         (0.9, "in host memory as int8", [3, 5]),
         (0.1, "in pageable host memory", [3, 5]),
     ],
@@ -208,7 +229,7 @@ def test_a_refusal_to_pin_falls_back_to_int8_and_then_to_pageable_memory(
         held[kept := KeptRows(rows, place)] = size
         return kept
 
-    monkeypatch.setattr(reuse, "KeptRows", pinning)
+    monkeypatch.setattr(memory, "KeptRows", pinning)
     result, record = run(layers, DENSE)
     assert (record["reuse_kept"], record["steps_reused"], record["reuse_stopped"]) == (
         place,
@@ -282,14 +303,14 @@ def test_what_outlives_a_step_is_made_in_the_hosts_context_and_freed_by_a_cancel
         if step == 3:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(reuse, "KeptRows", keep)
+    monkeypatch.setattr(memory, "KeptRows", keep)
     gc.disable()
     try:
         with pytest.raises(KeyboardInterrupt) as still_holding_the_traceback:
-            run(layers, DENSE, change=cancel, lasting=lasting)
-        assert [(kept(), within) for kept, within in made] == [
-            (None, True)
-        ] * BLOCKS and still_holding_the_traceback
+            run(layers, {"density": 1}, change=cancel, lasting=lasting)
+        assert [(kept(), within) for kept, within in made] == [(None, True)] * (
+            BLOCKS - 1 + 2
+        ) and still_holding_the_traceback
     finally:
         gc.enable()
 

@@ -73,18 +73,14 @@ def test_bench_step(agr_bench, monkeypatch):
     result = agr_bench("step", "--heads", "1", "--runs", "1")
     s = {row["name"]: row["seconds"] for row in result["rows"]}
     exact = 20 * (49 * s["dense"] + s["last"])
-    fast = (
-        (2 * 49 + 9 * 3) * s["dense"] + 20 * s["last"] + 9 * 46 * (s["sparse"] + s["reuse-sparse"])
-    )
-    fast += 9 * 3 * s["reuse-dense"] + 50 * (10 * s["save"] + 9 * s["restore"])
-    worst = exact + 46 * (s["rejected"] - s["dense"]) + 50 * s["save"]
-    expected = [
-        s["comfyui-default"] / s["dense"],
-        exact / fast,
-        exact / (8 * 50 * s["draft"]),
-        exact / worst,
-    ]
-    assert list(result["ratios"].values()) == pytest.approx(expected)
+    totals = {
+        tier: sum(s[kind] * count for kind, count in counts.items())
+        for tier, counts in step.schedules().items()
+    }
+    expected = {"exact block against comfyui-default": s["comfyui-default"] / s["dense"]}
+    for tier in ("fast", "draft", "worst", "turbo", "likely"):
+        expected[f"{tier} against exact"] = exact / totals[tier]
+    assert result["ratios"] == pytest.approx(expected)
     assert "fast against exact" in step.as_table(result)
 
 

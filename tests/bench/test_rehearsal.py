@@ -49,7 +49,7 @@ def test_the_miniature_is_rehearsed_in_a_real_comfyui_and_nothing_is_left(comfyu
     runs = result["runs"]
     assert {name: len(tier["step_seconds"]) for name, tier in runs.items()} == {
         "exact": 2,
-        "fast": 6,
+        "fast": 13,
         "draft": 8,
         "stock": 2,
     }
@@ -63,7 +63,8 @@ def test_the_miniature_is_rehearsed_in_a_real_comfyui_and_nothing_is_left(comfyu
     assert {"Encoding the blockout", "Encoding the caption", "Sampling", "Decoding"} <= runs[
         "exact"
     ]["seconds"].keys()
-    assert runs["fast"]["steps_reused"] == [3, 5] and runs["exact"]["peak_host_bytes"] > 0
+    assert runs["fast"]["steps_cached"] == [4, 5, 6, 8, 9, 10, 12]
+    assert runs["fast"]["steps_reused"] == [11] and runs["exact"]["peak_host_bytes"] > 0
     distances = result["first_prediction"]
     assert distances["from_stock"] < distances["without_lora"] / 5
 
@@ -79,11 +80,12 @@ def test_the_miniature_is_rehearsed_in_a_real_comfyui_and_nothing_is_left(comfyu
 
 
 def test_a_short_models_steps_are_scaled_by_its_middle_blocks_and_fasts_go_on_alternating():
-    assert whole_model({"seconds": 30, "blocks": [9, 4, 2, 7, 2, 4, 1]}) == 30 + 43 * 2
+    assert whole_model({"seconds": 30, "blocks": [9, 4, 2, 7, 2, 4, 1]}) == 30 + 43 * 4
     assert whole_model({"seconds": 3, "blocks": [2]}) == 3 + 49 * 2
     assert whole_model({"seconds": 70, "blocks": [1] * 50}) == 70
     assert whole_schedule([9, 5], "exact") == [9] + [5] * 19
-    assert whole_schedule([9, 5, 4, 3, 1, 2], "fast") == [9, 5, 4, 3] + [1, 2] * 8
+    fast = whole_schedule([9, 9, 9, 1, 1, 1, 5, 1, 1, 1, 3, 1, 5], "fast")
+    assert sorted(fast) == [1] * 9 + [3] * 4 + [5] * 4 + [9] * 3
     assert whole_schedule([1] * 8, "draft") == [1] * 8
 
 

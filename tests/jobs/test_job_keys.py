@@ -50,11 +50,13 @@ VALUES = {
     "takes": 2,
     "detector": "someone/owl",
     "density": 0.5,
-    "error_budget": 0.3,
+    "error_budget": 0.2,
     "reuse": False,
     "drift_limit": 0.4,
     "backend": "flex",
     "lora_strength": 0.5,
+    "cache": 0.2,
+    "turbo": "pika_h3_flex_ref2va.safetensors",
 }
 """For each option, a value that is not its default."""
 WHOLE_BATCH = {"server", "as_json", "dry_run"}

@@ -99,9 +99,9 @@ def _blockout(size):
     )
 
 
-def echo_take(speed, kept):
-    """With the default tuning, so that a new field of it shows in the key."""
-    settings = Settings(steps=STEPS, speed=speed, window=WINDOW)
+def echo_take(speed, kept, **tuning):
+    """By default with the default tuning, so that a new field of it shows in the key."""
+    settings = Settings(steps=STEPS, speed=speed, window=WINDOW, tuning=Tuning(**tuning))
     with tempfile.TemporaryDirectory() as scratch:
         return render(
             EchoEngine(),
@@ -232,6 +232,8 @@ def main():
                 latents["headless"][speed] = headless_take(
                     engine, speed, Path(base, "headless", speed)
                 )[1]
+        shutil.rmtree(PINNED / "resume_at_0.3")
+        echo_take("fast", PINNED / "resume_at_0.3", error_budget=0.3)
         shutil.rmtree(PINNED / "resume")
         shutil.copytree(Path(base, "echo", "fast"), PINNED / "resume")
     _write("keys.json", {"keys": keys})

@@ -36,7 +36,7 @@ TAGS = torch.tensor([1] * 6 + [0] * 8 + [1] * 6)
 CONDITIONING = Conditioning(
     Prompt(5 * seeded("text", (1, 20, 32)), TAGS), 80 * seeded("z", GEOMETRY.video_shape)
 )
-LOOSE = Tuning(density=0.6, error_budget=9, drift_limit=9)
+LOOSE = Tuning(density=0.6, error_budget=9, drift_limit=9, cache=0)
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def engine(miniature_folder):
 
 def sample(engine, previous=None, on_step=lambda step: None, **settings):
     record = PassRecord()
-    settings = Settings(steps=4, **settings)
+    settings = Settings(steps=5, **settings)
     latents = sampling.sample(
         engine, CONDITIONING, GEOMETRY, settings, Progress(), previous, "", on_step, record
     )
@@ -73,15 +73,15 @@ def test_exact_gives_the_latents_of_diffusers_own_blocks(engine, monkeypatch, ch
 
 def test_nothing_leaks_from_one_run_or_a_cancelled_one_to_the_next(engine, monkeypatch):
     def cancel(step):
-        if step == 3:
+        if step == 4:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(passes, "tile_size", lambda grid: 16)
     exact = sample(engine)
     fast = sample(engine, speed="fast", tuning=LOOSE)
     assert (
-        fast[1]["steps_reused"] == [3]
-        and fast[1]["density"][2] < 0.61
+        fast[1]["steps_reused"] == [5]
+        and fast[1]["density"][3] < 0.61
         and not exact[0].video.equal(fast[0].video)
     )
     with pytest.raises(
@@ -105,7 +105,7 @@ def blockout_of(tmp_path, frames, size=None):
 def test_each_window_has_its_own_record_and_the_report_has_times_and_memory(
     engine, tmp_path, progress
 ):
-    settings = Settings(steps=3, speed="fast", window=73, tuning=LOOSE, audio="none")
+    settings = Settings(steps=5, speed="fast", window=73, tuning=LOOSE, audio="none")
     out = tmp_path / "out.mp4"
     report = json.loads(
         render(
@@ -113,13 +113,14 @@ def test_each_window_has_its_own_record_and_the_report_has_times_and_memory(
         ).to_json()
     )
     assert [(p["window"], p["steps_reused"], p["kernels"]) for p in report["passes"]] == [
-        (window, [3], ["sdpa"]) for window in (1, 2)
+        (window, [5], ["sdpa"]) for window in (1, 2)
     ]
     assert {"Reading the blockout", "Sampling", "Decoding"} < report["seconds"].keys()
     assert report["peak_host_bytes"] > 1e8 and report["tuning"]["density"] == 0.6
     assert (
         "unverified" in progress.notes[0]
-        and "reused in 2 of 6 steps. Seconds: reading" in progress.notes[-1]
+        and "reused in 2 of 10 steps, and the cache skipped 0. Seconds: reading"
+        in progress.notes[-1]
     )
     with av.open(str(out)) as video:
         tagged = json.loads(video.metadata["anygamerenderer"])

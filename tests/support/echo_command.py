@@ -12,7 +12,7 @@ def use_echo_engine(monkeypatch, kind=EchoEngine):
     opened = []
 
     @contextmanager
-    def open_engine(model, progress, lora, kernel, keep_share, lora_strength=1):
+    def open_engine(model, progress, lora, kernel, keep_share, lora_strength=1, turbo=None):
         opened.append((model, lora and str(lora), kernel, lora_strength))
         yield kind()
 

@@ -23,6 +23,7 @@ from anygamerenderer.weights.catalogue import (
     PARTS,
     SMALL,
 )
+from anygamerenderer.weights.few_step import EIGHT_STEP, SIX_STEP
 from anygamerenderer.weights.hub_layout import model_folder
 
 pytestmark = pytest.mark.slow
@@ -48,6 +49,8 @@ def hub():
     files = {
         COMFY_REPOSITORY: {path: weights(path) for path in paths},
         LORA_REPOSITORY: {LORA_FILE: weights("lora")},
+        "Pika-Labs/Pika-H3-Flex": {f"comfy/loras/{SIX_STEP.part.full}": weights("six")},
+        "lightx2v/Minimax-h3-Turbo": {EIGHT_STEP.part.full: weights("eight")},
     }
     with closing(Hub(files)) as hub:
         yield hub

@@ -17,9 +17,9 @@ RESULT = "result"
 """The id of the node that brings a graph's measurements into the history."""
 STOCK = "stock"
 NO_LORA = "no LoRA"
-STEPS = {"exact": 2, "fast": 6, "draft": DRAFT_STEPS, STOCK: 2, NO_LORA: 1}
+STEPS = {"exact": 2, "fast": 13, "draft": DRAFT_STEPS, STOCK: 2, NO_LORA: 1}
 """Each run, in order, with enough steps to get past what is paid only once: loading, trials and dense steps."""
-_ACCEPT_ALL = {"error_budget": 10, "drift_limit": 10}
+_ACCEPT_ALL = {"error_budget": 10, "drift_limit": 10, "cache": 10}
 """Limits that fix the guards' verdict while they still do their work. Random weights say nothing of real sparsity."""
 
 # The published files' bytes, rounded up.

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
-from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
 from typing import Any
@@ -25,13 +24,14 @@ from .graphs import NO_LORA, RESULT, STEPS, STOCK, Rehearsal, run_graph, weights
 from .host import GIB, Card, Host
 
 REHEARSAL_VERSION = 1
-_EDGE_BLOCKS = 2
+_EDGE_BLOCKS = 1
 """The blocks at each end of the model that differ from the rest: they stay dense, and the last computes fewer rows."""
 _PASS_KEYS = (
     "kernels",
     "density",
     "dense_because",
     "steps_reused",
+    "steps_cached",
     "reuse_kept",
     "reuse_stopped",
     "streamed_blocks",
@@ -192,9 +192,12 @@ def _summarise(run: str, measured: Mapping[str, Result], card: Card | None) -> R
     in_steps = sum(step["seconds"] for step in first[RESULT]["steps"])
     loading = first[REPORT]["seconds"][SAMPLING] - in_steps
     phases = {**first[REPORT]["seconds"], **report.get("seconds", {})}
-    steps = whole_schedule([whole_model(step) for step in probe["steps"]], run)
-    phases[SAMPLING] = max(0, loading) + sum(steps)
     record = report["passes"][0] if report else {}
+    steps = [
+        step["seconds"] if number in record.get("steps_cached", ()) else whole_model(step)
+        for number, step in enumerate(probe["steps"], 1)
+    ]
+    phases[SAMPLING] = max(0, loading) + sum(whole_schedule(steps, run))
     peak = probe["peak_card_bytes"]
     return {
         "seconds": report.get("seconds"),
@@ -221,8 +224,11 @@ def whole_model(step: Mapping[str, Any]) -> float:
 def whole_schedule(steps: Sequence[float], run: str) -> list[float]:
     """The seconds of every step of a whole render: those that were run, and then the last over again.
 
-    `fast` repeats the last two, because reuse alternates.
+    `fast` ends with a reused step, a skipped one and a full one. They are repeated until it has 9 skipped and 4 reused
+    steps, as the skips that are published for the real weights would give.
     """
+    if run == "fast":
+        reused, skipped, full = steps[-3:]
+        return [*steps, *[reused] * 3, *[skipped] * 2, *[full] * 2]
     total = DRAFT_STEPS if run == "draft" else TRAINED_STEPS
-    repeated = steps[-2:] if run == "fast" else steps[-1:]
-    return [*steps, *islice(cycle(repeated), total - len(steps))]
+    return [*steps, *[steps[-1]] * (total - len(steps))]

@@ -71,6 +71,8 @@ def _remarks(result: Result) -> Iterator[str]:
         yield "A shortened model streams less than the whole one, so on a small card the estimates are low."
     if fast := result["runs"].get("fast"):
         yield "fast is timed with its guards accepting everything. On the real weights it can be as slow as exact."
+        if fast["steps_cached"]:
+            yield "Its estimate has 9 skipped steps, as is published for the real weights."
         if fast["dense_because"]:
             yield f"fast stayed dense, because {fast['dense_because']}."
         if fast["reuse_stopped"]:

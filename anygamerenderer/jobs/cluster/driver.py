@@ -48,6 +48,7 @@ def run_on_ray(
         setup,
         model=_absolute(setup.model),
         lora=_absolute(setup.lora),
+        turbo=_absolute(setup.turbo),
         resume_dir=setup.resume_dir and setup.resume_dir.absolute(),
     )
     total = len(batch.waiting)

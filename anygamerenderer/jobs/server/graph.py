@@ -11,6 +11,7 @@ from typing import Any
 from ...attention.tuning import AUTO, Tuning
 from ...weights.catalogue import AUDIO_VAE, LORA, MODEL, TEXT_ENCODER, VIDEO_VAE, ModelPart
 from ..job import Job, RendererSetup
+from .inventory import TURBO_NODE
 
 Graph = dict[str, dict[str, Any]]
 
@@ -55,6 +56,10 @@ def build_graph(
         lora.update(lora_name=weights[LORA], strength=setup.lora_strength)
     else:
         sampler["model"] = lora["model"]
+    if setup.adapter:
+        turbo = {"model": sampler["model"], "lora_name": weights[setup.adapter.part]}
+        graph["turbo"] = {"class_type": TURBO_NODE, "inputs": turbo}
+        sampler["model"] = ["turbo", 0]
     graph[node_of(graph, "UNETLoader")]["inputs"]["unet_name"] = weights[MODEL]
     graph[node_of(graph, "CLIPLoader")]["inputs"]["clip_name"] = weights[TEXT_ENCODER]
     for socket, part in (("video_vae", VIDEO_VAE), ("audio_vae", AUDIO_VAE)):

@@ -21,6 +21,7 @@ from .connection import Connection
 
 _NODES = ("AGRSampler", "AGRAttention")
 """Those of our nodes whose inputs differ between releases."""
+TURBO_NODE = "AGRApplyTurbo"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class ServerInventory:
     devices: list[dict[str, Any]]
     """The device that ComfyUI uses comes first."""
     inputs: dict[str, dict[str, Any]]
-    """The inputs of each of `_NODES` that the server has."""
+    """The inputs of each of `_NODES` and `TURBO_NODE` that the server has."""
     files: dict[str, list[str]]
     """The model files, by folder."""
     upload_limit: int
@@ -45,7 +46,7 @@ class ServerInventory:
         except (KeyError, TypeError) as error:
             raise server.error("is not a ComfyUI", "Check the address.") from error
         inputs = {}
-        for node in _NODES:
+        for node in (*_NODES, TURBO_NODE):
             for name, info in server.json(f"/object_info/{node}").items():
                 inputs[name] = {**info["input"]["required"], **info["input"].get("optional", {})}
         folders = {part.folder for part in PARTS}
@@ -55,7 +56,7 @@ class ServerInventory:
 
     @property
     def has_pack(self) -> bool:
-        return len(self.inputs) == len(_NODES)
+        return all(node in self.inputs for node in _NODES)
 
     @property
     def has_gpu(self) -> bool:
@@ -80,6 +81,11 @@ class ServerInventory:
         """Choose a file for each part, or raise one error that names all that is lacking."""
         named = {MODEL: setup.model, TEXT_ENCODER: setup.text_encoder, LORA: setup.lora}
         chosen = {}
+        if setup.adapter and setup.turbo:
+            if TURBO_NODE not in self.inputs:
+                raise RenderError(f"{server}: has no {TURBO_NODE}. Update the pack on the server.")
+            part = setup.adapter.part
+            chosen[part] = self._find_named(part, setup.turbo, server)
         lacking = []
         for part in PARTS:
             name = named.get(part)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -21,9 +21,20 @@ class DiffusersLayers(BlockOperations):
         self._block = block
         self._kinds = kinds
         self._cos, self._sin = rotation
-        tables = block.adaln_proj(time)
-        self._attention_modulation = Modulation(*tables[:3])
-        self._mlp_modulation = Modulation(*tables[3:])
+        self._time = time
+
+    @cached_property
+    def _tables(self) -> tuple[Tensor, ...]:
+        """Made at first use, so that a block that the step cache skips streams no weights."""
+        return self._block.adaln_proj(self._time)
+
+    @property
+    def _attention_modulation(self) -> Modulation:
+        return Modulation(*self._tables[:3])
+
+    @property
+    def _mlp_modulation(self) -> Modulation:
+        return Modulation(*self._tables[3:])
 
     def attention_input(self, x: Tensor, rows: slice) -> Tensor:
         return self._modulate(self._block.norm1(x), self._attention_modulation, rows)

@@ -19,6 +19,8 @@ from ...errors import MemoryShortError
 from ...files import file_digest
 from ...geometry import FPS, MIN_FRAMES, PIXELS_PER_ROW, PROMPT_STRIDE, Geometry
 from ...progress import Progress
+from ...weights.few_step import adapter_in
+from ...weights.few_step_file import check_adapter_file, load_adapter
 from ...weights.lora import check_lora_file, load_lora
 from ..conditioning import Conditioning, Prompt
 from ..engine import PROMPTS_KEPT, REFERENCES_KEPT, EncodingCache, LoraUse
@@ -52,8 +54,14 @@ class HeadlessEngine:
         kernel: str = AUTO,
         device: torch.device | None = None,
         lora_strength: float = 1,
+        turbo: Path | None = None,
     ) -> None:
-        """`model` is a folder or a hub id. Its weights are not downloaded until `prepare`, after every check."""
+        """`model` is a folder or a hub id. Its weights are not downloaded until `prepare`, after every check.
+
+        `turbo` is a few-step adapter's file.
+        """
+        self._turbo = turbo
+        self.adapter = adapter_in(turbo.name) if turbo else None
         self.references: EncodingCache[Tensor] = EncodingCache(REFERENCES_KEPT)
         self.prompts: EncodingCache[Prompt] = EncodingCache(PROMPTS_KEPT)
         self._progress = progress
@@ -72,6 +80,10 @@ class HeadlessEngine:
         self._lora_strength = float(lora_strength)
         self.loras = [LoraUse("merged", self._lora_strength)]
         check_lora_file(self._lora, adapted_layers(self._outlines[TRANSFORMER]))
+        if turbo:
+            check_adapter_file(
+                turbo, adapted_layers(self._outlines[TRANSFORMER], with_refiner=True)
+            )
         self._processor = weights.processor()
         self._fetch = cache(weights.fetch)
 
@@ -89,14 +101,16 @@ class HeadlessEngine:
         check_backend(name, self._device, self._weights.dtype(TRANSFORMER))
 
     def identity(self) -> object:
-        identity = (
+        identity: tuple[object, ...] = (
             self.name,
             self._weights_identity(),
             file_digest(self._lora),
             self._device.type,
             self._asked_kernel,
         )
-        return identity if self._lora_strength == 1 else (*identity, self._lora_strength)
+        if self._lora_strength != 1:
+            identity = (*identity, self._lora_strength)
+        return (*identity, file_digest(self._turbo)) if self._turbo else identity
 
     def _weights_identity(self) -> object:
         return self._weights.identity()
@@ -151,15 +165,20 @@ class HeadlessEngine:
                 )
             network = self._weights.load(part)
             if part == TRANSFORMER:
-                lora = load_lora(self._lora, adapted_layers(network))
-                merge_lora(network, lora, self._device, self._lora_strength)
-                del lora
+                self._merge_loras(network)
             if streamed := memory.place(
                 network, self._device, self.needs[part], memory.gpu_free(self._device)
             ):
                 self._progress.note(f"{part}: {streamed} blocks are streamed from host memory.")
             self._loaded[part] = network
         return self._loaded[part]
+
+    def _merge_loras(self, transformer: Any) -> None:
+        lora = load_lora(self._lora, adapted_layers(transformer))
+        merge_lora(transformer, lora, self._device, self._lora_strength)
+        if self._turbo:
+            lora = load_adapter(self._turbo, adapted_layers(transformer, with_refiner=True))
+            merge_lora(transformer, lora, self._device)
 
     def count_tokens(self, caption: str) -> int:
         return len(self._processor.tokenizer(caption, add_special_tokens=False)["input_ids"])

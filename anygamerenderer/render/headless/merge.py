@@ -6,13 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...weights.lora import ALPHA, DOWN, UP, LayerShapes, layer_names, lora_key
+from ...weights.lora import ALPHA, DOWN, REFINER, UP, LayerShapes, layer_names, lora_key
 
 
 def _parts(transformer: Any, layer: str) -> list[nn.Linear]:
     """The layers whose outputs, stacked, are the original layer's."""
-    _, index, kind = layer.split(".", 2)
-    block = transformer.transformer_blocks[int(index)]
+    owner, _, rest = layer.partition("blocks.")
+    index, kind = rest.split(".", 1)
+    is_refiner = owner.startswith(REFINER)
+    blocks = (
+        transformer.token_refiner.refiner_blocks if is_refiner else transformer.transformer_blocks
+    )
+    block = blocks[int(index)]
     return {
         "attn.qkv_proj": [block.attn.to_q, block.attn.to_k, block.attn.to_v],
         "attn.out_proj": [block.attn.to_out[0]],
@@ -21,12 +26,11 @@ def _parts(transformer: Any, layer: str) -> list[nn.Linear]:
     }[kind]
 
 
-def adapted_layers(transformer: Any) -> LayerShapes:
+def adapted_layers(transformer: Any, with_refiner: bool = False) -> LayerShapes:
     """The shape of each layer that the LoRA adapts, as the original checkpoint has it."""
-    parts = {
-        layer: _parts(transformer, layer)
-        for layer in layer_names(len(transformer.transformer_blocks))
-    }
+    refiner_blocks = len(transformer.token_refiner.refiner_blocks) if with_refiner else 0
+    names = layer_names(len(transformer.transformer_blocks), refiner_blocks)
+    parts = {layer: _parts(transformer, layer) for layer in names}
     return {
         layer: (sum(p.out_features for p in linears), linears[0].in_features)
         for layer, linears in parts.items()
@@ -37,7 +41,9 @@ def merge_lora(
     transformer: Any, lora: Mapping[str, Tensor], device: torch.device, strength: float = 1
 ) -> None:
     """Merge in float32 on `device`, one layer at a time. The weights stay where they are, in their own type."""
-    for layer in adapted_layers(transformer):
+    for layer in adapted_layers(transformer, with_refiner=True):
+        if lora_key(layer) + DOWN not in lora:
+            continue
         down, up, alpha = (
             lora[lora_key(layer) + part].to(device, torch.float32) for part in (DOWN, UP, ALPHA)
         )

@@ -38,11 +38,12 @@ def open_engine(
     kernel: str = AUTO,
     keep_share: float = 0,
     lora_strength: float = 1,
+    turbo: Path | None = None,
 ) -> Iterator[HeadlessEngine]:
     """Open the headless engine on `model`, which is `miniature`, a folder or a hub id.
 
     For an engine that renders more than once, `keep_share` is the share of the host's memory in which networks may
-    wait between their turns.
+    wait between their turns. `turbo` is the file of a few-step adapter, whose schedule every render then follows.
     """
     # They would list every unused layer of the text encoder. What matters, a missing weight, is checked on loading.
     for library in (diffusers, transformers):
@@ -66,7 +67,7 @@ def open_engine(
         if is_base_model:
             progress.warn("No LoRA is applied: this is the base model.")
             lora = _write_empty_lora(model, scratch / "none.safetensors")
-        engine = kind(model, progress, lora, kernel, device, lora_strength)
+        engine = kind(model, progress, lora, kernel, device, lora_strength, turbo)
         if is_base_model:
             engine.loras = []
         engine.keep_networks(keep_share)

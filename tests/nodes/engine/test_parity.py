@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -26,14 +27,15 @@ from anygamerenderer.render.headless.engine import HeadlessEngine
 from anygamerenderer.render.phases import Phase
 from anygamerenderer.render.sampling import continuing, sample_window
 from anygamerenderer.render.speed import resolve_speed
+from anygamerenderer.weights.few_step import EIGHT_STEP, SIX_STEP
 
 GEOMETRY = Geometry(39, 96, 64)
-FAST = resolve_speed("fast", 4, Tuning(density=0.5, error_budget=9))
+FAST = resolve_speed("fast", 5, Tuning(density=0.5, error_budget=9, drift_limit=9, cache=0))
 
 
 @pytest.fixture(scope="module")
-def headless(comfy, miniature_folder, tmp_path_factory):
-    """The headless engine on the server's own transformer, LoRA, text encoder and tokenizer."""
+def open_twin(comfy, miniature_folder, tmp_path_factory):
+    """Opens the headless engine on the server's own transformer, LoRA, text encoder and tokenizer."""
     folder = shutil.copytree(miniature_folder, tmp_path_factory.mktemp("twin") / "model")
     original = load_file(comfy.models / "diffusion_models" / "minimax_h3_ref2va_bf16.safetensors")
     converted = convert_minimax_h3_transformer_checkpoint_to_diffusers(original, config={})
@@ -53,7 +55,12 @@ def headless(comfy, miniature_folder, tmp_path_factory):
     encoder.save_pretrained(folder / "text_encoder")
     miniature.processor(tokenizer).save_pretrained(folder / "processor")
     lora = comfy.models / "loras" / "anygamerenderer_lora.safetensors"
-    return HeadlessEngine(str(folder), Progress(), lora, device=torch.device("cpu"))
+    return partial(HeadlessEngine, str(folder), Progress(), lora, device=torch.device("cpu"))
+
+
+@pytest.fixture(scope="module")
+def headless(open_twin):
+    return open_twin()
 
 
 def sample(engine, conditioning, speed, seed=42, previous=None, guide=True, record=None):
@@ -131,9 +138,55 @@ def test_both_engines_run_the_fast_tier_alike(comfy, headless, monkeypatch, late
     assert (
         fast[1]["density"]
         == record.as_json()["density"]
-        == pytest.approx([1, 1, 0.5, 0.5], abs=0.01)
+        == pytest.approx([1, 1, 1, 0.5, 0.5], abs=0.01)
     )
-    assert fast[1]["steps_reused"] == record.as_json()["steps_reused"] == [3]
+    assert fast[1]["steps_reused"] == record.as_json()["steps_reused"] == [5]
+
+
+def test_both_engines_skip_the_same_steps_and_give_the_same_latents(comfy, headless, monkeypatch):
+    def inside(host, cache):
+        given = host.conditioning(256, 192)
+        results = [host.sample_fast(host.model(), steps=20, cache=it) for it in (cache, 0)]
+        return (given.prompt.states, given.prompt.tags, given.reference, given.proxies), results
+
+    cache = 0.05
+    (states, tags, reference, proxies), (cached, uncached) = comfy.call(inside, cache)
+    monkeypatch.setattr(passes, "tile_size", lambda grid: 16)
+    given = Conditioning(Prompt(states, tags), reference, proxies=proxies)
+    speed = resolve_speed("fast", 20, replace(FAST.tuning, cache=cache))
+    ours = sample(headless, given, speed, record=(record := PassRecord()))
+    torch.testing.assert_close(tuple(ours), cached[0], atol=1e-4, rtol=0)
+    skipped = record.as_json()["steps_cached"]
+    # The threshold decides some steps: it would skip 12 if all were under it.
+    assert skipped == cached[1]["steps_cached"] and 3 < len(skipped) < 12
+    assert record.as_json()["steps_reused"] == cached[1]["steps_reused"] != []
+    assert uncached[1]["steps_cached"] == [] and (cached[0][0] - uncached[0][0]).abs().max() > 1e-3
+
+
+@pytest.mark.parametrize("adapter", [SIX_STEP, EIGHT_STEP], ids=lambda adapter: adapter.name)
+def test_both_engines_stack_an_adapter_alike_in_a_later_window_of_fast(
+    comfy, open_twin, monkeypatch, adapter
+):
+    def inside(host, name, previous):
+        given = host.conditioning(256, 192)
+        result = host.sample_fast(host.with_turbo(host.model(), name), previous=previous, cache=10)
+        return (given.prompt.states, given.prompt.tags, given.reference, given.proxies), result
+
+    previous = recipe.initial_noise(Geometry(39, 256, 192), 1)
+    name = adapter.part.full
+    (states, tags, reference, proxies), (theirs, said) = comfy.call(inside, name, tuple(previous))
+    monkeypatch.setattr(passes, "tile_size", lambda grid: 16)
+    engine = open_twin(turbo=comfy.models / "loras" / name)
+    given = Conditioning(Prompt(states, tags), reference, proxies=proxies)
+    speed = resolve_speed("fast", 20, replace(FAST.tuning, cache=10), engine.adapter)
+    ours = sample(engine, given, speed, previous=previous)
+    torch.testing.assert_close(tuple(ours), theirs, atol=1e-4, rtol=0)
+    assert torch.equal(ours.video[:, :, :7], previous.video[:, :, -7:])
+    if adapter is SIX_STEP:
+        assert [density < 1 for density in said["density"]] == [False] * 2 + [True] * 4
+        assert said["steps_cached"] == [] and "adds noise" in said["cache_off"]
+    else:
+        assert said["steps_cached"] == [3, 4, 5, 7] and len(said["sigmas"]) == 8
 
 
 def test_both_engines_pack_pictures_and_a_later_guide_alike_and_stay_sparse(
@@ -168,7 +221,7 @@ def test_both_engines_pack_pictures_and_a_later_guide_alike_and_stay_sparse(
     ours = sample(headless, given, FAST, previous=previous, record=(record := PassRecord()))
     torch.testing.assert_close(tuple(ours), theirs, atol=1e-5, rtol=0)
     assert their_record["density"] == record.as_json()["density"]
-    assert their_record["density"] == pytest.approx([1, 1, 0.5, 0.5], abs=0.01)
+    assert their_record["density"] == pytest.approx([1, 1, 1, 0.5, 0.5], abs=0.01)
     for other, _ in others:
         assert (other[0] - theirs[0]).abs().max() > 1e-3
 

@@ -13,7 +13,7 @@ SHORT = {"size": "192x128", "duration": 0.9}
 
 def ours(speed, attention=None, **sampler):
     """With a short caption, so that most rows are the videos'."""
-    sampler = {"speed": speed, "steps": 4, "caption": "A harbour.", "resume": False, **sampler}
+    sampler = {"speed": speed, "steps": 5, "caption": "A harbour.", "resume": False, **sampler}
     graph = api_workflow("render_bf16", AGRLoadBlockout=SHORT, AGRSampler=sampler)
     graph = {key: node for key, node in graph.items() if node["class_type"] != "AGRCompare"}
     graph["report"] = {
@@ -45,7 +45,7 @@ def small_tiles(comfy):
 
 def test_all_three_tiers_run_in_one_graph_and_give_the_clips_size_and_length(comfy, small_tiles):
     reports = {}
-    finer = {"density": 0.9, "error_budget": 5, "drift_limit": 5}
+    finer = {"density": 0.9, "error_budget": 5, "drift_limit": 5, "cache": 0}
     for speed, graph in (
         ("exact", ours("exact")),
         ("fast", ours("fast", finer)),
@@ -57,11 +57,11 @@ def test_all_three_tiers_run_in_one_graph_and_give_the_clips_size_and_length(com
         assert ("unverified" in run.messages(node_id(graph, "AGRSampler"))) == (speed != "exact")
         assert reports[speed]["seconds"]["Sampling"] > 0
     assert (
-        reports["exact"]["passes"][0]["density"] == [1] * 4
+        reports["exact"]["passes"][0]["density"] == [1] * 5
         and reports["draft"]["passes"][0]["density"] == [1] * 8
     )
     (fast,) = reports["fast"]["passes"]
-    assert (fast["kernels"], fast["steps_reused"]) == (["gather", "sdpa"], [3]) and fast["density"][
+    assert (fast["kernels"], fast["steps_reused"]) == (["gather", "sdpa"], [5]) and fast["density"][
         3
     ] < 1
     assert reports["fast"]["tuning"] == {**finer, "reuse": True, "backend": "auto"}
@@ -83,8 +83,14 @@ def test_a_stock_sampler_gets_fast_from_the_patch_with_nothing_left_from_its_las
         graph = api_workflow(
             "stock_sampler",
             AGRLoadBlockout=SHORT,
-            AGRAttention={"speed": speed, "density": 0.9, "error_budget": 5, "drift_limit": 5},
-            AGRConditioning={"steps": 4, "caption": "A harbour.", **conditioning},
+            AGRAttention={
+                "speed": speed,
+                "density": 0.9,
+                "error_budget": 5,
+                "drift_limit": 5,
+                "cache": 10,
+            },
+            AGRConditioning={"steps": 8, "caption": "A harbour.", **conditioning},
             RandomNoise={"noise_seed": seed},
         )
         done = comfy.run(graph)
@@ -99,7 +105,7 @@ def test_a_stock_sampler_gets_fast_from_the_patch_with_nothing_left_from_its_las
     assert np.array_equal(first, again) and not np.array_equal(first, other)
     assert (
         "on gather, sdpa" in said[-1]
-        and "reused in 1 of 4" in said[-1]
+        and "reused in 1 of 8 steps, and the cache skipped 3" in said[-1]
         and "not known" not in said[-1]
     )
     assert all(text.count("mean density") == 1 for text in said_again)
@@ -163,7 +169,7 @@ def test_a_host_whose_block_has_changed_or_is_patched_keeps_its_own_and_says_so(
         and "fast runs as exact" in also_said[0]
     )
     assert (
-        not other_record["steps_reused"] and record["density"] == other_record["density"] == [1] * 4
+        not other_record["steps_reused"] and record["density"] == other_record["density"] == [1] * 5
     )
 
 
@@ -194,7 +200,7 @@ def test_a_host_whose_attention_layer_has_changed_keeps_its_own_blocks(comfy, ch
     assert "computes a block differently" in record["dense_because"]
 
 
-def test_a_stock_sampler_with_two_evaluations_a_step_keeps_two_whole_steps_dense(comfy):
+def test_a_stock_sampler_with_two_evaluations_a_step_keeps_three_whole_steps_dense(comfy):
     def inside(host):
         from unittest.mock import patch
 
@@ -203,7 +209,7 @@ def test_a_stock_sampler_with_two_evaluations_a_step_keeps_two_whole_steps_dense
 
         engine = host.module("nodes.engine.engine")
         patches = host.module("nodes.engine.patches")
-        tuning = patches.Tuning(density=0.5, error_budget=9)
+        tuning = patches.Tuning(density=0.5, error_budget=9, cache=0)
         model, _ = patches.patch_model(host.model(), "auto", host.progress(), "fast", tuning)
         latent = engine.empty_latent(engine.Geometry(39, 256, 192))
         sigmas = engine.as_sigmas(host.module("anygamerenderer.render.recipe").schedule(4))
@@ -217,7 +223,7 @@ def test_a_stock_sampler_with_two_evaluations_a_step_keeps_two_whole_steps_dense
 
     record = comfy.call(inside)
     assert record["sigmas"] == [1, 0.973, 0.973, 0.9231, 0.9231, 0.8, 0.8]
-    assert [density < 1 for density in record["density"]] == [False] * 3 + [True] * 4
+    assert [density < 1 for density in record["density"]] == [False] * 5 + [True] * 2
 
 
 def test_a_latent_that_another_node_has_cut_is_not_read_by_the_whole_ones_layout(comfy):
@@ -250,7 +256,7 @@ def test_a_cancel_or_a_full_gpu_in_the_middle_of_reuse_leaves_nothing_behind(com
         own = passes.run_block
 
         def failing(error):
-            errors = iter([None] * 5 + [error])  # in the second block of the third step
+            errors = iter([None] * 9 + [error])  # in the second block of the fifth step
 
             def run_block(*args):
                 if failure := next(errors, None):
@@ -274,7 +280,7 @@ def test_a_cancel_or_a_full_gpu_in_the_middle_of_reuse_leaves_nothing_behind(com
     assert kept == 0 and before[0][0].equal(after[0][0]) and before[1] == after[1]
     assert (
         short[0][0].equal(without[0][0])
-        and "memory ran short at step 3" in short[1]["reuse_stopped"]
+        and "memory ran short at step 5" in short[1]["reuse_stopped"]
     )
 
 

@@ -33,6 +33,8 @@ TEXT_ENCODERS = (
 VIDEO_VAE = "minimax_h3_video_vae_fp16.safetensors"
 AUDIO_VAE = "minimax_h3_audio_vae_fp32.safetensors"
 LORA = "anygamerenderer_lora.safetensors"
+SIX_STEP = "pika_h3_flex_ref2va_comfy_bf16.safetensors"
+EIGHT_STEP = "minimax_h3_ref2v_turbo_8step_v1.0_768p_comfyui_bf16.safetensors"
 FP8 = "scaled_fp8.safetensors"
 _LOADED = []
 
@@ -147,18 +149,24 @@ class Host:
 
     def sample(self, model, steps=2, seed=42, progress=None, previous=None, guide=True):
         """The final video and audio latents for `conditioning`."""
-        speed = self.module("anygamerenderer.render.speed").resolve_speed("exact", steps)
         engine = self._sampling_engine(model, progress)
+        speed = self.module("anygamerenderer.render.speed").resolve_speed(
+            "exact", steps, adapter=engine.adapter
+        )
         return self._window(engine, self.conditioning(), speed, seed, previous, guide)
 
-    def sample_fast(self, model, progress=None, previous=None, speed="fast", extras=(), **tuning):
-        """Four steps of 256×192 in small tiles. Returns the latents and the record."""
+    def sample_fast(
+        self, model, progress=None, previous=None, speed="fast", extras=(), steps=5, **tuning
+    ):
+        """Steps of 256×192 in small tiles. Returns the latents and the record."""
         attention = "anygamerenderer.attention"
-        tuning = self.module(f"{attention}.tuning").Tuning(
-            **{"density": 0.5, "error_budget": 9, **tuning}
-        )
-        speed = self.module("anygamerenderer.render.speed").resolve_speed(speed, 4, tuning)
         engine = self._sampling_engine(model, progress)
+        tuning = self.module(f"{attention}.tuning").Tuning(
+            **{"density": 0.5, "error_budget": 9, "drift_limit": 9, "cache": 0, **tuning}
+        )
+        speed = self.module("anygamerenderer.render.speed").resolve_speed(
+            speed, steps, tuning, engine.adapter
+        )
         conditioning = replace(self.conditioning(256, 192), extras=extras)
         record = self.module(f"{attention}.record").PassRecord()
         with self.small_tiles():
@@ -213,6 +221,7 @@ class Host:
                     weights.update(_scaled_fp8(layer, weights[f"{layer}.weight"]))
                 save_file(weights, self.path("diffusion_models", FP8))
         save_file(self._tiny().miniature_lora(layers), self.path("loras", LORA))
+        self._write_adapters(network)
         for name in TEXT_ENCODERS:
             encoder = MiniMaxQwen3VL({}, torch.float32, "cpu", comfy.ops.disable_weight_init)
             save_file(self._seeded(encoder), self.path("text_encoders", name))
@@ -222,6 +231,19 @@ class Host:
             if name.startswith("latents_") or name.endswith("zero_k_bias"):
                 audio[name] = torch.full_like(buffer, float(name == "latents_std"))
         save_file(audio, self.path("vae", AUDIO_VAE))
+
+    def _write_adapters(self, network):
+        """As published: the six-step one has no alphas, and the eight-step one has."""
+        layers = self.module("nodes.lora").adapted_layers(network, with_refiner=True)
+        adapter = self._tiny().miniature_adapter(layers)
+        save_file(adapter, self.path("loras", SIX_STEP))
+        for layer in layers:
+            rank = len(adapter[f"diffusion_model.{layer}.lora_A.weight"])
+            adapter[f"diffusion_model.{layer}.alpha"] = torch.tensor(rank / 2)
+        save_file(adapter, self.path("loras", EIGHT_STEP), {"training_alpha": "2.0"})
+
+    def with_turbo(self, model, name=SIX_STEP, mode="auto"):
+        return self.module("nodes.turbo").apply_turbo(model, self.path("loras", name), mode)
 
     def _tiny(self):
         return self.module("anygamerenderer.render.stand_ins.random_weights")

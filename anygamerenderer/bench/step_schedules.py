@@ -1,0 +1,69 @@
+"""How often each way of sampling runs each kind of block, given fixed verdicts of the guards."""
+
+from collections import defaultdict
+
+from ..attention.passes import is_sparse
+from ..attention.tuning import ADAPTER_DENSE_STEPS, DENSE_STEPS
+from ..geometry import BLOCKS, DRAFT_STEPS, TRAINED_STEPS
+
+Counts = dict[str, float]
+
+SKIP_PATTERN = "AAAAsssAsssAsssAAAAA"
+"""The steps that are computed (A) and skipped (s) at the default threshold, as published for the real weights."""
+DENSER_SHARE = 0.11
+"""The share of heads whose error passes the default budget, as published for the real weights."""
+TURBO_STEPS = 6
+
+
+def fast_schedule(
+    pattern: str, dense_steps: int = DENSE_STEPS, reuse: bool = True, cache: bool = True
+) -> Counts:
+    """The fast tier's blocks and bookkeeping, where every head is accepted. `pattern` is like `SKIP_PATTERN`."""
+    counts: Counts = defaultdict(float)
+    is_kept = False
+    for step, letter in enumerate(pattern):
+        if cache and step >= dense_steps - 1:
+            counts["cache"] += 1
+        prefix = "reuse-" if is_kept else ""
+        counts[f"{prefix}dense"] += 1
+        if letter == "s":
+            continue
+        for block in range(1, BLOCKS - 1):
+            kind = "sparse" if is_sparse(step, block, BLOCKS, dense_steps) else "dense"
+            counts[prefix + kind] += 1
+        counts["last"] += 1
+        if reuse and step >= dense_steps:
+            counts["restore" if is_kept else "save"] += BLOCKS - 1
+            is_kept = not is_kept
+    return counts
+
+
+def _likely_schedule() -> Counts:
+    counts = fast_schedule(SKIP_PATTERN, reuse=False)
+    counts["denser"] = DENSER_SHARE * counts["sparse"]
+    counts["sparse"] -= counts["denser"]
+    return counts
+
+
+def _worst_schedule() -> Counts:
+    counts = fast_schedule("A" * TRAINED_STEPS, reuse=False)
+    counts["rejected"] = BLOCKS - 2
+    counts["dense"] += counts.pop("sparse") - counts["rejected"]
+    return counts
+
+
+def schedules() -> dict[str, Counts]:
+    """The blocks of each way of sampling.
+
+    In `fast` and `turbo` every guard accepts. In `likely` some heads need twice the density, and the reference drifts.
+    In `worst` the guard rejects every head, the reference drifts, and no step is steady enough to skip.
+    """
+    return {
+        "comfyui-default": {"comfyui-default": TRAINED_STEPS * BLOCKS},
+        "exact": {"dense": TRAINED_STEPS * (BLOCKS - 1), "last": TRAINED_STEPS},
+        "fast": fast_schedule(SKIP_PATTERN),
+        "turbo": fast_schedule("A" * TURBO_STEPS, ADAPTER_DENSE_STEPS, cache=False),
+        "likely": _likely_schedule(),
+        "worst": _worst_schedule(),
+        "draft": {"draft": DRAFT_STEPS * BLOCKS},
+    }
