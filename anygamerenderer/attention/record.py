@@ -1,5 +1,6 @@
 """What the attention path did in one pass, for the report. It does not import torch."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,6 +30,8 @@ class StepRecord:
     """Whether the step cache stood in for every block but the first."""
     cache_change: dict[str, float] = field(default_factory=dict)
     """What the step cache measured, for each of `PROBED` that the clip has."""
+    fused_blocks: Counter[str] = field(default_factory=Counter)
+    """The blocks that ran with each of comfy-kitchen's fused kernels."""
 
     @property
     def density(self) -> float:
@@ -82,6 +85,7 @@ class PassRecord:
                 for part in PROBED
             },
             "cache_off": self.cache_off,
+            "fused_blocks": dict(self.steps[0].fused_blocks) if self.steps else {},
         }
 
 

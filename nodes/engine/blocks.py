@@ -20,7 +20,7 @@ _TOLERANCE = 0.003
 """The relative error allowed in a chunk's update. A LoRA of 1% of the weights' norm moves it by about 0.02."""
 
 
-def _segments_in(
+def segments_in(
     segments: list[tuple[int, int, Any]], rows: slice
 ) -> Iterator[tuple[int, int, Any]]:
     """The parts of `segments` that lie in `rows`, counted from its start.
@@ -90,23 +90,24 @@ class ComfyLayers(BlockOperations):
             return layer(x)
 
     def _modulate(self, normed: Tensor, modulation: Modulation, rows: slice) -> Tensor:
-        for start, stop, line in _segments_in(self._segments, rows):
+        for start, stop, line in segments_in(self._segments, rows):
             normed[start:stop] *= 1 + modulation.scale[line]
             normed[start:stop] += modulation.shift[line]
         return normed
 
     def _add_gated(self, x: Tensor, update: Tensor, modulation: Modulation, rows: slice) -> None:
-        for start, stop, line in _segments_in(self._segments, rows):
+        for start, stop, line in segments_in(self._segments, rows):
             x[start:stop].addcmul_(update[start:stop], modulation.gate[line])
 
 
 def is_stock(block: Any) -> bool:
     """Whether no node has patched the block or its attention layer. Our block function calls neither."""
-    modules = (block, block.attn)
-    return not any(
-        "forward" in vars(module) or module._forward_hooks or module._forward_pre_hooks
-        for module in modules
-    )
+    return is_unpatched(block) and is_unpatched(block.attn)
+
+
+def is_unpatched(module: Any) -> bool:
+    """Whether a module has its class's own forward, and no hooks."""
+    return not ("forward" in vars(module) or module._forward_hooks or module._forward_pre_hooks)
 
 
 def matches_host(block: Any, args: dict[str, Any], host_block: Any) -> bool:
@@ -156,7 +157,7 @@ def _arguments_for(rows: slice, args: dict[str, Any]) -> dict[str, Any]:
     return {
         **args,
         "img": args["img"][rows].clone(),
-        "mod_segments": list(_segments_in(args["mod_segments"], rows)),
+        "mod_segments": list(segments_in(args["mod_segments"], rows)),
         "rope_freqs": args["rope_freqs"][:, rows],
         "transformer_options": {**args["transformer_options"], ATTENTION_SLOT: _attention_patch},
     }

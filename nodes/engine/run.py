@@ -15,7 +15,8 @@ from ...anygamerenderer.attention.record import PassRecord, StepRecord
 from ...anygamerenderer.attention.tuning import Tier
 from ...anygamerenderer.errors import is_out_of_memory
 from ...anygamerenderer.progress import Progress
-from .blocks import ComfyLayers, is_stock, matches_host
+from .blocks import is_stock, matches_host
+from .fused import FusedLayers
 from .layout import is_current, read_layout
 from .streaming import is_known_streaming, is_streamed, streaming_state
 
@@ -48,6 +49,8 @@ class SamplerRun:
         """A pass for each conditioning, by its layout: a guider may evaluate two at every step."""
         self._compared: set[Hashable] = set()
         """The states of streaming in which our block has been compared with ComfyUI's."""
+        self._fused: dict[Hashable, frozenset[str]] = {}
+        """The fused kernels that have passed, by a block's index and its state of streaming."""
         self._host_differs: str | None = None
         self.records: list[PassRecord] = []
 
@@ -138,7 +141,12 @@ class SamplerRun:
             self._compared.add(state)
         record = current.step_record
         record.streamed_blocks = (record.streamed_blocks or 0) + is_streamed(block, x.device)
-        current.block(index, ComfyLayers(block, args), x)
+        layers = FusedLayers(block, args)
+        if (index, state) not in self._fused:
+            self._fused[index, state] = layers.passing_kernels(x)
+        layers.fused = self._fused[index, state]
+        record.fused_blocks.update(layers.fused)
+        current.block(index, layers, x)
         return {"img": x}
 
     def close(self) -> None:

@@ -343,7 +343,7 @@ def test_a_modulation_line_for_each_row_is_cut_with_its_chunk(comfy):
     """Newer versions of ComfyUI give one where a noise mask is in use."""
 
     def inside(host):
-        cut = host.module("nodes.engine.blocks")._segments_in(
+        cut = host.module("nodes.engine.blocks").segments_in(
             [(0, 4, 7), (4, 10, torch.arange(6))], slice(2, 7)
         )
         return [[start, stop, torch.as_tensor(line).tolist()] for start, stop, line in cut]
