@@ -18,6 +18,7 @@ from .inspect import inspect
 from .prepare import prepare
 from .render import render
 from .score import score
+from .speeds import speeds
 
 
 class _Commands(TyperGroup):
@@ -31,7 +32,7 @@ class _Commands(TyperGroup):
 app = typer.Typer(
     cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
-for command in (demo, caption, prepare, render, batch, inspect, score, download, doctor):
+for command in (demo, caption, prepare, render, speeds, batch, inspect, score, download, doctor):
     app.command()(command)
 app.add_typer(actions_app, name="actions")
 app.add_typer(bench, name="bench")

@@ -190,9 +190,15 @@ class RenderOptions:
                 yield renderer
 
 
-def with_render_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer each field of `RenderOptions` as an option of `command`, which gets them together as `options`."""
-    shared = inspect.signature(RenderOptions).parameters
+def with_render_options(
+    command: Callable[..., None], without: Sequence[str] = ()
+) -> Callable[..., None]:
+    """Show typer each field of `RenderOptions` as an option of `command`, which gets them together as `options`.
+
+    The fields in `without` keep their defaults.
+    """
+    fields = inspect.signature(RenderOptions).parameters
+    shared = {name: field for name, field in fields.items() if name not in without}
     parameters: list[inspect.Parameter] = []
     for name, own in inspect.signature(command).parameters.items():
         parameters.extend(shared.values() if name == "options" else [own])
