@@ -20,9 +20,11 @@ from .memory import FreeMemory, PersistentScope, RowStore, free_memory
 from .record import StepRecord
 from .reuse import ReferenceReuse
 from .sparse.backends import SPARSE_POOL
-from .sparse.guarded import DENSEST, KernelSet, SparseAttention
+from .sparse.guarded import KernelSet, SparseAttention
+from .sparse.levels import DENSEST
+from .sparse.race import race
 from .sparse.tiles import Tiling, tile_size
-from .tuning import DENSE_STEPS, Tier, Tuning
+from .tuning import AUTO, DENSE_STEPS, Tier, Tuning
 
 T = TypeVar("T")
 
@@ -79,6 +81,8 @@ class Pass:
         self._device = device
         self._dense = partial(self._run_and_record, dispatcher, dispatcher)
         self._sparse: SparseAttention | None = None
+        self._dense_choice = dispatcher.choice
+        self._must_race = tier.tuning is not None and tier.tuning.backend == AUTO
         self._reuse: ReferenceReuse | None = None
         self._cache: StepCache | None = None
         self._reference_rows = range(0)
@@ -241,11 +245,28 @@ class Pass:
     def _attend(self, index: int, query_rows: RowRanges, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         record = self.step_record
         if self._sparse and is_sparse(self._step, index, self._blocks, self._dense_steps):
+            if self._must_race:
+                self._race(self._sparse, query_rows, q, k, v)
             return self._sparse(index, query_rows, record, q, k, v)
         pairs = q.shape[1] * q.shape[2] * k.shape[2]
         record.pairs += pairs
         record.exact_pairs += pairs
         return self._dense(q, k, v)
+
+    def _race(
+        self, sparse: SparseAttention, query_rows: RowRanges, q: Tensor, k: Tensor, v: Tensor
+    ) -> None:
+        """Leave out the densities at which sparse attention is no quicker than dense."""
+        kernels = set(self._record.kernels)
+        result = race(sparse, query_rows, q, k, v, self._dense_choice)
+        self._record.kernels = kernels
+        self._must_race = False
+        if result is None:
+            return
+        sparse.top = result.winning_levels
+        if not sparse.top:
+            self._record.dense_because = f"on this device {result}"
+            self._progress.note(f"Attention stays dense: on this device {result}.")
 
     def close(self) -> None:
         if self._reuse:

@@ -10,7 +10,7 @@ from .record import PassRecord
 
 AUTO = "auto"
 KERNEL_NAMES = ("cudnn", "flash", "flash3", "flash4", "efficient", "sdpa")
-BACKEND_NAMES = ("triton", "triton-int8", "flex", "gather")
+BACKEND_NAMES = ("triton", "triton-int8", "flex", "gather", "sol")
 UNVERIFIED_FAST = "fast approximates exact. Its quality is unverified on the real weights: compare the two on a clip."
 ADDS_NOISE = "the sampler adds noise at each step"
 DENSE_STEPS = 3

@@ -16,8 +16,8 @@ from ..attention.kernels.dispatch import Dispatcher
 from ..attention.kernels.trial import timed
 from ..attention.layout import AlignedVideos, RowLayout, RowRanges
 from ..attention.record import StepRecord
+from ..attention.sparse.call import SparseBackend
 from ..attention.sparse.guarded import KernelSet, SparseAttention
-from ..attention.sparse.plan import Backend
 from ..attention.sparse.tiles import Tiling, tile_size
 from ..attention.tuning import Tuning
 from ..errors import AGRError, InputError
@@ -120,7 +120,7 @@ class FastCase:
         asking: RowRanges,
         tuning: Tuning,
         dense: Dispatcher,
-        sparse: Backend,
+        sparse: SparseBackend,
         device: torch.device,
     ) -> None:
         assert isinstance(layout.videos, AlignedVideos)
@@ -134,7 +134,7 @@ class FastCase:
 
     def __call__(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         if self._rejecting:  # or the guard would remember, and cost nothing
-            self._attention.levels.clear()
+            self._attention.heads.clear()
         return self._attention(0, self._query_rows, self.record, q, k, v)
 
 

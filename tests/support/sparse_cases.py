@@ -1,12 +1,16 @@
 """Inputs for sparse attention, and what it must give, by other means than the product's. Needs torch alone."""
 
+from functools import partial
+
 import torch
+from torch.overrides import TorchFunctionMode
 
 from anygamerenderer.attention.kernels.dense import KERNELS
 from anygamerenderer.attention.layout import RowLayout
 from anygamerenderer.attention.record import StepRecord
-from anygamerenderer.attention.sparse.gather import gather_attention
+from anygamerenderer.attention.sparse.backends import BACKENDS
 from anygamerenderer.attention.sparse.guarded import KernelSet, SparseAttention
+from anygamerenderer.attention.sparse.packed import packed_attention
 from anygamerenderer.attention.sparse.plan import TilePlan, pack
 from anygamerenderer.attention.sparse.tiles import Tiling
 from anygamerenderer.attention.tuning import Tuning
@@ -35,7 +39,7 @@ def masked_attention(q, k, v, query_tile, key_tile, keep):
     return out
 
 
-def backend_errors(backend, dtype, device="cpu", size=128, dim=128):
+def packed_kernel_errors(backend, dtype, device="cpu", size=128, dim=128):
     """With every tile kept, against dense attention; with some dropped, against the masked reference; and how far
     those two lie apart. Tiles are ragged and scattered, and there are fewer queries than keys."""
     generator = torch.Generator().manual_seed(0)
@@ -82,6 +86,67 @@ def layout_of(grid, guide_frames=0, proxies=None, caption=20, vision=150, audio=
     )
 
 
+def real_magnitudes(rows, heads=2, dim=128, outliers=False):
+    """q, k and v as published for the real model: q and k of RMS 1.8, keys with an offset, and a few sink rows that
+    draw attention and have large values. With `outliers`, as in its last blocks, one channel of k has
+    a gain of 37."""
+    generator = torch.Generator().manual_seed(0)
+    q, k, v = torch.randn(3, 1, heads, rows, dim, generator=generator)
+    direction = torch.randn(heads, 1, dim, generator=generator)
+    q = q + direction / 4
+    k = k + torch.randn(heads, 1, dim, generator=generator) / 2
+    k[:, :, :3] += direction / 2
+    v[:, :, :3] *= 20
+    q, k = (1.8 * torch.nn.functional.rms_norm(x, (dim,)) for x in (q, k))
+    if outliers:
+        q[..., 70] /= 37
+        k[..., 70] *= 37
+    return q, k, v
+
+
+def error_from_its_plan(backend, dtype, device="cpu", size=128, asked="everything", outliers=False):
+    """A whole call of that back end, against the masked reference for the plan that it made.
+
+    It has ragged tiles, a head that is left out, two densities, and q and k as views into one projection.
+    """
+    layout = layout_of((6, 9, 13) if size == 128 else (12, 9, 13), vision=40, caption=4, audio=6)
+    asking = layout.everything if asked == "everything" else (layout.results,)
+    rows = [row for span in asking for row in span]
+    q, k, v = (x.to(dtype) for x in real_magnitudes(layout.rows, 3, outliers=outliers))
+    projection = torch.stack([q, k]).permute(1, 3, 0, 2, 4).contiguous().to(device)
+    on_device = [x.transpose(1, 2) for x in projection.unbind(2)]
+    tiling = Tiling(layout.rows, layout.videos, size)
+    tiling.forced = torch.eye(len(tiling.lengths), dtype=torch.bool)
+    watched = Watched(layout, asking, backend, size, device, tiling, density=0.3)
+    out = watched.attention.attempt(
+        asking, {0: 1, 2: 0}, on_device[0][:, :, rows], on_device[1], v.to(device)
+    ).out
+    tiles = tiling.tile_of[rows]
+    keep = torch.ones(2, *tiling.forced.shape, dtype=torch.bool)
+    keep[:, tiles[tiles < tiling.routed].unique()] = watched.plans[0].keep.cpu()
+    assert keep[1].sum() < keep[0].sum() < keep[0].numel()
+    expected = masked_attention(
+        q[0, ::2][:, rows], k[0, ::2], v[0, ::2], tiles, tiling.tile_of, keep
+    )
+    return relative(out[0, ::2].cpu(), expected)
+
+
+def on_packed_rows(kernel):
+    return partial(packed_attention, kernel)
+
+
+class TorchCalls(TorchFunctionMode):
+    """The names of the torch functions that are called inside it."""
+
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        self.names.append(func.__name__)
+        return func(*args, **(kwargs or {}))
+
+
 def planted(grid=(16, 12, 24), dim=64, seed=0):
     """Synthetic: a row attends to the rows around it and its twin, and to scenery of its kind anywhere. Three
     entities, of two rows a frame each, attend to their own rows in every frame. Returns layout, qkv, entity rows."""
@@ -121,7 +186,7 @@ class Watched:
         self,
         layout,
         asking=None,
-        backend=gather_attention,
+        backend=BACKENDS["gather"],
         size=128,
         device="cpu",
         tiling=None,
@@ -132,9 +197,10 @@ class Watched:
         self.plans = []
         self.record = StepRecord()
 
-        def watched(q, k, v, plan):
-            self.plans.append(plan)
-            return backend(q, k, v, plan)
+        def watched(q, k, v, call):
+            out = backend(q, k, v, call)
+            self.plans += call.plans
+            return out
 
         kernels = KernelSet(dense, dense, watched)
         self.attention = SparseAttention(

@@ -10,7 +10,7 @@ from ...errors import InputError, RenderError
 from ..tuning import AUTO
 from .dense import SDPA
 from .properties import properties_of
-from .trial import Float32Baseline, Trial, best_time, run_trial
+from .trial import Baseline, Float32Baseline, Trial, best_time, run_trial
 
 TIMED_RUNS = 2
 
@@ -64,8 +64,11 @@ class KernelPool:
     def _shape(self, *inputs: Any) -> Hashable:
         return tuple((x.shape, x.stride()) for x in inputs)
 
-    def _baseline(self, *inputs: Any) -> Float32Baseline:
+    def _baseline(self, *inputs: Any) -> Baseline:
         return Float32Baseline(*inputs)
+
+    def _tolerance(self, name: str) -> float:
+        return properties_of(name).tolerance
 
     def choose(self, choice: str, *inputs: Any) -> tuple[str | None, list[Trial]]:
         """The kernel to use, and the trials behind that."""
@@ -114,7 +117,7 @@ class _CallTrials:
         self._inputs = inputs
         self._checks = checks
         self._kernels = {**pool.kernels, **pool.lossy}
-        self._baseline: Float32Baseline | None = None
+        self._baseline: Baseline | None = None
         self._last: dict[str, Tensor] = {}
 
     def result(self, name: str) -> Tensor:
@@ -128,8 +131,9 @@ class _CallTrials:
             self._baseline = self._baseline or self._pool._baseline(*self._inputs)
             if not self._baseline.is_finite():
                 raise FloatingPointError
+            tolerance = self._pool._tolerance(name)
             self._checks[name] = run_trial(
-                name, lambda *_: self.result(name), self._inputs, self._baseline, runs=0
+                name, lambda *_: self.result(name), self._inputs, self._baseline, 0, tolerance
             )
         return self._checks[name]
 

@@ -24,8 +24,10 @@ PROPERTIES = {
     "sdpa": KernelProperties(raced_on_cuda=False, raced_elsewhere=False),
     "int8": KernelProperties(tolerance=INT8_TOLERANCE),
     "triton-int8": KernelProperties(tolerance=INT8_TOLERANCE),
-    # Off CUDA, FlexAttention takes a C++ compiler and half a minute, and then loses.
-    "flex": KernelProperties(raced_elsewhere=False),
+    # It is compiled for each shape and runs a head at a time. On CUDA it needs Triton, as our own kernel does.
+    "flex": KernelProperties(raced_on_cuda=False, raced_elsewhere=False),
+    # On CUDA it rounds to int8. Elsewhere comfy-kitchen has only a reference, which scores every pair.
+    "sol": KernelProperties(tolerance=INT8_TOLERANCE, raced_elsewhere=False),
 }
 """The kernels that differ from the defaults."""
 

@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -35,6 +35,14 @@ class Trial:
 def plain_attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | float) -> Tensor:
     scores = (q.float() / q.shape[-1] ** 0.5) @ k.float().mT
     return scores.add_(bias).softmax(-1) @ v.float()
+
+
+class Baseline(Protocol):
+    """What a kernel's output is checked against."""
+
+    def is_finite(self) -> bool: ...
+
+    def error(self, out: Tensor) -> float: ...
 
 
 class Float32Baseline:
@@ -72,11 +80,12 @@ def run_trial(
     name: str,
     kernel: Callable[..., Tensor],
     qkv: tuple[Any, ...],
-    reference: Float32Baseline,
+    reference: Baseline,
     runs: int,
+    tolerance: float | None = None,
 ) -> Trial:
     """One call that is checked (and warms the kernel up), then the best of `runs` timed ones."""
-    tolerance = properties_of(name).tolerance
+    tolerance = tolerance or properties_of(name).tolerance
     # torch gives its reasons for a refusal as warnings.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -102,7 +111,7 @@ def _reasons(failure: Exception, caught: list[warnings.WarningMessage]) -> str:
     return " ".join([str(failure), *details]).strip()[:300]
 
 
-def best_time(kernel: Callable[..., Tensor], qkv: tuple[Any, ...], runs: int) -> float | None:
+def best_time(kernel: Callable[..., object], qkv: tuple[Any, ...], runs: int) -> float | None:
     return min((timed(lambda: kernel(*qkv), qkv[0].device) for _ in range(runs)), default=None)
 
 

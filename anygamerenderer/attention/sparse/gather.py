@@ -1,4 +1,4 @@
-"""Sparse attention as a gather and a plain SDPA. It needs no compiler, so it serves Windows, Apple and the CPU.
+"""Sparse attention as a gather and a plain SDPA. It needs no compiler, so it runs everywhere.
 
 On a GPU, each query tile gathers the key tiles that it keeps. On a CPU it is the other way round, because SDPA reaches
 full speed there only with many queries, and that copies no keys or values.
@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import pad, scaled_dot_product_attention
 
+from .call import to_device
 from .plan import TilePlan
 
 _GATHERED_BYTES = 512 * 2**20
@@ -50,8 +51,10 @@ def gather_keys(q: Tensor, k: Tensor, v: Tensor, plan: TilePlan, tail_bias: Tens
     queries, keys, values = (x.reshape(-1, size, dim) for x in (q, k, v))
     out = torch.empty_like(queries)
     most_tiles = _GATHERED_BYTES // (2 * size * dim * q.element_size())
-    counts, longest_first = counts.sort(descending=True, stable=True)
-    lengths = counts.tolist()
+    most_kept = counts.cpu() if plan.most_kept is None else plan.most_kept.flatten()
+    most_kept, longest_first = most_kept.sort(descending=True, stable=True)
+    longest_first = to_device(longest_first, q.device)
+    lengths = most_kept.tolist()
     done = 0
     while done < len(lengths):
         kept = lengths[done]

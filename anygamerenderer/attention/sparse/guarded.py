@@ -4,31 +4,28 @@ The guard computes a few query rows densely too, and they show how far each head
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..kernels.dense import Kernel
-from ..kernels.trial import plain_attention
 from ..layout import RowRanges
 from ..record import StepRecord
 from ..tuning import Tuning
-from .plan import Backend, TilePlan, choose_tiles, pack
+from .call import SparseBackend, SparseCall, to_device
+from .levels import HeadLevel, ladder
 from .tiles import QueryTiles, Tiling
 
-DENSEST = 0.6
-"""Above this density, sparse attention saves too little to be worth its error."""
-HEADS_AT_ONCE = 14
-"""Packing copies q, k and v, so it takes a quarter of the model's heads at a time."""
 SHARE = 0.005
 """The share of the query rows that the guard samples."""
 FEWEST_ROWS = 64
 _STRIDE = 7919
 """How far the sample moves from one call to the next."""
-_FORECAST = slice(None, None, 4)
-"""The part of the sample on which errors are forecast."""
+_DENSE_BATCHES = (8, 4, 2, 1)
+"""The numbers of heads in which a part of them runs dense. They are few, as each new shape costs a check and a plan."""
 
 
 class GuardSample:
@@ -44,13 +41,17 @@ class GuardSample:
         self.slots = queries.slots[self.places]
         self._on_proxy = torch.arange(len(self.places), device=proxy.device) < len(proxy)
 
-    def errors(self, got: Tensor, truth: Tensor, rows: slice = slice(None)) -> list[float]:
+    def measure(self, got: Tensor, truth: Tensor, rows: slice = slice(None)) -> Tensor:
         """Each head's relative L2 error: the worse of the two groups'. `got` is [heads, `rows` of the sample, dim]."""
         truth = truth[:, rows].float()
         groups = torch.stack([self._on_proxy[rows], ~self._on_proxy[rows]], dim=1).float()
         wrong = (got.float() - truth).square().sum(-1) @ groups
         whole = truth.square().sum(-1) @ groups
-        return (wrong / whole.clamp_min(1e-30)).sqrt().amax(1).tolist()
+        return (wrong / whole.clamp_min(1e-30)).sqrt().amax(1)
+
+    def errors(self, got: Tensor, truth: Tensor, rows: slice = slice(None)) -> list[float]:
+        """`measure`, on the host."""
+        return self.measure(got, truth, rows).tolist()
 
 
 def _spread(places: Tensor, count: int, turn: int) -> Tensor:
@@ -58,11 +59,6 @@ def _spread(places: Tensor, count: int, turn: int) -> Tensor:
         return places
     evenly = torch.arange(count, device=places.device) * len(places) // count
     return places[(evenly + turn * _STRIDE) % len(places)]
-
-
-def ladder(density: float) -> list[float]:
-    """The densities that a head climbs through before it goes dense."""
-    return [density, *ladder(2 * density)] if 2 * density <= DENSEST else [density]
 
 
 @dataclass(frozen=True)
@@ -73,11 +69,23 @@ class KernelSet:
     """For the guard's rows, the caption and the sound."""
     dense: Kernel
     """For a head that has gone dense."""
-    sparse: Backend
+    sparse: SparseBackend
+
+
+class Attempt(NamedTuple):
+    """A sparse result, and the guard's figures for each head that it holds."""
+
+    out: Tensor
+    errors: list[float]
+    pairs: list[float]
 
 
 class SparseAttention:
-    """Sparse attention over one tiling. It remembers the density that each head of each block needs."""
+    """Sparse attention over one tiling. It remembers the density that each head of each block needs.
+
+    A call waits for the GPU once, to read the guard's figures. So a head that is rejected is redone dense, which needs
+    no second verdict, and runs at its next density from the next call on.
+    """
 
     def __init__(
         self,
@@ -88,137 +96,70 @@ class SparseAttention:
         device: torch.device,
     ) -> None:
         """`askers` lists every set of query rows that a call will have. All that lasts on `device` is made here."""
-        densities = ladder(tuning.density)
-        self.queries = {rows: QueryTiles(tiling, rows, densities, device) for rows in askers}
-        self.rows = tiling.rows.flatten().to(device)
-        self.lengths = tiling.lengths.to(device)
-        self.size = tiling.size
+        self.densities = ladder(tuning.density)
+        self.queries = {rows: QueryTiles(tiling, rows, self.densities, device) for rows in askers}
+        self.keys = tiling.on(device)
         self.kernels = kernels
         self.budget = tuning.error_budget
-        self.top = len(densities)
-        self.levels: dict[int, list[int]] = {}
-        """For each block, each head's index among the densities. `top` is dense. A head's never falls."""
-        self.rungs = self.levels  # its released name
+        self.top = len(self.densities)
+        """The level at which a head runs dense."""
+        self.heads: dict[int, list[HeadLevel]] = {}
+        """For each block, where its heads stand."""
         self._turn = 0
+
+    @property
+    def levels(self) -> dict[int, list[int]]:
+        return {block: [head.level for head in heads] for block, heads in self.heads.items()}
+
+    rungs = levels  # its released name
 
     def __call__(
         self, block: int, asking: RowRanges, record: StepRecord, q: Tensor, k: Tensor, v: Tensor
     ) -> Tensor:
         queries = self.queries[asking]
-        known = block in self.levels
-        levels = self.levels.setdefault(block, [0] * q.shape[1])
-        self._turn += 1
+        heads = self.heads.setdefault(block, [HeadLevel() for _ in range(q.shape[1])])
+        levels = [head.begin_call() for head in heads]
+        sparse = {head: level for head, level in enumerate(levels) if level < self.top}
+        dense = [head for head in range(len(heads)) if head not in sparse]
         out = None
-        sparse = [head for head, level in enumerate(levels) if level < self.top]
         if sparse:
-            sample = GuardSample(queries, self._turn)
-            call = _Call(self, queries, sample, levels, record, (q, k, v))
-            out = call.run(sparse, forecast=not known)
-            del call  # so that deleting `out` frees it
-        dense = [head for head, level in enumerate(levels) if level == self.top]
-        record.pairs += len(levels) * queries.pairs
+            self._turn += 1
+            out, errors, pairs = self.attempt(asking, sparse, q, k, v)
+            for head, error, computed in zip(sparse, errors, pairs, strict=True):
+                if record.judge(error, self.budget):
+                    record.exact_pairs += round(computed) + queries.exact_pairs
+                else:
+                    heads[head].reject()
+                    dense.append(head)
+        record.pairs += len(heads) * queries.pairs
         record.exact_pairs += len(dense) * queries.pairs
-        if out is None or len(dense) == len(levels):
+        if out is None or len(dense) == len(heads):
             del out
             return self.kernels.dense(q, k, v)
-        # One head at a time, which copies nothing and is always the same shape.
-        for head in dense:
-            one = slice(head, head + 1)
-            out[:, one] = self.kernels.dense(q[:, one], k[:, one], v[:, one])
+        for batch in _in_batches(dense):
+            chosen = to_device(batch, q.device)
+            inputs = (x.index_select(1, chosen) for x in (q, k, v))
+            out.index_copy_(1, chosen, self.kernels.dense(*inputs))
         return out
 
+    def attempt(
+        self, asking: RowRanges, levels: Mapping[int, int], q: Tensor, k: Tensor, v: Tensor
+    ) -> Attempt:
+        """Run the heads in `levels` at those levels, and measure their errors. It changes no head's level."""
+        queries = self.queries[asking]
+        sample = GuardSample(queries, self._turn)
+        exact = self.kernels.exact(q[:, :, torch.cat([sample.places, queries.exact])], k, v)
+        truth, caption_and_sound = exact.tensor_split([len(sample.places)], dim=2)
+        call = SparseCall(self.keys, queries, list(levels), list(levels.values()))
+        out = self.kernels.sparse(q, k, v, call)
+        out.index_copy_(2, queries.exact, caption_and_sound)
+        heads = to_device(call.heads, q.device)
+        errors = sample.measure(out[0, heads[:, None], sample.places], truth[0, heads])
+        return Attempt(out, *torch.stack([errors, call.pairs]).tolist())
 
-class _Call:
-    """One block's sparse attention: attempts at rising densities, until the guard accepts each head."""
 
-    def __init__(
-        self,
-        attention: SparseAttention,
-        queries: QueryTiles,
-        sample: GuardSample,
-        levels: list[int],
-        record: StepRecord,
-        qkv: tuple[Tensor, Tensor, Tensor],
-    ) -> None:
-        self._attention = attention
-        self._queries = queries
-        self._sample = sample
-        self._levels = levels
-        self._record = record
-        self._qkv = qkv
-        q, k, v = qkv
-        dense = attention.kernels.exact(q[:, :, torch.cat([sample.places, queries.exact])], k, v)
-        self._truth = dense[0, :, : len(sample.places)]
-        self._exact = dense[:, :, len(sample.places) :]
-        self._out = q.new_empty(q.shape)
-
-    def run(self, heads: list[int], forecast: bool) -> Tensor:
-        """The result in those of `heads` that stay sparse."""
-        for start in range(0, len(heads), HEADS_AT_ONCE):
-            rejected = self._attempt(heads[start : start + HEADS_AT_ONCE], forecast)
-            while retried := [head for head in rejected if self._is_sparse(head)]:
-                rejected = self._attempt(retried, forecast=True)
-        return self._out.index_copy_(2, self._queries.exact, self._exact)
-
-    def _is_sparse(self, head: int) -> bool:
-        return self._levels[head] < self._attention.top
-
-    def _attempt(self, heads: list[int], forecast: bool) -> list[int]:
-        """Run `heads` at their present densities. Returns those that the guard rejects."""
-        attention = self._attention
-        queries = self._queries
-        q, query_means = pack(self._qkv[0], heads, queries.places, queries.lengths, tail=False)
-        k, key_means = pack(self._qkv[1], heads, attention.rows, attention.lengths, tail=True)
-        v, _ = pack(self._qkv[2], heads, attention.rows, attention.lengths, tail=True)
-        scores = query_means @ key_means.mT / q.shape[3] ** 0.5 + attention.lengths.log()
-
-        def plan_at(levels: list[int]) -> TilePlan:
-            keep = choose_tiles(scores, queries.forced, attention.lengths, queries.budgets[levels])
-            return TilePlan(keep, attention.lengths, attention.size)
-
-        if forecast:
-            self._forecast(heads, (q, k, v), plan_at)
-        staying = [index for index, head in enumerate(heads) if self._is_sparse(head)]
-        if not staying:
-            return []
-        if len(staying) < len(heads):
-            heads = [heads[index] for index in staying]
-            scores = scores[staying]
-            q = q[:, staying]
-            k = k[:, staying]
-            v = v[:, staying]
-        plan = plan_at([self._levels[head] for head in heads])
-        got = attention.kernels.sparse(q, k, v, plan)[0]
-        errors = self._sample.errors(got[:, self._sample.slots], self._truth[heads])
-        pairs = ((plan.keep * attention.lengths).sum(-1) * queries.lengths).sum(-1).tolist()
-        rejected = []
-        for index, head in enumerate(heads):
-            if self._record.judge(errors[index], attention.budget):
-                torch.index_select(got[index], 0, queries.slots, out=self._out[0, head])
-                self._record.exact_pairs += pairs[index] + queries.exact_pairs
-            else:
-                self._levels[head] += 1
-                rejected.append(head)
-        return rejected
-
-    def _forecast(
-        self,
-        heads: list[int],
-        qkv: tuple[Tensor, Tensor, Tensor],
-        plan_at: Callable[[list[int]], TilePlan],
-    ) -> None:
-        """Skip the densities that would be rejected, found on a few rows in plain torch for a hundredth of a run."""
-        q, k, v = (x[0] for x in qkv)
-        slots = self._sample.slots[_FORECAST]
-        budget = self._attention.budget
-        for level in range(self._attention.top):
-            if here := [index for index, head in enumerate(heads) if self._levels[head] == level]:
-                plan = plan_at([level] * len(heads))
-                got = torch.stack(
-                    [plain_attention(q[i, slots], k[i], v[i], plan.bias(i, slots)) for i in here]
-                )
-                errors = self._sample.errors(got, self._truth[[heads[i] for i in here]], _FORECAST)
-                for index, error in zip(here, errors, strict=True):
-                    if not error <= budget:
-                        self._record.judge(error, budget)
-                        self._levels[heads[index]] += 1
+def _in_batches(heads: list[int]) -> Iterator[list[int]]:
+    for size in _DENSE_BATCHES:
+        while len(heads) >= size:
+            yield heads[:size]
+            heads = heads[size:]

@@ -1,7 +1,7 @@
-"""What every sparse back end is given: rows packed by tile, and the key tiles that each query tile keeps.
+"""The plan, which says what key tiles each query tile keeps, and rows packed by tile for a kernel that follows it.
 
-q is [1, heads, query tiles × size, dim]. k and v have their key tiles likewise, and then the *tail*: each tile's mean,
-padded to whole tiles. A dropped tile counts through its mean, as if all of its rows were that one.
+Packed, q is [1, heads, query tiles × size, dim]. k and v have their key tiles likewise, and then the *tail*: each
+tile's mean, padded to whole tiles. A dropped tile counts through its mean, as if all of its rows were that one.
 """
 
 import math
@@ -24,6 +24,8 @@ class TilePlan:
     lengths: Tensor
     """[key tiles]: the rows of each that are real."""
     size: int
+    most_kept: Tensor | None = None
+    """[heads, query tiles], on the host: a bound on the number kept, for a kernel that must not wait to count them."""
 
     @property
     def tiles(self) -> int:
@@ -53,7 +55,7 @@ class TilePlan:
 
 
 Backend = Callable[[Tensor, Tensor, Tensor, TilePlan], Tensor]
-"""A sparse kernel. Its result is laid out as q is."""
+"""A sparse kernel on packed rows. Its result is laid out as q is."""
 
 
 class PlannedBaseline(Float32Baseline):
@@ -72,23 +74,22 @@ def _live(lengths: Tensor, size: int) -> Tensor:
 
 
 def pack(
-    x: Tensor, heads: Sequence[int], rows: Tensor, lengths: Tensor, tail: bool
+    x: Tensor, heads: Sequence[int] | Tensor, rows: Tensor, lengths: Tensor, tail: bool
 ) -> tuple[Tensor, Tensor]:
-    """`rows` of `x` in those heads, and each tile's mean as [heads, tiles, dim]."""
+    """`rows` of `x` in those heads, and each tile's mean as float32 [heads, tiles, dim]."""
     tiles = len(lengths)
-    size = len(rows) // len(lengths)
-    tail_rows = tiles + -tiles % size if tail else 0
-    packed = x.new_empty(1, len(heads), len(rows) + tail_rows, x.shape[3])
-    means = x.new_empty(len(heads), tiles, 1, x.shape[3])
+    size = len(rows) // tiles
+    tail_tiles = math.ceil(tiles / size) if tail else 0
+    # Any rows hold the tail's place, with a weight of 0, so that all is one gather and one product.
+    head_column = torch.as_tensor(heads, device=x.device)[:, None]
+    packed = x[0][head_column, pad(rows, (0, tail_tiles * size))].contiguous()
     # `size` is a power of two, so these are exact in any float type.
-    weights = (_live(lengths, size) / size).to(x.dtype)[:, None]
-    for index, head in enumerate(heads):
-        own = torch.index_select(x[0, head], 0, rows, out=packed[0, index, : len(rows)])
-        torch.bmm(weights, own.view(tiles, size, -1), out=means[index])
-    means = means[:, :, 0].float() * (size / lengths)[:, None]
+    weights = (_live(pad(lengths, (0, tail_tiles)), size) / size).to(x.dtype)[:, None]
+    sums = weights @ packed.unflatten(1, (-1, size))
+    means = sums[:, :tiles, 0].float() * (size / lengths)[:, None]
     if tail:
-        packed[0, :, len(rows) :] = pad(means, (0, 0, 0, -tiles % size))
-    return packed, means
+        packed[:, len(rows) :] = pad(means, (0, 0, 0, -tiles % size))
+    return packed[None], means
 
 
 def choose_tiles(scores: Tensor, forced: Tensor, lengths: Tensor, budgets: Tensor) -> Tensor:

@@ -5,15 +5,16 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cache
 from itertools import groupby, product
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..entity_rows import COLOUR_BITS, entity_colours
 from ..layout import AlignedVideos, Grid, GuideRows, PictureRows, RowRanges
 
-COLOUR_BITS = 9
-SCENERY = 0.25
-"""A colour on a larger share of the rows than this is a sky or a floor, not an entity."""
+BLOCK_ROWS = 64
+"""The rows in a block of a kernel that chooses its own."""
 _DEEPEST = 8
 """The most latent frames in one tile."""
 
@@ -66,16 +67,30 @@ def _slab_depths(grid: Grid, size: int) -> list[int]:
     return sorted(best[frames][1], reverse=True)
 
 
+class TiledRows(NamedTuple):
+    """Rows by tile, on the device."""
+
+    rows: Tensor
+    """[tiles × size]: each tile's rows, the last repeated to fill it."""
+    lengths: Tensor
+    """[tiles]: the rows of each that are real."""
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) // len(self.lengths)
+
+
 class Tiling:
     """Every row is in one tile. The reference and the target are cut alike, so each tile has a twin."""
 
     def __init__(self, rows: int, videos: AlignedVideos, size: int) -> None:
         self.size = size
+        self.videos = videos
         self.tile_of = torch.full((rows,), -1)
         self.colours = torch.zeros(rows, dtype=torch.long)
         """[rows]: the entities' colours, as bits."""
         frames = videos.grid[0]
-        entities = _entities(videos)
+        entities = entity_colours(videos)
         reference = GuideRows(videos.reference, frames, 0)
         target = GuideRows(videos.target, frames, 0)
         placed = [self._add_video(video, entities) for video in (reference, target, *videos.guides)]
@@ -96,6 +111,9 @@ class Tiling:
         """[query tiles, key tiles]: the pairs that are always kept."""
         self.forced[:, self.routed :] = True
         self.forced[self.routed :] = True
+
+    def on(self, device: torch.device) -> TiledRows:
+        return TiledRows(self.rows.flatten().to(device), self.lengths.to(device))
 
     @property
     def _count(self) -> int:
@@ -149,13 +167,45 @@ class Tiling:
         return shows @ shows.T > 0
 
 
-def _entities(videos: AlignedVideos) -> Tensor:
-    """[*grid]: each row's proxy colours, as bits, without those that are scenery."""
-    if videos.proxies is None:
-        return torch.zeros(videos.grid, dtype=torch.long)
-    proxies = videos.proxies.long().cpu()
-    small = [bit for bit in range(COLOUR_BITS) if (proxies >> bit & 1).float().mean() <= SCENERY]
-    return proxies & sum(1 << bit for bit in small)
+class BlockOrder:
+    """An order of the rows, unpadded, for a kernel that takes no plan but keeps one run of key blocks and a band.
+
+    That run holds the caption, the sound and the entities. The band lies around a query's own place, so each box of the
+    reference is followed by its twin. The queries must be the last keys: rows that ask none come first, and their
+    twins then find them by score alone.
+    """
+
+    def __init__(
+        self, tiling: Tiling, query_rows: Tensor, densities: Sequence[float], device: torch.device
+    ) -> None:
+        total = len(tiling.tile_of)
+        boxes = cut(tiling.videos.grid, BLOCK_ROWS).flatten()
+        rank = 2 * len(boxes) + tiling.tile_of
+        for side, start in enumerate((tiling.videos.reference, tiling.videos.target)):
+            rank[start : start + len(boxes)] = 2 * boxes + side
+        asks = torch.zeros(total, dtype=torch.bool).index_fill_(0, query_rows, True)
+        is_routed = tiling.tile_of < tiling.routed
+        is_sink = ~is_routed | (tiling.colours > 0)
+        by_rank = rank.argsort(stable=True)
+        parts = [~asks & ~is_sink, ~asks & is_sink, asks & is_sink, asks & ~is_sink]
+        rows = torch.cat([by_rank[part[by_rank]] for part in parts])
+
+        self.rows = rows.to(device)
+        """The keys, in order."""
+        self.places = torch.searchsorted(query_rows, rows[-len(query_rows) :]).to(device)
+        """The queries' places, in the same order."""
+        self.key_blocks = math.ceil(total / BLOCK_ROWS)
+        first_sink = int(parts[0].sum())
+        last_sink = first_sink + int(is_sink.sum())
+        self.sinks = range(first_sink // BLOCK_ROWS, math.ceil(last_sink / BLOCK_ROWS))
+        """The key blocks that every query keeps."""
+        self.routed_queries = int((asks & is_routed).sum())
+        exact_queries = len(query_rows) - self.routed_queries
+        self.kept_keys = [
+            int(total * (density * len(query_rows) - exact_queries) / self.routed_queries)
+            for density in densities
+        ]
+        """For each density, the keys that a query may keep, given that the caption and the sound keep all."""
 
 
 class QueryTiles:
@@ -191,10 +241,16 @@ class QueryTiles:
             max(0, bisect_right(range(len(place) + 1), wanted, key=density) - 1)
             for wanted in densities
         ]
-        self.budgets = torch.stack([forced_keys.clamp_min(share) for share in shares]).to(device)
+        budgets = torch.stack([forced_keys.clamp_min(share) for share in shares])
+        self.budgets = budgets.to(device)
         """[densities, tiles]: the key rows that each tile may keep."""
+        shortest_first = (tiling.lengths * ~forced).sort().values.cumsum(1)
+        self.most_kept = (shortest_first <= (budgets - forced_keys)[..., None]).sum(-1)
+        """[densities, tiles], on the host: the most key tiles that fit in those budgets."""
         self.places = places.flatten().to(device)
         self.lengths = lengths.to(device)
+        self.tiled = TiledRows(self.places, self.lengths)
+        self.block_order = BlockOrder(tiling, rows, densities, device)
         self.forced = forced.to(device)
         slots = torch.zeros_like(rows).index_put((places[live],), live.flatten().nonzero()[:, 0])
         self.slots = slots.to(device)

@@ -1,12 +1,21 @@
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
-from sparse_cases import Watched, dense, layout_of, masked_attention, planted, relative
+from sparse_cases import (
+    Watched,
+    dense,
+    layout_of,
+    masked_attention,
+    planted,
+    real_magnitudes,
+    relative,
+)
 
-from anygamerenderer.attention.sparse import guarded
-from anygamerenderer.attention.sparse.gather import gather_attention
-from anygamerenderer.attention.sparse.guarded import ladder
+from anygamerenderer.attention.sparse import packed
+from anygamerenderer.attention.sparse.backends import BACKENDS
+from anygamerenderer.attention.sparse.levels import HeadLevel, ladder
 from anygamerenderer.attention.tuning import Tuning
 from anygamerenderer.errors import InputError
 
@@ -17,7 +26,7 @@ def noise(layout, heads=2, dim=32):
 
 @pytest.mark.parametrize("asked", ["everything", "no reference", "results"])
 def test_the_whole_path_equals_the_masked_reference_and_counts_its_density(asked, monkeypatch):
-    monkeypatch.setattr(guarded, "HEADS_AT_ONCE", 2)
+    monkeypatch.setattr(packed, "HEADS_AT_ONCE", 2)
     layout = layout_of((7, 5, 11), guide_frames=2, vision=40, caption=4, audio=6)
     asking = {
         "everything": layout.everything,
@@ -25,7 +34,7 @@ def test_the_whole_path_equals_the_masked_reference_and_counts_its_density(asked
         "results": (layout.results,),
     }[asked]
     rows = [row for span in asking for row in span]
-    (q, k, v) = noise(layout, heads=3)
+    q, k, v = real_magnitudes(layout.rows, 3, outliers=True)
     attention = Watched(layout, asking, size=16, density=0.4, error_budget=9)
     out = attention(q[:, :, rows], k, v)
     tiling = attention.tiling
@@ -44,7 +53,9 @@ def test_the_whole_path_equals_the_masked_reference_and_counts_its_density(asked
     )
     assert 0.38 < attention.record.density <= 0.4
     exact = tiles >= tiling.routed
-    torch.testing.assert_close(out[:, :, exact], dense(q, k, v)[:, :, rows][:, :, exact])
+    torch.testing.assert_close(
+        out[:, :, exact], dense(q, k, v)[:, :, rows][:, :, exact], atol=1e-4, rtol=1e-4
+    )
 
 
 def test_the_tiles_that_are_not_forced_are_the_best_scoring():
@@ -77,20 +88,23 @@ def test_on_planted_entities_the_error_is_under_half_of_plain_top_k_at_equal_den
     )
 
 
-def test_on_noise_the_guard_goes_dense_without_running_a_sparse_kernel():
+def test_a_head_that_never_passes_is_dense_at_every_call_and_is_tried_ever_more_rarely():
     layout = layout_of((8, 12, 16))
-    qkv = noise(layout)
+    qkv = real_magnitudes(layout.rows, heads=1, dim=32)
     attention = Watched(layout, size=64)
-    assert relative(Watched(layout, size=64, error_budget=9)(*qkv), dense(*qkv)) > 0.5
-    assert torch.equal(attention(*qkv), dense(*qkv))
-    assert (attention.record.density, attention.record.rejections, attention.plans) == (1, 4, [])
-    assert attention.record.rejected_error > 0.5 and attention.record.error is None
-    attention(*qkv)
-    assert attention.record.rejections == 0
+    truth = dense(*qkv)
+    assert relative(Watched(layout, size=64, error_budget=9)(*qkv), truth) > 0.5
+    tried = []
+    for call in range(1, 18):
+        assert torch.equal(attention(*qkv), truth) and attention.record.density == 1
+        if attention.record.rejections:
+            assert attention.record.rejected_error > 0.3 and attention.record.error is None
+            tried.append(call)
+    assert tried == [1, 2, 6, 13] and len(attention.plans) == 4
 
 
 @pytest.mark.slow
-def test_each_head_gets_its_own_density_and_a_later_failure_is_redone_and_remembered():
+def test_each_head_gets_its_own_density_and_comes_back_down_when_its_error_falls():
     layout, good, _ = planted()
     bad = noise(layout, heads=1, dim=64)
     attention = Watched(layout, size=64, error_budget=0.3)
@@ -102,10 +116,39 @@ def test_each_head_gets_its_own_density_and_a_later_failure_is_redone_and_rememb
         assert all(relative(out[:, head], truth[:, head]) <= 0.3 for head in range(len(heads)))
         return attention.attention.levels[block]
 
-    assert run(good, bad, good) == [0, 2, 0] and 0 < attention.record.error <= 0.3
-    assert run(bad, good, good) == [2, 2, 0] and attention.record.rejections == 2
+    assert run(good, bad, good) == [0, 1, 0] and 0 < attention.record.error <= 0.3
+    assert run(bad, bad, good) == [1, 2, 0] and attention.record.rejections == 2
     assert attention.record.density == pytest.approx(2.2 / 3, abs=0.005)
-    assert run(good, good, good) == [2, 2, 0] and run(good, good, good, block=1) == [0, 0, 0]
+    assert run(good, good, good, block=1) == [0, 0, 0]
+    later = [run(good, good, good) for _ in range(7)]
+    assert later == [[1, 2, 0]] * 3 + [[0, 1, 0]] * 3 + [[0, 0, 0]]
+
+
+def test_rejected_heads_are_redone_in_a_few_batches_and_land_in_their_own_places():
+    layout = layout_of((4, 8, 16))
+    q, k, v = real_magnitudes(layout.rows, heads=15, dim=16)
+    v[:, [3, 9]] = 1  # any weights give the same result, so these two pass
+    attention = Watched(layout, size=16, error_budget=0.01)
+    batches = []
+
+    def counted(q, k, v):
+        batches.append(q.shape[1])
+        return dense(q, k, v)
+
+    attention.attention.kernels = replace(attention.attention.kernels, dense=counted)
+    torch.testing.assert_close(attention(q, k, v), dense(q, k, v))
+    assert batches == [8, 4, 1]
+
+
+def test_only_a_failed_retry_makes_a_head_wait_longer():
+    head = HeadLevel()
+    head.begin_call()
+    head.reject()
+    assert [head.begin_call() for _ in range(5)] == [1, 1, 1, 0, 0]
+    head.reject()
+    assert [head.begin_call() for _ in range(4)] == [1, 1, 1, 0]
+    head.reject()
+    assert [head.begin_call() for _ in range(7)] == [1] * 6 + [0]
 
 
 def test_a_head_climbs_only_as_far_as_it_must():
@@ -116,6 +159,7 @@ def test_a_head_climbs_only_as_far_as_it_must():
         errors.append(attention.record.error)
     assert errors[1] < errors[0] / 1.5
     (attention := Watched(layout, size=64, density=0.15, error_budget=sum(errors) / 2))(*qkv)
+    attention(*qkv)
     assert attention.record.density == pytest.approx(0.3, abs=0.005)
     assert (ladder(0.2), ladder(0.1), ladder(0.8)) == ([0.2, 0.4], [0.1, 0.2, 0.4], [0.8])
 
@@ -125,12 +169,11 @@ def test_the_guard_sees_a_fault_that_touches_only_the_entities():
     layout, qkv, on_entity = planted()
     attention = Watched(layout, size=64, error_budget=0.3)
     attention(*qkv)
-    slots = attention.attention.queries[layout.everything].slots[on_entity]
     assert attention.record.rejections == 0 and on_entity.float().mean() < 0.03
 
-    def faulty(q, k, v, plan):
-        out = gather_attention(q, k, v, plan)
-        out[:, :, slots] *= 0.6
+    def faulty(*inputs):
+        out = BACKENDS["gather"](*inputs)
+        out[:, :, on_entity] *= 0.6
         return out
 
     assert torch.equal(

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from anygamerenderer.attention.sparse.triton_launch import launch_for
+from anygamerenderer.attention.sparse.triton_launch import launches_for
 
 triton = pytest.importorskip("triton")
 
@@ -13,15 +13,15 @@ SHARED_KB = {80: 163, 86: 99, 89: 99, 90: 227, 120: 99}
 
 
 def build(kernel, arch, types, constants, tmp_path, **options):
-    """As a launch would: every pointer is aligned to 16 bytes, and the integers are not specialised."""
+    """As a launch would: pointers and strides are multiples of 16, and other integers are not specialised."""
     signature = {
         name: "constexpr" if name in constants else types.get(name, "i32")
         for name in kernel.arg_names
     }
     aligned = {
         (i,): [["tt.divisibility", 16]]
-        for i, kind in enumerate(signature.values())
-        if kind[0] == "*"
+        for i, (name, kind) in enumerate(signature.items())
+        if kind[0] == "*" or name.endswith("_stride")
     }
     source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
     built = triton.compile(
@@ -33,30 +33,47 @@ def build(kernel, arch, types, constants, tmp_path, **options):
         [tool, "-res-usage", tmp_path / "kernel.cubin"], capture_output=True, text=True
     ).stdout
     used = {name: int(size) for name, size in re.findall(r"(REG|STACK|SHARED|LOCAL):(\d+)", usage)}
-    assert used["STACK"] == used["LOCAL"] == 0, "registers spill"
+    assert used["STACK"] == used["LOCAL"] == 0, f"registers spill: {constants} {options} {used}"
     assert built.metadata.shared + used["SHARED"] <= SHARED_KB[arch] * 1024
     return built.asm["ptx"]
+
+
+_TYPES = {
+    **dict.fromkeys(["source", "keys", "values", "packed", "result"], "*bf16"),
+    **dict.fromkeys(["heads", "rows", "lengths"], "*i64"),
+    **dict.fromkeys(["means", "centres", "scales", "key_scales", "padding", "tail_bias"], "*fp32"),
+    **{"rotation": "*fp16", "lists": "*i32", "counts": "*i32", "scale": "fp32"},
+}
 
 
 @pytest.mark.parametrize("arch", SHARED_KB)
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.slow
-def test_the_kernels_fit_in_shared_memory_without_spills(arch, int8, tmp_path):
-    from anygamerenderer.attention.sparse.triton_kernels import attend, quantise_keys
+def test_every_launch_fits_in_shared_memory_without_spills(arch, int8, tmp_path):
+    from anygamerenderer.attention.sparse import triton_kernels as kernels
 
-    types = {
-        **dict.fromkeys(["queries", "keys", "values", "result"], "*bf16"),
-        **dict.fromkeys(["key_scales", "key_bias", "tail_bias", "centres", "scales"], "*fp32"),
-        **{"lists": "*i32", "counts": "*i32", "scale": "fp32", "out": "*i8"},
-    }
-    launch = launch_for(divmod(arch, 10), int8)
-    constants = {"DIM": 128, "BLOCK_K": launch.block_k}
-    if int8:
-        build(quantise_keys, arch, types, constants, tmp_path)
-        types["keys"] = "*i8"
-    constants |= {"BLOCK_Q": launch.block_q, "INT8": int8}
-    ptx = build(
-        attend, arch, types, constants, tmp_path, num_warps=launch.warps, num_stages=launch.stages
-    )
-    assert ("wgmma" if arch == 90 else "mma.sync") in ptx and "cp.async" in ptx
-    assert (".s8.s8" in ptx) == int8
+    launches = launches_for(divmod(arch, 10))
+    shape = {"SIZE": 256, "DIM": 128}
+    key_type = "i8" if int8 else "bf16"
+    build(kernels.average_tiles, arch, _TYPES, shape, tmp_path)
+    for block_k in {launch.block_k for launch in launches}:
+        constants = {**shape, "BLOCK_K": block_k, "INT8": int8}
+        types = {**_TYPES, "packed": f"*{key_type}"}
+        build(kernels.pack_tiles, arch, types, constants, tmp_path, num_warps=8)
+    for launch in launches:
+        types = dict(_TYPES)
+        for name, kind in (("keys", key_type), ("values", "bf16")):
+            described = f"tensordesc<{kind}[{launch.block_k}, 128]>"
+            types[name] = described if launch.descriptors else f"*{kind}"
+        constants = {
+            **shape,
+            "BLOCK_Q": launch.block_q,
+            "BLOCK_K": launch.block_k,
+            "INT8": int8,
+            "DESCRIPTORS": launch.descriptors,
+        }
+        options = {"num_warps": launch.warps, "num_stages": launch.stages}
+        ptx = build(kernels.attend_tiles, arch, types, constants, tmp_path, **options)
+        assert ("wgmma" if arch == 90 else "mma.sync") in ptx and "cp.async" in ptx
+        assert (".s8.s8" in ptx) == int8
+        assert ("cp.async.bulk.tensor" in ptx) == launch.descriptors

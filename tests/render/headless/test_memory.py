@@ -4,6 +4,7 @@ import pytest
 import torch
 from diffusers import MiniMaxH3Transformer3DModel
 from live_bytes import LiveBytes
+from sparse_cases import on_packed_rows
 
 from anygamerenderer.attention.block import run_block
 from anygamerenderer.attention.kernels.dispatch import Dispatcher
@@ -67,10 +68,15 @@ def test_our_block_stays_within_its_estimate_and_under_8_gb_at_the_trained_size(
     attend = fused
     if sparse:  # meta tensors have no values, so the guard reads zeros, and accepts every head
         attend = FastCase(
-            layout, layout.everything, Tuning(), Dispatcher(), fused, torch.device("meta")
+            layout,
+            layout.everything,
+            Tuning(),
+            Dispatcher(),
+            on_packed_rows(fused),
+            torch.device("meta"),
         )
         monkeypatch.setattr(Dispatcher, "__call__", lambda self, *qkv: fused(*qkv))
-        monkeypatch.setattr(torch.Tensor, "tolist", lambda self: [0] * len(self))
+        monkeypatch.setattr(torch.Tensor, "tolist", lambda self: [[0] * self.shape[-1]] * 2)
 
     def run(block, hidden, *conditions):
         run_block(DiffusersLayers(block, *conditions), hidden[0], layout.everything, attend)
