@@ -34,6 +34,7 @@ from .attention_cases import (
     density_of,
     describe_kernels,
     describe_setup,
+    launch_of,
     real_layout,
 )
 from .harness import Result, format_ratio, format_report
@@ -114,7 +115,7 @@ def bench_attention(
         "fast": fast(sparse),
         "fast-rejected": fast(sparse, REJECT_ALL),
     }
-    cases["fast"](*qkv)  # a block's first call also forecasts, and tries the kernels
+    cases["fast"](*qkv)  # the first call also tries the kernels
     unavailable: dict[str, str] = {}
     if peers:
         usable, unavailable = _try_peers(qkv, density)
@@ -139,6 +140,7 @@ def bench_attention(
         **setup.as_json(),
         "kernel": dense.kernel,
         "backend": sparse.kernel,
+        "launch": launch_of(sparse.kernel),
         "rows": rows,
         "unavailable": unavailable,
     }
@@ -149,6 +151,8 @@ def as_table(result: Result) -> str:
     dense_cases = seconds.keys() & {*_BASELINES, "exact", *_dense_peers()}
     baselines = {f"vs {name}": seconds[name] for name in _BASELINES}
     baselines["vs best dense"] = min(seconds[name] for name in dense_cases)
+    if _SOL in seconds:
+        baselines[f"vs {_SOL}"] = seconds[_SOL]
 
     rows = [["", "density", "seconds", *baselines]]
     for row in result["rows"]:

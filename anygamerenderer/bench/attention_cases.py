@@ -16,6 +16,7 @@ from ..attention.kernels.dispatch import Dispatcher
 from ..attention.kernels.trial import timed
 from ..attention.layout import AlignedVideos, RowLayout, RowRanges
 from ..attention.record import StepRecord
+from ..attention.sparse.backends import BACKENDS, TritonBackend
 from ..attention.sparse.call import SparseBackend
 from ..attention.sparse.guarded import KernelSet, SparseAttention
 from ..attention.sparse.tiles import Tiling, tile_size
@@ -92,7 +93,14 @@ def describe_setup(result: Result) -> str:
 
 
 def describe_kernels(result: Result) -> str:
-    return "exact runs {kernel}, fast runs {backend}".format(**result)
+    kernels = "exact runs {kernel}, fast runs {backend}".format(**result)
+    return f"{kernels} ({result['launch']})" if result.get("launch") else kernels
+
+
+def launch_of(backend: str | None) -> str | None:
+    """The launch setting that the trial chose, if that back end is our Triton kernel."""
+    chosen = BACKENDS.get(backend or "")
+    return chosen.launch if isinstance(chosen, TritonBackend) else None
 
 
 def real_layout(geometry: Geometry) -> RowLayout:

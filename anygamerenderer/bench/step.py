@@ -34,6 +34,7 @@ from .attention_cases import (
     density_of,
     describe_kernels,
     describe_setup,
+    launch_of,
     real_layout,
 )
 from .harness import Result, Work, format_ratio, format_report, peak_cuda_bytes
@@ -164,6 +165,7 @@ def bench_step(
         "reuse-dense": (without_reference, dense),
         "denser": fast(everything, density=min(2 * density, 1)),
         "rejected": fast(everything, REJECT_ALL),
+        "denser-rejected": fast(everything, REJECT_ALL, min(2 * density, 1)),
         "draft": ((range(draft.rows()),), dense),
     }
     peaks: dict[str, int] = {}
@@ -184,6 +186,8 @@ def bench_step(
     cases["save"] = partial(kept.save, reference_rows)
     cases["restore"] = partial(kept.restore, reference_rows)
     cases["cache"] = _cache_work(layout, layers.rows, progress)
+    for name in ("sparse", "reuse-sparse"):  # so that the kernels' trials are not timed
+        block(name)
     seconds = setup.medians(cases, progress)
 
     totals = {
@@ -209,6 +213,7 @@ def bench_step(
         "attention_share": round(layers.attention_share, 3),
         "kernel": dense.kernel,
         "backend": sparse.kernel,
+        "launch": launch_of(sparse.kernel),
         "rows": rows,
         "schedules": totals,
         "ratios": ratios,

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from ..attention.passes import is_sparse
+from ..attention.sparse.levels import HeadLevel
 from ..attention.tuning import ADAPTER_DENSE_STEPS, DENSE_STEPS
 from ..geometry import BLOCKS, DRAFT_STEPS, TRAINED_STEPS
 
@@ -13,6 +14,9 @@ SKIP_PATTERN = "AAAAsssAsssAsssAAAAA"
 DENSER_SHARE = 0.11
 """The share of heads whose error passes the default budget, as published for the real weights."""
 TURBO_STEPS = 6
+_ACCEPTED = ("sparse", "denser", "dense")
+_REJECTED = ("rejected", "denser-rejected")
+"""The kinds of block, by a head's level. A rejected block is run sparse and then dense."""
 
 
 def fast_schedule(
@@ -38,17 +42,26 @@ def fast_schedule(
     return counts
 
 
-def _likely_schedule() -> Counts:
-    counts = fast_schedule(SKIP_PATTERN, reuse=False)
-    counts["denser"] = DENSER_SHARE * counts["sparse"]
-    counts["sparse"] -= counts["denser"]
-    return counts
+def calls_of_a_head(calls: int, passing_level: int) -> list[str]:
+    """The kind of each call of a head that the guard accepts only from that level on, retries included."""
+    head = HeadLevel()
+    kinds = []
+    for _ in range(calls):
+        level = head.begin_call()
+        if level < passing_level:
+            head.reject()
+        kinds.append((_REJECTED if level < passing_level else _ACCEPTED)[level])
+    return kinds
 
 
-def _worst_schedule() -> Counts:
-    counts = fast_schedule("A" * TRAINED_STEPS, reuse=False)
-    counts["rejected"] = BLOCKS - 2
-    counts["dense"] += counts.pop("sparse") - counts["rejected"]
+def _schedule_with_rejections(pattern: str, share: float, passing_level: int) -> Counts:
+    """`fast_schedule` without reuse, where that share of the heads passes only from that level on."""
+    counts = fast_schedule(pattern, reuse=False)
+    calls = pattern[DENSE_STEPS:].count("A")
+    blocks = share * counts["sparse"] / calls
+    for kind in calls_of_a_head(calls, passing_level):
+        counts["sparse"] -= blocks
+        counts[kind] += blocks
     return counts
 
 
@@ -63,7 +76,7 @@ def schedules() -> dict[str, Counts]:
         "exact": {"dense": TRAINED_STEPS * (BLOCKS - 1), "last": TRAINED_STEPS},
         "fast": fast_schedule(SKIP_PATTERN),
         "turbo": fast_schedule("A" * TURBO_STEPS, ADAPTER_DENSE_STEPS, cache=False),
-        "likely": _likely_schedule(),
-        "worst": _worst_schedule(),
+        "likely": _schedule_with_rejections(SKIP_PATTERN, DENSER_SHARE, passing_level=1),
+        "worst": _schedule_with_rejections("A" * TRAINED_STEPS, 1, passing_level=2),
         "draft": {"draft": DRAFT_STEPS * BLOCKS},
     }

@@ -31,6 +31,10 @@ _PACKAGES = (
     "ray",
 )
 _TRIAL_ROWS = 1024
+KITCHEN_REMEDY = (
+    "An update brings sol_attn, a sparse kernel for fast that needs no Triton. "
+    "With the Python that renders, run: python -m pip install --upgrade comfy-kitchen"
+)
 _WRONG_KERNEL_REMEDY = "It will not be used. Update torch, the kernel's package and the driver."
 
 
@@ -111,15 +115,17 @@ def kernels(device: "torch.device", dtype: "torch.dtype") -> Iterator[Diagnosis]
 
     from ..attention.kernels.dense import KERNELS
     from ..attention.kernels.pool import KernelRefusedError
-    from ..attention.kernels.properties import properties_of
     from ..attention.kernels.trial import Float32Baseline, Trial, run_trial
     from ..attention.sparse.backends import BACKENDS, check_backend
+    from ..attention.sparse.sol import OLD_KITCHEN
     from ..geometry import HEAD_DIM
 
     section = f"Attention kernels on the {device.type}, against float32 (a render checks again, at its own size)"
 
     def diagnose(subject: str, trial: Trial) -> Diagnosis:
         remedy = _WRONG_KERNEL_REMEDY if trial.wrong else None
+        if trial.problem == OLD_KITCHEN:
+            remedy = KITCHEN_REMEDY
         return Diagnosis(section, subject, trial.problem or "passed", remedy)
 
     generator = torch.Generator().manual_seed(0)
@@ -129,8 +135,8 @@ def kernels(device: "torch.device", dtype: "torch.dtype") -> Iterator[Diagnosis]
         yield diagnose(name, run_trial(name, kernel, (q, k, v), baseline, 0))
     for name in BACKENDS:
         subject = f"{name} (sparse)"
-        if not properties_of(name).is_raced_on(device.type):
-            yield Diagnosis(section, subject, "is not tried off CUDA")
+        if name == "flex":  # it takes half a minute to compile
+            yield Diagnosis(section, subject, "is tried only when it is named")
             continue
         try:
             check_backend(name, device, dtype)

@@ -18,9 +18,11 @@ from ..weights.headers import (
 )
 from ..weights.hub_layout import CONFIGS, NETWORKS, download_folder, model_folder
 from .diagnosis import Diagnosis
-from .hardware import gpu_memory, host_memory
+from .hardware import KITCHEN_REMEDY, gpu_memory, host_memory
 
 _CLONE = "Clone it into ComfyUI's custom_nodes folder, and restart ComfyUI."
+_KITCHEN_WITH_SOL = (0, 2, 44)
+"""The oldest comfy-kitchen known to have the `sol_attn` that we call. A server tells only its version."""
 
 
 def local_comfy(comfy: ComfyFolder | None) -> Iterator[Diagnosis]:
@@ -73,6 +75,10 @@ def served_comfy(url: str) -> Iterator[Diagnosis]:
         yield Diagnosis(section, "This pack", "loaded")
     else:
         yield Diagnosis(section, "This pack", "not loaded", _CLONE)
+    for package in system.get("comfy_package_versions", ()):
+        if package["name"] == "comfy-kitchen" and (version := package["installed"]):
+            remedy = KITCHEN_REMEDY if is_too_old(version, _KITCHEN_WITH_SOL) else None
+            yield Diagnosis(section, "comfy-kitchen", version, remedy)
     yield host_memory(section, system["ram_total"], system["ram_free"])
     if inventory.has_gpu:
         for device in inventory.devices:

@@ -18,8 +18,8 @@ _SIGNS_OF_COMFYUI = ("comfyui_version.py", "custom_nodes", "models")
 _PACK = Path(__file__).parents[2]
 
 
-def is_too_old(version: str) -> bool:
-    return tuple(map(int, re.findall(r"\d+", version)[:3])) < OLDEST
+def is_too_old(version: str, oldest: tuple[int, ...] = OLDEST) -> bool:
+    return tuple(map(int, re.findall(r"\d+", version)[:3])) < oldest
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import torch
 from command import agr
 
 from anygamerenderer.attention.kernels.dense import KERNELS
+from anygamerenderer.attention.sparse import backends
 from anygamerenderer.attention.sparse.backends import BACKENDS
 from anygamerenderer.doctor.installs import served_comfy
 from anygamerenderer.weights.catalogue import (
@@ -108,3 +109,24 @@ def test_any_of_comfyuis_folders_may_be_named(root, tmp_path):
         ComfyFolder(root, root / "models")
     }
     assert ComfyFolder.at(tmp_path / "shared").models == tmp_path / "shared"
+
+
+@pytest.mark.parametrize("has_sol_attn", [False, True])
+def test_an_update_of_comfy_kitchen_is_advised_only_where_it_brings_a_kernel(
+    root, monkeypatch, has_sol_attn
+):
+    monkeypatch.setattr(backends, "SPARSE_POOL", backends.SparsePool(BACKENDS))
+    if not has_sol_attn:
+        monkeypatch.delattr("comfy_kitchen.sol_attn")
+    text, remedy = findings()["sol (sparse)"]
+    assert (text == "passed") == has_sol_attn != ("--upgrade comfy-kitchen" in str(remedy))
+
+
+def test_a_server_is_advised_likewise(comfy):
+    def has_sol_attn(host):
+        import comfy_kitchen
+
+        return hasattr(comfy_kitchen, "sol_attn")
+
+    (finding,) = [it for it in served_comfy(comfy.url) if it.subject == "comfy-kitchen"]
+    assert (finding.remedy is None) == comfy.call(has_sol_attn)

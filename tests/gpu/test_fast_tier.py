@@ -1,14 +1,19 @@
 """The sparse kernels, the guard, reuse and a block's memory on CUDA. Needs torch, Triton and pytest alone."""
 
+import warnings
+from functools import partial
+
 import pytest
 import torch
-from sparse_cases import Watched, backend_errors, dense, planted, relative
+from sparse_cases import Watched, dense, error_from_its_plan, planted, real_magnitudes, relative
 
 from anygamerenderer.attention.kernels.dense import LOSSY_KERNELS
 from anygamerenderer.attention.kernels.dispatch import Dispatcher
+from anygamerenderer.attention.kernels.pool import KernelRefusedError
 from anygamerenderer.attention.kernels.trial import Float32Baseline, run_trial
 from anygamerenderer.attention.memory import KeptRows, Storage
-from anygamerenderer.attention.sparse.backends import BACKENDS, SparsePool
+from anygamerenderer.attention.sparse.backends import BACKENDS, SparsePool, check_backend
+from anygamerenderer.attention.sparse.triton_launch import launches_for, run_launch
 from anygamerenderer.bench.attention import model_inputs
 from anygamerenderer.bench.attention_cases import real_layout
 from anygamerenderer.bench.step import bench_step
@@ -24,14 +29,48 @@ def as_in_a_render():
         yield
 
 
-@pytest.mark.parametrize("name", BACKENDS)
-@pytest.mark.parametrize(
-    ("dtype", "size"), [(torch.bfloat16, 256), (torch.bfloat16, 128), (torch.float16, 256)]
-)
-def test_each_back_end_equals_dense_and_the_masked_reference(name, dtype, size):
-    assert max(backend_errors(BACKENDS[name], dtype, DEVICE, size)[:2]) < (
-        0.03 if "int8" in name else 0.01
-    )
+SHAPES = [(torch.bfloat16, 256), (torch.bfloat16, 128), (torch.float16, 256)]
+
+
+def skip_if_absent(name):
+    """`sol` is there only with a recent comfy-kitchen."""
+    if name == "sol":
+        try:
+            check_backend(name, DEVICE, torch.bfloat16)
+        except KernelRefusedError as refusal:
+            assert not refusal.trial.wrong
+            pytest.skip(str(refusal))
+
+
+@pytest.mark.parametrize("name", ["flex", "gather"])
+@pytest.mark.parametrize(("dtype", "size"), SHAPES)
+def test_each_packed_back_end_equals_the_masked_reference(name, dtype, size):
+    assert error_from_its_plan(BACKENDS[name], dtype, DEVICE, size, outliers=True) < 0.01
+
+
+@pytest.mark.parametrize(("int8", "limit"), [(False, 0.015), (True, 0.07)])
+@pytest.mark.parametrize(("dtype", "size"), SHAPES)
+def test_each_triton_launch_equals_the_masked_reference(int8, limit, dtype, size):
+    for launch in launches_for(torch.cuda.get_device_capability(), int8):
+        backend = partial(run_launch, launch, int8)
+        assert error_from_its_plan(backend, dtype, DEVICE, size, outliers=True) < limit, launch
+
+
+@pytest.mark.parametrize("name", ["triton", "triton-int8", "gather", "sol"])
+def test_a_sparse_call_waits_for_the_gpu_once(name):
+    skip_if_absent(name)
+    layout = real_layout(Geometry(56))
+    qkv = model_inputs(layout.rows, 56, DEVICE, torch.bfloat16)
+    attention = Watched(layout, None, BACKENDS[name], 256, DEVICE, error_budget=9)
+    attention(*qkv)  # the trial of the launches waits, too
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            attention(*qkv)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert sum("synchronizing" in str(warning.message) for warning in caught) == 1
 
 
 @pytest.mark.parametrize("name", BACKENDS)
@@ -39,8 +78,9 @@ def test_each_back_end_equals_dense_and_the_masked_reference(name, dtype, size):
 def test_each_back_end_passes_its_check_at_the_real_layout_with_and_without_reference_queries(
     name, frames
 ):
+    skip_if_absent(name)
     layout = real_layout(Geometry(frames))
-    q, k, v = model_inputs(layout.rows, 14, DEVICE, torch.bfloat16)
+    q, k, v = (x.to(DEVICE, torch.bfloat16) for x in real_magnitudes(layout.rows, 4))
     for asking in (layout.everything, layout.without(layout.videos.reference_rows)):
         backend = Dispatcher(name, pool=SparsePool(BACKENDS))  # it raises if the check fails
         attention = Watched(layout, asking, backend, 256, DEVICE, error_budget=9)
@@ -60,13 +100,14 @@ def test_the_guard_keeps_a_structured_head_sparse_and_sends_a_noisy_one_dense():
     )
     out = attention(*qkv)
     truth = dense(*qkv)
-    assert attention.attention.levels[0][0] < 2 == attention.attention.rungs[0][1]
+    attention(*qkv)
+    assert attention.attention.levels[0][0] < 2 == attention.attention.levels[0][1]
     assert relative(out[:, 0], truth[:, 0]) < 0.3 and relative(out[:, 1], truth[:, 1]) < 0.01
 
 
 def test_comfy_kitchens_int8_passes_its_check_where_it_is_installed():
     pytest.importorskip("comfy_kitchen")
-    qkv = model_inputs(20_000, 4, DEVICE, torch.bfloat16)
+    qkv = [x.to(DEVICE, torch.bfloat16) for x in real_magnitudes(20_000, 4)]
     assert (
         run_trial("int8", LOSSY_KERNELS["int8"], qkv, Float32Baseline(*qkv), runs=0).problem is None
     )

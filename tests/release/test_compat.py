@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from clips import numbered_clip
+from sparse_cases import Watched, dense, layout_of, real_magnitudes
 from timelines import WatchedEngine
 
 import anygamerenderer
@@ -109,3 +110,25 @@ def test_diffusers_own_blocks_are_routed_to_a_kernel(miniature_folder):
     assert attention(hidden).std(dim=1).min() > 0
     route_attention(transformer, lambda q, k, v: torch.zeros_like(q))
     assert attention(hidden).std(dim=1).max() == 0
+
+
+def test_sparse_attention_still_takes_a_back_end_for_packed_rows():
+    from anygamerenderer.attention.backends import BACKENDS, SPARSE_POOL
+    from anygamerenderer.attention.bench_common import FastCase
+    from anygamerenderer.attention.dispatch import Dispatcher
+    from anygamerenderer.attention.record import StepRecord
+    from anygamerenderer.attention.sparse import Kernels, SparseAttention
+    from anygamerenderer.attention.tuning import Tuning
+
+    layout = layout_of((8, 8, 16))
+    qkv = real_magnitudes(layout.rows, dim=32)
+    tuning = Tuning(error_budget=9)
+    today = Watched(layout, error_budget=9)
+    cpu = torch.device("cpu")
+    kernels = Kernels(dense, dense, BACKENDS["gather"])
+    attention = SparseAttention(today.tiling, [layout.everything], tuning, kernels, cpu)
+    assert torch.equal(attention(0, layout.everything, StepRecord(), *qkv), today(*qkv))
+    assert attention.rungs == {0: [0, 0]}
+    sparse = Dispatcher(pool=SPARSE_POOL)
+    case = FastCase(layout, layout.everything, tuning, Dispatcher(), sparse, cpu)
+    assert torch.equal(case(*qkv), today(*qkv))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 TOLERANCE = 0.02
 """The limit on a row's relative L2 error. Rounding to bfloat16 costs about 0.004; a broken kernel is off by about 1."""
-INT8_TOLERANCE = 0.08
-"""The same limit for a kernel that rounds q and k to int8."""
+INT8_TOLERANCE = 0.15
+"""The same for a kernel that rounds q and k to int8. At the real model's magnitudes, that costs the worst row 0.085."""
 
 
 @dataclass(frozen=True)

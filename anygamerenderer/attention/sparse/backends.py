@@ -84,7 +84,7 @@ class _LaunchPool(SparsePool):
     what = "launch setting"
 
     def __init__(self, backend: str, int8: bool, capability: tuple[int, int] | None) -> None:
-        launches = launches_for(capability)
+        launches = launches_for(capability, int8)
         super().__init__({str(launch): partial(run_launch, launch, int8) for launch in launches})
         self.last_resort = str(launches[-1])
         self._backend = backend

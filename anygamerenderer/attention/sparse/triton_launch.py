@@ -34,7 +34,7 @@ class Launch(NamedTuple):
         return f"{self.block_q}x{self.block_k}, {self.warps} warps, {self.stages} stages{loads}"
 
 
-PORTABLE = (Launch(128, 64, 8, 3), Launch(128, 64, 8, 2), Launch(64, 64, 4, 2))
+PORTABLE = (Launch(128, 64, 8, 3), Launch(128, 32, 8, 3), Launch(64, 64, 4, 2))
 """The launches that fit in 99 KB of shared memory, from sm_80 to sm_120."""
 HOPPER = (
     Launch(128, 128, 8, 3, descriptors=True),
@@ -42,11 +42,14 @@ HOPPER = (
     Launch(128, 64, 8, 3, descriptors=True),
     Launch(128, 128, 8, 2),
 )
+"""The last serves an older Triton, with no descriptors. In int8 it spills registers, so a portable one stands in."""
 
 
-def launches_for(capability: tuple[int, int] | None) -> tuple[Launch, ...]:
+def launches_for(capability: tuple[int, int] | None, int8: bool) -> tuple[Launch, ...]:
     """The launches that the trial times on such a GPU. None stands for Triton's interpreter."""
-    return HOPPER if capability == (9, 0) else PORTABLE
+    if capability != (9, 0):
+        return PORTABLE
+    return (*HOPPER[:-1], PORTABLE[0]) if int8 else HOPPER
 
 
 def require_triton(q: Tensor) -> None:

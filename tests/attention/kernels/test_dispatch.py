@@ -1,13 +1,16 @@
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 import torch
+from sparse_cases import real_magnitudes
 from torch.nn.functional import scaled_dot_product_attention as correct
 
 from anygamerenderer.attention.kernels import properties, trial
 from anygamerenderer.attention.kernels.dense import KERNELS, UnavailableError, call_flash_package
 from anygamerenderer.attention.kernels.dispatch import Dispatcher, KernelPool
+from anygamerenderer.attention.sparse.triton_launch import rotation
 from anygamerenderer.bench.attention import model_inputs
 from anygamerenderer.errors import InputError, RenderError
 
@@ -163,3 +166,23 @@ def test_views_past_32_bit_offsets_reach_the_kernels_as_compact_copies(rows, cop
     )
     pool = SimpleNamespace(run=lambda choice, given: SimpleNamespace(name=None, out=given))
     assert [part.is_contiguous() for part in Dispatcher(pool=pool)(q, k, v)] == [copied] * 3
+
+
+def test_a_correct_int8_kernel_passes_at_the_real_models_magnitudes_and_a_wrong_one_does_not():
+    q, k, v = real_magnitudes(20_480, heads=28)
+    q = q[:, :, :64]
+    turn = rotation(128).float()
+
+    def rounded(x, dims):
+        step = x.abs().amax(dims, keepdim=True) / 127
+        return (x / step).round() * step
+
+    def int8(q, k, v, scale=None):
+        blocks = ((k - k.mean(2, keepdim=True)) @ turn).unflatten(2, (-1, 128))
+        return correct(
+            rounded(q @ turn, -1), rounded(blocks, (-1, -2)).flatten(2, 3), v, scale=scale
+        )
+
+    baseline = trial.Float32Baseline(q, k, v)
+    assert trial.run_trial("int8", int8, (q, k, v), baseline, 0).problem is None
+    assert trial.run_trial("int8", partial(int8, scale=0.08), (q, k, v), baseline, 0).wrong

@@ -122,7 +122,7 @@ def error(launch, int8, **case):
 
 found = {
     "fp16": [error(PORTABLE[0], False, asked="results"), error(HOPPER[0], False, size=256, outliers=True)],
-    "int8": error(PORTABLE[-1], True, asked="results"),
+    "int8": error(PORTABLE[1], True, asked="results"),
     "rotated": error(HOPPER[0], True, asked="results", outliers=True),
     "released": packed_kernel_errors(released, torch.float16, "cpu", 128, 32)[:2],
 }
@@ -197,7 +197,7 @@ def test_the_trial_takes_the_quickest_launch_that_is_right_and_remembers_it(monk
         return BACKENDS["gather"](*inputs) * (2 if launch == wrong else 1)
 
     monkeypatch.setattr(backends, "require_triton", lambda q: None)
-    monkeypatch.setattr(backends, "launches_for", lambda capability: (broken, wrong, quick, slow))
+    monkeypatch.setattr(backends, "launches_for", lambda *_: (broken, wrong, quick, slow))
     monkeypatch.setattr(backends, "run_launch", run)
     monkeypatch.setattr(
         "anygamerenderer.attention.kernels.pool.best_time",
