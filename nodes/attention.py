@@ -86,7 +86,7 @@ class AGRAttention(io.ComfyNode):
                     options=[AUTO, *BACKEND_NAMES],
                     default=AUTO,
                     optional=True,
-                    tooltip="fast: the sparse kernel. auto checks and times each. A named one must be available.",
+                    tooltip="fast: the sparse kernel. auto times each against dense. A named one must be available.",
                 ),
                 _tuning_input(
                     "cache",

@@ -10,7 +10,7 @@ from sparse_cases import layout_of
 from anygamerenderer.attention import passes
 from anygamerenderer.attention.cache import StepCache
 from anygamerenderer.attention.kernels.dispatch import Dispatcher
-from anygamerenderer.attention.memory import FreeMemory
+from anygamerenderer.attention.memory import FreeMemory, RowStore
 from anygamerenderer.attention.passes import Pass, Step
 from anygamerenderer.attention.reuse import ReferenceReuse
 from anygamerenderer.attention.sparse.guarded import Attempt, SparseAttention
@@ -30,18 +30,23 @@ def blocks_of(monkeypatch):
     monkeypatch.setattr(Pass, "_spare_memory", lambda self: FreeMemory(0, 2**40))
     counts = Counter()
 
-    def count(owner, method, kind):
+    def count(owner, method, kind, counts_if=lambda *_: True):
         own = getattr(owner, method)
 
         def counted(*arguments):
-            counts[kind] += 1
+            counts[kind] += counts_if(*arguments)
             return own(*arguments)
 
         monkeypatch.setattr(owner, method, counted)
 
     count(ReferenceReuse, "restore", "restore")
-    count(ReferenceReuse, "refresh", "save")
     count(StepCache, "first_block", "cache")
+    count(
+        RowStore,
+        "save",
+        "save",
+        lambda store, slot, rows: len(rows) == len(LAYOUT.videos.reference_rows),
+    )
 
     def blocks_of(pattern, tier, passing_level=0):
         attempts = []
@@ -85,7 +90,7 @@ def blocks_of(monkeypatch):
                         current.block(index, update, x)
 
                 current.step(forward, Step.at(sigmas[step], sigmas))
-        return Counter(counts)
+        return +counts
 
     return blocks_of
 

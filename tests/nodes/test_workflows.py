@@ -30,7 +30,7 @@ def short(seed, **overrides):
     return api_workflow("render_bf16", **overrides)
 
 
-@pytest.mark.parametrize("name", ["render_24gb", "render_bf16", "stock_sampler"])
+@pytest.mark.parametrize("name", ["render_24gb", "render_bf16", "render_turbo", "stock_sampler"])
 def test_each_api_workflow_runs_on_the_bundled_example(comfy, name):
     stepping = "AGRConditioning" if name == "stock_sampler" else "AGRSampler"
     run = comfy.run(
@@ -54,7 +54,7 @@ def test_the_templates_are_listed_with_twins_thumbnails_and_download_links(comfy
             for n in graph["nodes"]
             if str(n.get("widgets_values", "")).count(".safetensors'") == 1
         ]
-        assert len(loaders) == 5
+        assert len(loaders) == 5 + (name == "render_turbo")
         for loader in loaders:
             (model,) = loader["properties"]["models"]
             assert model["name"] == loader["widgets_values"][0]
@@ -64,6 +64,8 @@ def test_the_templates_are_listed_with_twins_thumbnails_and_download_links(comfy
                 if lora
                 else f"Comfy-Org/MiniMax-H3/resolve/main/{model['directory']}"
             )
+            if loader["type"] == "AGRApplyTurbo":
+                place = "Pika-Labs/Pika-H3-Flex/resolve/main/comfy/loras"
             assert model["url"] == f"https://huggingface.co/{place}/{model['name']}"
 
 

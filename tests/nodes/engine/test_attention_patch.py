@@ -45,10 +45,11 @@ def test_another_nodes_attention_patch_is_kept(comfy):
             progress = host.progress()
             model.model_options["transformer_options"]["optimized_attention_override"] = other
             results.append((host.sample(model, progress=progress)[0], progress.messages))
+        plain = host.sample(host.with_stock_blocks(host.model()))[0]
         try:
             host.module("nodes.engine.patches").patch_model(model, "sdpa", progress)
         except ValueError as error:
-            return len(calls), results, host.sample(host.model())[0], str(error)
+            return len(calls), results, plain, str(error)
 
     calls, ((passed, said), (replaced, also_said)), plain, refusal = comfy.call(inside)
     assert calls == 4 and (passed == plain).all() and not (replaced == plain).all()

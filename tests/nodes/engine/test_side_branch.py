@@ -94,7 +94,7 @@ def test_on_float_weights_branches_equal_a_merge_under_our_blocks_and_comfyuis(c
         max(relative(a[0], b[0]) for a, b in ((ours, merged), (stock, merged), (fast, fast_merged)))
         < 1e-5
     )
-    assert record["steps_reused"] == [3] and record["density"][3] < 0.7
+    assert record["steps_reused"] == [5] and record["density"][3] < 0.7
     assert not [message for message in messages if "not run in chunks" in message]
 
 

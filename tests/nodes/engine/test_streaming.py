@@ -39,7 +39,7 @@ def test_with_two_loras_merged_our_chunks_equal_comfyuis_blocks_in_exact_and_fas
     exact, ((fast, record), (stock, _)), messages = comfy.call(inside, weights)
     assert_equal(*exact, weights)
     assert_equal(fast, stock, weights)
-    assert record["streamed_blocks"] == [2] * 4 and sum(record["guard_rejections"]) > 0
+    assert record["streamed_blocks"] == [2] * 5 and sum(record["guard_rejections"]) > 0
     assert not [message for message in messages if "not run in chunks" in message]
 
 
@@ -54,8 +54,8 @@ def test_sparse_attention_and_reuse_give_the_same_whether_the_weights_fit_or_not
 
     (streamed, record), (resident, other_record) = comfy.call(inside, weights)
     assert_equal(streamed, resident, weights)
-    assert record["steps_reused"] == [3] and record["density"][3] < 0.7
-    assert (record["streamed_blocks"], other_record["streamed_blocks"]) == ([2] * 4, [0] * 4)
+    assert record["steps_reused"] == [5] and record["density"][3] < 0.7
+    assert (record["streamed_blocks"], other_record["streamed_blocks"]) == ([2] * 5, [0] * 5)
 
 
 @pytest.mark.parametrize("weights", ["float", "scaled_fp8_matmul", "int8"])
@@ -119,7 +119,7 @@ def test_the_comparison_catches_a_small_lora_going_wrong_in_a_later_block_and_th
     (ours, record), stock, messages = comfy.call(inside, fault)
     assert_equal(ours, stock, "float")
     assert (
-        "computes a block differently" in record["dense_because"] and record["density"] == [1] * 4
+        "computes a block differently" in record["dense_because"] and record["density"] == [1] * 5
     )
     assert any("not run in chunks" in message for message in messages)
 
@@ -166,7 +166,7 @@ def render_lava(comfy, reference_data, size, dtype="default", **attention):
             "size": "{}x{}".format(*size),
             "duration": 39 / 24,
         },
-        AGRSampler={"speed": "fast", "steps": 4, "caption": "A lake of lava.", "resume": False},
+        AGRSampler={"speed": "fast", "steps": 5, "caption": "A lake of lava.", "resume": False},
     )
     sampler = graph[node_id(graph, "AGRSampler")]["inputs"]
     settings = {
@@ -174,6 +174,7 @@ def render_lava(comfy, reference_data, size, dtype="default", **attention):
         "kernel": "auto",
         "error_budget": 10,
         "drift_limit": 10,
+        "cache": 0,
         **attention,
     }
     graph["dtype"] = {
@@ -196,18 +197,18 @@ def render_lava(comfy, reference_data, size, dtype="default", **attention):
     assert describe(comfy.saved(run)) == expected_description(39, size)
     report = json.loads(run.messages("report"))
     (record,) = report["passes"]
-    assert record["streamed_blocks"] == [2] * 4 and report["lora"] == [
+    assert record["streamed_blocks"] == [2] * 5 and report["lora"] == [
         {"mode": "branch", "strength": 1}
     ]
-    assert record["dense_because"] is None and record["steps_reused"] == [3]
+    assert record["dense_because"] is None and record["steps_reused"] == [5]
     return record
 
 
 def test_a_real_recording_renders_sparse_on_streamed_weights(comfy, reference_data):
     record = render_lava(comfy, reference_data, (448, 256))
     assert (
-        record["density"][:2] == [1, 1]
-        and max(record["density"][2:]) < 0.6
+        record["density"][:3] == [1, 1, 1]
+        and max(record["density"][3:]) < 0.6
         and "gather" in record["kernels"]
     )
 
@@ -221,5 +222,5 @@ def test_a_real_recording_renders_on_our_triton_kernel_under_the_interpreter(
         record = render_lava(
             server, reference_data, (256, 192), "fp16", backend="triton", density=0.9
         )
-    assert "triton" in record["kernels"] and max(record["density"][2:]) < 0.95
+    assert "triton" in record["kernels"] and max(record["density"][3:]) < 0.95
     assert 0 < record["guard_error"][3] < 0.5
