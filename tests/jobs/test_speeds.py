@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 
 from anygamerenderer.jobs.speeds import SILENCE, audio_level
 from anygamerenderer.progress import Progress
-from anygamerenderer.render.headless.lora import adapted_layers
+from anygamerenderer.render.headless.merge import adapted_layers
 from anygamerenderer.render.headless.weights import TRANSFORMER, Weights
 from anygamerenderer.render.stand_ins.random_weights import miniature_adapter
 from anygamerenderer.video.blockout import open_source, plan_blockout
@@ -54,7 +54,8 @@ def test_every_setting_is_rendered_and_measured_against_exact(speeds, miniature_
 
     for name in ("fast", "turbo", "draft"):
         psnr = 10 * np.log10(255**2 / np.square(pixels(name) - pixels("exact")).mean())
-        assert rows[name]["psnr"] == pytest.approx(psnr, abs=0.5)
+        # The two readers enlarge the chroma differently.
+        assert rows[name]["psnr"] == pytest.approx(psnr, abs=1)
         assert describe(out / f"exact-and-{name}.mp4")["frames"] == 5
     level = 10 * np.log10(np.square(read_sound(out / "turbo.mp4")[0]).mean())
     assert rows["turbo"]["audio_dbfs"] == pytest.approx(level, abs=1)

@@ -216,10 +216,10 @@ def test_the_headless_preset_becomes_the_default_model_only_once_it_is_whole(
     assert contents(model_folder(HUB_MODEL)) == contents(miniature_folder)
 
 
-def test_the_turbo_preset_adds_both_adapters_from_their_own_repositories(hub, download, models):
+def test_the_turbo_preset_is_both_adapters_from_their_own_repositories(hub, download, models):
     download("--preset", "turbo")
     adapters = {
         f"loras/{SIX_STEP.part.full}": weights("six"),
         f"loras/{EIGHT_STEP.part.full}": weights("eight"),
     }
-    assert contents(models) == preset(hub, SMALL) | adapters
+    assert contents(models) == adapters
