@@ -37,7 +37,7 @@ ANYWHERE = {
 ONLY_IN = {
     "nodes": {"comfy", "comfy_api", "folder_paths", "latent_preview", "server", "aiohttp"},
     "anygamerenderer/_compat": {"diffusers"},
-    "anygamerenderer/attention": {"psutil", "triton"},
+    "anygamerenderer/attention": {"psutil", "triton", "comfy_kitchen"},
     "anygamerenderer/bench/rehearsal": {"requests"},
     "anygamerenderer/cli": {"typer", "rich"},
     "anygamerenderer/doctor": {"psutil", "huggingface_hub"},
