@@ -36,7 +36,7 @@ ANYWHERE = {
 }
 ONLY_IN = {
     "nodes": {"comfy", "comfy_api", "folder_paths", "latent_preview", "server", "aiohttp"},
-    "anygamerenderer/_compat": {"diffusers"},
+    "anygamerenderer/_compat": {"diffusers", "triton"},
     "anygamerenderer/attention": {"psutil", "triton", "comfy_kitchen"},
     "anygamerenderer/bench/rehearsal": {"requests"},
     "anygamerenderer/cli": {"typer", "rich"},

@@ -132,6 +132,7 @@ def test_the_tier_and_its_settings_reach_the_servers_sampler(comfy, folder):
         "reuse": False,
         "drift_limit": 2,
         "backend": "gather",
+        "cache": 0.1,
     }
     assert (report_of("out.mp4")["speed"], report_of("out.mp4")["tuning"]) == ("fast", tuning)
     assert report_of("out.mp4")["lora"] == [{"mode": "branch", "strength": 0.5}]
