@@ -15,7 +15,7 @@ LIVING = [path for path in SOURCES if "_compat" not in path.parts and path != AP
 LEVELS = [
     {"video", "prompt", "attention", "weights"},
     {"entities"},
-    {"render", "gameplay"},
+    {"render", "conform", "gameplay"},
     {"examples", "jobs"},
     {"bench", "doctor"},
     {"cli", "nodes"},
@@ -40,6 +40,7 @@ ONLY_IN = {
     "anygamerenderer/attention": {"psutil", "triton", "comfy_kitchen"},
     "anygamerenderer/bench/rehearsal": {"requests"},
     "anygamerenderer/cli": {"typer", "rich"},
+    "anygamerenderer/conform/sam2.py": {"transformers", "huggingface_hub"},
     "anygamerenderer/doctor": {"psutil", "huggingface_hub"},
     "anygamerenderer/entities/detection": {"transformers", "torchvision", "huggingface_hub"},
     "anygamerenderer/jobs/cluster": {"ray"},

@@ -1,0 +1,84 @@
+"""Colour keys: how far each colour is from an entity's, in a measure that forgives shading."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..entities.proxies.proxy_map import hue_and_chroma
+from ..video.canvas import Frame
+from .plan import ColourKey
+
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.float32]
+Bins = NDArray[np.uint32]
+"""Each pixel's colour at six bits a channel, as an index into a table of `BINS` entries."""
+
+LEVELS = 64
+BINS = LEVELS**3
+_BLACK = 12  # added to every brightness, since the hue of a nearly black pixel is noise
+
+
+def colour_bins(frame: Frame) -> Bins:
+    """The bin of each pixel of [..., 3] RGB."""
+    coarse = frame >> 2
+    bins = coarse[..., 0].astype(np.uint32)
+    for channel in (1, 2):
+        bins <<= 6
+        bins |= coarse[..., channel]
+    return bins
+
+
+@cache
+def bin_colours() -> Floats:
+    """The RGB in the middle of each bin, as [BINS, 3]."""
+    return np.indices((LEVELS,) * 3, np.float32).reshape(3, -1).T * 4 + 1.5
+
+
+def distances(keys: Sequence[ColourKey]) -> Floats:
+    """Each bin's distance from the nearest of the keys. A key takes in the colours up to 1."""
+    return np.min([_distance(_bin_tints(), key.rgb) / key.tolerance for key in keys], axis=0)
+
+
+def key_mask(frame: Frame, keys: Sequence[ColourKey]) -> Mask:
+    """The pixels of a frame that any of the keys takes in, with no cleaning."""
+    return (distances(keys) <= 1).take(colour_bins(frame))
+
+
+def key_from_pixels(pixels: NDArray[np.uint8]) -> ColourKey:
+    """The key of an entity's main colour, from some of its pixels as [count, 3] RGB."""
+    pixels = pixels[:: max(1, len(pixels) // 2000)]
+    tints = _tints(pixels)
+    candidates = pixels[:: max(1, len(pixels) // 32)]
+    spread = np.array([_distance(tints, rgb) for rgb in candidates])
+    best = np.minimum(spread, 1.5).mean(axis=1).argmin()
+    own = spread[best][spread[best] <= 2]
+    tolerance = float(np.clip(np.quantile(own, 0.9), 0.6, 1.5))
+    return ColourKey(rgb=candidates[best].tolist(), tolerance=round(tolerance, 2))
+
+
+def _tints(rgb: NDArray) -> Floats:
+    """Colours as [3, ...]: two axes of hue and saturation, which shade changes little, and log brightness."""
+    hue, chroma = hue_and_chroma(rgb)
+    value = rgb.max(axis=-1).astype(np.float32) + _BLACK
+    angle = np.radians(hue)
+    return np.stack([chroma / value * np.cos(angle), chroma / value * np.sin(angle), np.log(value)])
+
+
+@cache
+def _bin_tints() -> Floats:
+    return _tints(bin_colours())
+
+
+def _distance(tints: Floats, rgb: Sequence[int]) -> Floats:
+    """How far tints are from a colour. The more vivid that is, the less brightness counts."""
+    own_x, own_y, own_light = _tints(np.array(rgb)).tolist()
+    saturation = float(np.hypot(own_x, own_y))
+    along_x, along_y = (own_x / saturation, own_y / saturation) if saturation else (1.0, 0.0)
+    x = tints[0] - own_x
+    y = tints[1] - own_y
+    vividness = (x * along_x + y * along_y) / (0.035 + 0.22 * saturation)
+    hue = (y * along_x - x * along_y) / (0.035 + 0.12 * saturation)
+    light = (tints[2] - own_light) / (0.15 + 1.2 * saturation)
+    return np.sqrt(vividness**2 + hue**2 + light**2)

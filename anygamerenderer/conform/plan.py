@@ -1,0 +1,165 @@
+"""The conform plan: how one recording becomes a blockout. docs/conform.md describes the format."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal, NamedTuple, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+
+from ..parsing import TextFormat, Wording, explain_error, parse_json, unknown_key
+from ..prompt.spec import Color, LenientModel, known_version, one_of
+
+PLAN_VERSION = 1
+MAX_ITEMS = 64
+"""The most picks, keys or hidden regions in one list."""
+
+PLAN_TEXT = TextFormat("a conform plan", if_empty="`agr conform --save-plan` writes one.")
+
+Segment = Literal["auto", "colour", "sam2", "mask"]
+ProxyShape = Literal["silhouette", "box", "cylinder", "ellipsoid"]
+
+_Byte = Annotated[int, Field(ge=0, le=255)]
+_Finite = Annotated[float, Field(allow_inf_nan=False)]
+_SHORT = Field(max_length=MAX_ITEMS)
+
+
+class Region(NamedTuple):
+    """A box in the upright recording's pixels."""
+
+    x: int
+    y: int
+    width: Annotated[int, Field(gt=0)]
+    height: Annotated[int, Field(gt=0)]
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self))
+
+
+class Pick(LenientModel):
+    """A point in the upright recording's pixels, at a time in seconds from the start of the span."""
+
+    x: _Finite
+    y: _Finite
+    time: _Finite = 0
+
+    def __str__(self) -> str:
+        return f"{self.x:g},{self.y:g}@{self.time:g}"
+
+
+class ColourKey(LenientModel):
+    """An entity's colour in the recording. At a `tolerance` of 1 it takes in ordinary shading."""
+
+    rgb: tuple[_Byte, _Byte, _Byte]
+    tolerance: Annotated[float, Field(ge=0.1, le=4)] = 1
+
+
+def _spelt_as(spellings: dict[str, str]) -> BeforeValidator:
+    return BeforeValidator(lambda word: spellings.get(str(word).strip().lower(), word))
+
+
+class ProxyPlan(LenientModel):
+    """One class of entity: how it is found, and how it is painted."""
+
+    color: Annotated[Color, one_of(get_args(Color))]
+    picks: Annotated[list[Pick], _SHORT] = []
+    keys: Annotated[list[ColourKey], _SHORT] = []
+    exclude: Annotated[list[Pick], _SHORT] = []
+    """Points on things that look like the class, and are no part of it."""
+    segment: Annotated[
+        Segment, one_of(get_args(Segment)), _spelt_as({"color": "colour", "sam 2": "sam2"})
+    ] = "auto"
+    shape: Annotated[
+        ProxyShape,
+        # A spec calls an ellipsoid a sphere, and `one_of` takes either word for that.
+        BeforeValidator(lambda word: "ellipsoid" if word == "sphere" else word),
+        one_of(("silhouette", "box", "cylinder", "sphere")),
+    ] = "silhouette"
+
+
+class ClipStamp(LenientModel):
+    """The recording that a plan was made for."""
+
+    name: str = ""
+    width: int
+    height: int
+    start: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+    """Where the span began, in seconds. The plan's times count from there."""
+    thumbnail: Annotated[str, Field(pattern=r"^([0-9a-fA-F]{96})?$")] = ""
+    """The span's first frame at 4x4 pixels, as RGB in hexadecimal."""
+
+
+def _one_of_each_colour(proxies: list[ProxyPlan]) -> list[ProxyPlan]:
+    colours = [proxy.color for proxy in proxies]
+    for colour in colours:
+        if colours.count(colour) > 1:
+            raise ValueError(f"has {colour} twice. Give one entry all of that colour's picks")
+    return proxies
+
+
+class ConformPlan(LenientModel):
+    """How one recording becomes a blockout."""
+
+    version: Annotated[int, AfterValidator(known_version(PLAN_VERSION))] = PLAN_VERSION
+    clip: ClipStamp | None = None
+    passthrough: bool = False
+    """Whether the recording is a blockout already, and keeps its colours. `crop` and `hide` still apply."""
+    crop: Region | None = None
+    hide: Annotated[list[Region], _SHORT] = []
+    proxies: Annotated[list[ProxyPlan], AfterValidator(_one_of_each_colour)] = []
+
+    def proxy(self, color: str) -> ProxyPlan | None:
+        return next((proxy for proxy in self.proxies if proxy.color == color), None)
+
+    def with_proxy(self, proxy: ProxyPlan) -> "ConformPlan":
+        """The plan with `proxy` added, or in place of the one of its colour."""
+        proxies = {known.color: known for known in [*self.proxies, proxy]}
+        return self.model_copy(update={"proxies": list(proxies.values()), "passthrough": False})
+
+    def without_proxy(self, color: str) -> "ConformPlan":
+        others = [proxy for proxy in self.proxies if proxy.color != color]
+        return self.model_copy(update={"proxies": others})
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def as_text(self) -> str:
+        """The plan as JSON to read and edit, with each list of numbers on one line."""
+        text = json.dumps(self.as_json(), indent=2)
+        return re.sub(r"\[\n[\d\s,-]+\]", lambda match: str(json.loads(match[0])), text)
+
+
+_BOX = "must be four whole numbers, [x, y, width, height]"
+PLAN_WORDING = Wording(
+    "the plan",
+    problems={("crop", kind): _BOX for kind in ("arguments_type", "call_type")},
+    examples={"color": '"red"', "x": "320", "y": "180", "rgb": "[200, 40, 40]"},
+    known_keys={*ConformPlan.model_fields, *ProxyPlan.model_fields, *Pick.model_fields},
+)
+
+
+def parse_plan(
+    text: str, name: str = "plan", warn: Callable[[str], None] = lambda _: None
+) -> ConformPlan:
+    """Validate a plan's JSON text. Every fault is listed in one `InputError`; unknown keys only warn."""
+    try:
+        plan = ConformPlan.model_validate(parse_json(text, name, PLAN_TEXT))
+    except ValidationError as error:
+        raise explain_error(error, name, PLAN_WORDING) from error
+    for problem in _unknown_keys(plan):
+        warn(f"{name}: {problem}")
+    return plan
+
+
+def _unknown_keys(model: BaseModel, parent: str = "") -> Iterator[str]:
+    fields = type(model).model_fields
+    for key in model.model_extra or {}:
+        yield unknown_key(key, fields, parent)
+    for field in fields:
+        value = getattr(model, field)
+        if isinstance(value, BaseModel):
+            yield from _unknown_keys(value, f"{parent}{field}.")
+        elif isinstance(value, list):
+            for index, item in enumerate(value):
+                if isinstance(item, BaseModel):
+                    yield from _unknown_keys(item, f"{parent}{field}[{index}].")
