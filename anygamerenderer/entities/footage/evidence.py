@@ -1,0 +1,256 @@
+"""The evidence that a group of colours is a class of entity, and the verdict on it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from ..proxies.proxy_map import Floats, hue_and_chroma, hue_difference
+from .candidates import STANDS_OUT, Mask, Patch, find_patches, group_colours
+from .motion import moves_alone
+from .samples import Samples
+from .scenery import Codes, is_sprawling
+
+Overlay = Literal["bar", "cursor"]
+Verdict = Literal["entity", "doubtful", "scenery"] | Overlay
+
+_STRIKING = 60  # contrast: what a designer paints so differently is meant to be noticed
+_LASTS = 0.25  # of the samples
+_COMPACT = 0.85  # of its patches. An entity is cut, or joins others, for a part of the time
+_SLENDER = 8  # length over breadth. A standing figure has 4, and a flat aircraft 6
+_GLINT = 3e-4  # of the picture: sparks, snow and the crossings of lines are smaller, and colourless
+_SPECK = 12  # pixels: compression tints a block of 2x2 pixels, or a few of them
+_COLOURLESS = 24  # chroma
+_ATTACHED = 0.7  # of a part's patches. An entity touches another only in passing
+_SHADED = 0.3  # the same, for a colour whose hue is so near that it may be the other's shade
+_NEAR_HUE = 24  # degrees. The palette's own hues are 26 apart, or more
+_FOLLOWED = 0.6  # of the samples, in which one point of the screen shows it
+_TIMED = 8  # patches whose motion is measured, each the largest of its frame
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A main colour with the parts that are attached to it, and the evidence for it. Shares run from 0 to 1."""
+
+    shades: Mask
+    """Which of SHADES are its main colour's."""
+    parts: list[tuple[Mask, list[Patch]]]
+    """The shades and the patches of each other colour that is attached to it."""
+    rgb: tuple[int, int, int]
+    patches: list[Patch]
+    """The compact patches of its main colour."""
+    contrast: float
+    lasts: float
+    """The share of the samples that show it."""
+    compact: float
+    """The share of it that stands alone, and is neither a line nor a part of something that sprawls."""
+    followed: bool
+    """Whether it keeps its place on the screen while the world moves."""
+    moves: bool
+    """Whether it was seen to move against its surroundings."""
+    bulk: float
+    """1, or less if it is as small as a speck or a glint."""
+    overlay: Overlay | None
+
+    @property
+    def score(self) -> float:
+        """The weight of the evidence. From 1, it is an entity."""
+        shape = min(1, self.compact / _COMPACT) ** 3 * self.bulk
+        lasting = min(1, self.lasts / _LASTS)
+        motion = 2 if self.followed else 1.5 if self.moves else 1
+        return shape * lasting * motion * min(2, self.contrast / _STRIKING)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.overlay:
+            return self.overlay
+        return "entity" if self.score >= 1 else "doubtful" if self.score >= 0.6 else "scenery"
+
+
+def find_candidates(
+    samples: Samples, codes: Codes, figures: Mask, contrast: Floats, world_moves: bool
+) -> list[Candidate]:
+    """Every candidate, from the best evidence down. `figures` marks the pixels that may be an entity's."""
+    groups = group_colours(codes, figures, contrast)
+    labels = groups[codes] * figures
+    chains = _chains(figures)
+    patches: dict[int, list[Patch]] = {}
+    for number in np.unique(groups)[1:].tolist():
+        found = find_patches(labels == number)
+        if found := [p for p in found if _stands_out(p, samples, codes, labels, contrast)]:
+            patches[number] = found
+    bars = {number for number in patches if _are_bars(patches[number], labels, number)}
+    weights = {
+        number: sum(contrast[codes[patch.window][patch.mask]].sum() for patch in found)
+        for number, found in patches.items()
+        if number not in bars
+    }
+    ranked = sorted(weights, key=lambda number: -weights[number])
+    owners = _owners({number: patches[number] for number in ranked}, chains, samples)
+    width, height = samples.size
+
+    def is_compact(patch: Patch) -> bool:
+        chain = chains(patch)
+        whole = patch if 3 * patch.area > chain.area else chain
+        return whole.elongation <= _SLENDER and not is_sprawling(whole.box, width, height)
+
+    candidates = []
+    for number, found in patches.items():
+        found = [patch for patch in found if not _leaves_the_picture(patch, width, height)]
+        compact = found if number in bars else list(filter(is_compact, found))
+        if number in owners or not compact:
+            continue
+        # Specks of its colour elsewhere say nothing about how long it lasts.
+        usual = np.median([patch.area for patch in largest_of_each_frame(compact)])
+        clear = [patch for patch in compact if patch.area >= usual / 16]
+        largest = largest_of_each_frame(clear)
+        contrasts = np.concatenate([contrast[codes[p.window][p.mask]] for p in largest])
+        rgb = _colour(largest, samples)
+        colourless = max(rgb) - min(rgb) < _COLOURLESS
+        glints = colourless and usual < _GLINT * width * height
+        is_alone = 2 * sum(patch.area for patch in largest) > sum(patch.area for patch in found)
+        is_arrow = colourless and _share(clear, lambda patch: _is_arrow(patch, height)) >= 0.5
+        is_cursor = is_alone and (is_arrow or (glints and min(rgb) > 200))
+        timed = largest[:: -(-len(largest) // _TIMED)]
+        candidates.append(
+            Candidate(
+                shades=groups == number,
+                parts=[
+                    (groups == part, patches[part]) for part in owners if owners[part] == number
+                ],
+                rgb=rgb,
+                patches=clear,
+                contrast=float(np.quantile(contrasts, 0.75)),
+                lasts=len(largest) / len(labels),
+                compact=_share(found, set(compact).__contains__),
+                followed=world_moves and is_alone and _keeps_its_place(largest, labels.shape),
+                moves=2 * sum(moves_alone(patch, samples) for patch in timed) > len(timed),
+                bulk=0.3 if glints else min(1, float(usual) / _SPECK),
+                overlay="bar" if number in bars else "cursor" if is_cursor else None,
+            )
+        )
+    return sorted(candidates, key=lambda candidate: -candidate.score)
+
+
+def largest_of_each_frame(patches: Sequence[Patch]) -> list[Patch]:
+    """The largest patch of each frame that has one, in the frames' order."""
+    ordered = sorted(patches, key=lambda patch: (patch.frame, patch.area))
+    return list({patch.frame: patch for patch in ordered}.values())
+
+
+def _colour(patches: Sequence[Patch], samples: Samples) -> tuple[int, int, int]:
+    """The colour of the patches' insides, where nothing is blended in."""
+    insides = [samples.frames[patch.window][patch.inside] for patch in patches]
+    red, green, blue = np.median(np.concatenate(insides), axis=0).astype(int).tolist()
+    return red, green, blue
+
+
+def _leaves_the_picture(patch: Patch, width: int, height: int) -> bool:
+    """Whether the picture's edge hides how far a patch goes on. What is held reaches in from below."""
+    left, top, right, bottom = patch.box
+    return bottom < height and min(left, top, width - right) <= 0
+
+
+def _share(patches: Sequence[Patch], test: Callable[[Patch], bool]) -> float:
+    """The share of patches that pass a test. Each counts by its side, so that neither specks nor a close-up decide."""
+    weights = np.sqrt([patch.area for patch in patches])
+    return float(np.average([test(patch) for patch in patches], weights=weights))
+
+
+def _stands_out(
+    patch: Patch, samples: Samples, codes: Codes, labels: NDArray[np.uint8], contrast: Floats
+) -> bool:
+    """Whether a patch is more than a blend of what lies on its two sides, or a stain on a surface much like it."""
+    window, mask = patch.around(3, *labels.shape[1:])
+    pixels = samples.frames[window]
+    ring = ndimage.maximum_filter(mask, 7) & ~ndimage.maximum_filter(mask, 3)
+    if not ring.any():
+        return False
+    contrasts = contrast[codes[window][mask]]
+    own = pixels[mask][contrasts >= contrasts.mean() - 1].mean(0)
+    around = pixels[ring] - own
+    apart = np.linalg.norm(around, axis=1)
+    if (apart < STANDS_OUT).mean() > 0.3:
+        return False
+    if ndimage.minimum_filter(mask, 4, mode="constant").any():
+        return True  # no blend is so thick
+    far = around[apart.argmax()]
+    span = around - far
+    along = (-(span @ far) / (span * span).sum(1).clip(1)).clip(0, 1)
+    return bool((np.linalg.norm(far + along[:, None] * span, axis=1) < STANDS_OUT).mean() < 0.15)
+
+
+def _chains(figures: Mask) -> Callable[[Patch], Patch]:
+    """A function that gives the chain of a patch: all that it is connected with, of any colour, as a kerb's stripes are."""
+    chains = find_patches(figures, most=255)
+    numbers = np.zeros(figures.shape, np.uint16)
+    for number, chain in enumerate(chains, 1):
+        numbers[chain.window][chain.mask] = number
+
+    def chain_of(patch: Patch) -> Patch:
+        number = numbers[patch.window][patch.mask][0]
+        return chains[number - 1] if number else patch
+
+    return chain_of
+
+
+def _owners(
+    patches: dict[int, list[Patch]], chains: Callable[[Patch], Patch], samples: Samples
+) -> dict[int, int]:
+    """For each group that is nearly always attached to an earlier one, the group of the entity that it is a part of.
+
+    Such are a nose, a window, a highlight, and a side that the sky's light tints.
+    """
+    owners: dict[int, int] = {}
+    occupied: dict[int, set[Patch]] = {}
+    hues = {}
+    for number, found in patches.items():
+        hues[number] = hue_and_chroma(np.array(_colour(largest_of_each_frame(found), samples)))[0]
+        surplus = {}
+        for owner, its_chains in occupied.items():
+            attached = {patch for patch in found if chains(patch) in its_chains}
+            is_near = abs(hue_difference(hues[number], hues[owner])) < _NEAR_HUE
+            needed = _SHADED if is_near else _ATTACHED
+            surplus[owner] = _share(found, attached.__contains__) - needed
+        if max(surplus.values(), default=-1) >= 0:
+            owners[number] = max(surplus, key=surplus.__getitem__)
+        else:
+            occupied[number] = set(map(chains, found))
+    return owners
+
+
+def _are_bars(patches: list[Patch], labels: NDArray[np.uint8], number: int) -> bool:
+    """Whether patches are floating health bars: level, filled rectangles, each just above something else."""
+
+    def is_bar(patch: Patch) -> bool:
+        left, top, right, bottom = patch.box
+        length = right - left
+        thickness = patch.mask.sum(0)
+        is_even = np.quantile(thickness, 0.15) >= 0.75 * np.median(thickness)
+        if not is_even or length < 2 * thickness.max() or patch.mask.mean(1).max() < 0.9:
+            return False
+        # A bar that has drained lies to one side of its owner.
+        columns = slice(max(0, left - length // 2), right + length // 2)
+        below = labels[patch.frame, bottom : bottom + length, columns]
+        return np.count_nonzero((below > 0) & (below != number)) >= patch.area / 2
+
+    return _share(patches, is_bar) >= 0.5
+
+
+def _is_arrow(patch: Patch, height: int) -> bool:
+    """Whether a patch has the outline of a mouse's arrow: a small wedge, whose tip is up."""
+    rows = patch.mask.sum(1)
+    third = max(1, len(rows) // 3)
+    is_small = patch.mask.shape[1] <= len(rows) <= 0.08 * height
+    return bool(is_small and rows[:third].mean() < 0.75 * rows[third : 2 * third + 1].mean())
+
+
+def _keeps_its_place(patches: list[Patch], shape: tuple[int, ...]) -> bool:
+    """Whether one point of the screen is in or beside the patches in most samples."""
+    near = np.zeros(shape, bool)
+    for patch in patches:
+        near[patch.around(min(patch.mask.shape) // 2, *shape[1:])[0]] = True
+    return bool(near.sum(0, dtype=np.uint8).max() >= _FOLLOWED * len(near))

@@ -1,0 +1,139 @@
+"""The HUD: what is drawn on the screen, and not in the world."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from .samples import Frames, Rectangle
+
+Mask = NDArray[np.bool_]
+
+_EDGE = 20  # levels across two pixels: more than compression makes of a smooth surface
+_HARD = 60  # levels: lettering and outlines are drawn to be read against anything
+_FIXED = 0.8  # of the frames. In the others, the world behind may match an outline
+_WORD_GAP = 0.012  # of the longer side: half of the gap across which marks are one element
+_MARGIN = 0.1  # of the side: a HUD keeps to the edge, within a television's safe area
+_DEPTH = 0.35  # of the side: how far in a HUD reaches, as a large map does
+_LINE = 0.7  # of the side: a longer line is a horizon or a wall
+_UPRIGHT = 0.75  # of an outline. A disc has 0.3, and lettering about 0.6
+
+
+@dataclass(frozen=True)
+class Fixture:
+    """Something near the picture's edge, or at its very centre, that keeps its place on the screen."""
+
+    box: Rectangle
+    kind: Literal["panel", "bar", "crosshair"]
+    sure: bool
+    """Whether it is HUD. If not, it may as well be something that stands before a still camera."""
+
+
+@dataclass(frozen=True)
+class FixedEdges:
+    """The edges that stay in place on the screen. Each mask is [height, width]."""
+
+    across: Mask
+    """Where the colour steps from left to right."""
+    down: Mask
+    hard: Mask
+    world_moves: bool
+
+    @classmethod
+    def find(cls, frames: Frames, figures: Mask) -> "FixedEdges":
+        """`figures` marks the pixels of each frame that do not have the scenery's colours."""
+        # [direction, channel, row, column]: how often a channel steps up, less how often down.
+        votes = np.zeros((2, 3, *frames.shape[1:3]), np.int8)
+        hard = np.zeros(frames.shape[1:3], np.int8)
+        seen = np.zeros_like(hard)
+        steps = np.zeros(votes.shape, np.int16)
+        for frame, figure in zip(frames, figures, strict=True):
+            planes = np.moveaxis(frame, 2, 0).astype(np.int16, order="C")
+            steps[0, :, :, 1:-1] = planes[:, :, 2:] - planes[:, :, :-2]
+            steps[1, :, 1:-1] = planes[:, 2:] - planes[:, :-2]
+            votes += steps > _EDGE
+            votes -= steps < -_EDGE
+            strongest = np.abs(steps).max((0, 1))
+            hard += strongest > _HARD
+            seen += (strongest > 1.5 * _EDGE) & ~ndimage.maximum_filter(figure, 5)
+        across, down = np.abs(votes).max(1) >= _FIXED * len(frames)
+        fixed = across | down
+        # Before a still camera, most of the scenery's edges stay. A level horizon stays before any camera.
+        seen *= ~ndimage.maximum_filter(_lines(across, 0) | _lines(down, 1), 5)
+        moved = seen[~ndimage.maximum_filter(fixed, 5)].sum(dtype=int)
+        moves = moved > max(seen.sum(dtype=int) / 2, len(frames) * max(fixed.shape) / 10)
+        return cls(across, down, fixed & (2 * hard >= len(frames)), bool(moves))
+
+
+def find_fixtures(edges: FixedEdges, figures: Mask) -> list[Fixture]:
+    """The elements of a HUD, and what may be such."""
+    height, width = edges.hard.shape
+    presence = figures.mean(0, dtype=np.float32)
+    marks = (edges.across & ~_lines(edges.across, 0)) | (edges.down & ~_lines(edges.down, 1))
+    drawn = marks & (edges.hard | ndimage.maximum_filter(presence >= _FIXED, 3))
+    fixtures: list[Fixture] = []
+    # Fixed scenery may join an element to others, so each is also looked for by its boldest marks alone.
+    for candidates in (marks, drawn) if edges.world_moves else (drawn,):
+        reach = 2 * max(2, round(_WORD_GAP * max(height, width))) + 1
+        groups = ndimage.label(ndimage.maximum_filter(candidates, reach))[0] * candidates
+        for number, (rows, columns) in enumerate(ndimage.find_objects(groups), 1):
+            box = columns.start, rows.start, columns.stop, rows.stop
+            own = groups[rows, columns] == number
+            is_new = not any(_holds(known.box, box) for known in fixtures if known.sure)
+            if is_new and drawn[rows, columns][own].mean() >= 0.25:
+                fixtures += filter(None, [_judge(box, own, edges, presence)])
+    return fixtures
+
+
+def _lines(edges: Mask, axis: int) -> Mask:
+    """The rows or columns that an edge runs most of the way along."""
+    return edges.mean(axis, keepdims=True) > _LINE
+
+
+def _holds(outer: Rectangle, inner: Rectangle) -> bool:
+    return min(*np.subtract(inner, outer)[:2], *np.subtract(outer, inner)[2:]) >= 0
+
+
+def _judge(box: Rectangle, own: Mask, edges: FixedEdges, presence: NDArray) -> Fixture | None:
+    """What a group of fixed edges is, by its place and its outline. None is something in the world."""
+    height, width = presence.shape
+    left, top, right, bottom = box
+    window = np.s_[top:bottom, left:right]
+    across = edges.across[window] & own
+    down = edges.down[window] & own
+    if min(own.shape) < 4 or min(across.sum(), down.sum()) < min(own.shape):
+        return None  # a stretch of a line, which encloses nothing
+    sides = np.array([width, height] * 2)
+    gaps = np.array([left, top, width - right, height - bottom]) / sides
+    depths = np.array([right, bottom, width - left, height - top]) / sides
+    upright = (across ^ down).sum() >= _UPRIGHT * own.sum()
+
+    centred = np.abs(gaps[:2] - gaps[2:]).max() < 0.02 and max(own.shape) < 0.1 * height
+    if centred and edges.world_moves:
+        # A followed hero is solid. A crosshair is strokes, which leave the target in view.
+        solid = ndimage.binary_erosion(presence[window] >= _FIXED, np.ones((3, 3))).mean() > 0.15
+        open_corners = not own[:: own.shape[0] - 1, :: own.shape[1] - 1].any()
+        return Fixture(box, "crosshair", True) if open_corners and not solid else None
+    if not ((gaps <= _MARGIN) & (depths <= _DEPTH)).any():
+        return None
+    if gaps.min() * max(sides) <= 2 and (not upright or min(own.shape) < 6):
+        return None  # it reaches in from outside as a weapon does, or is a rest of a window's frame
+
+    box = _widened(box, presence)
+    is_long = box[2] - box[0] >= 3 * (bottom - top)
+    lettered = (edges.hard[window] & own).mean() > 0.3 and right - left >= 1.5 * (bottom - top)
+    cornered = max(gaps[::2].min() * width, gaps[1::2].min() * height) <= _MARGIN * min(sides)
+    sure = edges.world_moves or (upright and is_long) or (cornered and (upright or lettered))
+    return Fixture(box, "bar" if upright and is_long else "panel", bool(sure))
+
+
+def _widened(box: Rectangle, presence: NDArray) -> Rectangle:
+    """A box widened over what shows beside it for part of the time, as a bar drains and a score grows."""
+    left, top, right, bottom = box
+    used = (presence[top:bottom] >= 0.18).mean(0) >= 0.25
+    used[left:right] = True
+    stretches = ndimage.label(ndimage.maximum_filter1d(used, 5))[0]
+    columns = np.flatnonzero(used & (stretches == stretches[left]))
+    return int(columns[0]), top, int(columns[-1]) + 1, bottom
