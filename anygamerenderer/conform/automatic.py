@@ -61,7 +61,7 @@ def automatic_plan(
 ) -> Proposal:
     """Find a recording's borders, HUD and classes of entity.
 
-    What is `given` stands: its crop is kept, its hidden regions are added to, and if it has proxies no others are found.
+    What is `given` stands: its crop is kept, its hidden regions are added to, and its proxies are the only ones.
     """
     given = given or ConformPlan()
     check_plan(given, recording)
@@ -70,8 +70,8 @@ def automatic_plan(
     hidden = [_in_samples(region, size, samples.size) for region in given.hide]
     picture = _in_samples(given.crop, size, samples.size) if given.crop else None
     survey = Survey.of(samples, picture, hidden)
-    places = _Places(survey, samples.size, size)
-    is_blockout = survey.is_blockout
+    places = _Places(survey, size)
+    is_blockout = survey.look.is_clean
     picks = [pick for proxy in given.proxies for pick in proxy.picks]
 
     crop = given.crop
@@ -111,16 +111,12 @@ class _Places:
     """Puts what a survey found into the recording's pixels and seconds."""
 
     survey: Survey
-    sample_size: Size
     size: Size
 
     def region(self, box: Rectangle, margin: int = 0) -> Region:
         """A box of the surveyed picture, with a margin as far as the picture goes."""
-        grown = np.add(box, (-margin, -margin, margin, margin))
-        moved = grown.clip(0, self.survey.samples.size * 2) + self.survey.picture[:2] * 2
-        left, top, right, bottom = (
-            rescaled(moved, self.sample_size, self.size).round().astype(int).tolist()
-        )
+        (scaled,) = rescaled(as_boxes(self.survey.uncropped(box, margin)), self.survey.size, self.size)
+        left, top, right, bottom = scaled.round().astype(int).tolist()
         return Region(left, top, max(1, right - left), max(1, bottom - top))
 
     def seconds(self, patch: Patch) -> float:
@@ -170,8 +166,7 @@ def _doubts_about_entities(
             )
         elif candidate.overlay:
             code = "overlay"
-            what = "a floating bar" if candidate.overlay == "bar" else "a cursor"
-            message = f"{thing} was taken for {what}. It is grey, and still shows."
+            message = f"{thing} was taken for a {candidate.overlay}. It is grey, and still shows."
         elif not colour and candidate.verdict != "scenery" and left_out < _MOST_LEFT_OUT:
             left_out += 1
             code = "left-out"

@@ -18,6 +18,7 @@ STANDS_OUT = 25
 
 _MOST = 16  # groups of colours: the palette's nine, and room for what is turned down
 _HUE_RANGE = 16  # degrees by which light and shade turn a hue, to either side
+_SLENDER = 8  # length over breadth. A standing figure has 4, and a flat aircraft 6
 _PALE = 0.15  # the saturation under which a hue is the light's, and not the object's
 
 _HUE, _CHROMA = hue_and_chroma(SHADES)
@@ -55,11 +56,11 @@ class Patch:
         return self.depth >= min(2, self.depth.max())
 
     @cached_property
-    def elongation(self) -> float:
-        """Its length over its breadth, whichever way it lies."""
+    def is_stout(self) -> bool:
+        """Whether it is no line, whichever way it lies."""
         spread = np.cov(np.nonzero(self.mask), bias=True) + np.eye(2) / 12
         narrow, long = np.linalg.eigvalsh(spread)
-        return float(np.sqrt(long / narrow))
+        return bool(np.sqrt(long / narrow) <= _SLENDER)
 
     def around(self, reach: int, height: int, width: int) -> tuple[tuple[int, slice, slice], Mask]:
         """A window that reaches further on each side, within the picture, and the patch's pixels in it."""
@@ -72,7 +73,7 @@ class Patch:
 
 
 def find_patches(pixels: Mask, most: int = 60) -> list[Patch]:
-    """The patches of a [frame, height, width] mask: in each frame the `most` largest, of those that are over a pixel thick."""
+    """The `most` largest patches in each frame of a [frame, height, width] mask, of those over a pixel thick."""
     patches = []
     for frame, picture in enumerate(pixels):
         rows = np.flatnonzero(picture.any(1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -14,13 +15,12 @@ from .motion import moves_alone
 from .samples import Samples
 from .scenery import Codes, is_sprawling
 
-Overlay = Literal["bar", "cursor"]
+Overlay = Literal["floating bar", "cursor"]
 Verdict = Literal["entity", "doubtful", "scenery"] | Overlay
 
 _STRIKING = 60  # contrast: what a designer paints so differently is meant to be noticed
 _LASTS = 0.25  # of the samples
 _COMPACT = 0.85  # of its patches. An entity is cut, or joins others, for a part of the time
-_SLENDER = 8  # length over breadth. A standing figure has 4, and a flat aircraft 6
 _GLINT = 3e-4  # of the picture: sparks, snow and the crossings of lines are smaller, and colourless
 _SPECK = 12  # pixels: compression tints a block of 2x2 pixels, or a few of them
 _COLOURLESS = 24  # chroma
@@ -42,6 +42,8 @@ class Candidate:
     rgb: tuple[int, int, int]
     patches: list[Patch]
     """The compact patches of its main colour."""
+    area: float
+    """The usual area of a frame's largest patch."""
     contrast: float
     lasts: float
     """The share of the samples that show it."""
@@ -54,6 +56,11 @@ class Candidate:
     bulk: float
     """1, or less if it is as small as a speck or a glint."""
     overlay: Overlay | None
+
+    @cached_property
+    def all_shades(self) -> Mask:
+        """The shades of its main colour and of its parts."""
+        return np.logical_or.reduce([self.shades, *(shades for shades, _ in self.parts)])
 
     @property
     def score(self) -> float:
@@ -95,7 +102,7 @@ def find_candidates(
     def is_compact(patch: Patch) -> bool:
         chain = chains(patch)
         whole = patch if 3 * patch.area > chain.area else chain
-        return whole.elongation <= _SLENDER and not is_sprawling(whole.box, width, height)
+        return whole.is_stout and not is_sprawling(whole.box, width, height)
 
     candidates = []
     for number, found in patches.items():
@@ -123,13 +130,14 @@ def find_candidates(
                 ],
                 rgb=rgb,
                 patches=clear,
+                area=float(usual),
                 contrast=float(np.quantile(contrasts, 0.75)),
                 lasts=len(largest) / len(labels),
                 compact=_share(found, set(compact).__contains__),
                 followed=world_moves and is_alone and _keeps_its_place(largest, labels.shape),
                 moves=2 * sum(moves_alone(patch, samples) for patch in timed) > len(timed),
                 bulk=0.3 if glints else min(1, float(usual) / _SPECK),
-                overlay="bar" if number in bars else "cursor" if is_cursor else None,
+                overlay="floating bar" if number in bars else "cursor" if is_cursor else None,
             )
         )
     return sorted(candidates, key=lambda candidate: -candidate.score)
@@ -184,7 +192,7 @@ def _stands_out(
 
 
 def _chains(figures: Mask) -> Callable[[Patch], Patch]:
-    """A function that gives the chain of a patch: all that it is connected with, of any colour, as a kerb's stripes are."""
+    """A function that gives a patch's chain: all of any colour that it is connected with, like a kerb's stripes."""
     chains = find_patches(figures, most=255)
     numbers = np.zeros(figures.shape, np.uint16)
     for number, chain in enumerate(chains, 1):
@@ -226,7 +234,7 @@ def _are_bars(patches: list[Patch], labels: NDArray[np.uint8], number: int) -> b
     """Whether patches are floating health bars: level, filled rectangles, each just above something else."""
 
     def is_bar(patch: Patch) -> bool:
-        left, top, right, bottom = patch.box
+        left, _, right, bottom = patch.box
         length = right - left
         thickness = patch.mask.sum(0)
         is_even = np.quantile(thickness, 0.15) >= 0.75 * np.median(thickness)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from ..proxies.proxy_map import proxy_map
 from .samples import Frames, Rectangle
 
 Mask = NDArray[np.bool_]
@@ -67,6 +68,19 @@ class FixedEdges:
         return cls(across, down, fixed & (2 * hard >= len(frames)), bool(moves))
 
 
+def may_have_hud(frames: Frames) -> bool:
+    """A quick look at a blockout: whether a patch of a proxy colour keeps its place near an edge, or at the centre."""
+    fixed = (proxy_map(frames) > 0).mean(0) >= _FIXED
+    height, width = fixed.shape
+    for rows, columns in ndimage.find_objects(ndimage.label(fixed)[0]):
+        box = columns.start, rows.start, columns.stop, rows.stop
+        gaps, depths = _gaps_and_depths(box, width, height)
+        is_held = gaps.min() == 0 and fixed[rows, columns].mean() < 0.9
+        if _is_central(box, width, height) or (_is_marginal(gaps, depths) and not is_held):
+            return True
+    return False
+
+
 def find_fixtures(edges: FixedEdges, figures: Mask) -> list[Fixture]:
     """The elements of a HUD, and what may be such."""
     height, width = edges.hard.shape
@@ -96,6 +110,25 @@ def _holds(outer: Rectangle, inner: Rectangle) -> bool:
     return min(*np.subtract(inner, outer)[:2], *np.subtract(outer, inner)[2:]) >= 0
 
 
+def _gaps_and_depths(box: Rectangle, width: int, height: int) -> tuple[NDArray, NDArray]:
+    """How far a box's near and far sides are from the left, top, right and bottom edges, as shares of the picture."""
+    left, top, right, bottom = box
+    sides = np.array([width, height] * 2)
+    gaps = np.array([left, top, width - right, height - bottom]) / sides
+    return gaps, np.array([right, bottom, width - left, height - top]) / sides
+
+
+def _is_marginal(gaps: NDArray, depths: NDArray) -> bool:
+    return bool(((gaps <= _MARGIN) & (depths <= _DEPTH)).any())
+
+
+def _is_central(box: Rectangle, width: int, height: int) -> bool:
+    """Whether a box is small, and at the very centre of the picture."""
+    left, top, right, bottom = box
+    off_centre = max(abs(left + right - width) / width, abs(top + bottom - height) / height)
+    return off_centre < 0.02 and max(right - left, bottom - top) < 0.1 * height
+
+
 def _judge(box: Rectangle, own: Mask, edges: FixedEdges, presence: NDArray) -> Fixture | None:
     """What a group of fixed edges is, by its place and its outline. None is something in the world."""
     height, width = presence.shape
@@ -105,27 +138,31 @@ def _judge(box: Rectangle, own: Mask, edges: FixedEdges, presence: NDArray) -> F
     down = edges.down[window] & own
     if min(own.shape) < 4 or min(across.sum(), down.sum()) < min(own.shape):
         return None  # a stretch of a line, which encloses nothing
-    sides = np.array([width, height] * 2)
-    gaps = np.array([left, top, width - right, height - bottom]) / sides
-    depths = np.array([right, bottom, width - left, height - top]) / sides
+    gaps, depths = _gaps_and_depths(box, width, height)
     upright = (across ^ down).sum() >= _UPRIGHT * own.sum()
 
-    centred = np.abs(gaps[:2] - gaps[2:]).max() < 0.02 and max(own.shape) < 0.1 * height
-    if centred and edges.world_moves:
+    if _is_central(box, width, height) and edges.world_moves:
         # A followed hero is solid. A crosshair is strokes, which leave the target in view.
         solid = ndimage.binary_erosion(presence[window] >= _FIXED, np.ones((3, 3))).mean() > 0.15
         open_corners = not own[:: own.shape[0] - 1, :: own.shape[1] - 1].any()
         return Fixture(box, "crosshair", True) if open_corners and not solid else None
-    if not ((gaps <= _MARGIN) & (depths <= _DEPTH)).any():
+    if not _is_marginal(gaps, depths):
         return None
-    if gaps.min() * max(sides) <= 2 and (not upright or min(own.shape) < 6):
+    if gaps.min() * max(width, height) <= 2 and (not upright or min(own.shape) < 6):
         return None  # it reaches in from outside as a weapon does, or is a rest of a window's frame
 
     box = _widened(box, presence)
-    is_long = box[2] - box[0] >= 3 * (bottom - top)
-    lettered = (edges.hard[window] & own).mean() > 0.3 and right - left >= 1.5 * (bottom - top)
-    cornered = max(gaps[::2].min() * width, gaps[1::2].min() * height) <= _MARGIN * min(sides)
-    sure = edges.world_moves or (upright and is_long) or (cornered and (upright or lettered))
+    is_long = box[2] - box[0] >= 3.5 * (bottom - top) and bottom - top <= 0.12 * height
+    # A proxy, or a plain model, has edges only along its outline.
+    detailed = (edges.hard[window] & own)[3:-3, 3:-3].sum() > 0.2 * own.sum()
+    lettered = detailed and (edges.hard[window] & own).mean() > 0.3 and right - left >= 1.5 * (bottom - top)
+    if edges.world_moves:
+        # A followed hero may be low in the middle, or half way up one side.
+        aside = np.abs(gaps[:2] - gaps[2:]) > 1 / 3
+        sure = is_long or lettered or aside.all() or gaps[1] <= _MARGIN
+    else:
+        corner = max(gaps[::2].min() * width, gaps[1::2].min() * height) / min(width, height)
+        sure = (upright and is_long) or (corner <= _MARGIN and (lettered or (upright and detailed)))
     return Fixture(box, "bar" if upright and is_long else "panel", bool(sure))
 
 

@@ -1,34 +1,69 @@
-"""Whether frames look like those that the LoRA learned from: a pale grey world, and flat, vivid proxies."""
+"""How near frames are to those that the LoRA learned from: a pale grey world, and flat, vivid proxies."""
+
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+from numpy.typing import NDArray
 
 from ..proxies.backdrop import TINTED, Backdrop
-from ..proxies.proxy_map import proxy_map
+from ..proxies.proxy_map import COLOURS
 from .samples import Frames
 
-PALE = 120
-"""The least brightness of a pale grey world. The project's own renderer shades a wall down to 133."""
-
+_PALE = 120  # brightness. The project's own renderer shades a wall down to 133
 _DARK = 60  # brightness, which no light of a blockout leaves
 _STRAY = 0.005  # of the picture: fringes around proxies, at the heaviest compression
 _FLAT = 30  # levels of brightness over which compression spreads one flat colour
 
 
-def is_clean_blockout(frames: Frames) -> bool:
-    """Whether frames have nothing but pale greys and flat proxy colours, with no coloured sky or floor."""
-    frames = frames[:: max(1, len(frames) // 8)]
-    red, green, blue = np.moveaxis(frames, -1, 0)
-    value = np.maximum(np.maximum(red, green), blue)
-    grey = value - np.minimum(np.minimum(red, green), blue) <= TINTED
-    if not grey.any() or np.median(value[grey][::7]) < PALE:
-        return False
-    labels = proxy_map(frames)
-    stray = np.where(grey, value < _DARK, labels == 0)
-    if ndimage.minimum_filter(stray, (1, 3, 3)).mean() > _STRAY or Backdrop.learn(frames).parts:
-        return False
-    inside = ndimage.minimum_filter(labels, (1, 5, 5)) == ndimage.maximum_filter(labels, (1, 5, 5))
-    return all(
-        np.ptp(np.quantile(value[inside & (labels == label)], [0.1, 0.9])) <= _FLAT
-        for label in np.unique(labels[inside & (labels > 0)])
-    )
+@dataclass(frozen=True)
+class Look:
+    """What the colours of a few frames are like."""
+
+    backdrop: Backdrop
+    pale: bool
+    """Whether all that is neither backdrop nor of a proxy's colour is pale grey."""
+    flat: bool
+    """Whether each proxy colour is one flat tone, with no light on it."""
+    has_proxies: bool
+
+    @classmethod
+    def of(cls, frames: Frames) -> "Look":
+        backdrop = Backdrop.learn(frames)
+        frames = frames[:: max(1, len(frames) // 8)]
+        red, green, blue = np.moveaxis(frames, -1, 0)
+        value = np.maximum(np.maximum(red, green), blue)
+        grey = value - np.minimum(np.minimum(red, green), blue) <= TINTED
+        labels = backdrop.labels(frames)
+        # A pale sky is backdrop, and too faint to have a label.
+        stray = grey & (value < _DARK) if backdrop.parts else np.where(grey, value < _DARK, labels == 0)
+        dim = grey & (value < _PALE)
+        pale = _inside(stray, 1).mean() <= _STRAY and 2 * dim.sum() <= max(grey.sum(), 0.05 * grey.size)
+        present = np.unique(labels[(labels > 0) & (labels <= len(COLOURS))])
+        insides = [value[_inside(labels == label, 2)] for label in present]
+        spreads = [np.ptp(np.quantile(inside, [0.1, 0.9])) for inside in insides if len(inside)]
+        return cls(backdrop, bool(pale), max(spreads, default=0) <= _FLAT, bool(spreads))
+
+    @property
+    def is_grey(self) -> bool:
+        """Whether the world is pale grey, with no coloured sky or floor."""
+        return self.pale and not self.backdrop.parts
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether the frames are a blockout as they are."""
+        return self.is_grey and self.flat
+
+    @property
+    def has_palette(self) -> bool:
+        """Whether a pixel's colour alone tells if it is a proxy's."""
+        return self.is_grey or (self.pale and self.flat and self.has_proxies)
+
+
+def _inside(masks: NDArray[np.bool_], margin: int) -> NDArray[np.bool_]:
+    """The pixels of [frame, height, width] masks that are over `margin` from an outline."""
+    for _ in range(margin):
+        inner = np.zeros_like(masks)
+        rows = masks[:, :-2] & masks[:, 1:-1] & masks[:, 2:]
+        inner[:, 1:-1, 1:-1] = rows[..., :-2] & rows[..., 1:-1] & rows[..., 2:]
+        masks = inner
+    return masks

@@ -64,7 +64,7 @@ def contrast_with(scenery: Floats, shades: NDArray[np.intp]) -> Floats:
 
 
 def _materials(counts: NDArray[np.intp]) -> tuple[Floats, NDArray[np.intp]]:
-    """The commonest colours that are not shades of each other, and each shade's index among them, or else their number."""
+    """The commonest colours that are not shades of each other, and each shade's index in them, or their number."""
     shades = np.flatnonzero(counts)
     shades = shades[np.argsort(-counts[shades], kind="stable")]
     colours = SHADES[shades]

@@ -1,18 +1,18 @@
 """The survey: all that a few frames tell about a recording. The inspector and Conform both go by it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ...video.canvas import BLOCKOUT_GREY
+from ...video.canvas import BLOCKOUT_GREY, Size
 from ..proxies.proxy_map import COLOURS, Floats
 from .borders import find_picture
 from .candidates import STANDS_OUT, Mask, without_hairlines
-from .evidence import Candidate, find_candidates
+from .evidence import Candidate, Overlay, find_candidates
 from .hud import FixedEdges, Fixture, find_fixtures
-from .look import is_clean_blockout
+from .look import Look
 from .samples import Rectangle, Samples
 from .scenery import SHADES, Codes, contrast_with, encode, find_scenery
 
@@ -24,6 +24,8 @@ class Survey:
     Boxes are in the pixels of `samples`, which hold only the `picture`.
     """
 
+    size: Size
+    """The size of the samples before they were cropped."""
     picture: Rectangle
     """Where the picture lies within the recording's borders."""
     samples: Samples
@@ -35,22 +37,34 @@ class Survey:
         cls, samples: Samples, picture: Rectangle | None = None, hidden: Sequence[Rectangle] = ()
     ) -> "Survey":
         """Survey uncropped samples. `picture` and `hidden` are in their pixels."""
-        left, top, right, bottom = picture or find_picture(samples.frames)
-        survey = cls((left, top, right, bottom), samples.cropped((left, top, right, bottom)))
-        moved = np.subtract(np.reshape(hidden, (-1, 4)), (left, top) * 2).clip(0).astype(int)
-        return replace(survey, hidden=tuple(map(tuple, moved.tolist())))
+        picture = picture or find_picture(samples.frames)
+        moved = np.subtract(np.reshape(hidden, (-1, 4)), picture[:2] * 2).clip(0).astype(int)
+        return cls(samples.size, picture, samples.cropped(picture), tuple(map(tuple, moved.tolist())))
+
+    def uncropped(self, box: Rectangle, margin: int = 0) -> Rectangle:
+        """A box in the pixels of the uncropped samples, with a margin as far as the picture goes."""
+        grown = np.add(box, (-margin, -margin, margin, margin)).clip(0, self.samples.size * 2)
+        return tuple((grown + self.picture[:2] * 2).tolist())
+
+    @property
+    def borders(self) -> list[Rectangle]:
+        """The bars around the picture that are more than a window's frame, in the uncropped samples."""
+        left, top, right, bottom = self.picture
+        width, height = self.size
+        bars = (0, 0, width, top), (0, bottom, width, height), (0, 0, left, height), (right, 0, width, height)
+        return [bar for bar in bars if min(bar[2] - bar[0], bar[3] - bar[1]) > 0.02 * height]
 
     @property
     def world_moves(self) -> bool:
         return self._edges.world_moves
 
     @cached_property
-    def is_blockout(self) -> bool:
-        """Whether all but the HUD is pale grey, or else a flat proxy."""
+    def look(self) -> Look:
+        """What the colours of all but the HUD are like."""
         frames = self.samples.frames.copy()
-        for left, top, right, bottom in self._left_out:
+        for left, top, right, bottom in self.left_out:
             frames[:, top:bottom, left:right] = BLOCKOUT_GREY
-        return is_clean_blockout(frames)
+        return Look.of(frames)
 
     @cached_property
     def fixtures(self) -> list[Fixture]:
@@ -60,7 +74,7 @@ class Survey:
     def candidates(self) -> list[Candidate]:
         """Every group of colours that stands out, from the best evidence down."""
         figures = self._figures.copy()
-        for left, top, right, bottom in self._left_out:
+        for left, top, right, bottom in self.left_out:
             figures[:, top:bottom, left:right] = False
         return find_candidates(self.samples, self._codes, figures, self._contrast, self.world_moves)
 
@@ -70,7 +84,13 @@ class Survey:
         return [each for each in self.candidates if each.verdict == "entity"][: len(COLOURS)]
 
     @property
-    def _left_out(self) -> list[Rectangle]:
+    def overlays(self) -> list[Overlay]:
+        """The kinds of HUD that move about."""
+        return list(dict.fromkeys(each.overlay for each in self.candidates if each.overlay))
+
+    @property
+    def left_out(self) -> list[Rectangle]:
+        """The boxes of the HUD, and the `hidden` ones."""
         return [*(fixture.box for fixture in self.fixtures if fixture.sure), *self.hidden]
 
     @cached_property

@@ -4,16 +4,15 @@ import colorsys
 import math
 import textwrap
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ...geometry import FPS
-from ...video.canvas import Frame
-from ..proxies.blobs import Proxies
 from ..proxies.proxy_map import HUES
 from .inspector import ColourUse, Inspection
-from .summary import headline
+from .summary import headline, undrafted_lines
 
 RGB = tuple[int, int, int]
 
@@ -21,6 +20,7 @@ _WIDTH = 1600
 _MARGIN = 28
 _GAP = 12
 _LINE = 26
+_CHIP = 23
 _ROW = 50
 _LEGEND = 320
 _PAPER = (24, 25, 28)
@@ -43,25 +43,31 @@ def contact_sheet(inspection: Inspection) -> Image.Image:
     columns = 4 if inspection.size.width >= inspection.size.height else 8
     width = (_WIDTH - 2 * _MARGIN + _GAP) // columns - _GAP
     height = max(1, round(width * inspection.size.height / inspection.size.width))
-    notices = [line for notice in inspection.notices for line in textwrap.wrap(notice, 170)]
+    remarks = [*inspection.notices, *undrafted_lines(inspection)]
+    notices = [line for remark in remarks for line in textwrap.wrap(remark, 170)]
+    chips = {index: _chips(inspection, index, width) for index in inspection.stills}
+    chip_rows = max((chip.row + 1 for each in chips.values() for chip in each), default=0)
+    cell = height + _LINE + _CHIP * chip_rows + _GAP
     rows = math.ceil(len(inspection.stills) / columns)
     # The tops of the grid of stills, of the timelines and of their axis.
     grid = _MARGIN + 66 + _LINE * len(notices)
-    timeline = grid + rows * (height + _LINE + _GAP) + _GAP
+    timeline = grid + rows * cell + _GAP
     axis = timeline + _ROW * max(1, len(inspection.colours))
     sheet = Image.new("RGB", (_WIDTH, axis + _LINE + _MARGIN), _PAPER)
     draw = ImageDraw.Draw(sheet)
-    draw.text((_MARGIN, _MARGIN - 6), "Proxies in the blockout", _INK, _font(26))
+    title = "Proxies in the blockout" if inspection.is_blockout else "Entities in the recording"
+    draw.text((_MARGIN, _MARGIN - 6), title, _INK, _font(26))
     draw.text((_MARGIN, _MARGIN + 30), headline(inspection), _FAINT, _font(17))
     for number, line in enumerate(notices):
         draw.text((_MARGIN, _MARGIN + 56 + _LINE * number), line, _NOTICE, _font(17))
 
-    known: set[str] = {use.color for use in inspection.colours}
-    for number, (index, (frame, proxies)) in enumerate(inspection.stills.items()):
+    for number, index in enumerate(inspection.stills):
         x = _MARGIN + number % columns * (width + _GAP)
-        y = grid + number // columns * (height + _LINE + _GAP)
-        sheet.paste(_labelled(frame, proxies, known, (width, height)), (x, y))
+        y = grid + number // columns * cell
+        sheet.paste(_boxed(inspection, index, (width, height)), (x, y))
         draw.text((x, y + height + 4), f"frame {index}, {index / FPS:.2f} s", _FAINT, _font(15))
+        for chip in chips[index]:
+            _draw_chip(draw, chip, x, y + height + _LINE)
     for number, use in enumerate(inspection.colours):
         _draw_timeline(draw, use, timeline + number * _ROW)
     if inspection.colours:
@@ -76,32 +82,66 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 
-def _labelled(
-    frame: Frame, proxies: Proxies, known: set[str], size: tuple[int, int]
-) -> Image.Image:
-    """A still with a box on each proxy, and along the top each colour's name and count."""
+def _boxed(inspection: Inspection, index: int, size: tuple[int, int]) -> Image.Image:
+    """A still with a box of its own colour around each proxy that was counted, and a white one around the HUD."""
+    frame, proxies = inspection.stills[index]
     picture = Image.fromarray(frame).resize(size, Image.Resampling.LANCZOS)
     draw = ImageDraw.Draw(picture)
-    scale = size[0] / proxies.size.width
-    blobs = sorted(
-        (blob for blob in proxies.blobs if blob.color in known), key=lambda blob: blob.area
-    )
-    for blob in blobs[-_MOST_BOXES:]:
-        draw.rectangle((np.array(blob.box) * scale + (-3, -3, 2, 2)).tolist(), outline=_PAPER)
-    x = 5.0
-    y = 5
-    for colour in HUES:
-        if number := sum(blob.color == colour for blob in blobs):
-            text = f"{number} {colour}"
-            length = draw.textlength(text, _font(14)) + 12
-            if x + length > size[0]:
-                x = 5
-                y += 23
-            draw.rectangle((x, y, x + length, y + 19), swatch(colour))
-            ink = "white" if colour in ("red", "blue", "purple") else "black"
-            draw.text((x + 6, y + 1), text, ink, _font(14))
-            x += length + 5
+    boxes = [(part.box, _INK) for part in inspection.hud if part.box]
+    largest_first = sorted(proxies.blobs, key=lambda blob: -blob.area)
+    for use in inspection.colours:
+        own = [blob.box for blob in largest_first if blob.color == use.color]
+        counted = min(_MOST_BOXES, int(use.counts[index] + use.held[index]))
+        boxes += [(box, swatch(use.color)) for box in own[:counted]]
+    for box, colour in boxes:
+        # A dark line inside the box sets it off from a proxy of the same colour.
+        inner = np.array(box) * size[0] / proxies.size.width + (-3, -3, 2, 2)
+        draw.rectangle(inner.tolist(), outline=_PAPER)
+        draw.rectangle((inner + np.array([-2, -2, 2, 2])).tolist(), outline=colour, width=2)
     return picture
+
+
+class _Chip(NamedTuple):
+    """A label under a still."""
+
+    text: str
+    fill: RGB
+    left: float
+    row: int
+
+
+def _chips(inspection: Inspection, index: int, width: int) -> list[_Chip]:
+    """A still's labels, in rows of up to `width`. The counts are the timeline's."""
+    labels = []
+    for use in inspection.colours:
+        if use.counts[index]:
+            labels.append((f"{use.counts[index]} {use.color}", swatch(use.color)))
+        if use.held[index]:
+            labels.append((f"{use.color} weapon", swatch(use.color)))
+    kinds = dict.fromkeys("border" if part.kind == "border" else "HUD" for part in inspection.hud if part.box)
+    labels += [(kind, _INK) for kind in kinds]
+    chips = []
+    left = 0.0
+    row = 0
+    for text, fill in labels:
+        if left and left + _chip_width(text) > width:
+            left = 0
+            row += 1
+        chips.append(_Chip(text, fill, left, row))
+        left += _chip_width(text) + 5
+    return chips
+
+
+def _chip_width(text: str) -> float:
+    return _font(14).getlength(text) + 12
+
+
+def _draw_chip(draw: ImageDraw.ImageDraw, chip: _Chip, x: float, y: float) -> None:
+    x += chip.left
+    y += _CHIP * chip.row
+    draw.rectangle((x, y, x + _chip_width(chip.text), y + _CHIP - 4), chip.fill)
+    is_dark = chip.fill in map(swatch, ("red", "blue", "purple"))
+    draw.text((x + 6, y + 1), chip.text, "white" if is_dark else "black", _font(14))
 
 
 def _draw_timeline(draw: ImageDraw.ImageDraw, use: ColourUse, top: int) -> None:

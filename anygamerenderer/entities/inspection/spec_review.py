@@ -40,8 +40,8 @@ def review(
         return findings
     notices = [Finding("clip", "", notice, certain=False) for notice in inspection.notices]
     mismatches = list(_mismatches(spec, inspection)) if spec else []
-    # In a clip with colours of its own, or on a tiny canvas, the inspector may be the one that is wrong.
-    if inspection.backdrop.parts or not inspection.is_blockout or inspection.shrunk:
+    # In a clip with colours of its own or a HUD, or on a tiny canvas, the inspector may be the one that is wrong.
+    if not inspection.is_certain:
         doubt = f" Or {inspection.size} is too small to tell." if inspection.shrunk else ""
         mismatches = [
             replace(finding, message=finding.message + doubt, certain=False)

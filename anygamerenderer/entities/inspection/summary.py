@@ -23,9 +23,14 @@ def as_json(inspection: Inspection, problems: list[str]) -> dict[str, Any]:
                 "hue": round(use.hue) % 360,
                 "spans": use.spans,
                 "counts": use.counts.tolist(),
+                "evidence": use.evidence and round(use.evidence, 2),
             }
             for use in inspection.colours
         ],
+        "undrafted": [
+            {"color": each.name, "evidence": round(each.evidence, 2)} for each in inspection.undrafted
+        ],
+        "hud": [part._asdict() for part in inspection.hud],
         "shape": inspection.shape,
         "background": [
             {"color": colour, "place": place} for colour, place in inspection.backdrop.parts
@@ -45,9 +50,19 @@ def headline(inspection: Inspection) -> str:
 
 def as_text(inspection: Inspection) -> str:
     lines = [
-        f"{use.color}: {use}; {_when(use, inspection.frame_count)}" for use in inspection.colours
+        f"{use.color}: {use}; {_when(use, inspection.frame_count)}"
+        + (f"; evidence {use.evidence:.1f}" if use.evidence else "")
+        for use in inspection.colours
     ]
-    return "\n".join([headline(inspection), *(lines or ["No proxies were found."])])
+    return "\n".join(
+        [headline(inspection), *(lines or ["No proxies were found."]), *undrafted_lines(inspection)]
+    )
+
+
+def undrafted_lines(inspection: Inspection) -> list[str]:
+    """The line, if any, that lists the colours of footage that got no subject."""
+    listed = ", ".join(f"{each.name} (evidence {each.evidence:.1f})" for each in inspection.undrafted)
+    return [f"Not drafted: {listed}."] if listed else []
 
 
 def _when(use: ColourUse, frames: int) -> str:

@@ -1,6 +1,6 @@
 """The proxies in one frame of a blockout."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -62,14 +62,14 @@ class Proxies:
 
 
 def frames_and_proxies(
-    blockout: Blockout, backdrop: Backdrop
+    blockout: Blockout, backdrop: Backdrop, find: Callable[[Frame], Proxies] | None = None
 ) -> Generator[tuple[Frame, Proxies], None, None]:
-    """Every frame with its proxies. Each is decoded while the one before it is searched."""
+    """Every frame with its proxies. Each is decoded while the one before it is searched, with `find` if given."""
     with closing(blockout.frames()) as frames, ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, frames, None)
         while (frame := coming.result()) is not None:
             coming = reader.submit(next, frames, None)
-            yield frame, find_proxies(frame, backdrop)
+            yield frame, find(frame) if find else find_proxies(frame, backdrop)
 
 
 def find_proxies(frame: Frame, backdrop: Backdrop = _GREY, join: bool = True) -> Proxies:
