@@ -11,6 +11,8 @@ from . import _compat
 
 if TYPE_CHECKING:
     from .attention.tuning import Tuning
+    from .conform.conformer import Conformer
+    from .conform.plan import ConformPlan, parse_plan
     from .entities.detection.choice import open_detector
     from .entities.detection.detections import read_detections
     from .entities.inspection.inspector import inspect_blockout
@@ -45,6 +47,9 @@ _HOMES = {
     "plan_blockout": "video.blockout:plan_blockout",
     "Size": "video.canvas:Size",
     "Writer": "video.output:Writer",
+    "Conformer": "conform.conformer:Conformer",
+    "ConformPlan": "conform.plan:ConformPlan",
+    "parse_plan": "conform.plan:parse_plan",
     "Spec": "prompt.spec:Spec",
     "parse_spec": "prompt.spec:parse_spec",
     "build_caption": "prompt.caption:build_caption",

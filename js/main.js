@@ -3,6 +3,7 @@
 import { app } from "../../scripts/app.js";
 import { addBlockoutPreview } from "./blockout_preview.js";
 import { CompareView } from "./compare_view.js";
+import { addConformMessages, addPlanWidget } from "./conform_editor.js";
 import { element } from "./dom.js";
 import { followSubgraphs } from "./graph.js";
 import { addMessages } from "./messages.js";
@@ -17,6 +18,7 @@ const ROOM_FOR_MESSAGES = 90;
 /** @type {Record<string, { size?: [number, number], add?: (node: GraphNode) => unknown }>} */
 const VIEWS = {
   AGRCaption: { size: [520, 760], add: addCaptionMessages },
+  AGRConform: { size: [820, 760], add: addConformMessages },
   AGRInspect: { size: [1200, 820], add: (node) => addPictureView(node, "contact sheet") },
   AGRScore: { size: [760, 620], add: (node) => addPictureView(node, "timeline") },
   AGRLoadBlockout: { size: [400, 540], add: addBlockoutPreview },
@@ -35,6 +37,8 @@ app.registerExtension({
   getCustomWidgets: () => ({
     /** @param {GraphNode} node @param {string} name @param {[string, { default: string }]} input */
     AGR_SPEC: (node, name, input) => ({ widget: addSpecWidget(node, name, input[1].default), minWidth: 400 }),
+    /** @param {GraphNode} node @param {string} name */
+    AGR_PLAN: (node, name) => ({ widget: addPlanWidget(node, name), minWidth: 520 }),
   }),
 
   /** @param {unknown} _ @param {any} definition */
@@ -42,6 +46,7 @@ app.registerExtension({
     if (definition.category === "AnyGameRenderer") ourTypes.add(definition.name);
     // The socket stays a STRING, and the value keeps its place.
     if (definition.name === "AGRCaption") definition.input.required.spec[1].widgetType = "AGR_SPEC";
+    if (definition.name === "AGRConform") definition.input.required.plan[1].widgetType = "AGR_PLAN";
     if (definition.name === "AGRLoadBlockout") withoutStockUpload(definition);
   },
 

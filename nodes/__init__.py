@@ -9,6 +9,7 @@ from .attention import AGRAttention
 from .blockout import AGRLoadBlockout, AGRPrepareBlockout
 from .caption import AGRCaption
 from .compare import AGRCompare
+from .conform import AGRConform
 from .gameplay import AGRActionOverlay, AGRActionsToBlockout
 from .inspect import AGRInspect
 from .lora import AGRApplyLoRA
@@ -41,4 +42,5 @@ class AnyGameRenderer(ComfyExtension):
             AGRActionOverlay,
             AGRScore,
             AGRApplyTurbo,
+            AGRConform,
         ]

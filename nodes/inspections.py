@@ -50,16 +50,17 @@ def token_of(video: Any) -> str:
 def keep_for(video: Any, inspection: Inspection) -> None:
     """Keep a video's inspection under its token, and for a Load Blockout under its inputs too."""
     keep(token_of(video), inspection)
-    keep(_identity(video), inspection)
+    keep(identity_of(video), inspection)
 
 
 def inspect_video(video: Any, progress: Progress) -> Inspection:
     """Inspect a video, unless a run or the page has done so."""
-    kept = recall(_identity(video))
+    kept = recall(identity_of(video))
     inspection = kept or inspect_blockout(as_blockout(video, progress), progress)
     keep_for(video, inspection)
     return inspection
 
 
-def _identity(video: Any) -> Hashable:
+def identity_of(video: Any) -> Hashable:
+    """A value that is equal for the same frames."""
     return video.identity if isinstance(video, BlockoutVideo) else token_of(video)

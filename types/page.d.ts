@@ -236,3 +236,34 @@ interface Comparison {
   proxy_psnr: number | null;
   proxy_ssim: number | null;
 }
+
+/** x, y, width and height, in the recording's pixels. */
+type Region = [number, number, number, number];
+
+interface Point {
+  x: number;
+  y: number;
+  time: number;
+}
+
+interface ConformPlan {
+  crop: Region | null;
+  hide: Region[];
+  erase: Point[];
+  proxies: { color: string; shape: string; segment: string; picks: Point[]; exclude: Point[] }[];
+}
+
+interface Doubt {
+  message: string;
+  seconds: number | null;
+}
+
+interface ConformView {
+  frames: number;
+  width: number;
+  height: number;
+  plan: ConformPlan;
+  doubts: Doubt[];
+  before: string;
+  after: string;
+}

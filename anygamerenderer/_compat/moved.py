@@ -150,6 +150,7 @@ MOVED = {
     "anygamerenderer.gameplay.scene_file:Place": "anygamerenderer.gameplay.world.scene:Position",
     "anygamerenderer.gameplay.screen": "anygamerenderer.gameplay.renderer.screen",
     "anygamerenderer.gameplay.script": "anygamerenderer.gameplay.actions.script",
+    "anygamerenderer.gameplay.scene:proxy_rgb": "anygamerenderer.entities.proxies.proxy_map:proxy_rgb",
     "anygamerenderer.gameplay.solids": "anygamerenderer.gameplay.renderer.raycast",
     "anygamerenderer.gameplay.spans": "anygamerenderer.gameplay.renderer.spans",
     "anygamerenderer.gameplay.spans:Spans": "anygamerenderer.gameplay.renderer.spans:ScanlineSpans",

@@ -11,12 +11,14 @@ from .actions import actions_app
 from .batch import batch
 from .bench import bench
 from .caption import caption
+from .conform import conform
 from .demo import demo
 from .doctor import doctor
 from .download import download
 from .inspect import inspect
 from .prepare import prepare
 from .render import render
+from .schema import schema
 from .score import score
 from .speeds import speeds
 
@@ -32,7 +34,20 @@ class _Commands(TyperGroup):
 app = typer.Typer(
     cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
-for command in (demo, caption, prepare, render, speeds, batch, inspect, score, download, doctor):
+for command in (
+    demo,
+    caption,
+    prepare,
+    conform,
+    render,
+    speeds,
+    batch,
+    inspect,
+    score,
+    download,
+    doctor,
+    schema,
+):
     app.command()(command)
 app.add_typer(actions_app, name="actions")
 app.add_typer(bench, name="bench")

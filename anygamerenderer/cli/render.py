@@ -43,7 +43,7 @@ def render(
     check_path(output)
     check_not_an_input(output, [Path(name) for name in (options.lora, options.turbo) if name])
     if report:
-        check_report(report, [clip, spec_or_caption])
+        check_report(report, [clip, spec_or_caption, *map(Path, filter(None, [options.conform]))])
     setup = options.setup()  # it refuses options that contradict each other
     if dry_run:
         with ConsoleProgress() as progress:

@@ -126,6 +126,13 @@ class RenderOptions:
         str | None,
         _weights_option("A few-step adapter, which brings its own steps.", metavar="FILE"),
     ] = None
+    conform: Annotated[
+        str,
+        Option(
+            metavar="auto|PLAN",
+            help="First make a blockout of the recording, as `agr conform` does.",
+        ),
+    ] = ""
 
     def choices(self) -> JobOptions:
         tuning = Tuning(
@@ -153,6 +160,7 @@ class RenderOptions:
             self.strict,
             self.takes,
             self.detector,
+            self.conform,
         )
 
     def setup(self) -> RendererSetup:

@@ -1,7 +1,7 @@
 """The automatic plan: a survey of a recording, put as a plan that the user can correct, with what was left in doubt."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -13,15 +13,21 @@ from ..entities.footage.naming import colour_name, palette_colours
 from ..entities.footage.samples import Rectangle, Samples
 from ..entities.footage.survey import Survey
 from ..geometry import FPS
-from ..progress import Progress
 from ..prompt.spec import Color
 from ..video.blockout import Blockout
 from ..video.canvas import Size
-from .footage import check_plan, stamp
-from .plan import MAX_ITEMS, ConformPlan, Pick, ProxyPlan, Region
+from .footage import stamp
+from .plan import MAX_ITEMS, ConformPlan, Pick, ProxyPlan, Region, Segment
 
 DoubtCode = Literal[
-    "no-entities", "weak-entity", "may-be-scenery", "left-out", "overlay", "may-be-hud"
+    "no-entities",
+    "weak-entity",
+    "may-be-scenery",
+    "left-out",
+    "overlay",
+    "may-be-hud",
+    "scenery-colour",
+    "missed-pick",
 ]
 
 _PICKS = 3  # of a class, spread over the clip, so that they show it in different lights
@@ -31,7 +37,7 @@ _MOST_LEFT_OUT = 3  # that are named
 
 @dataclass(frozen=True)
 class Doubt:
-    """Something that the automatic plan may have wrong."""
+    """Something that Conform may have wrong."""
 
     code: DoubtCode
     message: str
@@ -48,28 +54,30 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Proposal:
-    """An automatic plan. `Conformer.apply` paints it, and drafts its spec."""
+    """An automatic plan. `Conformer.apply` paints it."""
 
     plan: ConformPlan
     doubts: tuple[Doubt, ...]
-    is_blockout: bool
-    """Whether the recording has a blockout's colours already."""
 
 
-def automatic_plan(
-    recording: Blockout, progress: Progress, given: ConformPlan | None = None
+def survey_of(samples: Samples, size: Size, plan: ConformPlan, find_borders: bool) -> Survey:
+    """The survey of what a plan leaves in view of a recording of that size."""
+    hidden = [_in_samples(region, size, samples.size) for region in plan.hide]
+    if find_borders and not plan.crop:
+        return Survey.of(samples, None, hidden)
+    picture = _in_samples(plan.crop or Region(0, 0, *size), size, samples.size)
+    return Survey.of(samples, picture, hidden)
+
+
+def propose(
+    recording: Blockout, samples: Samples, given: ConformPlan, segment: Segment
 ) -> Proposal:
     """Find a recording's borders, HUD and classes of entity.
 
     What is `given` stands: its crop is kept, its hidden regions are added to, and its proxies are the only ones.
     """
-    given = given or ConformPlan()
-    check_plan(given, recording)
     size = recording.source.size
-    samples = Samples.take(replace(recording, size=size, fit="stretch"), progress)
-    hidden = [_in_samples(region, size, samples.size) for region in given.hide]
-    picture = _in_samples(given.crop, size, samples.size) if given.crop else None
-    survey = Survey.of(samples, picture, hidden)
+    survey = survey_of(samples, size, given, find_borders=True)
     places = _Places(survey, size)
     is_blockout = survey.look.is_clean
     picks = [pick for proxy in given.proxies for pick in proxy.picks]
@@ -77,12 +85,12 @@ def automatic_plan(
     crop = given.crop
     if not crop and survey.samples.size != samples.size:
         found = places.region((0, 0, *survey.samples.size))
-        crop = found if all(_has(found, pick) for pick in picks) else None
+        crop = found if all(map(found.has, picks)) else None
     hide = list(given.hide)
     doubts = []
     for fixture in survey.fixtures:
         region = places.region(fixture.box, _HUD_MARGIN)
-        if any(_has(region, pick) for pick in picks) or _is_covered(region, hide):
+        if any(map(region.has, picks)) or _is_covered(region, hide):
             continue
         if fixture.sure and len(hide) < MAX_ITEMS:
             hide.append(region)
@@ -94,16 +102,23 @@ def automatic_plan(
     if not proxies and not is_blockout:
         chosen = survey.entities or [c for c in survey.candidates if c.verdict == "doubtful"][:1]
         colours = dict(zip(chosen, palette_colours([each.rgb for each in chosen]), strict=True))
-        proxies = [ProxyPlan(color=colours[each], picks=places.picks(each)) for each in chosen]
+        choose = places.pick_of_each if segment == "sam2" else places.picks
+        proxies = [
+            ProxyPlan(color=colours[each], picks=choose(each), segment=segment) for each in chosen
+        ]
         doubts = [*_doubts_about_entities(survey, colours, places), *doubts]
+    erase = list(given.erase)
+    if not is_blockout:
+        erase = erase or [places.picks(each, 1)[0] for each in survey.candidates if each.overlay]
     plan = ConformPlan(
         clip=stamp(recording),
         passthrough=is_blockout and not proxies,
         crop=crop,
         hide=hide,
+        erase=[pick for pick in erase if not crop or crop.has(pick)],
         proxies=proxies,
     )
-    return Proposal(plan, tuple(doubts), is_blockout)
+    return Proposal(plan, tuple(doubts))
 
 
 @dataclass(frozen=True)
@@ -115,7 +130,9 @@ class _Places:
 
     def region(self, box: Rectangle, margin: int = 0) -> Region:
         """A box of the surveyed picture, with a margin as far as the picture goes."""
-        (scaled,) = rescaled(as_boxes(self.survey.uncropped(box, margin)), self.survey.size, self.size)
+        (scaled,) = rescaled(
+            as_boxes(self.survey.uncropped(box, margin)), self.survey.size, self.size
+        )
         left, top, right, bottom = scaled.round().astype(int).tolist()
         return Region(left, top, max(1, right - left), max(1, bottom - top))
 
@@ -130,8 +147,16 @@ class _Places:
         x = region.x + region.width // 2
         return Pick(x=x, y=region.y + region.height // 2, time=self.seconds(patch))
 
-    def picks(self, candidate: Candidate) -> list[Pick]:
-        return [self.pick(patch) for patch in _clear_views(candidate.patches, _PICKS)]
+    def picks(self, candidate: Candidate, count: int = _PICKS) -> list[Pick]:
+        return [self.pick(patch) for patch in _clear_views(candidate.patches, count)]
+
+    def pick_of_each(self, candidate: Candidate) -> list[Pick]:
+        """A pick on each of a class's entities in the frame that shows the most of it, for SAM 2 to follow."""
+        areas = np.bincount(
+            [it.frame for it in candidate.patches], [it.area for it in candidate.patches]
+        )
+        shown = [patch for patch in candidate.patches if patch.frame == areas.argmax()]
+        return [self.pick(patch) for patch in shown if 4 * patch.area >= candidate.area]
 
 
 def _clear_views(patches: Sequence[Patch], count: int) -> list[Patch]:
@@ -166,7 +191,7 @@ def _doubts_about_entities(
             )
         elif candidate.overlay:
             code = "overlay"
-            message = f"{thing} was taken for a {candidate.overlay}. It is grey, and still shows."
+            message = f"{thing} was taken for a {candidate.overlay}. It is painted out."
         elif not colour and candidate.verdict != "scenery" and left_out < _MOST_LEFT_OUT:
             left_out += 1
             code = "left-out"
@@ -176,24 +201,15 @@ def _doubts_about_entities(
         yield Doubt(code, message, places.region(view.box), places.seconds(view), colour)
 
 
-def _corners(region: Region) -> Rectangle:
-    return region.x, region.y, region.x + region.width, region.y + region.height
-
-
 def _in_samples(region: Region, size: Size, sample_size: Size) -> Rectangle:
     """The smallest box of a sample's pixels that holds a region of the recording."""
-    (box,) = rescaled(as_boxes(_corners(region)), size, sample_size)
+    (box,) = rescaled(as_boxes(region.corners), size, sample_size)
     left, top = np.floor(box[:2]).astype(int).tolist()
     right, bottom = np.ceil(box[2:]).astype(int).tolist()
     return left, top, right, bottom
 
 
-def _has(region: Region, pick: Pick) -> bool:
-    left, top, right, bottom = _corners(region)
-    return left <= pick.x < right and top <= pick.y < bottom
-
-
 def _is_covered(region: Region, others: Sequence[Region]) -> bool:
     """Whether one of the others holds nearly all of a region."""
-    shared = overlaps(as_boxes(_corners(region)), as_boxes([*map(_corners, others)]))
+    shared = overlaps(as_boxes(region.corners), as_boxes([other.corners for other in others]))
     return bool((shared >= 0.9 * region.width * region.height).any())

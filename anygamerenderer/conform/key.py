@@ -6,44 +6,16 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from ..entities.proxies.proxy_map import hue_and_chroma
-from ..video.canvas import Frame
+from ..entities.footage.scenery import SHADES
+from ..entities.proxies.proxy_map import Floats, hue_and_chroma
 from .plan import ColourKey
 
-Mask = NDArray[np.bool_]
-Floats = NDArray[np.float32]
-Bins = NDArray[np.uint32]
-"""Each pixel's colour at six bits a channel, as an index into a table of `BINS` entries."""
-
-LEVELS = 64
-BINS = LEVELS**3
 _BLACK = 12  # added to every brightness, since the hue of a nearly black pixel is noise
 
 
-def colour_bins(frame: Frame) -> Bins:
-    """The bin of each pixel of [..., 3] RGB."""
-    coarse = frame >> 2
-    bins = coarse[..., 0].astype(np.uint32)
-    for channel in (1, 2):
-        bins <<= 6
-        bins |= coarse[..., channel]
-    return bins
-
-
-@cache
-def bin_colours() -> Floats:
-    """The RGB in the middle of each bin, as [BINS, 3]."""
-    return np.indices((LEVELS,) * 3, np.float32).reshape(3, -1).T * 4 + 1.5
-
-
 def distances(keys: Sequence[ColourKey]) -> Floats:
-    """Each bin's distance from the nearest of the keys. A key takes in the colours up to 1."""
-    return np.min([_distance(_bin_tints(), key.rgb) / key.tolerance for key in keys], axis=0)
-
-
-def key_mask(frame: Frame, keys: Sequence[ColourKey]) -> Mask:
-    """The pixels of a frame that any of the keys takes in, with no cleaning."""
-    return (distances(keys) <= 1).take(colour_bins(frame))
+    """Each of SHADES' distance from the nearest of the keys. A key takes in the colours up to 1."""
+    return np.min([_distance(_shade_tints(), key.rgb) / key.tolerance for key in keys], axis=0)
 
 
 def key_from_pixels(pixels: NDArray[np.uint8]) -> ColourKey:
@@ -67,8 +39,8 @@ def _tints(rgb: NDArray) -> Floats:
 
 
 @cache
-def _bin_tints() -> Floats:
-    return _tints(bin_colours())
+def _shade_tints() -> Floats:
+    return _tints(SHADES)
 
 
 def _distance(tints: Floats, rgb: Sequence[int]) -> Floats:

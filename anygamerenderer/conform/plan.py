@@ -13,6 +13,7 @@ from ..prompt.spec import Color, LenientModel, known_version, one_of
 PLAN_VERSION = 1
 MAX_ITEMS = 64
 """The most picks, keys or hidden regions in one list."""
+DEFAULT_SAM2 = "facebook/sam2.1-hiera-tiny"
 
 PLAN_TEXT = TextFormat("a conform plan", if_empty="`agr conform --save-plan` writes one.")
 
@@ -34,6 +35,22 @@ class Region(NamedTuple):
 
     def __str__(self) -> str:
         return ",".join(map(str, self))
+
+    @property
+    def corners(self) -> tuple[int, int, int, int]:
+        """Its left, top, right and bottom. The last two are just outside it."""
+        return self.x, self.y, self.x + self.width, self.y + self.height
+
+    def has(self, pick: "Pick") -> bool:
+        return 0 <= pick.x - self.x < self.width and 0 <= pick.y - self.y < self.height
+
+    def holds(self, other: "Region") -> bool:
+        fits_across = 0 <= other.x - self.x <= self.width - other.width
+        return fits_across and 0 <= other.y - self.y <= self.height - other.height
+
+    def overlaps(self, other: "Region") -> bool:
+        meets_across = -other.width < other.x - self.x < self.width
+        return meets_across and -other.height < other.y - self.y < self.height
 
 
 class Pick(LenientModel):
@@ -106,6 +123,8 @@ class ConformPlan(LenientModel):
     """Whether the recording is a blockout already, and keeps its colours. `crop` and `hide` still apply."""
     crop: Region | None = None
     hide: Annotated[list[Region], _SHORT] = []
+    erase: Annotated[list[Pick], _SHORT] = []
+    """Points on HUD that moves about, such as health bars. All of that colour is painted out."""
     proxies: Annotated[list[ProxyPlan], AfterValidator(_one_of_each_colour)] = []
 
     def proxy(self, color: str) -> ProxyPlan | None:
@@ -115,10 +134,6 @@ class ConformPlan(LenientModel):
         """The plan with `proxy` added, or in place of the one of its colour."""
         proxies = {known.color: known for known in [*self.proxies, proxy]}
         return self.model_copy(update={"proxies": list(proxies.values()), "passthrough": False})
-
-    def without_proxy(self, color: str) -> "ConformPlan":
-        others = [proxy for proxy in self.proxies if proxy.color != color]
-        return self.model_copy(update={"proxies": others})
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..files import check_not_an_input, check_path
 from ..progress import Progress
 from .job import Destination, Framing, Job, RendererSetup
-from .joblist import ListedJob, output_key, refuse
+from .joblist import ListedJob, listed_path, output_key, refuse
 from .overrides import idle_keys, options_for, own_setup
 from .planning import JobOptions, check_report, plan_job
 
@@ -90,8 +90,11 @@ def plan_batch(
 
 
 def _inputs(line: ListedJob) -> list[Path]:
+    plan = listed_path(line.conform, line.folder) if line.conform else None
     return [
-        path for path in (line.primitive, line.caption_file, line.spec) if isinstance(path, Path)
+        path
+        for path in (line.primitive, line.caption_file, line.spec, plan)
+        if isinstance(path, Path)
     ]
 
 

@@ -32,11 +32,17 @@ class Framing:
     fit: Fit = "crop"
     fps: float = FPS
     """The rate of a folder of pictures."""
+    conform_plan: str = ""
+    """The JSON text of the plan by which it is conformed, if it is."""
 
-    def plan(self, clip: Path) -> Blockout:
-        return plan_blockout(
-            open_source(clip, self.fps), self.start, self.duration, self.size, self.fit
-        )
+    def plan(self, clip: Path, progress: Progress | None = None) -> Blockout:
+        source = open_source(clip, self.fps)
+        recording = plan_blockout(source, self.start, self.duration, self.size, self.fit)
+        if not self.conform_plan:
+            return recording
+        from .conforming import conformed
+
+        return conformed(clip, recording, self.conform_plan, progress or Progress())
 
 
 class Takes(NamedTuple):

@@ -125,6 +125,7 @@ class ListedJob(BaseModel):
     size: str | None = None
     fit: Annotated[Fit, _ANY_CASE] | None = None
     fps: _Number | None = None
+    conform: str | None = None
     seed: Annotated[_Whole, Field(ge=0, le=MAX_SEED)] | None = None
     steps: _Whole | None = None
     speed: Annotated[Speed, _ANY_CASE] | None = None
@@ -166,6 +167,19 @@ class ListedJob(BaseModel):
 
 _KEYS = [key for key in ListedJob.model_fields if key not in ("folder", "where")]
 _NEGATIONS = {f"no_{key}": key for key in ("guide", "reuse", "resume", "strict")}
+
+
+def line_schema() -> dict[str, Any]:
+    """The JSON Schema of one line, as it is written."""
+    schema = ListedJob.model_json_schema()
+    properties = {key: schema["properties"][key] for key in _KEYS}
+    properties["output"] = {**properties["out"], "title": "Output"}
+    return {
+        **schema,
+        "description": "One line of a job list.",
+        "properties": properties,
+        "required": ["primitive"],
+    }
 
 
 def read_jobs(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[ListedJob]:

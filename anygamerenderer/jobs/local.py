@@ -66,7 +66,7 @@ class LocalRenderer(ExitStack):
     def render(self, job: Job, progress: Progress) -> str:
         from ..render import pipeline
 
-        blockout = job.framing.plan(job.clip)
+        blockout = job.framing.plan(job.clip, progress)
         setup = self._setup.for_job(job)
         self._open(setup, progress)
         if setup.model == MINIATURE and blockout.size.width * blockout.size.height > 512 * 288:

@@ -38,6 +38,8 @@ def options_for(line: ListedJob, options: JobOptions) -> JobOptions:
     own = _given(line, JobOptions)
     if line.detector:
         own["detector"] = _folder_or_hub_id(line.detector, line)
+    if line.conform and line.conform.strip().lower() not in ("auto", "none"):
+        own["conform"] = str(listed_path(line.conform, line.folder))
     return replace(options, framing=framing, settings=settings, **own)
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,8 @@ class JobOptions:
     takes: int = 1
     """How many seeds to render. The one that `detector` scores best is kept."""
     detector: str = DEFAULT_DETECTOR
+    conform: str = ""
+    """`auto`, or a conform plan's file. Blank or `none` renders the recording as it is."""
 
 
 def plan_job(
@@ -57,7 +59,13 @@ def plan_job(
         check_path(path)
     check_render_output(out, inputs)
     content, name = _read(prompt, choices.style, progress)
-    blockout = choices.framing.plan(clip)
+    framing = choices.framing
+    if choices.conform.strip().lower() not in ("", "none"):
+        from .conforming import settle_plan
+
+        plan = settle_plan(clip, framing.plan(clip), choices.conform, progress)
+        framing = replace(framing, conform_plan=plan)
+    blockout = framing.plan(clip, progress)
     if choices.settings.audio == "source":
         source_sound(blockout)
     for warning in blockout.warnings:
@@ -70,14 +78,14 @@ def plan_job(
     if isinstance(content, Spec):
         from ..entities.inspection.spec_review import review_caption
 
-        inspected = inspect(clip, choices.framing) if inspect else blockout
+        inspected = inspect(clip, framing) if inspect else blockout
         content = review_caption(content, inspected, choices.style, choices.strict, progress, name)
     elif choices.strict:
         raise InputError(
             f"{name}: is a finished caption, which cannot be checked. Give its spec, or leave out strict."
         )
     caption = check_caption(content, name=name)
-    return Job(out.stem, clip, choices.framing, caption, choices.settings, out, takes)
+    return Job(out.stem, clip, framing, caption, choices.settings, out, takes)
 
 
 def check_report(path: Path, inputs: Iterable[Path]) -> None:

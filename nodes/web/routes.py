@@ -1,8 +1,6 @@
 """What the page's scripts ask of the server. No result of a run depends on these."""
 
 import asyncio
-import base64
-import io
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,7 +8,6 @@ from dataclasses import asdict, replace
 from typing import Any, TypeVar, get_args
 
 from aiohttp import web
-from PIL import Image
 from pydantic import Base64Bytes, BaseModel, ValidationError
 from server import PromptServer
 
@@ -20,7 +17,7 @@ from ...anygamerenderer.entities.inspection.sheet import swatch
 from ...anygamerenderer.entities.inspection.spec_review import review
 from ...anygamerenderer.entities.proxies.proxy_map import COLOURS
 from ...anygamerenderer.errors import AGRError, InputError
-from ...anygamerenderer.geometry import FPS, MAX_FRAMES
+from ...anygamerenderer.geometry import MAX_FRAMES
 from ...anygamerenderer.parsing import Wording, decode_text, explain_fault, explain_faults
 from ...anygamerenderer.progress import Progress
 from ...anygamerenderer.prompt.caption import build_caption, check_caption
@@ -33,8 +30,17 @@ from ...anygamerenderer.video.formats import RECORDING_SUFFIXES
 from ..inspections import keep, recall, style_file
 from ..recordings import BlockoutInputs, stamp
 from ..validation import blame_one_input
+from .conform_routes import (
+    UNASKED_FRAMES,
+    ConformedInputs,
+    ConformQuery,
+    conform_click,
+    conform_frame,
+    conform_plan,
+    conform_whole,
+)
+from .pictures import data_url
 
-_UNASKED_FRAMES = 30 * FPS  # a longer clip is inspected only when the user asks
 _THUMBNAILS = 4
 _THUMBNAIL_SIDE = 224
 
@@ -42,8 +48,8 @@ _THUMBNAIL_SIDE = 224
 class CaptionQuery(BaseModel):
     spec: str = ""
     style: str = ""
-    clip: BlockoutInputs | str | None = None
-    """A Load Blockout's inputs, or else the token that a run gave for its blockout."""
+    clip: BlockoutInputs | ConformedInputs | str | None = None
+    """A Load Blockout's or a Conform's inputs, or else the token that a run gave for its blockout."""
     unasked: bool = False
     """Whether the page asks by itself, and not because the user did."""
 
@@ -105,15 +111,18 @@ def inspect(question: CaptionQuery) -> dict[str, Any]:
     clip = question.clip
     inspection = _earlier_inspection(question.clip)
     if inspection is None:
-        if not isinstance(clip, BlockoutInputs):
+        if clip is None or isinstance(clip, str):
             raise InputError(
                 "This blockout has not been read yet. Run the workflow, or an Inspect Blockout on it."
             )
         key = clip.identity()
-        blockout = clip.plan()
-        if question.unasked and blockout.frame_count > _UNASKED_FRAMES:
+        blockout = (clip.recording if isinstance(clip, ConformedInputs) else clip).plan()
+        if question.unasked and blockout.frame_count > UNASKED_FRAMES:
             raise InputError("The clip is long, so it is checked when you fill from it, or run.")
-        inspection = inspect_blockout(blockout, Progress())
+        if isinstance(clip, ConformedInputs):
+            inspection = clip.inspect()
+        else:
+            inspection = inspect_blockout(blockout, Progress())
         keep(key, inspection)
     return summary.as_json(inspection, inspection.notices)
 
@@ -166,9 +175,9 @@ def _faults(error: InputError) -> list[dict[str, str]]:
     return [{"field": field, "message": f"{problem}."} for field, problem in problems.items()]
 
 
-def _earlier_inspection(clip: BlockoutInputs | str | None) -> Inspection | None:
+def _earlier_inspection(clip: BlockoutInputs | ConformedInputs | str | None) -> Inspection | None:
     try:
-        return recall(clip.identity() if isinstance(clip, BlockoutInputs) else clip)
+        return recall(clip if clip is None or isinstance(clip, str) else clip.identity())
     except InputError:  # a missing file is Load Blockout's to report
         return None
 
@@ -177,10 +186,8 @@ def _thumbnail(blockout: Blockout) -> str:
     """The blockout's first frame, small, as a data URL."""
     longest = max(blockout.size)
     even_sides = [2 * max(1, round(side * _THUMBNAIL_SIDE / longest / 2)) for side in blockout.size]
-    data = io.BytesIO()
     with closing(replace(blockout, size=Size(*even_sides)).frames()) as frames:
-        Image.fromarray(next(frames)).save(data, "jpeg", quality=88)
-    return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
+        return data_url(next(frames))
 
 
 def _handler(
@@ -215,6 +222,8 @@ def add_routes() -> None:
             server.routes.post(f"/anygamerenderer/{answer.__name__}")(
                 _handler(answer, CaptionQuery)
             )
+        for reply in (conform_frame, conform_whole, conform_plan, conform_click):
+            server.routes.post(f"/anygamerenderer/{reply.__name__}")(_handler(reply, ConformQuery))
         server.routes.post("/anygamerenderer/stamps")(_handler(stamps, FilesQuery))
         server.routes.post("/anygamerenderer/text")(_handler(text, TextQuery))
         server.app.middlewares.append(blame_one_input)

@@ -56,6 +56,7 @@ VALUES = {
     "backend": "flex",
     "lora_strength": 0.5,
     "cache": 0.2,
+    "conform": "auto",
     "turbo": "pika_h3_flex_ref2va.safetensors",
 }
 """For each option, a value that is not its default."""

@@ -57,10 +57,7 @@ class Patch:
 
     @cached_property
     def is_stout(self) -> bool:
-        """Whether it is no line, whichever way it lies."""
-        spread = np.cov(np.nonzero(self.mask), bias=True) + np.eye(2) / 12
-        narrow, long = np.linalg.eigvalsh(spread)
-        return bool(np.sqrt(long / narrow) <= _SLENDER)
+        return is_stout(self.mask)
 
     def around(self, reach: int, height: int, width: int) -> tuple[tuple[int, slice, slice], Mask]:
         """A window that reaches further on each side, within the picture, and the patch's pixels in it."""
@@ -70,6 +67,13 @@ class Patch:
         mask = np.zeros((rows.stop - rows.start, columns.stop - columns.start), bool)
         mask[top - rows.start :, left - columns.start :][: bottom - top, : right - left] = self.mask
         return (self.frame, rows, columns), mask
+
+
+def is_stout(mask: Mask) -> bool:
+    """Whether a mask's pixels are no line, whichever way they lie."""
+    spread = np.cov(np.nonzero(mask), bias=True) + np.eye(2) / 12
+    narrow, long = np.linalg.eigvalsh(spread)
+    return bool(np.sqrt(long / narrow) <= _SLENDER)
 
 
 def find_patches(pixels: Mask, most: int = 60) -> list[Patch]:
@@ -101,8 +105,9 @@ def blocks(mask: Mask) -> Mask:
 
 
 def without_hairlines(masks: Mask) -> Mask:
-    """Masks, as [frame, height, width], less what is one pixel thick, as the blend along an edge is."""
-    corners = np.pad(blocks(masks), ((0, 0), (1, 1), (1, 1)))
+    """Masks, as [..., height, width], less what is one pixel thick, as the blend along an edge is."""
+    corners = np.zeros((*masks.shape[:-2], masks.shape[-2] + 1, masks.shape[-1] + 1), bool)
+    corners[..., 1:-1, 1:-1] = blocks(masks)
     return ~blocks(~corners)
 
 

@@ -155,7 +155,11 @@ def _judge(box: Rectangle, own: Mask, edges: FixedEdges, presence: NDArray) -> F
     is_long = box[2] - box[0] >= 3.5 * (bottom - top) and bottom - top <= 0.12 * height
     # A proxy, or a plain model, has edges only along its outline.
     detailed = (edges.hard[window] & own)[3:-3, 3:-3].sum() > 0.2 * own.sum()
-    lettered = detailed and (edges.hard[window] & own).mean() > 0.3 and right - left >= 1.5 * (bottom - top)
+    lettered = (
+        detailed
+        and (edges.hard[window] & own).mean() > 0.3
+        and right - left >= 1.5 * (bottom - top)
+    )
     if edges.world_moves:
         # A followed hero may be low in the middle, or half way up one side.
         aside = np.abs(gaps[:2] - gaps[2:]) > 1 / 3

@@ -35,9 +35,13 @@ class Look:
         grey = value - np.minimum(np.minimum(red, green), blue) <= TINTED
         labels = backdrop.labels(frames)
         # A pale sky is backdrop, and too faint to have a label.
-        stray = grey & (value < _DARK) if backdrop.parts else np.where(grey, value < _DARK, labels == 0)
+        stray = (
+            grey & (value < _DARK) if backdrop.parts else np.where(grey, value < _DARK, labels == 0)
+        )
         dim = grey & (value < _PALE)
-        pale = _inside(stray, 1).mean() <= _STRAY and 2 * dim.sum() <= max(grey.sum(), 0.05 * grey.size)
+        pale = _inside(stray, 1).mean() <= _STRAY and 2 * dim.sum() <= max(
+            grey.sum(), 0.05 * grey.size
+        )
         present = np.unique(labels[(labels > 0) & (labels <= len(COLOURS))])
         insides = [value[_inside(labels == label, 2)] for label in present]
         spreads = [np.ptp(np.quantile(inside, [0.1, 0.9])) for inside in insides if len(inside)]

@@ -51,16 +51,13 @@ def find_scenery(codes: Codes) -> Floats:
     return materials[[_sprawls(cover) for cover in covered]]
 
 
-def contrast_with(scenery: Floats, shades: NDArray[np.intp]) -> Floats:
-    """How far each of SHADES is from all scenery, lit or in shadow. Only `shades` are worked out, and others are 0."""
-    colours = SHADES[shades]
-    nearest = np.full(len(shades), 255, np.float32)
+def contrast_with(scenery: Floats) -> Floats:
+    """How far each of SHADES is from all scenery, lit or in shadow."""
+    nearest = np.full(len(SHADES), 255, np.float32)
     for material in scenery:
-        np.minimum(nearest, distance(colours, material, _SHADOW), out=nearest)
-    contrast = np.zeros(len(SHADES), np.float32)
+        np.minimum(nearest, distance(SHADES, material, _SHADOW), out=nearest)
     # Less light shrinks every difference, so one in the dark counts for more.
-    contrast[shades] = nearest * np.sqrt(200 / colours.max(1).clip(50, 200))
-    return contrast
+    return nearest * np.sqrt(200 / SHADES.max(1).clip(50, 200))
 
 
 def _materials(counts: NDArray[np.intp]) -> tuple[Floats, NDArray[np.intp]]:

@@ -14,7 +14,7 @@ from .evidence import Candidate, Overlay, find_candidates
 from .hud import FixedEdges, Fixture, find_fixtures
 from .look import Look
 from .samples import Rectangle, Samples
-from .scenery import SHADES, Codes, contrast_with, encode, find_scenery
+from .scenery import Codes, contrast_with, encode, find_scenery
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,9 @@ class Survey:
         """Survey uncropped samples. `picture` and `hidden` are in their pixels."""
         picture = picture or find_picture(samples.frames)
         moved = np.subtract(np.reshape(hidden, (-1, 4)), picture[:2] * 2).clip(0).astype(int)
-        return cls(samples.size, picture, samples.cropped(picture), tuple(map(tuple, moved.tolist())))
+        return cls(
+            samples.size, picture, samples.cropped(picture), tuple(map(tuple, moved.tolist()))
+        )
 
     def uncropped(self, box: Rectangle, margin: int = 0) -> Rectangle:
         """A box in the pixels of the uncropped samples, with a margin as far as the picture goes."""
@@ -51,7 +53,12 @@ class Survey:
         """The bars around the picture that are more than a window's frame, in the uncropped samples."""
         left, top, right, bottom = self.picture
         width, height = self.size
-        bars = (0, 0, width, top), (0, bottom, width, height), (0, 0, left, height), (right, 0, width, height)
+        bars = (
+            (0, 0, width, top),
+            (0, bottom, width, height),
+            (0, 0, left, height),
+            (right, 0, width, height),
+        )
         return [bar for bar in bars if min(bar[2] - bar[0], bar[3] - bar[1]) > 0.02 * height]
 
     @property
@@ -76,7 +83,7 @@ class Survey:
         figures = self._figures.copy()
         for left, top, right, bottom in self.left_out:
             figures[:, top:bottom, left:right] = False
-        return find_candidates(self.samples, self._codes, figures, self._contrast, self.world_moves)
+        return find_candidates(self.samples, self._codes, figures, self.contrast, self.world_moves)
 
     @property
     def entities(self) -> list[Candidate]:
@@ -98,13 +105,13 @@ class Survey:
         return encode(self.samples.frames)
 
     @cached_property
-    def _contrast(self) -> Floats:
-        shades = np.flatnonzero(np.bincount(self._codes.ravel(), minlength=len(SHADES)))
-        return contrast_with(find_scenery(self._codes), shades)
+    def contrast(self) -> Floats:
+        """How far each of SHADES stands out from the scenery."""
+        return contrast_with(find_scenery(self._codes))
 
     @cached_property
     def _figures(self) -> Mask:
-        return without_hairlines((self._contrast > STANDS_OUT)[self._codes])
+        return without_hairlines((self.contrast > STANDS_OUT)[self._codes])
 
     @cached_property
     def _edges(self) -> FixedEdges:

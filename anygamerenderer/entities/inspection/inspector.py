@@ -31,7 +31,9 @@ from .shapes import shape_votes
 Watch = Callable[[Proxies], None]
 
 _STEADY = 3  # frames for which a count must hold
-_STEADY_SHARE = 0.15  # of the frames, the same in footage, where light and scenery split an entity for a moment
+_STEADY_SHARE = (
+    0.15  # of the frames, the same in footage, where light and scenery split an entity for a moment
+)
 _GLANCE = 336  # pixels on the long side, at which a blockout is told from footage
 _CONFORM = "Conform makes a blockout of it: run `agr conform`, or add the node Conform (AGR)."
 _SMALL_CANVAS = 256  # pixels on the short side
@@ -113,7 +115,9 @@ class Inspection:
         """How the clip differs from those that the LoRA learned from, and what could not be counted."""
         notices = [*self._background_notices(), *self._hud_notices()]
         if unnamed := " and ".join(each.name for each in self.undrafted if each.evidence >= 1):
-            notices.append(f"What is {unnamed} looks like an entity, but has no proxy colour. Conform gives it one.")
+            notices.append(
+                f"What is {unnamed} looks like an entity, but has no proxy colour. Conform gives it one."
+            )
         if capped := " and ".join(use.color for use in self.colours if use.capped):
             notices.append(
                 f"At most {MAX_BLOBS} proxies are counted in a frame, so the counts of {capped} are too low."

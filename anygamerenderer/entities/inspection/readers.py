@@ -145,7 +145,9 @@ def hud_of(survey: Survey, size: Size, floating: bool) -> tuple[HudPart, ...]:
         (scaled,) = rescaled(as_boxes(box), survey.size, size)
         return HudPart(kind, tuple(scaled.round().astype(int).tolist()))
 
-    parts = [placed(each.kind, survey.uncropped(each.box, 2)) for each in survey.fixtures if each.sure]
+    parts = [
+        placed(each.kind, survey.uncropped(each.box, 2)) for each in survey.fixtures if each.sure
+    ]
     parts += [placed("border", box) for box in survey.borders]
     if floating:
         parts += map(HudPart, survey.overlays)

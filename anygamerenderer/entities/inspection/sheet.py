@@ -118,7 +118,9 @@ def _chips(inspection: Inspection, index: int, width: int) -> list[_Chip]:
             labels.append((f"{use.counts[index]} {use.color}", swatch(use.color)))
         if use.held[index]:
             labels.append((f"{use.color} weapon", swatch(use.color)))
-    kinds = dict.fromkeys("border" if part.kind == "border" else "HUD" for part in inspection.hud if part.box)
+    kinds = dict.fromkeys(
+        "border" if part.kind == "border" else "HUD" for part in inspection.hud if part.box
+    )
     labels += [(kind, _INK) for kind in kinds]
     chips = []
     left = 0.0

@@ -28,7 +28,8 @@ def as_json(inspection: Inspection, problems: list[str]) -> dict[str, Any]:
             for use in inspection.colours
         ],
         "undrafted": [
-            {"color": each.name, "evidence": round(each.evidence, 2)} for each in inspection.undrafted
+            {"color": each.name, "evidence": round(each.evidence, 2)}
+            for each in inspection.undrafted
         ],
         "hud": [part._asdict() for part in inspection.hud],
         "shape": inspection.shape,
@@ -61,7 +62,9 @@ def as_text(inspection: Inspection) -> str:
 
 def undrafted_lines(inspection: Inspection) -> list[str]:
     """The line, if any, that lists the colours of footage that got no subject."""
-    listed = ", ".join(f"{each.name} (evidence {each.evidence:.1f})" for each in inspection.undrafted)
+    listed = ", ".join(
+        f"{each.name} (evidence {each.evidence:.1f})" for each in inspection.undrafted
+    )
     return [f"Not drafted: {listed}."] if listed else []
 
 

@@ -1,5 +1,6 @@
 """Which proxy colour each pixel of a blockout has. The attention plan, the inspector and the tracker share it."""
 
+import colorsys
 from functools import cache
 
 import numpy as np
@@ -23,6 +24,16 @@ MIN_VALUE = 60
 
 Floats = NDArray[np.float32]
 _CHUNK = 2**15  # pixels at a time, so that the indices stay in the processor's cache
+
+
+def proxy_rgb(color: str) -> tuple[float, float, float]:
+    """The red, green and blue in which a proxy is drawn, from 0 to 1."""
+    return colorsys.hsv_to_rgb(HUES[color] / 360, 0.88, 0.92)
+
+
+def proxy_paint(color: str) -> tuple[int, ...]:
+    """The same, from 0 to 255."""
+    return tuple(round(255 * part) for part in proxy_rgb(color))
 
 
 def proxy_map(frame: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -3,15 +3,14 @@
 import torch
 from torch import Tensor
 
-from ...entities.proxies.proxy_map import COLOURS
+from ...entities.proxies.proxy_map import COLOURS, proxy_paint
 from .look import hazed
 from .screen import COLUMNS, ROWS
-from .solids import proxy_rgb
 from .spans import BACKDROP, Crossings, ScanlineSpans
 
 # Sums are in fixed point, so that their order, which a GPU does not keep, changes nothing.
 _FIXED_ONE = 2**16
-_PALETTE = [(0, 0, 0), *([round(255 * part) for part in proxy_rgb(name)] for name in COLOURS)]  # type: ignore[arg-type]
+_PALETTE = [(0, 0, 0), *map(proxy_paint, COLOURS)]
 
 
 def paint(seen: ScanlineSpans, colour: Tensor, backdrop: Tensor, top: int, fog: float) -> Tensor:

@@ -16,9 +16,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
+from ...entities.proxies.proxy_map import proxy_rgb
 from ...prompt.spec import Shape
 from ...video.canvas import Frame, Size
-from .solids import Camera, Solid, proxy_rgb
+from .solids import Camera, Solid
 
 _MISS = float("inf")
 _SAMPLES = 2  # rays across each side of a pixel

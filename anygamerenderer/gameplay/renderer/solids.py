@@ -3,7 +3,6 @@
 Units are metres and degrees. y is up; yaw 0 looks along +z, and 90 along +x.
 """
 
-import colorsys
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
@@ -12,7 +11,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ...entities.proxies.proxy_map import COLOURS, HUES
+from ...entities.proxies.proxy_map import COLOURS
 from ...prompt.spec import Color, Shape
 
 Point = tuple[float, float, float]
@@ -30,11 +29,6 @@ _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 _EDGE_MIDDLES = np.array(
     [middle for middle in itertools.product((-1.0, 0.0, 1.0), repeat=3) if middle.count(0) == 1]
 )
-
-
-def proxy_rgb(color: Color) -> Point:
-    """The red, green and blue of a proxy colour, from 0 to 1."""
-    return colorsys.hsv_to_rgb(HUES[color] / 360, 0.88, 0.92)
 
 
 def axes(yaw: ArrayLike, pitch: ArrayLike = 0) -> NDArray[np.float64]:

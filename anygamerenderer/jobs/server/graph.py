@@ -65,7 +65,12 @@ def build_graph(
     for socket, part in (("video_vae", VIDEO_VAE), ("audio_vae", AUDIO_VAE)):
         graph[sampler[socket][0]]["inputs"]["vae_name"] = weights[part]
     framing = {**asdict(job.framing), "size": str(job.framing.size or "auto")}
+    plan = framing.pop("conform_plan")
     graph[node_of(graph, "AGRLoadBlockout")]["inputs"].update(framing, file=upload)
+    if plan:
+        conform = {"recording": sampler["blockout"], "plan": plan}
+        graph["conform"] = {"class_type": "AGRConform", "inputs": conform}
+        sampler["blockout"] = ["conform", 0]
     sampler.update(
         caption=job.caption,
         seed=settings.seed,

@@ -1,0 +1,23 @@
+"""`agr schema`: the JSON Schema of a format that users write, for their editors and their own tools."""
+
+import json
+from typing import Annotated, Literal
+
+from pydantic import BaseModel
+from typer import Argument
+
+from .console import emit
+
+
+def schema(
+    name: Annotated[Literal["spec", "scene", "jobs", "conform"], Argument(help="The format.")],
+) -> None:
+    """Print the JSON Schema of a spec, a scene, a line of a job list or a conform plan."""
+    from ..conform.plan import ConformPlan
+    from ..gameplay.world.scene import Scene
+    from ..jobs.joblist import line_schema
+    from ..prompt.spec import Spec
+
+    models: dict[str, type[BaseModel]] = {"spec": Spec, "scene": Scene, "conform": ConformPlan}
+    found = line_schema() if name == "jobs" else models[name].model_json_schema()
+    emit(json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **found}, indent=2))

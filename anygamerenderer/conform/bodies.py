@@ -1,0 +1,124 @@
+"""Bodies: one entity's pixels in one frame, made whole, and a file that holds a clip's."""
+
+import pickle
+import tempfile
+import threading
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from ..entities.footage.candidates import Mask
+from ..entities.footage.samples import Rectangle
+from ..errors import RenderError
+
+TOUCHING = np.ones((3, 3), bool)
+_FRAGMENT = (
+    0.25  # of a neighbour's area: anything smaller, across a seam, is a part of that neighbour
+)
+_SEAM = 0.06  # of a body's side: half the width of an outline or a gap in its paint
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    group: int
+    """Its class's index among those of the plan."""
+    left: int
+    top: int
+    mask: Mask
+    """Its pixels, within its box."""
+    likeness: float = 1
+    """The share of it that has the very colour of its class's picks."""
+    track: int = -1
+
+    @property
+    def box(self) -> Rectangle:
+        height, width = self.mask.shape
+        return self.left, self.top, self.left + width, self.top + height
+
+    @cached_property
+    def area(self) -> int:
+        return int(np.count_nonzero(self.mask))
+
+    def is_at(self, x: int, y: int, reach: int = 0) -> bool:
+        rows = slice(max(0, y - self.top - reach), max(0, y - self.top + reach + 1))
+        columns = slice(max(0, x - self.left - reach), max(0, x - self.left + reach + 1))
+        return bool(self.mask[rows, columns].any())
+
+
+def grown(mask: Mask, reach: int) -> Mask:
+    return ndimage.maximum_filter(mask, 2 * reach + 1, mode="constant")
+
+
+def bodies_in(mask: Mask, group: int, left: int = 0, top: int = 0) -> Iterator[Body]:
+    """The separate things in a mask whose corner is at `left` and `top`, each with its seams closed and holes filled."""
+    labels, count = ndimage.label(mask, TOUCHING)
+    areas = np.bincount(labels[mask], minlength=count + 1)
+    windows = ndimage.find_objects(labels)
+    taken = np.zeros(count + 1, bool)
+    for label in np.argsort(-areas[1:], kind="stable") + 1:
+        if taken[label]:
+            continue
+        seam = max(1, round(_SEAM * np.sqrt(areas[label])))
+        near = _widened(windows[label - 1], 2 * seam + 1)
+        beside = np.unique(labels[near][grown(labels[near] == label, 2 * seam)])
+        is_part = (beside > 0) & ~taken[beside] & (areas[beside] < _FRAGMENT * areas[label])
+        parts = [label, *beside[is_part]]
+        taken[parts] = True
+        rows, columns = _joined([windows[part - 1] for part in parts])
+        own = np.isin(labels[rows, columns], parts)
+        yield Body(group, left + columns.start, top + rows.start, _made_whole(own, seam))
+
+
+def _widened(window: tuple[slice, ...], reach: int) -> tuple[slice, ...]:
+    return tuple(slice(max(0, side.start - reach), side.stop + reach) for side in window)
+
+
+def _joined(windows: Sequence[tuple[slice, ...]]) -> tuple[slice, ...]:
+    return tuple(
+        slice(min(side.start for side in sides), max(side.stop for side in sides))
+        for sides in zip(*windows, strict=True)
+    )
+
+
+def _made_whole(mask: Mask, seam: int) -> Mask:
+    margin = seam + 1
+    closed = ndimage.minimum_filter(grown(np.pad(mask, margin), seam), 2 * seam + 1)
+    outside = ndimage.label(~closed)[0] == 1
+    return ~outside[margin:-margin, margin:-margin]
+
+
+class BodyFile:
+    """Each frame's bodies, in a temporary file that goes with this object. Several threads may read it."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._places: dict[int, tuple[int, int]] = {}
+        self._lock = threading.Lock()
+
+    def __del__(self) -> None:
+        self._file.close()
+
+    def __setitem__(self, frame: int, bodies: Sequence[Body]) -> None:
+        data = zlib.compress(pickle.dumps(bodies), 1)
+        with self._lock:
+            self._places[frame] = self._file.seek(0, 2), len(data)
+            try:
+                self._file.write(data)
+                self._file.flush()
+            except OSError as error:
+                raise RenderError(
+                    f"The masks could not be written ({error.strerror}). Make room, or set TMPDIR."
+                ) from error
+
+    def __getitem__(self, frame: int) -> list[Body]:
+        if frame not in self._places:
+            return []
+        start, length = self._places[frame]
+        with self._lock:
+            self._file.seek(start)
+            data = self._file.read(length)
+        return pickle.loads(zlib.decompress(data))

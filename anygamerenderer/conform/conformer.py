@@ -1,0 +1,263 @@
+"""Conforming a recording by a plan: find each class's entities, follow them, and paint them in a grey world."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+from PIL import Image
+
+from ..entities.footage.samples import Samples
+from ..entities.footage.survey import Survey
+from ..entities.inspection.inspector import Inspection, inspect_blockout
+from ..errors import InputError
+from ..geometry import FPS
+from ..progress import Progress
+from ..video.blockout import Blockout
+from ..video.canvas import BLOCKOUT_GREY, Frame, Size, canvas_for
+from ..video.source import PictureSequence
+from .automatic import Doubt, Proposal, propose, survey_of
+from .bodies import Body, BodyFile
+from .following import Clicks, Followed, follow
+from .footage import Footage, check_plan
+from .given_masks import GivenMasks
+from .keying import ClassColours, Keyer, Sighting, learn_colours
+from .painting import ConformedSource, Painter
+from .plan import DEFAULT_SAM2, ConformPlan, ProxyPlan, Segment
+from .world import GreyWorld
+
+_GLIMPSE = 8  # frames to either side of the one that is previewed: enough to tell a flicker
+_SPEC_SHAPES = {"box": "box", "cylinder": "cylinder", "ellipsoid": "sphere"}
+
+
+@dataclass(frozen=True)
+class Conformed:
+    """A conformed recording."""
+
+    plan: ConformPlan
+    blockout: Blockout
+    doubts: tuple[Doubt, ...] = ()
+    painter: Painter | None = None
+    """None where the recording passes through untouched."""
+    followed: Followed | None = None
+
+    def inspect(self, progress: Progress) -> Inspection:
+        """What the inspector finds in it. Only the proxies are painted for that, so nothing is decoded."""
+        painter = self.painter
+        if painter is None or painter.world is None:
+            return inspect_blockout(self.blockout, progress)
+        size = canvas_for(painter.footage.aspect)
+
+        def proxies_alone(number: int) -> Image.Image:
+            return Image.fromarray(
+                painter.with_proxies(Image.new("RGB", size, BLOCKOUT_GREY), number)
+            )
+
+        source = PictureSequence("proxies", self.blockout.frame_count, FPS, proxies_alone)
+        alone = replace(self.blockout, source=source, size=size, fit="stretch")
+        return inspect_blockout(alone, progress)
+
+    def draft(self, inspection: Inspection) -> dict[str, Any]:
+        """A spec whose phrases are left to fill."""
+        spec = inspection.draft()
+        shapes = [proxy.shape for proxy in self.plan.proxies if proxy.shape in _SPEC_SHAPES]
+        if shapes:
+            spec["shape"] = _SPEC_SHAPES[max(shapes, key=shapes.count)]
+        return spec
+
+
+class Conformer:
+    """Conforms one span of a recording. It keeps its samples, so that another plan costs no new survey of them."""
+
+    def __init__(self, recording: Blockout, sam2_model: str = DEFAULT_SAM2) -> None:
+        """With a `fit` of stretch on the recording's own canvas, the result gets the canvas of its crop."""
+        self.recording = recording
+        self._sam2_model = sam2_model
+        self._samples: Samples | None = None
+        self._survey: tuple[object, Survey] | None = None
+
+    def samples(self, progress: Progress) -> Samples:
+        if self._samples is None:
+            whole = replace(self.recording, size=self.recording.source.size, fit="stretch")
+            self._samples = Samples.take(whole, progress)
+        return self._samples
+
+    def survey(self, plan: ConformPlan, progress: Progress) -> Survey:
+        """The survey of what the plan leaves in view."""
+        kept = self._survey
+        if kept is None or kept[0] != (plan.crop, plan.hide):
+            size = self.recording.source.size
+            survey = survey_of(self.samples(progress), size, plan, find_borders=False)
+            kept = self._survey = (plan.crop, plan.hide), survey
+        return kept[1]
+
+    def propose(
+        self, progress: Progress, given: ConformPlan | None = None, segment: Segment = "auto"
+    ) -> Proposal:
+        """The automatic plan. What is `given` stands: see `propose`."""
+        given = given or ConformPlan()
+        check_plan(given, self.recording)
+        return propose(self.recording, self.samples(progress), given, segment)
+
+    def apply(
+        self,
+        plan: ConformPlan,
+        progress: Progress,
+        masks: Mapping[str, GivenMasks] | None = None,
+        doubts: Sequence[Doubt] = (),
+    ) -> Conformed:
+        """Find the plan's entities in every frame.
+
+        `masks` are by colour, and stand in for that class's picks. `doubts` are those about the plan itself.
+        """
+        result = self._apply(plan, range(self.recording.frame_count), progress, masks or {})
+        return replace(result, doubts=(*doubts, *result.doubts))
+
+    def glimpse(self, plan: ConformPlan, number: int) -> Conformed:
+        """Soon, and only for that frame. It knows the frames nearby, so a point to leave out far from it has no effect."""
+        span = range(
+            max(0, number - _GLIMPSE), min(self.recording.frame_count, number + _GLIMPSE + 1)
+        )
+        return self._apply(plan, span, Progress(), {})
+
+    def _apply(
+        self, plan: ConformPlan, span: range, progress: Progress, masks: Mapping[str, GivenMasks]
+    ) -> Conformed:
+        recording = self.recording
+        check_plan(plan, recording)
+        for colour, given in masks.items():
+            given.check(recording, f"the {colour} mask")
+            plan = plan.with_proxy(plan.proxy(colour) or ProxyPlan(color=colour, segment="mask"))
+        keeps_colours = plan.passthrough and not plan.proxies
+        if keeps_colours and not (plan.crop or plan.hide or plan.erase):
+            return Conformed(plan, recording)
+        footage = Footage(recording, plan.crop)
+        survey = self.survey(plan, progress)
+        finder = _Finder(plan, footage, survey, masks)
+        followed = finder.follow(span, self._sam2_model, progress)
+        world = None if keeps_colours else GreyWorld(survey.samples.frames)
+        painter = Painter(footage, world, finder.hidden, plan.proxies, followed.bodies)
+        is_own_canvas = recording.fit == "stretch" and recording.size == canvas_for(
+            recording.source.aspect
+        )
+        size = canvas_for(footage.aspect) if is_own_canvas else recording.size
+        blockout = replace(recording, source=ConformedSource(painter), start=Fraction(0), size=size)
+        return Conformed(plan, blockout, tuple(finder.doubts(followed)), painter, followed)
+
+
+def frame_of(blockout: Blockout, number: int, size: Size) -> Frame:
+    """The whole picture of one frame, at any size."""
+    with closing(replace(blockout.part(number, 1), size=size, fit="stretch").frames()) as frames:
+        return next(frames)
+
+
+class _Finder:
+    """Finds each class of a plan by its own source of masks. Each thing to erase is a further class."""
+
+    def __init__(
+        self, plan: ConformPlan, footage: Footage, survey: Survey, masks: Mapping[str, GivenMasks]
+    ) -> None:
+        self._plan = plan
+        self._footage = footage
+        self._survey = survey
+        self._masks = masks
+        self.hidden = [footage.rectangle(region) for region in plan.hide]
+        self._classes = [*plan.proxies, *(ProxyPlan(color="red", picks=[it]) for it in plan.erase)]
+        self._segments = [_segment(proxy, masks) for proxy in plan.proxies]
+        self._segments += ["colour"] * len(plan.erase)
+
+    def _groups(self, segment: Segment) -> dict[int, ProxyPlan]:
+        return {
+            group: proxy
+            for group, proxy in enumerate(self._classes)
+            if self._segments[group] == segment
+        }
+
+    @cached_property
+    def _colours(self) -> dict[int, ClassColours]:
+        footage = self._footage
+        keyed = self._groups("colour")
+        places = {
+            group: [footage.place(it) for it in proxy.picks] for group, proxy in keyed.items()
+        }
+        numbers = {number for own in places.values() for number, _, _ in own}
+        frames = {number: footage.frame(number) for number in numbers}
+        return {
+            group: learn_colours(
+                self._survey,
+                [Sighting(frames[number], x, y) for number, x, y in places[group]],
+                proxy.keys,
+            )
+            for group, proxy in keyed.items()
+        }
+
+    def follow(self, span: range, sam2_model: str, progress: Progress) -> Followed:
+        place = self._footage.place
+        clicks = [
+            Clicks(
+                [*map(place, proxy.picks)],
+                [*map(place, proxy.exclude)],
+                only_picked=group in self._colours and not self._colours[group].is_distinct,
+                is_trusted=group not in self._colours,
+            )
+            for group, proxy in enumerate(self._classes)
+        ]
+        picks = [(group, pick) for group in self._groups("sam2") for pick in clicks[group].picks]
+        segmented = None
+        if picks:
+            from .sam2 import open_sam2
+
+            segmented = open_sam2(sam2_model).follow(self._footage, span, picks, progress)
+        return follow(self._bodies(span, segmented, progress), clicks, self._footage.size)
+
+    def _bodies(
+        self, span: range, segmented: BodyFile | None, progress: Progress
+    ) -> Iterator[tuple[int, list[Body]]]:
+        for number, keyed in zip(span, self._keyed(span), strict=True):
+            bodies = [*keyed, *(segmented[number] if segmented else ())]
+            for group, proxy in self._groups("mask").items():
+                bodies += self._masks[proxy.color].bodies(number, group, self._footage)
+            yield number, bodies
+            progress.update("Finding the entities", number + 1 - span.start, len(span))
+
+    def _keyed(self, span: range) -> Iterator[Sequence[Body]]:
+        if not self._colours:
+            yield from [()] * len(span)
+            return
+        keyer = Keyer(self._colours, self.hidden)
+        shown = None
+        bodies: list[Body] = []
+        with closing(self._footage.frames(span.start, len(span))) as frames:
+            for frame in frames:
+                if frame is not shown:
+                    shown = frame
+                    bodies = keyer(frame)
+                yield bodies
+
+    def doubts(self, followed: Followed) -> Iterator[Doubt]:
+        for group, proxy in enumerate(self._plan.proxies):
+            if group in self._colours and not self._colours[group].is_distinct:
+                message = (
+                    f"The {proxy.color} pick has the scenery's colour, so only the patch that it is on is coloured. "
+                    "If that is wrong, pick again, or set segment to sam2."
+                )
+                yield Doubt("scenery-colour", message, color=proxy.color)
+            for pick in proxy.picks:
+                if (group, self._footage.place(pick)) in followed.missed:
+                    message = f"Nothing was found at the {proxy.color} pick {pick}. Pick nearer to its middle."
+                    yield Doubt("missed-pick", message, seconds=pick.time, color=proxy.color)
+
+
+def _segment(proxy: ProxyPlan, masks: Mapping[str, GivenMasks]) -> Segment:
+    """Where a class's masks come from, or `InputError` if it lacks what that needs."""
+    if proxy.color in masks:
+        return "mask"
+    if proxy.segment == "mask":
+        raise InputError(
+            f"The plan takes {proxy.color} from masks, and there are none. Connect them, or remove that colour."
+        )
+    if not proxy.picks and (proxy.segment == "sam2" or not proxy.keys):
+        raise InputError(f"The plan has no pick for {proxy.color}. Add one, or remove that colour.")
+    return "sam2" if proxy.segment == "sam2" else "colour"

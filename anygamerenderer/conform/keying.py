@@ -1,0 +1,153 @@
+"""Finding entities by colour: what a class's picks and the survey say of its colours, and its bodies in a frame."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from ..entities.footage.candidates import STANDS_OUT, Mask, without_hairlines
+from ..entities.footage.samples import Rectangle
+from ..entities.footage.scenery import SHADES, Codes, encode
+from ..entities.footage.survey import Survey
+from ..entities.proxies.proxy_map import Floats
+from ..video.canvas import Frame
+from .bodies import TOUCHING, Body, bodies_in, grown
+from .key import distances, key_from_pixels
+from .plan import ColourKey
+
+_FAINT = 10  # contrast with the scenery, under which a shade is the scenery's whatever it is near
+_LOOSE = (
+    1.8  # a key's distance, up to which a shade beside the entity is its highlight or its shade
+)
+_PART_REACH = 0.4  # of the side of a body's main colour: how far from that its other parts go
+_AIM = 0.004  # of the picture's width: by how much a click may miss a small thing
+
+
+@dataclass(frozen=True, eq=False)
+class ClassColours:
+    """Which of SHADES belong to one class of entity."""
+
+    main: Mask
+    """Shades that are the class's wherever they show."""
+    attached: Mask
+    """Shades that are the class's only beside those: its trim, its highlights and its shaded side."""
+    distance: Floats
+    """Each shade's distance from the nearest key."""
+    is_distinct: bool
+    """Whether its colour stands out from the scenery's."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A picked point in its frame."""
+
+    frame: Frame
+    x: int
+    y: int
+
+
+def learn_colours(
+    survey: Survey, sightings: Sequence[Sighting], keys: Sequence[ColourKey]
+) -> ClassColours:
+    """A pick stands for all shades of the paint that it is on, and for the parts that go with that."""
+    contrast = survey.contrast
+    picked = [_picked_key(sighting, contrast) for sighting in sightings]
+    distance = distances([*picked, *keys])
+    codes = [int(encode(np.array(key.rgb, np.uint8))) for key in picked]
+    standing_out = [code for code in codes if contrast[code] > STANDS_OUT]
+    if not standing_out and not keys:
+        return ClassColours(distance <= 0.6, distance <= 1, distance, is_distinct=False)
+    main = (distance <= 1) & (contrast > STANDS_OUT)
+    if keys:
+        main |= distances(keys) <= 1
+    attached = (distance <= _LOOSE) & (contrast > _FAINT)
+    for code in standing_out:
+        for candidate in survey.candidates:
+            if candidate.all_shades[code]:
+                main |= candidate.shades
+                attached |= candidate.all_shades
+    return ClassColours(main, attached, distance, is_distinct=True)
+
+
+def _picked_key(sighting: Sighting, contrast: Floats) -> ColourKey:
+    """The colour around a pick. Of a thing that is smaller than a click's aim, it is that of the middle."""
+    reach = max(1, round(_AIM * sighting.frame.shape[1]))
+    rows = slice(max(0, sighting.y - reach), sighting.y + reach + 1)
+    columns = slice(max(0, sighting.x - reach), sighting.x + reach + 1)
+    pixels = sighting.frame[rows, columns].reshape(-1, 3)
+    contrasts = contrast[encode(pixels)]
+    if contrasts.max() > STANDS_OUT:
+        pixels = pixels[contrasts >= max(STANDS_OUT, 0.6 * contrasts.max())]
+    return key_from_pixels(pixels)
+
+
+class Keyer:
+    """Finds the bodies of several classes. A shade that two of them claim goes to the one whose key is nearer."""
+
+    def __init__(self, classes: Mapping[int, ClassColours], hidden: Sequence[Rectangle]) -> None:
+        self._hidden = hidden
+        self._owners = np.zeros(len(SHADES), np.uint8)
+        """For each shade, 0 or its class's group + 1."""
+        nearest = np.full(len(SHADES), np.inf)
+        for group, colours in classes.items():
+            wins = colours.main & (colours.distance < nearest)
+            self._owners[wins] = group + 1
+            nearest[wins] = colours.distance[wins]
+        self._classes = {
+            group: replace(colours, attached=colours.attached & (self._owners == 0))
+            for group, colours in classes.items()
+        }
+
+    def __call__(self, frame: Frame) -> list[Body]:
+        if not self._classes:
+            return []
+        codes = encode(frame)
+        owners = self._owners.take(codes)
+        for left, top, right, bottom in self._hidden:
+            owners[top:bottom, left:right] = 0
+        return [
+            body
+            for window, own in _neighbourhoods(owners)
+            for group in np.unique(own[own > 0]).tolist()
+            for body in self._bodies(group - 1, own == group, codes, window)
+        ]
+
+    def _bodies(
+        self, group: int, main: Mask, codes: Codes, window: tuple[slice, slice]
+    ) -> Iterator[Body]:
+        """One class's bodies, given its main colour's pixels in a window."""
+        main = without_hairlines(main)
+        if not main.any():
+            return
+        colours = self._classes[group]
+        largest = np.bincount(ndimage.label(main, TOUCHING)[0][main]).max()
+        reach = max(1, round(_PART_REACH * np.sqrt(largest)))
+        rows, columns = window
+        top = max(0, rows.start - reach)
+        left = max(0, columns.start - reach)
+        around = codes[top : rows.stop + reach, left : columns.stop + reach]
+        seeds = np.zeros(around.shape, bool)
+        seeds[rows.start - top :, columns.start - left :][: main.shape[0], : main.shape[1]] = main
+        whole = seeds | (colours.attached.take(around) & grown(seeds, reach))
+        for body in bodies_in(without_hairlines(whole), group, left, top):
+            within = np.s_[
+                body.top - top : body.box[3] - top, body.left - left : body.box[2] - left
+            ]
+            own = around[within][seeds[within] & body.mask]
+            if len(own):
+                yield replace(body, likeness=float((colours.distance[own] <= 1).sum() / body.area))
+
+
+def _neighbourhoods(owners: np.ndarray) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
+    """A window for each cluster of keyed pixels, and the owners of that cluster in it. All else is skipped."""
+    cell = 2
+    clusters = ndimage.label(grown(owners[::cell, ::cell] > 0, 2))[0]
+    for number, (rows, columns) in enumerate(ndimage.find_objects(clusters), 1):
+        window = (
+            slice(rows.start * cell, rows.stop * cell),
+            slice(columns.start * cell, columns.stop * cell),
+        )
+        own = owners[window]
+        inside = (clusters[rows, columns] == number).repeat(cell, 0).repeat(cell, 1)
+        yield window, own * inside[: own.shape[0], : own.shape[1]]

@@ -1,0 +1,156 @@
+"""Painting a conformed recording: the grey world, and a flat proxy over each entity."""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from ..entities.footage.samples import Rectangle
+from ..entities.proxies.proxy_map import proxy_paint
+from ..geometry import FPS
+from ..video.canvas import Frame, Picture, Size
+from ..video.sound import Sound
+from .bodies import Body, grown
+from .footage import Footage
+from .plan import ProxyPlan, ProxyShape
+from .world import Grey, GreyWorld, paint_out
+
+_MARGIN = 2  # pixels around a body, over which the recording blends it into the scenery
+_STEADYING = 2  # frames to either side, over which a shape's box is averaged
+_FINER = 4  # a shape is drawn so many times as large, for a smooth edge
+_SMOOTHING = 0.8  # pixels: it takes the steps out of an outline that is enlarged
+
+BodiesOf = Callable[[int], list[Body]]
+
+
+@dataclass(frozen=True)
+class Painter:
+    """Paints any frame by itself, so that a part of a clip equals the same frames of the whole."""
+
+    footage: Footage
+    world: GreyWorld | None
+    """None keeps the recording's own colours."""
+    hidden: Sequence[Rectangle]
+    proxies: Sequence[ProxyPlan]
+    """By group. A later group is erased."""
+    bodies: BodiesOf
+
+    def paint(self, frame: Frame, number: int, size: Size) -> Frame:
+        scenery = self.world(frame) if self.world else frame.copy()
+        for box in self.hidden:
+            paint_out(scenery, box)
+        for body in self.bodies(number):
+            _erase(scenery, body)
+        picture = Image.fromarray(scenery).resize(size, Image.Resampling.BICUBIC).convert("RGB")
+        return self.with_proxies(picture, number)
+
+    def with_proxies(self, picture: Image.Image, number: int) -> Frame:
+        """`picture` with that frame's proxies on it. What is lower in the picture is taken to be nearer."""
+        scale = np.divide(picture.size, self.footage.size)
+        bodies = [body for body in self.bodies(number) if body.group < len(self.proxies)]
+        is_shaped = any(self.proxies[body.group].shape != "silhouette" for body in bodies)
+        reach = range(number - _STEADYING, number + _STEADYING + 1) if is_shaped else ()
+        nearby = [self.bodies(other) for other in reach]
+        for body in sorted(bodies, key=lambda body: _drawing_order(body, self.proxies)):
+            proxy = self.proxies[body.group]
+            if proxy.shape == "silhouette":
+                corner, cover = _silhouette(body, scale)
+            else:
+                corner, cover = _solid(proxy.shape, _steady_box(body, nearby), scale)
+            picture.paste(proxy_paint(proxy.color), corner, cover)
+        return np.asarray(picture)
+
+
+def _drawing_order(body: Body, proxies: Sequence[ProxyPlan]) -> tuple[bool, int]:
+    """A silhouette shows only what was in view, and may have closed over a smaller one."""
+    is_silhouette = proxies[body.group].shape == "silhouette"
+    return is_silhouette, -body.area if is_silhouette else body.box[3]
+
+
+def _erase(scenery: Grey, body: Body) -> None:
+    """Paint a body out with its blended edge, which would otherwise show as a rim around its proxy."""
+    height, width = scenery.shape[:2]
+    left, top, right, bottom = np.add(body.box, (-_MARGIN, -_MARGIN, _MARGIN, _MARGIN)).tolist()
+    box = max(0, left), max(0, top), min(width, right), min(height, bottom)
+    mask = grown(np.pad(body.mask, _MARGIN), _MARGIN)
+    paint_out(scenery, box, mask[box[1] - top : box[3] - top, box[0] - left : box[2] - left])
+
+
+def _silhouette(body: Body, scale: np.ndarray) -> tuple[tuple[int, int], Image.Image]:
+    """Where a body's cover goes on the canvas, and that cover."""
+    margin = 4
+    smoothing = min(_SMOOTHING + np.sqrt(body.area) / 80, min(body.mask.shape) / 5, 2)
+    soft = ndimage.gaussian_filter(np.pad(body.mask, margin).astype(np.float32), smoothing)
+    origin = np.array([body.left, body.top]) - margin
+    first = np.ceil(origin * scale).astype(int)
+    last = np.maximum(np.floor((origin + soft.shape[::-1]) * scale).astype(int), first + 1)
+    part = (np.r_[first / scale - origin, last / scale - origin]).clip(0, soft.shape[::-1] * 2)
+    enlarged = Image.fromarray(soft).resize(
+        tuple((last - first).tolist()), Image.Resampling.BILINEAR, tuple(part.tolist())
+    )
+    # The edge is a pixel of the canvas wide.
+    steepness = max(1, 2.5 * smoothing * scale.mean())
+    cover = ((np.asarray(enlarged) - 0.45) * steepness + 0.5).clip(0, 1)
+    return (int(first[0]), int(first[1])), Image.fromarray((cover * 255).round().astype(np.uint8))
+
+
+def _steady_box(body: Body, nearby: Sequence[Sequence[Body]]) -> np.ndarray:
+    """A body's box, at the mean of its sizes in the frames nearby. Its middle does not lag."""
+    shapes = [other.mask.shape for each in nearby for other in each if other.track == body.track]
+    half = np.mean(shapes, axis=0)[::-1] / 2
+    middle = np.reshape(body.box, (2, 2)).mean(0)
+    return np.r_[middle - half, middle + half]
+
+
+def _solid(
+    shape: ProxyShape, box: np.ndarray, scale: np.ndarray
+) -> tuple[tuple[int, int], Image.Image]:
+    """The same as `_silhouette`, for an upright solid in a box."""
+    box = box * np.tile(scale, 2)
+    first = np.floor(box[:2]).astype(int)
+    width, height = ((np.ceil(box[2:]).astype(int) - first) * _FINER).tolist()
+    left, top, right, bottom = ((box - np.tile(first, 2)) * _FINER).tolist()
+    cover = Image.new("L", (width, height))
+    draw = ImageDraw.Draw(cover)
+    if shape == "box":
+        draw.rectangle((left, top, right, bottom), 255)
+    elif shape == "ellipsoid":
+        draw.ellipse((left, top, right, bottom), 255)
+    else:
+        cap = 0.3 * min(right - left, bottom - top)
+        draw.ellipse((left, top, right, top + cap), 255)
+        draw.ellipse((left, bottom - cap, right, bottom), 255)
+        draw.rectangle((left, top + cap / 2, right, bottom - cap / 2), 255)
+    return (int(first[0]), int(first[1])), cover.reduce(_FINER)
+
+
+class ConformedSource:
+    """A conformed span of a recording, as a source. Its time starts with the span."""
+
+    rate = Fraction(FPS)
+    rounding = Fraction(0)
+
+    def __init__(self, painter: Painter) -> None:
+        self._painter = painter
+        self._recording = painter.footage.recording
+        self.name = self._recording.source.name
+        self.size = painter.footage.size
+        self.aspect = painter.footage.aspect
+        self.warnings = getattr(self._recording.source, "warnings", ())
+
+    def end(self, start: Fraction, limit: Fraction) -> Fraction:
+        return min(Fraction(self._recording.frame_count, FPS), limit)
+
+    def pictures(self, start: Fraction) -> Generator[tuple[Fraction, Picture], None, None]:
+        first = min(int(start * FPS), self._recording.frame_count - 1)
+        with closing(self._painter.footage.frames(first)) as frames:
+            for number, frame in enumerate(frames, first):
+                yield Fraction(number, FPS), partial(self._painter.paint, frame, number)
+
+    def sound(self, start: Fraction) -> Sound | None:
+        return replace(self._recording, start=self._recording.start + start).sound()

@@ -1,0 +1,275 @@
+// Conform's editor. The value is the plan's JSON text, and it is blank, which means automatic, until the user edits.
+
+import { recordingOf } from "./clips.js";
+import { menu, planRows } from "./conform_list.js";
+import { ConformStage } from "./conform_stage.js";
+import { box, button, element, messageOf, press } from "./dom.js";
+import { ask, recordChange } from "./host.js";
+import { addMessages } from "./messages.js";
+import { Panel } from "./panel.js";
+
+const FPS = 24;
+const HEIGHT = 330;
+const TOOLS = {
+  Pick: "Click an entity to colour it, or a coloured one to leave it grey.",
+  Crop: "Drag a box around the part to keep.",
+  Hide: "Drag a box over HUD that keeps its place.",
+  Erase: "Click HUD that moves about, such as a health bar. All of that colour goes.",
+};
+
+/** @type {WeakMap<GraphNode, ConformEditor>} */
+const editors = new WeakMap();
+
+/** @param {GraphNode} node @param {string} name */
+export function addPlanWidget(node, name) {
+  let value = "";
+  const isLinked = () => node.inputs.find((input) => input.name === name)?.link != null;
+  const editor = new ConformEditor((text) => (panel.widget.value = text));
+  const panel = new Panel(node, name, editor.root, HEIGHT, {
+    getValue: () => value,
+    setValue: (/** @type {unknown} */ given) => (value = typeof given === "string" ? given : JSON.stringify(given)),
+  });
+  panel.watch(
+    (place) => ({ ...recordingOf(place), text: isLinked() ? undefined : value }),
+    (state) => editor.load(state),
+  );
+  editors.set(node, editor);
+  return panel.widget;
+}
+
+/** A run's messages, but for those that the editor shows already. @param {GraphNode} node */
+export function addConformMessages(node) {
+  addMessages(node, (level, outdated) => {
+    const isLive = Boolean(editors.get(node)?.view);
+    return isLive && level !== "activity" && (level !== "error" || outdated);
+  });
+}
+
+/** A function that runs `work`, or runs it once more when it ends: the server is asked one thing at a time. @param {() => Promise<void>} work */
+function oneAtATime(work) {
+  let running = false;
+  let wanted = false;
+  return async () => {
+    wanted = true;
+    if (running) return;
+    running = true;
+    while (wanted) {
+      wanted = false;
+      await work();
+    }
+    running = false;
+  };
+}
+
+class ConformEditor {
+  /** @param {(text: string) => void} write */
+  constructor(write) {
+    this.write = write;
+    /** @type {string | undefined} Undefined where the plan comes from another node. */
+    this.text = "";
+    /** @type {object | undefined} */
+    this.clip = undefined;
+    this.stamps = "";
+    /** @type {ConformView | undefined} */
+    this.view = undefined;
+    /** @type {Choices["colors"]} */
+    this.swatches = {};
+    this.tool = "Pick";
+    /** The colour that a click gives. Blank lets the server choose. */
+    this.colour = "";
+    /** The question for which the whole clip was last read. */
+    this.read = "";
+    /** Edits are made in order, each on the plan that the last one left. */
+    this.edits = Promise.resolve();
+    this.showFrame = oneAtATime(() => this.fetchFrame());
+    this.readWhole = oneAtATime(() => this.fetchWhole());
+
+    this.stage = new ConformStage(
+      (x, y) => this.click(x, y),
+      (region) => this.edit((plan) => (this.tool === "Crop" ? (plan.crop = region) : plan.hide.push(region))),
+    );
+    this.after = element("img", { alt: "The blockout", draggable: false });
+    this.pictures = box("agr-pair", this.stage.root, box("agr-frame", this.after));
+    this.scrubber = element("input", { type: "range", min: "0", max: "0", value: "0", ariaLabel: "Frame" });
+    this.scrubber.oninput = this.showFrame;
+    this.counter = box("agr-counter");
+    this.toolButtons = Object.entries(TOOLS).map(([name, hint]) => button(name, hint, () => this.choose(name)));
+    this.colourMenu = box("");
+    this.automatic = button("Automatic", "Forget your corrections, and use the automatic plan", () => this.put(""));
+    this.json = element("textarea", { className: "agr-json", ariaLabel: "Plan as JSON", spellcheck: false, hidden: true });
+    this.json.onchange = () => this.put(this.json.value);
+    const jsonButton = button("JSON", "Edit the plan as text", () => {
+      this.json.hidden = !this.json.hidden;
+      this.rows.hidden = !this.json.hidden;
+      press(jsonButton, !this.json.hidden);
+    });
+    this.hint = box("agr-hint");
+    this.problem = element("div", { role: "alert" });
+    this.rows = box("agr-form");
+    this.doubts = element("div", { className: "agr-form", role: "status", ariaLabel: "Doubts" });
+    this.summary = element("div", { className: "agr-summary", role: "status", ariaLabel: "Result" });
+    this.root = box(
+      "agr-conform",
+      box("agr-row", ...this.toolButtons, this.colourMenu, box("agr-space"), this.automatic, jsonButton),
+      this.hint,
+      box(
+        "agr-body agr-form",
+        this.pictures,
+        box("agr-row", this.scrubber, this.counter),
+        this.problem,
+        this.rows,
+        this.json,
+        this.summary,
+        this.doubts,
+      ),
+    );
+    this.choose("Pick");
+  }
+
+  get frame() {
+    return Number(this.scrubber.value);
+  }
+
+  get question() {
+    return { clip: this.clip, plan: this.text };
+  }
+
+  /** What an answer depends on, but for the frame. */
+  get key() {
+    return JSON.stringify([this.question, this.stamps]);
+  }
+
+  /** @param {string} tool */
+  choose(tool) {
+    this.tool = tool;
+    this.stage.drags = tool === "Crop" || tool === "Hide";
+    this.hint.textContent = TOOLS[/** @type {keyof TOOLS} */ (tool)];
+    for (const each of this.toolButtons) press(each, each.textContent === tool);
+  }
+
+  /** @param {{ clip?: object, stamps?: unknown, text?: string }} state what the graph holds */
+  load({ clip, stamps, text }) {
+    this.clip = clip;
+    this.stamps = JSON.stringify(stamps);
+    this.text = text;
+    this.json.value = text ?? "";
+    this.automatic.disabled = !text?.trim();
+    if (text === undefined) this.blank("The plan comes from another node.");
+    else if (!clip) this.blank("To click on the recording, connect a Load Blockout (AGR). Or write the plan as JSON.");
+    else if (stamps) this.showFrame();
+  }
+
+  /** @param {string} message @param {string} [className] */
+  blank(message, className = "agr-hint") {
+    this.view = undefined;
+    this.pictures.hidden = true;
+    this.pictures.ariaBusy = "false";
+    this.problem.replaceChildren(box(className, message));
+    for (const part of [this.rows, this.doubts, this.summary]) part.replaceChildren();
+  }
+
+  async fetchFrame() {
+    if (!this.clip || this.text === undefined) return;
+    const { key, frame } = this;
+    this.pictures.ariaBusy = "true";
+    if (!this.view) this.problem.replaceChildren(box("agr-hint", "Looking at the recording…"));
+    try {
+      if (!this.colourMenu.hasChildNodes()) await this.offerColours();
+      const view = await ask("conform_frame", { ...this.question, frame });
+      if (key !== this.key) return;
+      this.draw(view, frame);
+      this.readWhole();
+    } catch (error) {
+      if (key === this.key) this.blank(`${messageOf(error)}${this.text ? " Automatic starts again." : ""}`, "agr-error");
+    }
+  }
+
+  async offerColours() {
+    this.swatches = (await ask("options")).colors;
+    const options = { "": "Any colour", ...Object.fromEntries(Object.keys(this.swatches).map((name) => [name, name])) };
+    this.colourMenu.replaceChildren(menu("Colour of the next pick", options, "", (name) => (this.colour = name)));
+  }
+
+  async fetchWhole() {
+    const { key } = this;
+    if (this.read === key || !this.view) return;
+    this.read = key;
+    this.summary.textContent = "Following them through the clip…";
+    const answer = await ask("conform_whole", this.question).catch((error) => ({ note: messageOf(error) }));
+    if (key !== this.key) return;
+    this.summary.textContent = answer.summary ?? answer.note;
+    if (answer.summary) this.showFrame();
+  }
+
+  /** @param {ConformView} view @param {number} frame */
+  draw(view, frame) {
+    const isNew = JSON.stringify(view.plan) !== JSON.stringify(this.view?.plan);
+    this.view = view;
+    this.pictures.hidden = false;
+    this.pictures.ariaBusy = "false";
+    this.stage.show(view, frame, this.swatches);
+    this.after.src = view.after;
+    this.scrubber.max = String(view.frames - 1);
+    this.counter.textContent = `${(frame / FPS).toFixed(2)} s`;
+    if (!this.text?.trim()) this.json.value = planText(view.plan);
+    this.doubts.replaceChildren(...view.doubts.map((doubt) => this.doubtLine(doubt)));
+    if (!isNew) return;
+    this.problem.replaceChildren();
+    this.rows.replaceChildren(...planRows(view.plan, this.swatches, (change) => this.edit(change)));
+  }
+
+  /** @param {Doubt} doubt */
+  doubtLine({ message, seconds }) {
+    const goThere = () => {
+      this.scrubber.value = String(Math.round((seconds ?? 0) * FPS));
+      this.showFrame();
+    };
+    return box("agr-warning", message, " ", seconds === null ? "" : button("Show", "Go to that frame", goThere));
+  }
+
+  /** @param {number} x @param {number} y */
+  click(x, y) {
+    const { frame } = this;
+    if (this.tool === "Erase") this.edit(({ erase }) => erase.push({ x, y, time: Number((frame / FPS).toFixed(3)) }));
+    if (this.tool !== "Pick") return;
+    const color = this.colour || null;
+    this.inTurn(async () => (await ask("conform_click", { ...this.question, frame, click: [x, y], color })).plan);
+  }
+
+  /** A change is kept only if the server accepts the plan with it. @param {(plan: ConformPlan) => unknown} change */
+  edit(change) {
+    this.inTurn(async () => {
+      const { plan } = await ask("conform_plan", this.question);
+      change(plan);
+      return (await ask("conform_plan", { clip: this.clip, plan: JSON.stringify(plan) })).plan;
+    });
+  }
+
+  /** @param {() => Promise<ConformPlan>} change */
+  inTurn(change) {
+    this.pictures.ariaBusy = "true";
+    this.edits = this.edits.then(async () => {
+      const { key } = this;
+      try {
+        const plan = await change();
+        if (key === this.key) this.put(planText(plan));
+      } catch (error) {
+        this.problem.replaceChildren(box("agr-error", messageOf(error)));
+        this.pictures.ariaBusy = "false";
+      }
+    });
+  }
+
+  /** @param {string} text */
+  put(text) {
+    this.text = text;
+    this.write(text);
+    recordChange();
+    this.showFrame();
+  }
+}
+
+/** @param {ConformPlan} plan */
+function planText(plan) {
+  return JSON.stringify(plan, null, 2).replace(/\[[\d\s,-]+\]/g, (numbers) => JSON.stringify(JSON.parse(numbers)));
+}

@@ -1,0 +1,47 @@
+// The rows of Conform's editor: one for each colour, and one for each box or point that is cropped, hidden or erased.
+
+import { box, button, element } from "./dom.js";
+
+const SHAPES = { silhouette: "Own outline", box: "Box", cylinder: "Cylinder", ellipsoid: "Ellipsoid" };
+const SEGMENTS = { auto: "By colour", sam2: "By SAM 2", mask: "From masks" };
+
+/** @param {string} label @param {Record<string, string>} options @param {string} value @param {(value: string) => void} chosen */
+export function menu(label, options, value, chosen) {
+  const items = Object.entries(options).map(([name, text]) => element("option", { value: name }, text));
+  const select = element("select", { ariaLabel: label, title: label }, ...items);
+  select.value = value;
+  select.onchange = () => chosen(select.value);
+  return select;
+}
+
+/**
+ * @param {ConformPlan} plan @param {Choices["colors"]} swatches
+ * @param {(change: (plan: ConformPlan) => unknown) => void} edit
+ */
+export function planRows(plan, swatches, edit) {
+  const classes = plan.proxies.map(({ color, shape, segment, picks }, index) => {
+    const free = Object.keys(swatches).filter((name) => !plan.proxies.some((other) => other.color === name));
+    const colours = Object.fromEntries([color, ...free].map((name) => [name, name]));
+    const set = (/** @type {string} */ key) => (/** @type {string} */ value) =>
+      edit((changed) => Object.assign(changed.proxies[index], { [key]: value }));
+    const swatch = box("agr-chip");
+    swatch.style.background = `rgb(${swatches[color]})`;
+    return box(
+      "agr-row",
+      swatch,
+      menu(`Colour of ${color}`, colours, color, set("color")),
+      menu(`Shape of ${color}`, SHAPES, shape, set("shape")),
+      menu(`How ${color} is found`, SEGMENTS, segment === "colour" ? "auto" : segment, set("segment")),
+      box("agr-hint agr-space", picks.length === 1 ? "1 pick" : `${picks.length} picks`),
+      button("✕", "Leave this class grey", () => edit(({ proxies }) => proxies.splice(index, 1)), `Remove ${color}`),
+    );
+  });
+  /** @param {string} text @param {(plan: ConformPlan) => unknown} remove */
+  const removable = (text, remove) => button(`${text} ✕`, "Remove it from the plan", () => edit(remove), `Remove ${text}`);
+  const others = [
+    ...(plan.crop ? [removable(`Crop ${plan.crop}`, (changed) => (changed.crop = null))] : []),
+    ...plan.hide.map((region, index) => removable(`Hidden ${region}`, ({ hide }) => hide.splice(index, 1))),
+    ...plan.erase.map(({ x, y }, index) => removable(`Erased ${x},${y}`, ({ erase }) => erase.splice(index, 1))),
+  ];
+  return [...classes, box("agr-row agr-wrap", ...others)];
+}

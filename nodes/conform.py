@@ -1,0 +1,106 @@
+"""The node that turns a recording of any prototype into a blockout."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..anygamerenderer.conform import summary
+from ..anygamerenderer.conform.conformer import Conformed
+from ..anygamerenderer.conform.given_masks import GivenMasks
+from ..anygamerenderer.conform.plan import ConformPlan, ProxyPlan, parse_plan
+from ..anygamerenderer.entities.proxies.proxy_map import COLOURS
+from ..anygamerenderer.progress import Progress
+from .conforming import KeptConformer, conformer_for
+from .inputs import CATEGORY
+from .inspections import identity_of, keep_for
+from .progress import NodeProgress
+from .validation import first_fault
+from .videos import BlockoutVideo, as_blockout
+
+_MASK_COLOURS = {f"{colour.replace('-', '_')}_mask": colour for colour in COLOURS}
+
+
+def _given_masks(batch: Tensor) -> GivenMasks:
+    masks = batch.reshape(-1, *batch.shape[-2:])
+    return GivenMasks(len(masks), lambda index: masks[index].float().cpu().numpy())
+
+
+def _with_masks(
+    kept: KeptConformer, text: str, masks: dict[str, GivenMasks], progress: Progress
+) -> Conformed:
+    """With no plan, the masks' classes are the only ones, and the crop and the HUD are found."""
+    if text.strip():
+        proposal = kept.proposal(text, progress)
+    else:
+        proxies = [ProxyPlan(color=colour, segment="mask") for colour in masks]
+        proposal = kept.conformer.propose(progress, ConformPlan(proxies=proxies))
+    return kept.conformer.apply(proposal.plan, progress, masks, proposal.doubts)
+
+
+class AGRConform(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="AGRConform",
+            display_name="Conform (AGR)",
+            category=CATEGORY,
+            description="Turns a recording of any prototype into a blockout: a grey world, flat proxies and no HUD.",
+            inputs=[
+                io.Video.Input(
+                    "recording", tooltip="From Load Blockout (AGR), or any other video."
+                ),
+                io.String.Input(
+                    "plan",
+                    multiline=True,
+                    default="",
+                    tooltip="JSON: the crop, what to hide, and each colour's picks. Blank is automatic.",
+                ),
+                *(
+                    io.Mask.Input(
+                        name,
+                        optional=True,
+                        tooltip=f"A mask for each frame, of what becomes {colour}.",
+                    )
+                    for name, colour in _MASK_COLOURS.items()
+                ),
+            ],
+            outputs=[
+                io.Video.Output(display_name="blockout", tooltip="What the model will see."),
+                io.String.Output(display_name="plan", tooltip="The plan that was followed."),
+                io.String.Output(
+                    display_name="spec", tooltip="A draft, whose phrases are left to fill."
+                ),
+            ],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    async def validate_inputs(cls, plan: str | None) -> bool | str:
+        """A linked plan is None until it has run."""
+        return await first_fault(plan=lambda: not (plan or "").strip() or parse_plan(plan or ""))
+
+    @classmethod
+    def execute(cls, recording: Any, plan: str, **batches: Tensor | None) -> io.NodeOutput:
+        masks = {
+            _MASK_COLOURS[name]: _given_masks(it) for name, it in batches.items() if it is not None
+        }
+        with NodeProgress(cls.hidden.unique_id) as progress:
+            kept = conformer_for(identity_of(recording), lambda: as_blockout(recording, progress))
+            if masks:
+                conformed = _with_masks(kept, plan, masks, progress)
+            else:
+                proposal = kept.proposal(plan, progress)
+                conformed = kept.result(proposal.plan, progress)
+                conformed = replace(conformed, doubts=(*proposal.doubts, *conformed.doubts))
+            inspection = conformed.inspect(progress)
+            for doubt in conformed.doubts:
+                progress.warn(str(doubt))
+            progress.note(f"{conformed.blockout}\n{summary.as_text(conformed, inspection)}")
+        identity = None if masks else (identity_of(recording), plan)
+        video = BlockoutVideo(conformed.blockout, identity=identity)
+        keep_for(video, inspection)
+        draft = json.dumps(conformed.draft(inspection), indent=2)
+        return io.NodeOutput(video, conformed.plan.as_text(), draft, ui=progress.ui)

@@ -1,0 +1,54 @@
+"""Conformed recordings, kept so that the editor, the caption's checks and a run share one reading of a clip."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+
+from ..anygamerenderer.conform.automatic import Proposal
+from ..anygamerenderer.conform.conformer import Conformed, Conformer
+from ..anygamerenderer.conform.plan import DEFAULT_SAM2, ConformPlan, parse_plan
+from ..anygamerenderer.progress import Progress
+from ..anygamerenderer.video.blockout import Blockout
+
+_MOST_CLIPS = 4
+
+
+class KeptConformer:
+    """One recording's conformer, with its automatic plan and its last result."""
+
+    def __init__(self, recording: Blockout) -> None:
+        self.conformer = Conformer(recording, os.environ.get("AGR_SAM2") or DEFAULT_SAM2)
+        self._proposal: Proposal | None = None
+        self._last: Conformed | None = None
+
+    def proposal(self, text: str, progress: Progress) -> Proposal:
+        """The plan in `text`, or the automatic one if that is blank."""
+        if text.strip():
+            return Proposal(parse_plan(text, warn=progress.warn), ())
+        if self._proposal is None:
+            self._proposal = self.conformer.propose(progress)
+        return self._proposal
+
+    def earlier(self, plan: ConformPlan) -> Conformed | None:
+        last = self._last
+        return last if last and last.plan == plan else None
+
+    def result(self, plan: ConformPlan, progress: Progress) -> Conformed:
+        result = self._last = self.earlier(plan) or self.conformer.apply(plan, progress)
+        return result
+
+
+_kept: OrderedDict[Hashable, KeptConformer] = OrderedDict()
+_lock = threading.Lock()  # the page's requests and the queue run in different threads
+
+
+def conformer_for(identity: Hashable, recording: Callable[[], Blockout]) -> KeptConformer:
+    """The conformer of the recording with that identity. Those that have been unused the longest are dropped."""
+    with _lock:
+        if identity not in _kept:
+            _kept[identity] = KeptConformer(recording())
+        _kept.move_to_end(identity)
+        while len(_kept) > _MOST_CLIPS:
+            _kept.popitem(last=False)
+        return _kept[identity]

@@ -1,0 +1,14 @@
+"""Frames as the page is sent them."""
+
+import base64
+import io
+
+from PIL import Image
+
+from ...anygamerenderer.video.canvas import Frame
+
+
+def data_url(frame: Frame) -> str:
+    data = io.BytesIO()
+    Image.fromarray(frame).save(data, "jpeg", quality=88)
+    return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
