@@ -58,7 +58,7 @@ def bench_video(seconds: float, progress: Progress) -> Result:
         # Not in this process: a child's peak memory starts from its parent's.
         with ProcessPoolExecutor(1) as pool:
             pool.submit(_write_recording, short, frames).result()
-        _repeat(short, long, frames)
+        repeat_recording(short, long, Fraction(frames, RATE))
         cases = [
             (name, length, command)
             for length, clip in ((seconds, short), (seconds * LONGER, long))
@@ -103,7 +103,7 @@ def _write_recording(path: Path, frames: int) -> None:
         container.mux(stream.encode())
 
 
-def _repeat(short: Path, long: Path, frames: int) -> None:
+def repeat_recording(short: Path, long: Path, seconds: Fraction) -> None:
     """Write the long recording by copying the short one's packets over and over, with no encoding."""
     with av.open(str(long), "w") as container:
         stream = None
@@ -112,7 +112,7 @@ def _repeat(short: Path, long: Path, frames: int) -> None:
                 stream = stream or container.add_stream_from_template(source.streams.video[0])
                 for packet in source.demux(video=0):
                     if packet.pts is not None and packet.dts is not None:
-                        shift = round(Fraction(turn * frames, RATE) / packet.time_base)
+                        shift = round(turn * seconds / packet.time_base)
                         packet.pts = packet.pts + shift
                         packet.dts = packet.dts + shift
                         packet.stream = stream

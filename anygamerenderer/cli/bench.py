@@ -153,6 +153,38 @@ def inspect(
 
 
 @bench.command()
+def conform(
+    seconds: Annotated[
+        float, Option(help="The short clip's length. The long one is ten times that.")
+    ] = 5,
+    as_json: AsJson = False,
+) -> None:
+    """Measure the time and peak memory of agr conform beside agr prepare, on a short and a long 1080p capture."""
+    from ..bench.conform import bench_conform, conform_table
+
+    with ConsoleProgress() as progress:
+        result = bench_conform(seconds, progress)
+    emit(format_result(result, conform_table, as_json))
+
+
+@bench.command()
+def dressed(
+    size: SuiteSize = "896x512",
+    case: Cases = None,
+    seed: Annotated[int, Option(min=0, help="Another seed gives other colours.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Recolour, light and clutter the suite's scenes, conform them, and compare that with the truth."""
+    from ..bench.conform import bench_dressed, dressed_table
+    from ..bench.suite import suite_scenes
+
+    canvas = parse_size(size) or TRAINED
+    with ConsoleProgress() as progress:
+        result = bench_dressed(suite_scenes(case or ()), canvas, seed, progress)
+    emit(format_result(result, dressed_table, as_json))
+
+
+@bench.command()
 def blockout(
     frames: Annotated[int, Option(min=1, max=10_000, help="The clip's length.")] = 124,
     size: BlockoutSize = str(TRAINED),

@@ -54,7 +54,7 @@ def grown(mask: Mask, reach: int) -> Mask:
 
 
 def bodies_in(mask: Mask, group: int, left: int = 0, top: int = 0) -> Iterator[Body]:
-    """The separate things in a mask whose corner is at `left` and `top`, each with its seams closed and holes filled."""
+    """The separate things in a mask with its corner at `left` and `top`, with seams closed and holes filled."""
     labels, count = ndimage.label(mask, TOUCHING)
     areas = np.bincount(labels[mask], minlength=count + 1)
     windows = ndimage.find_objects(labels)

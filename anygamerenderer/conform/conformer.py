@@ -116,7 +116,7 @@ class Conformer:
         return replace(result, doubts=(*doubts, *result.doubts))
 
     def glimpse(self, plan: ConformPlan, number: int) -> Conformed:
-        """Soon, and only for that frame. It knows the frames nearby, so a point to leave out far from it has no effect."""
+        """A quick result for one frame. It knows only those nearby, so a point to leave out in another is not seen."""
         span = range(
             max(0, number - _GLIMPSE), min(self.recording.frame_count, number + _GLIMPSE + 1)
         )

@@ -1,4 +1,4 @@
-"""Following bodies from frame to frame, so that a speck is told from an entity, and a click holds for all its frames."""
+"""Following bodies from frame to frame, so that a speck is told from an entity, and a click lasts."""
 
 from collections import deque
 from collections.abc import Iterable, Sequence

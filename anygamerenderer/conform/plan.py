@@ -79,9 +79,9 @@ class ProxyPlan(LenientModel):
     """One class of entity: how it is found, and how it is painted."""
 
     color: Annotated[Color, one_of(get_args(Color))]
-    picks: Annotated[list[Pick], _SHORT] = []
-    keys: Annotated[list[ColourKey], _SHORT] = []
-    exclude: Annotated[list[Pick], _SHORT] = []
+    picks: Annotated[list[Pick], _SHORT] = Field(default_factory=list)
+    keys: Annotated[list[ColourKey], _SHORT] = Field(default_factory=list)
+    exclude: Annotated[list[Pick], _SHORT] = Field(default_factory=list)
     """Points on things that look like the class, and are no part of it."""
     segment: Annotated[
         Segment, one_of(get_args(Segment)), _spelt_as({"color": "colour", "sam 2": "sam2"})
@@ -122,10 +122,12 @@ class ConformPlan(LenientModel):
     passthrough: bool = False
     """Whether the recording is a blockout already, and keeps its colours. `crop` and `hide` still apply."""
     crop: Region | None = None
-    hide: Annotated[list[Region], _SHORT] = []
-    erase: Annotated[list[Pick], _SHORT] = []
+    hide: Annotated[list[Region], _SHORT] = Field(default_factory=list)
+    erase: Annotated[list[Pick], _SHORT] = Field(default_factory=list)
     """Points on HUD that moves about, such as health bars. All of that colour is painted out."""
-    proxies: Annotated[list[ProxyPlan], AfterValidator(_one_of_each_colour)] = []
+    proxies: Annotated[list[ProxyPlan], AfterValidator(_one_of_each_colour)] = Field(
+        default_factory=list
+    )
 
     def proxy(self, color: str) -> ProxyPlan | None:
         return next((proxy for proxy in self.proxies if proxy.color == color), None)

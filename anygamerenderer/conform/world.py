@@ -44,7 +44,7 @@ class GreyWorld:
 
 
 def _tone_curve(levels: NDArray[np.intp]) -> NDArray[np.intp]:
-    """The grey for each of 256 levels. Levels that the samples lack still get a share, for the frames that have them."""
+    """The grey for each of 256 levels. Levels that the samples lack still get a share, for other frames."""
     counts = np.bincount(levels, minlength=256)[:256]
     shares = np.convolve(counts / counts.sum(), np.hanning(41) / 20, "same")
     slopes = np.sqrt(shares) + 0.01

@@ -119,10 +119,11 @@ def inspect(question: CaptionQuery) -> dict[str, Any]:
         blockout = (clip.recording if isinstance(clip, ConformedInputs) else clip).plan()
         if question.unasked and blockout.frame_count > UNASKED_FRAMES:
             raise InputError("The clip is long, so it is checked when you fill from it, or run.")
-        if isinstance(clip, ConformedInputs):
-            inspection = clip.inspect()
-        else:
-            inspection = inspect_blockout(blockout, Progress())
+        inspection = (
+            clip.inspect()
+            if isinstance(clip, ConformedInputs)
+            else inspect_blockout(blockout, Progress())
+        )
         keep(key, inspection)
     return summary.as_json(inspection, inspection.notices)
 
