@@ -1,5 +1,6 @@
 """The automatic plan: a survey of a recording, put as a plan that the user can correct, with what was left in doubt."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -31,7 +32,7 @@ DoubtCode = Literal[
 ]
 
 _PICKS = 3  # of a class, spread over the clip, so that they show it in different lights
-_HUD_MARGIN = 2  # pixels of a sample: an outline's soft edge
+_HUD_MARGIN = 0.01  # of the width: an outline's soft edge, and the panel behind lettering
 _MOST_LEFT_OUT = 3  # that are named
 
 
@@ -89,7 +90,7 @@ def propose(
     hide = list(given.hide)
     doubts = []
     for fixture in survey.fixtures:
-        region = places.region(fixture.box, _HUD_MARGIN)
+        region = places.region(fixture.box, math.ceil(_HUD_MARGIN * samples.size.width))
         if any(map(region.has, picks)) or _is_covered(region, hide):
             continue
         if fixture.sure and len(hide) < MAX_ITEMS:

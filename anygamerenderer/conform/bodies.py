@@ -31,7 +31,7 @@ class Body:
     mask: Mask
     """Its pixels, within its box."""
     likeness: float = 1
-    """The share of it that has the very colour of its class's picks."""
+    """The share of its main colour's pixels that have the very colour of its class's picks."""
     track: int = -1
 
     @property
@@ -68,16 +68,72 @@ def bodies_in(mask: Mask, group: int, left: int = 0, top: int = 0) -> Iterator[B
         is_part = (beside > 0) & ~taken[beside] & (areas[beside] < _FRAGMENT * areas[label])
         parts = [label, *beside[is_part]]
         taken[parts] = True
-        rows, columns = _joined([windows[part - 1] for part in parts])
+        rows, columns = _spanning([windows[part - 1] for part in parts])
         own = np.isin(labels[rows, columns], parts)
-        yield Body(group, left + columns.start, top + rows.start, _made_whole(own, seam))
+        yield _largest_piece(
+            Body(group, left + columns.start, top + rows.start, _made_whole(own, seam))
+        )
+
+
+def _largest_piece(body: Body) -> Body:
+    """A fragment that no closed seam connects would be a speck."""
+    labels, count = ndimage.label(body.mask, TOUCHING)
+    if count == 1:
+        return body
+    label = np.bincount(labels[body.mask]).argmax()
+    rows, columns = ndimage.find_objects(labels)[label - 1]
+    return Body(
+        body.group, body.left + columns.start, body.top + rows.start, labels[rows, columns] == label
+    )
+
+
+def joined(bodies: Sequence[Body], seam: float = 0) -> list[Body]:
+    """One class's bodies, with those joined that overlap, or that lie within twice `seam` of the larger one's side."""
+    bodies = sorted(bodies, key=lambda body: -body.area)
+    boxes = np.reshape([body.box for body in bodies], (-1, 4))
+    is_taken = np.zeros(len(bodies), bool)
+    results = []
+    for index, body in enumerate(bodies):
+        if is_taken[index]:
+            continue
+        is_taken[index] = True
+        reach = round(seam * np.sqrt(body.area))
+        while True:
+            gaps = np.maximum(boxes[:, :2] - body.box[2:], body.box[:2] - boxes[:, 2:]).max(1)
+            near = np.flatnonzero((gaps < 2 * reach + bool(reach)) & ~is_taken)
+            unions = ((other, _union(body, bodies[other], reach)) for other in near)
+            other, union = next((pair for pair in unions if pair[1]), (None, None))
+            if union is None:
+                break
+            is_taken[other] = True
+            body = union
+        results.append(body)
+    return results
+
+
+def _union(one: Body, other: Body, reach: int) -> Body | None:
+    """The two as one, if closing gaps of twice `reach` connects them."""
+    left = min(one.left, other.left)
+    top = min(one.top, other.top)
+    mask = np.zeros(
+        (max(one.box[3], other.box[3]) - top, max(one.box[2], other.box[2]) - left), bool
+    )
+    for body in (one, other):
+        mask[body.top - top : body.box[3] - top, body.left - left : body.box[2] - left] |= body.mask
+    if not reach and np.count_nonzero(mask) == one.area + other.area:
+        return None
+    mask = _made_whole(mask, reach)
+    if reach and ndimage.label(mask, TOUCHING)[1] > 1:
+        return None
+    likeness = (one.likeness * one.area + other.likeness * other.area) / (one.area + other.area)
+    return Body(one.group, left, top, mask, likeness)
 
 
 def _widened(window: tuple[slice, ...], reach: int) -> tuple[slice, ...]:
     return tuple(slice(max(0, side.start - reach), side.stop + reach) for side in window)
 
 
-def _joined(windows: Sequence[tuple[slice, ...]]) -> tuple[slice, ...]:
+def _spanning(windows: Sequence[tuple[slice, ...]]) -> tuple[slice, ...]:
     return tuple(
         slice(min(side.start for side in sides), max(side.stop for side in sides))
         for sides in zip(*windows, strict=True)

@@ -200,6 +200,8 @@ class _Finder:
                 [*map(place, proxy.picks)],
                 [*map(place, proxy.exclude)],
                 only_picked=group in self._colours and not self._colours[group].is_distinct,
+                is_single=group in self._colours and self._colours[group].is_single,
+                may_be_slender=group >= len(self._plan.proxies),
                 is_trusted=group not in self._colours,
             )
             for group, proxy in enumerate(self._classes)

@@ -12,10 +12,11 @@ from ..entities.footage.scenery import is_sprawling
 from ..video.canvas import Size
 from .bodies import Body, BodyFile
 
-_LONGEST_GAP = 3  # frames for which a body that drops out is carried on
+_LONGEST_GAP = 2  # frames for which a body that drops out is carried on
 _BRIEF = 6  # frames: what is seen for fewer is a flicker
 _SPECK = 1e-5  # of the picture
 _STAIN = 1 / 40  # of a picked entity's area: anything smaller must have the very colour
+_PEER = 1 / 4  # of the area of a class's one usual entity, that a second must have
 
 Point = tuple[int, int, int]
 """A frame, a column and a row."""
@@ -29,6 +30,9 @@ class Clicks:
     exclude: Sequence[Point]
     only_picked: bool = False
     """Whether nothing else counts, because the scenery has the class's colour too."""
+    is_single: bool = False
+    """Whether the class is mostly one thing, so that a second at the same time must be very like the first."""
+    may_be_slender: bool = False
     is_trusted: bool = False
     """Whether the masks come from elsewhere, and all but their specks count."""
 
@@ -49,6 +53,15 @@ class _Track:
     compact: int = 0
     picks: set[Point] = field(default_factory=set)
     exclusions: set[Point] = field(default_factory=set)
+
+    def is_stray_beside(self, other: "_Track") -> bool:
+        """Whether it shows mostly while the other does, and is not of that one's size and colour."""
+        together = min(self.last, other.last) + 1 - max(self.first, other.first)
+        if self.group != other.group or 2 * together < self.frames:
+            return False
+        is_as_large = self.area / self.frames >= _PEER * other.area / other.frames
+        is_as_alike = self.likeness / self.frames >= 0.75 * other.likeness / other.frames
+        return not (is_as_large and is_as_alike and self.frames >= 2 * _BRIEF)
 
 
 @dataclass(frozen=True)
@@ -171,8 +184,24 @@ def _nearness(bodies: Sequence[Body], earlier: Sequence[Body]) -> np.ndarray:
     return np.where(np.equal.outer(*groups) & (overlap > 0.05), overlap, 0)
 
 
-def _entities(linker: _Linker, clicks: Sequence[Clicks], size: Size) -> Iterable[int]:
+def _entities(linker: _Linker, clicks: Sequence[Clicks], size: Size) -> list[int]:
     """The numbers of the tracks that are entities."""
+    tracks = linker.tracks
+    likeliest_first = sorted(
+        _plausible(linker, clicks, size),
+        key=lambda number: (not tracks[number].picks, -tracks[number].likeness),
+    )
+    kept: list[int] = []
+    for number in likeliest_first:
+        track = tracks[number]
+        may_stray = clicks[track.group].is_single and not track.picks
+        if not (may_stray and any(track.is_stray_beside(tracks[other]) for other in kept)):
+            kept.append(number)
+    return kept
+
+
+def _plausible(linker: _Linker, clicks: Sequence[Clicks], size: Size) -> Iterable[int]:
+    """The tracks that are picked, or that last, are compact and have their class's colour."""
     picked_areas: dict[int, float] = {}
     for track in linker.tracks:
         if track.picks:
@@ -187,7 +216,7 @@ def _entities(linker: _Linker, clicks: Sequence[Clicks], size: Size) -> Iterable
         is_cut_off = track.first == linker.span[0] or track.last == linker.span[-1]
         lasts = track.frames >= _BRIEF or ((track.branched or is_cut_off) and 4 * area >= usual)
         is_alike = track.likeness / track.frames >= (0.4 if area < _STAIN * usual else 0.1)
-        is_compact = 2 * track.compact >= track.frames
+        is_compact = own.may_be_slender or 2 * track.compact >= track.frames
         looks_right = own.is_trusted or (lasts and is_alike and is_compact)
         if track.picks or (looks_right and area >= _SPECK * size.width * size.height):
             yield number

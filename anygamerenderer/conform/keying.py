@@ -1,18 +1,18 @@
 """Finding entities by colour: what a class's picks and the survey say of its colours, and its bodies in a frame."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import ndimage
 
-from ..entities.footage.candidates import STANDS_OUT, Mask, without_hairlines
+from ..entities.footage.candidates import STANDS_OUT, Mask, is_stout, without_hairlines
 from ..entities.footage.samples import Rectangle
 from ..entities.footage.scenery import SHADES, Codes, encode
 from ..entities.footage.survey import Survey
 from ..entities.proxies.proxy_map import Floats
 from ..video.canvas import Frame
-from .bodies import TOUCHING, Body, bodies_in, grown
+from .bodies import TOUCHING, Body, bodies_in, grown, joined
 from .key import distances, key_from_pixels
 from .plan import ColourKey
 
@@ -20,7 +20,11 @@ _FAINT = 10  # contrast with the scenery, under which a shade is the scenery's w
 _LOOSE = (
     1.8  # a key's distance, up to which a shade beside the entity is its highlight or its shade
 )
-_PART_REACH = 0.4  # of the side of a body's main colour: how far from that its other parts go
+_SHADE_REACH = 0.4  # of the side of a body's main colour: how far from that its shades go
+_PART_REACH = 2  # the same, for colours that hardly show anywhere else
+_EXCLUSIVE = 0.75  # of a colour's pixels, that lie so near to the class if it is a part's
+_MOSTLY = 0.6  # of the samples that show a class: if it is one thing in so many, it is taken for a single entity
+_WIDE_SEAM = 0.2  # of a body's side: a window of a single entity may part it so far
 _AIM = 0.004  # of the picture's width: by how much a click may miss a small thing
 
 
@@ -36,6 +40,10 @@ class ClassColours:
     """Each shade's distance from the nearest key."""
     is_distinct: bool
     """Whether its colour stands out from the scenery's."""
+    parts: Mask = field(default_factory=lambda: np.zeros(len(SHADES), bool))
+    """Shades that show only around the class, as the rest of a figure does around its one vivid patch."""
+    is_single: bool = False
+    """Whether it is mostly one thing at a time."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,38 @@ def learn_colours(
             if candidate.all_shades[code]:
                 main |= candidate.shades
                 attached |= candidate.all_shades
-    return ClassColours(main, attached, distance, is_distinct=True)
+    return _with_habits(ClassColours(main, attached, distance, is_distinct=True), survey)
+
+
+def _with_habits(colours: ClassColours, survey: Survey) -> ClassColours:
+    """Look at the class in the samples: how many there are at a time, and what colours come with it."""
+    keyer = Keyer({0: colours}, survey.left_out)
+    near = np.zeros(survey.codes.shape, bool)
+    counts = []
+    for frame, zone in zip(survey.samples.frames, near, strict=True):
+        bodies = [body for body in keyer(frame) if is_stout(body.mask) and body.likeness > 0]
+        largest = max((body.area for body in bodies), default=0)
+        bodies = [body for body in bodies if 5 * body.area >= largest]
+        counts += [len(bodies)] * bool(bodies)
+        for body in bodies:
+            reach = round(_PART_REACH * np.sqrt(body.area))
+            left, top, right, bottom = body.box
+            zone[max(0, top - reach) : bottom + reach, max(0, left - reach) : right + reach] = True
+    beside = np.bincount(survey.codes[near], minlength=len(SHADES))
+    anywhere = np.bincount(survey.codes.ravel(), minlength=len(SHADES))
+    # Where the class fills the picture, everything is near it.
+    needed = max(_EXCLUSIVE, (1 + near.mean()) / 2)
+    parts = (_blurred(beside) > needed * _blurred(anywhere)) & (survey.contrast > _FAINT)
+    is_single = bool(counts) and counts.count(1) >= _MOSTLY * len(counts)
+    return replace(colours, parts=parts, is_single=is_single)
+
+
+def _blurred(counts: np.ndarray) -> np.ndarray:
+    """Counts of SHADES, each with its neighbours', since few pixels have any one."""
+    side = round(len(SHADES) ** (1 / 3))
+    return ndimage.convolve(
+        counts.reshape(side, side, side), np.ones((3, 3, 3), int), mode="constant"
+    ).ravel()
 
 
 def _picked_key(sighting: Sighting, contrast: Floats) -> ColourKey:
@@ -94,8 +133,11 @@ class Keyer:
             wins = colours.main & (colours.distance < nearest)
             self._owners[wins] = group + 1
             nearest[wins] = colours.distance[wins]
+        unclaimed = self._owners == 0
         self._classes = {
-            group: replace(colours, attached=colours.attached & (self._owners == 0))
+            group: replace(
+                colours, attached=colours.attached & unclaimed, parts=colours.parts & unclaimed
+            )
             for group, colours in classes.items()
         }
 
@@ -106,11 +148,14 @@ class Keyer:
         owners = self._owners.take(codes)
         for left, top, right, bottom in self._hidden:
             owners[top:bottom, left:right] = 0
+        found: dict[int, list[Body]] = {group: [] for group in self._classes}
+        for window, own in _neighbourhoods(owners):
+            for owner in np.unique(own[own > 0]).tolist():
+                found[owner - 1] += self._bodies(owner - 1, own == owner, codes, window)
         return [
             body
-            for window, own in _neighbourhoods(owners)
-            for group in np.unique(own[own > 0]).tolist()
-            for body in self._bodies(group - 1, own == group, codes, window)
+            for group, bodies in found.items()
+            for body in joined(bodies, _WIDE_SEAM if self._classes[group].is_single else 0)
         ]
 
     def _bodies(
@@ -122,21 +167,24 @@ class Keyer:
             return
         colours = self._classes[group]
         largest = np.bincount(ndimage.label(main, TOUCHING)[0][main]).max()
-        reach = max(1, round(_PART_REACH * np.sqrt(largest)))
+        reach = round(_PART_REACH * np.sqrt(largest))
+        shade_reach = max(1, round(_SHADE_REACH * np.sqrt(largest)))
         rows, columns = window
         top = max(0, rows.start - reach)
         left = max(0, columns.start - reach)
         around = codes[top : rows.stop + reach, left : columns.stop + reach]
         seeds = np.zeros(around.shape, bool)
         seeds[rows.start - top :, columns.start - left :][: main.shape[0], : main.shape[1]] = main
-        whole = seeds | (colours.attached.take(around) & grown(seeds, reach))
-        for body in bodies_in(without_hairlines(whole), group, left, top):
+        whole = seeds | (colours.attached.take(around) & grown(seeds, shade_reach))
+        labels = ndimage.label(without_hairlines(whole | colours.parts.take(around)), TOUCHING)[0]
+        is_seeded = np.bincount(labels[seeds], minlength=labels.max() + 1) > 0
+        for body in bodies_in(is_seeded[labels], group, left, top):
             within = np.s_[
                 body.top - top : body.box[3] - top, body.left - left : body.box[2] - left
             ]
             own = around[within][seeds[within] & body.mask]
             if len(own):
-                yield replace(body, likeness=float((colours.distance[own] <= 1).sum() / body.area))
+                yield replace(body, likeness=float((colours.distance[own] <= 1).mean()))
 
 
 def _neighbourhoods(owners: np.ndarray) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:

@@ -18,7 +18,7 @@ from ..video.sound import Sound
 from .bodies import Body, grown
 from .footage import Footage
 from .plan import ProxyPlan, ProxyShape
-from .world import Grey, GreyWorld, paint_out
+from .world import Grey, GreyWorld, fill_from_around, paint_out
 
 _MARGIN = 2  # pixels around a body, over which the recording blends it into the scenery
 _STEADYING = 2  # frames to either side, over which a shape's box is averaged
@@ -44,8 +44,7 @@ class Painter:
         scenery = self.world(frame) if self.world else frame.copy()
         for box in self.hidden:
             paint_out(scenery, box)
-        for body in self.bodies(number):
-            _erase(scenery, body)
+        _erase(scenery, self.bodies(number))
         picture = Image.fromarray(scenery).resize(size, Image.Resampling.BICUBIC).convert("RGB")
         return self.with_proxies(picture, number)
 
@@ -72,13 +71,20 @@ def _drawing_order(body: Body, proxies: Sequence[ProxyPlan]) -> tuple[bool, int]
     return is_silhouette, -body.area if is_silhouette else body.box[3]
 
 
-def _erase(scenery: Grey, body: Body) -> None:
-    """Paint a body out with its blended edge, which would otherwise show as a rim around its proxy."""
+def _erase(scenery: Grey, bodies: Sequence[Body]) -> None:
+    """Paint bodies out with their blended edges, which would otherwise show as a rim around each proxy."""
+    border = _MARGIN + 1
     height, width = scenery.shape[:2]
-    left, top, right, bottom = np.add(body.box, (-_MARGIN, -_MARGIN, _MARGIN, _MARGIN)).tolist()
-    box = max(0, left), max(0, top), min(width, right), min(height, bottom)
-    mask = grown(np.pad(body.mask, _MARGIN), _MARGIN)
-    paint_out(scenery, box, mask[box[1] - top : box[3] - top, box[0] - left : box[2] - left])
+    covered = np.zeros((height + 2 * border, width + 2 * border), bool)
+    for body in bodies:
+        left, top, right, bottom = body.box
+        if min(left, top) >= 0 and right <= width and bottom <= height:
+            window = covered[top : bottom + 2 * border, left : right + 2 * border]
+            window |= grown(np.pad(body.mask, border), _MARGIN)
+    covered = covered[border:-border, border:-border]
+    for body in bodies:
+        left, top, right, bottom = np.add(body.box, (-border, -border, border, border)).clip(0)
+        fill_from_around(scenery[top:bottom, left:right], covered[top:bottom, left:right])
 
 
 def _silhouette(body: Body, scale: np.ndarray) -> tuple[tuple[int, int], Image.Image]:

@@ -7,14 +7,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..entities.detection.choice import is_hub_id
 from ..entities.footage.candidates import Mask
 from ..errors import InputError, MemoryShortError, is_out_of_memory
 from ..progress import Progress
 from ..video.canvas import Frame
-from .bodies import Body, BodyFile, bodies_in
+from .bodies import Body, BodyFile, bodies_in, joined
 from .following import Point
 from .footage import Footage
 from .plan import DEFAULT_SAM2
@@ -92,7 +90,7 @@ class Sam2:
             self._model.to(device)
             for sweep in sweeps:
                 for number, found in self._sweep(_read(footage, sweep), picks, device):
-                    file[number] = _merged([*file[number], *found], footage)
+                    file[number] = _merged([*file[number], *found])
                     done += 1
                     progress.update("Following the picks with SAM 2", done, sum(map(len, sweeps)))
         except RuntimeError as error:
@@ -161,14 +159,7 @@ def _pieces(mask: Mask, group: int) -> list[Body]:
     return [body for body in bodies if body.area >= _FRAGMENT * bodies[0].area]
 
 
-def _merged(bodies: Sequence[Body], footage: Footage) -> list[Body]:
+def _merged(bodies: Sequence[Body]) -> list[Body]:
     """Two picks of one entity, and the two sweeps, give one body."""
-    merged: list[Body] = []
-    for group in sorted({body.group for body in bodies}):
-        mask = np.zeros(footage.size[::-1], bool)
-        for body in bodies:
-            if body.group == group:
-                left, top, right, bottom = body.box
-                mask[top:bottom, left:right] |= body.mask
-        merged += bodies_in(mask, group)
-    return merged
+    groups = sorted({body.group for body in bodies})
+    return [body for group in groups for body in joined([it for it in bodies if it.group == group])]

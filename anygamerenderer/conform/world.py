@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy import ndimage
 
 from ..entities.footage.candidates import Mask
 from ..entities.footage.samples import Frames, Rectangle
@@ -52,8 +53,8 @@ def _tone_curve(levels: NDArray[np.intp]) -> NDArray[np.intp]:
     return (LIGHTEST - slopes.sum() + slopes.cumsum()).round().astype(int)
 
 
-def paint_out(picture: NDArray[np.uint8], box: Rectangle, only: Mask | None = None) -> None:
-    """Fill a box of a grey or an RGB picture, or `only` those pixels of it, from the four lines around it.
+def paint_out(picture: NDArray[np.uint8], box: Rectangle) -> None:
+    """Fill a box of a grey or an RGB picture from the four lines around it.
 
     The nearer lines count for more, so that an edge that runs into the box goes on for a way.
     """
@@ -75,5 +76,11 @@ def paint_out(picture: NDArray[np.uint8], box: Rectangle, only: Mask | None = No
     if weighted:
         total = sum(weight for _, weight in weighted)
         filled = np.asarray(sum(line * weight for line, weight in weighted) / total).round()
-    where = True if only is None else only[..., None]
-    np.copyto(pixels[top:bottom, left:right], filled, "unsafe", where)
+    pixels[top:bottom, left:right] = filled
+
+
+def fill_from_around(picture: NDArray[np.uint8], hole: Mask) -> None:
+    """Give each pixel of `hole` the value of the nearest that is outside it."""
+    if hole.any() and not hole.all():
+        nearest = ndimage.distance_transform_cdt(hole, return_distances=False, return_indices=True)
+        picture[hole] = picture[nearest[0][hole], nearest[1][hole]]

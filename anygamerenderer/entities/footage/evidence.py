@@ -140,7 +140,25 @@ def find_candidates(
                 overlay="floating bar" if number in bars else "cursor" if is_cursor else None,
             )
         )
+    entities = [candidate for candidate in candidates if candidate.verdict == "entity"]
+    candidates = [
+        each for each in candidates if not (each.overlay == "cursor" and _lies_on(each, entities))
+    ]
     return sorted(candidates, key=lambda candidate: -candidate.score)
+
+
+def _lies_on(candidate: Candidate, others: Sequence[Candidate]) -> bool:
+    """Whether nearly all of its patches are within the box of another's, as a highlight is."""
+    boxes = [(patch.frame, *patch.box) for other in others for patch in other.patches]
+
+    def is_within(patch: Patch) -> bool:
+        left, top, right, bottom = patch.box
+        return any(
+            frame == patch.frame and min(right - x, far_x - left, bottom - y, far_y - top) >= 0
+            for frame, x, y, far_x, far_y in boxes
+        )
+
+    return _share(candidate.patches, is_within) >= _ATTACHED
 
 
 def largest_of_each_frame(patches: Sequence[Patch]) -> list[Patch]:

@@ -83,7 +83,7 @@ class Survey:
         figures = self._figures.copy()
         for left, top, right, bottom in self.left_out:
             figures[:, top:bottom, left:right] = False
-        return find_candidates(self.samples, self._codes, figures, self.contrast, self.world_moves)
+        return find_candidates(self.samples, self.codes, figures, self.contrast, self.world_moves)
 
     @property
     def entities(self) -> list[Candidate]:
@@ -101,17 +101,17 @@ class Survey:
         return [*(fixture.box for fixture in self.fixtures if fixture.sure), *self.hidden]
 
     @cached_property
-    def _codes(self) -> Codes:
+    def codes(self) -> Codes:
         return encode(self.samples.frames)
 
     @cached_property
     def contrast(self) -> Floats:
         """How far each of SHADES stands out from the scenery."""
-        return contrast_with(find_scenery(self._codes))
+        return contrast_with(find_scenery(self.codes))
 
     @cached_property
     def _figures(self) -> Mask:
-        return without_hairlines((self.contrast > STANDS_OUT)[self._codes])
+        return without_hairlines((self.contrast > STANDS_OUT)[self.codes])
 
     @cached_property
     def _edges(self) -> FixedEdges:

@@ -1,0 +1,145 @@
+"""`agr conform`, `--conform` and `agr schema`."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from captures import classes, painted, write_capture
+from clips import read_frames
+from command import CAPTION, agr, write_jobs
+from echo_command import use_echo_engine
+from PIL import Image
+
+from anygamerenderer.conform import sam2
+
+pytestmark = pytest.mark.slow
+
+SIZE = ("--size", "320x192")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    write_capture(tmp_path / "clip.mp4")
+    (tmp_path / "caption.txt").write_text(CAPTION)
+    return tmp_path
+
+
+def conform(*options, out="out.mp4", status=0):
+    return agr("conform", "clip.mp4", "-o", out, *SIZE, *options, status=status)
+
+
+def test_it_writes_the_blockout_the_plan_the_draft_and_the_sheet_and_the_plan_repeats_it(folder):
+    said = conform("--save-plan", "plan.json", "--draft", "spec.json", "--sheet", "sheet.png")
+    assert said.out == "out.mp4\n" and "purple: up to 2 at once" in said.err
+    assert classes(json.loads((folder / "spec.json").read_text())) == {"red": False, "purple": True}
+    assert Image.open("sheet.png").size == (1612, 484)
+    result = json.loads(conform("--plan", "plan.json", "--json", out="again.mp4").out)
+    assert result["plan"] == json.loads((folder / "plan.json").read_text())
+    assert (folder / "again.mp4").read_bytes() == (folder / "out.mp4").read_bytes()
+
+
+def test_picks_a_crop_and_a_shape():
+    options = (
+        "--pick",
+        "green:60,100@0.2",
+        "--crop",
+        "0,32,160,96",
+        "--hide",
+        "0,32,9,9",
+        "--shape",
+        "box",
+    )
+    result = json.loads(conform(*options, "--json").out)
+    assert classes(result["spec"]) == {"green": False} and result["spec"]["shape"] == "box"
+    assert painted(next(read_frames("out.mp4")), "green")[112:160, 84:116].all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--pick red:900,5", "clip.mp4: the red pick 900,5@0 is outside the picture"),
+        ("--plan absent.json", "absent.json: cannot be read"),
+        ("--plan caption.txt", "caption.txt"),
+        ("--plan p.json --save-plan p.json", "p.json"),
+        ("--save-plan same.json --draft same.json", "is taken"),
+        (
+            "--pick red:160,140 --segment sam2 --sam2-model ./nowhere",
+            'SAM 2 "./nowhere" is not a model',
+        ),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(folder, options, message):
+    (folder / "p.json").write_text("{}")
+    before = sorted(folder.iterdir())
+    assert message in conform(*options.split(), status=2).err
+    assert sorted(folder.iterdir()) == before
+
+
+def test_a_broken_copy_of_sam2_and_a_missing_transformers_are_named(folder, monkeypatch):
+    (folder / "model").mkdir()
+    (folder / "model" / "config.json").write_text("{}")
+    options = ("--pick", "red:160,140", "--segment", "sam2", "--sam2-model", "model")
+    assert "SAM 2 model: cannot be loaded" in conform(*options, status=2).err
+    sam2.open_sam2.cache_clear()
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    assert "Install anygamerenderer[score]" in conform(*options, status=2).err
+
+
+def test_colour_keys_load_no_torch():
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "anygamerenderer.cli",
+        "conform",
+        "clip.mp4",
+    ]
+    done = subprocess.run([*command, "-o", "out.mp4", *SIZE], capture_output=True, text=True)
+    assert done.returncode == 0 and " scipy\n" in done.stderr and " torch\n" not in done.stderr
+
+
+def test_a_render_sees_the_conformed_frames_and_its_resume_key_covers_the_plan(monkeypatch):
+    use_echo_engine(monkeypatch)
+
+    def render(*options):
+        arguments = ("clip.mp4", "caption.txt", "-o", "render.mp4", *SIZE, "--steps", 1, "--json")
+        return json.loads(agr("render", *arguments, *options).out)
+
+    conform("--save-plan", "automatic.json")
+    conform("--pick", "blue:160,140", "--save-plan", "hero.json")
+    choices = ("auto", "automatic.json", "none", "hero.json")
+    assert [render("--conform", choice)["resumed"] for choice in choices] == [0, 1, 0, 0]
+    keys = {render("--conform", choice, "--dry-run")["windows"][0]["key"] for choice in choices}
+    assert len(keys) == 3
+
+
+def test_a_spec_is_checked_against_the_conformed_clip_and_a_jobs_plan_leads_from_its_list(
+    folder, monkeypatch
+):
+    use_echo_engine(monkeypatch)
+    (folder / "list").mkdir()
+    conform("--pick", "blue:160,140", "--save-plan", "list/hero.json")
+    spec = {"shape": "sphere", "setting": "a moor", "subjects": [{"color": "red", "desc": "a fox"}]}
+    line = {
+        "primitive": "../clip.mp4",
+        "caption": None,
+        "spec": spec,
+        "conform": "hero.json",
+        "strict": True,
+    }
+    said = agr("batch", write_jobs(folder / "list" / "jobs.jsonl", line), *SIZE, status=2)
+    assert "has none for blue, which is in the clip" in said.err
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("spec", "subjects"), ("scene", "entities"), ("jobs", "conform"), ("conform", "proxies")],
+)
+def test_each_format_has_a_schema(name, key):
+    schema = json.loads(agr("schema", name).out)
+    assert key in schema["properties"] and "where" not in schema["properties"]
+    assert set(schema.get("required", ())) <= schema["properties"].keys()

@@ -1,0 +1,98 @@
+"""Recordings of real prototypes, which are public and not ours to ship. Their classes and picks are model-labelled."""
+
+from dataclasses import replace
+
+import pytest
+
+from anygamerenderer.conform.conformer import Conformer
+from anygamerenderer.conform.editing import Amendments, parse_pick
+from anygamerenderer.conform.plan import ConformPlan
+from anygamerenderer.entities.inspection.inspector import inspect_blockout
+from anygamerenderer.entities.inspection.spec_review import review
+from anygamerenderer.errors import InputError
+from anygamerenderer.progress import Progress
+from anygamerenderer.prompt.spec import Spec
+from anygamerenderer.video.blockout import open_source, plan_blockout
+from anygamerenderer.video.canvas import Size
+
+pytestmark = pytest.mark.slow
+
+QUIET = Progress()
+CAPTURES = {
+    "aai_reward.gif": {"red:213,110@1": False},
+    "gr_3d_06_10.gif": {"red:250,205@1": False},
+    "gr_3d_bars05.gif": {"red:253,163@2": True},
+    "gr_3d_car_08.gif": {"red:200,178@1": False},
+    "gr_3d_kinematic_04.webm": {"red:254,132@1.4": False},
+    "gr_3d_move_03.gif": {"red:125,145@1": False},
+    "gr_3d_move_camera_01.gif": {"red:180,68@0.67": False},
+    "gr_3d_sphere_car_07.webm": {"red:200,130@0.75": False},
+    "gr_cube_006.gif": {"red:195,115@1.1": False},
+    "gr_kbd_slopes_04.gif": {"red:174,35@0.83": False},
+    "unity_dodgeball.gif": {
+        "blue:62,230@1.25": True,
+        "purple:296,242@1.458": True,
+        "orange:409,178@1.25": True,
+    },
+}
+"""For each, a pick on each class, and whether that class has many."""
+
+
+@pytest.fixture(scope="module", params=CAPTURES)
+def capture(request, reference_data):
+    path = reference_data / "captures" / request.param
+    if not path.is_file():
+        pytest.skip(f"the reference data has no {path.name}")
+    return Conformer(plan_blockout(open_source(path))), CAPTURES[request.param]
+
+
+def found(conformed):
+    return {use.color: use.many for use in conformed.inspect(QUIET).colours}
+
+
+def test_one_pick_for_each_class_gives_its_many(capture):
+    conformer, truth = capture
+    given = Amendments([parse_pick(pick) for pick in truth]).applied_to(ConformPlan())
+    conformed = conformer.apply(conformer.propose(QUIET, given).plan, QUIET)
+    assert found(conformed) == {pick.partition(":")[0]: many for pick, many in truth.items()}
+
+
+def test_the_automatic_plan_colours_each_of_those_entities_and_has_no_other_class(capture):
+    conformer, truth = capture
+    conformed = conformer.apply(conformer.propose(QUIET).plan, QUIET)
+    colours = {}
+    for pick, many in truth.items():
+        body = conformed.followed.body_at(
+            conformed.painter.footage.place(parse_pick(pick).picks[0])
+        )
+        assert body.track in conformed.followed.kept
+        colours[conformed.plan.proxies[body.group].color] = many
+    assert found(conformed) == colours and len(colours) == len(truth)
+
+
+def test_the_inspector_points_to_conform_drafts_no_extra_class_and_is_never_certain(capture):
+    conformer, truth = capture
+    recording = conformer.recording
+    small = Size(*(side // 2 for side in recording.size))
+    inspection = inspect_blockout(replace(recording, size=small), QUIET)
+    assert not inspection.is_blockout and "agr conform" in inspection.notices[0]
+    assert len(inspection.colours) <= len(truth)
+    wrong = Spec(shape="box", setting="a moor", subjects=[{"color": "magenta", "desc": "a fox"}])
+    assert not any(finding.certain for finding in review(wrong, inspection, "", {}))
+
+
+def test_the_real_sam2_follows_the_grey_car_to_both_sides_of_its_pick(reference_data):
+    from anygamerenderer.conform.plan import DEFAULT_SAM2
+    from anygamerenderer.conform.sam2 import open_sam2
+
+    try:
+        open_sam2(DEFAULT_SAM2)
+    except InputError as error:
+        pytest.skip(str(error))
+    source = open_source(reference_data / "captures" / "gr_3d_sphere_car_07.webm")
+    conformer = Conformer(plan_blockout(source, start=0.7, duration=3 / 24))
+    plan = Amendments([parse_pick("red:200,130@0.04")], segment="sam2").applied_to(ConformPlan())
+    followed = conformer.apply(plan, QUIET).followed
+    for frame in range(3):
+        (car,) = followed.bodies(frame)
+        assert car.box == pytest.approx((188, 116, 213, 145), abs=6)
