@@ -48,9 +48,9 @@ class BlockoutInputs(BaseModel, frozen=True):
 
 
 def offer_example() -> None:
-    """Put the bundled blockouts in the input folder, where the page can list and play them."""
+    """Put the bundled recordings in the input folder, where the page can list and play them."""
     try:
-        for example in examples.BLOCKOUTS:
+        for example in (*examples.BLOCKOUTS, examples.CAPTURE):
             path = Path(folder_paths.get_input_directory(), example.name)
             if not path.exists():
                 write_bytes(path, example.read_bytes())

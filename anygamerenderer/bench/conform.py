@@ -24,7 +24,6 @@ from ..geometry import FPS
 from ..progress import Progress
 from ..video.blockout import open_source, plan_blockout
 from ..video.canvas import Frame, Size
-from ..video.write import write_video
 from .harness import (
     Result,
     check_can_measure_processes,
@@ -35,7 +34,6 @@ from .harness import (
 )
 from .video import LONGER, repeat_recording
 
-_CAPTURE_X264 = {"crf": "26", "preset": "veryfast"}
 _CAPTURE_SIZE = Size(1920, 1080)
 _TIMED_SCENE = "city_crossing"
 
@@ -44,15 +42,12 @@ Owners = NDArray[np.int16]
 
 def dress(scene: Scene, seed: int, size: Size, path: Path) -> tuple[list[Owners], Sequence[str]]:
     """Write a scene as a compressed capture. Returns each frame's proxies by number, and each number's class."""
+    from ..gameplay.dressing import Dresser
     from ..gameplay.film import Film
-    from .dressing import Dresser
 
     film = Film.of(scene, size)
-    owners = []
-    with write_video(path, size, x264=_CAPTURE_X264) as writer:
-        for frame in map(Dresser(film, seed), range(len(film))):
-            writer.add_frame(frame.pixels)
-            owners.append(frame.owners.astype(np.int16))
+    owners: list[Owners] = []
+    Dresser(film, seed).save(path, lambda frame: owners.append(frame.owners.astype(np.int16)))
     return owners, film.colors
 
 
@@ -69,7 +64,7 @@ def agreement(frames: Iterable[Frame], truth: Sequence[Owners], classes: Sequenc
         colours = proxy_map(frame)
         is_other = owners < 0
         counts["other_pixels"] += int(is_other.sum())
-        counts["other_pixels_coloured"] += np.count_nonzero(colours[is_other])
+        counts["other_pixels_coloured"] += int(np.count_nonzero(colours[is_other]))
         patches = {}
         for number, window in enumerate(ndimage.find_objects(owners + 1)):
             own = owners[window] == number if window else np.zeros(0, bool)
@@ -162,15 +157,13 @@ def bench_conform(seconds: float, progress: Progress) -> Result:
 
 def _write_capture(path: Path, seconds: float) -> Fraction:
     """Returns its exact length."""
+    from ..gameplay.dressing import Dresser
     from ..gameplay.film import Film
-    from .dressing import Dresser
     from .suite import suite_scenes
 
     (scene,) = suite_scenes([_TIMED_SCENE]).values()
     film = Film.of(scene.model_copy(update={"seconds": seconds}), _CAPTURE_SIZE)
-    with write_video(path, _CAPTURE_SIZE, x264=_CAPTURE_X264) as writer:
-        for frame in map(Dresser(film, 0), range(len(film))):
-            writer.add_frame(frame.pixels)
+    Dresser(film, 0).save(path)
     return Fraction(len(film), FPS)
 
 

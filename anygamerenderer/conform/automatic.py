@@ -33,7 +33,7 @@ DoubtCode = Literal[
 
 _PICKS = 3  # of a class, spread over the clip, so that they show it in different lights
 _HUD_MARGIN = 0.01  # of the width: an outline's soft edge, and the panel behind lettering
-_MOST_LEFT_OUT = 3  # that are named
+_MOST_NAMED = 2  # doubts of one kind
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,8 @@ def propose(
     """
     size = recording.source.size
     survey = survey_of(samples, size, given, find_borders=True)
-    places = _Places(survey, size)
+    hide = list(given.hide)
+    places = _Places(survey, size, hide)
     is_blockout = survey.look.is_clean
     picks = [pick for proxy in given.proxies for pick in proxy.picks]
 
@@ -87,7 +88,6 @@ def propose(
     if not crop and survey.samples.size != samples.size:
         found = places.region((0, 0, *survey.samples.size))
         crop = found if all(map(found.has, picks)) else None
-    hide = list(given.hide)
     doubts = []
     for fixture in survey.fixtures:
         region = places.region(fixture.box, math.ceil(_HUD_MARGIN * samples.size.width))
@@ -95,13 +95,15 @@ def propose(
             continue
         if fixture.sure and len(hide) < MAX_ITEMS:
             hide.append(region)
-        elif not is_blockout:
+        elif not is_blockout and len(doubts) < _MOST_NAMED:
             message = f"What stays at {region} may be HUD, and was kept. If it is, hide that box."
             doubts.append(Doubt("may-be-hud", message, region))
 
+    shown = [each for each in survey.candidates if places.in_view(each)]
     proxies = given.proxies
     if not proxies and not is_blockout:
-        chosen = survey.entities or [c for c in survey.candidates if c.verdict == "doubtful"][:1]
+        doubtful = [each for each in shown if each.verdict == "doubtful"]
+        chosen = [each for each in survey.entities if each in shown] or doubtful[:1]
         colours = dict(zip(chosen, palette_colours([each.rgb for each in chosen]), strict=True))
         choose = places.pick_of_each if segment == "sam2" else places.picks
         proxies = [
@@ -110,7 +112,7 @@ def propose(
         doubts = [*_doubts_about_entities(survey, colours, places), *doubts]
     erase = list(given.erase)
     if not is_blockout:
-        erase = erase or [places.picks(each, 1)[0] for each in survey.candidates if each.overlay]
+        erase = erase or [places.picks(each, 1)[0] for each in shown if each.overlay]
     plan = ConformPlan(
         clip=stamp(recording),
         passthrough=is_blockout and not proxies,
@@ -128,6 +130,7 @@ class _Places:
 
     survey: Survey
     size: Size
+    hide: Sequence[Region]
 
     def region(self, box: Rectangle, margin: int = 0) -> Region:
         """A box of the surveyed picture, with a margin as far as the picture goes."""
@@ -149,15 +152,23 @@ class _Places:
         return Pick(x=x, y=region.y + region.height // 2, time=self.seconds(patch))
 
     def picks(self, candidate: Candidate, count: int = _PICKS) -> list[Pick]:
-        return [self.pick(patch) for patch in _clear_views(candidate.patches, count)]
+        return [self.pick(patch) for patch in _clear_views(self.in_view(candidate), count)]
+
+    def in_view(self, candidate: Candidate) -> list[Patch]:
+        """Its patches whose picks would be clear of the hidden boxes."""
+        return [patch for patch in candidate.patches if not self._is_hidden(patch)]
+
+    def _is_hidden(self, patch: Patch) -> bool:
+        place = self.region(patch.box)
+        return any(box.overlaps(place) and box.has(self.pick(patch)) for box in self.hide)
 
     def pick_of_each(self, candidate: Candidate) -> list[Pick]:
         """A pick on each of a class's entities in the frame that shows the most of it, for SAM 2 to follow."""
-        areas = np.bincount(
-            [it.frame for it in candidate.patches], [it.area for it in candidate.patches]
-        )
-        shown = [patch for patch in candidate.patches if patch.frame == areas.argmax()]
-        return [self.pick(patch) for patch in shown if 4 * patch.area >= candidate.area]
+        patches = self.in_view(candidate)
+        areas = np.bincount([patch.frame for patch in patches], [patch.area for patch in patches])
+        shown = [patch for patch in patches if patch.frame == areas.argmax()]
+        largest = max(patch.area for patch in shown)
+        return [self.pick(patch) for patch in shown if 10 * patch.area >= largest]
 
 
 def _clear_views(patches: Sequence[Patch], count: int) -> list[Patch]:
@@ -193,7 +204,7 @@ def _doubts_about_entities(
         elif candidate.overlay:
             code = "overlay"
             message = f"{thing} was taken for a {candidate.overlay}. It is painted out."
-        elif not colour and candidate.verdict != "scenery" and left_out < _MOST_LEFT_OUT:
+        elif not colour and candidate.verdict != "scenery" and left_out < _MOST_NAMED:
             left_out += 1
             code = "left-out"
             message = f"{thing} was left grey. Pick it if it is an entity."

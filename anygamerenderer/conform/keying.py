@@ -17,12 +17,16 @@ from .key import distances, key_from_pixels
 from .plan import ColourKey
 
 _FAINT = 10  # contrast with the scenery, under which a shade is the scenery's whatever it is near
+_SHADOW = 20  # the same, for a shade that only keeps near to the class, as its shadow does
 _LOOSE = (
     1.8  # a key's distance, up to which a shade beside the entity is its highlight or its shade
 )
 _SHADE_REACH = 0.4  # of the side of a body's main colour: how far from that its shades go
 _PART_REACH = 2  # the same, for colours that hardly show anywhere else
-_EXCLUSIVE = 0.75  # of a colour's pixels, that lie so near to the class if it is a part's
+_EXCLUSIVE = 0.75  # the affinity of such a colour for the class
+_FREQUENT = 0.3  # that of a colour which is taken only where its shades are
+_BLEED = 5  # pixels across
+_ALIKE = 0.25  # of a body's pixels that have the picked colour, if it is one of the class
 _MOSTLY = 0.6  # of the samples that show a class: if it is one thing in so many, it is taken for a single entity
 _WIDE_SEAM = 0.2  # of a body's side: a window of a single entity may part it so far
 _AIM = 0.004  # of the picture's width: by how much a click may miss a small thing
@@ -69,7 +73,9 @@ def learn_colours(
     main = (distance <= 1) & (contrast > STANDS_OUT)
     if keys:
         main |= distances(keys) <= 1
-    attached = (distance <= _LOOSE) & (contrast > _FAINT)
+    attached = (distance <= _LOOSE) & (
+        contrast > max(_FAINT, 0.2 * min(contrast[standing_out], default=0))
+    )
     for code in standing_out:
         for candidate in survey.candidates:
             if candidate.all_shades[code]:
@@ -82,23 +88,34 @@ def _with_habits(colours: ClassColours, survey: Survey) -> ClassColours:
     """Look at the class in the samples: how many there are at a time, and what colours come with it."""
     keyer = Keyer({0: colours}, survey.left_out)
     near = np.zeros(survey.codes.shape, bool)
+    # Compression bleeds a colour into what is beside it, which makes shades that show nowhere else.
+    bled = ndimage.maximum_filter(colours.main.take(survey.codes), (1, _BLEED, _BLEED))
     counts = []
     for frame, zone in zip(survey.samples.frames, near, strict=True):
-        bodies = [body for body in keyer(frame) if is_stout(body.mask) and body.likeness > 0]
-        largest = max((body.area for body in bodies), default=0)
-        bodies = [body for body in bodies if 5 * body.area >= largest]
+        bodies = [body for body in keyer(frame) if is_stout(body.mask)]
+        best = max((body.likeness * body.area for body in bodies), default=0)
+        bodies = [
+            body
+            for body in bodies
+            if body.likeness > _ALIKE and 5 * body.likeness * body.area >= best
+        ]
         counts += [len(bodies)] * bool(bodies)
         for body in bodies:
             reach = round(_PART_REACH * np.sqrt(body.area))
             left, top, right, bottom = body.box
             zone[max(0, top - reach) : bottom + reach, max(0, left - reach) : right + reach] = True
-    beside = np.bincount(survey.codes[near], minlength=len(SHADES))
-    anywhere = np.bincount(survey.codes.ravel(), minlength=len(SHADES))
-    # Where the class fills the picture, everything is near it.
-    needed = max(_EXCLUSIVE, (1 + near.mean()) / 2)
-    parts = (_blurred(beside) > needed * _blurred(anywhere)) & (survey.contrast > _FAINT)
+    beside = _blurred(np.bincount(survey.codes[near & ~bled], minlength=len(SHADES)))
+    anywhere = _blurred(np.bincount(survey.codes.ravel(), minlength=len(SHADES)))
+    # How much more of a shade lies near the class than chance would put there, from 0 to 1.
+    affinity = (beside / np.maximum(anywhere, 1) - near.mean()) / max(1 - near.mean(), 0.01)
+    affinity[survey.contrast <= _SHADOW] = 0
     is_single = bool(counts) and counts.count(1) >= _MOSTLY * len(counts)
-    return replace(colours, parts=parts, is_single=is_single)
+    return replace(
+        colours,
+        attached=colours.attached | (affinity > _FREQUENT),
+        parts=affinity > _EXCLUSIVE,
+        is_single=is_single,
+    )
 
 
 def _blurred(counts: np.ndarray) -> np.ndarray:

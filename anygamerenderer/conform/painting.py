@@ -42,9 +42,9 @@ class Painter:
 
     def paint(self, frame: Frame, number: int, size: Size) -> Frame:
         scenery = self.world(frame) if self.world else frame.copy()
+        _erase(scenery, self.bodies(number))
         for box in self.hidden:
             paint_out(scenery, box)
-        _erase(scenery, self.bodies(number))
         picture = Image.fromarray(scenery).resize(size, Image.Resampling.BICUBIC).convert("RGB")
         return self.with_proxies(picture, number)
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
+from ..errors import InputError
 from ..parsing import TextFormat, Wording, explain_error, parse_json, unknown_key
 from ..prompt.spec import Color, LenientModel, known_version, one_of
 
@@ -159,8 +160,11 @@ def parse_plan(
     text: str, name: str = "plan", warn: Callable[[str], None] = lambda _: None
 ) -> ConformPlan:
     """Validate a plan's JSON text. Every fault is listed in one `InputError`; unknown keys only warn."""
+    data = parse_json(text, name, PLAN_TEXT)
+    if isinstance(data, dict) and "subjects" in data and "proxies" not in data:
+        raise InputError(f"{name}: is a spec, and not a conform plan. {PLAN_TEXT.if_empty}")
     try:
-        plan = ConformPlan.model_validate(parse_json(text, name, PLAN_TEXT))
+        plan = ConformPlan.model_validate(data)
     except ValidationError as error:
         raise explain_error(error, name, PLAN_WORDING) from error
     for problem in _unknown_keys(plan):

@@ -8,4 +8,6 @@ BLOCKOUTS = (
     BLOCKOUT,
     *(BLOCKOUT.with_name(f"agr_{name}.mp4") for name in ("kart_race", "shooter", "tower_defence")),
 )
+CAPTURE = BLOCKOUT.with_name("agr_raw_capture.mp4")
+"""The kart race with a sky, light and a HUD, as a prototype would record it. It is no blockout."""
 SCENES = Path(__file__).with_name("scenes")

@@ -3,13 +3,14 @@
 from ..files import write_text
 from ..gameplay.film import spec_text
 from ..progress import Progress
-from . import BLOCKOUT, market_street
-from .films import films
+from . import BLOCKOUT, CAPTURE, market_street
+from .films import films, raw_capture
 
 # The clips ship with every copy, and flat colour loses little to compression.
 _SMALL = {"crf": "25", "preset": "medium"}
 
 market_street.save()
+raw_capture().save(CAPTURE)
 for name, film in films().items():
     path = BLOCKOUT.with_stem(name)
     spec = film.save(path, Progress(), x264=_SMALL)

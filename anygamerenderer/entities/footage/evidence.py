@@ -1,8 +1,9 @@
 """The evidence that a group of colours is a class of entity, and the verdict on it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..proxies.proxy_map import Floats, hue_and_chroma, hue_difference
 from .candidates import STANDS_OUT, Mask, Patch, find_patches, group_colours
 from .motion import moves_alone
 from .samples import Samples
-from .scenery import Codes, is_sprawling
+from .scenery import Codes, encode, is_sprawling
 
 Overlay = Literal["floating bar", "cursor"]
 Verdict = Literal["entity", "doubtful", "scenery"] | Overlay
@@ -24,6 +25,8 @@ _COMPACT = 0.85  # of its patches. An entity is cut, or joins others, for a part
 _GLINT = 3e-4  # of the picture: sparks, snow and the crossings of lines are smaller, and colourless
 _SPECK = 12  # pixels: compression tints a block of 2x2 pixels, or a few of them
 _COLOURLESS = 24  # chroma
+_MUTED = 0.35  # saturation
+_WHITE = 170  # the least channel
 _ATTACHED = 0.7  # of a part's patches. An entity touches another only in passing
 _SHADED = 0.3  # the same, for a colour whose hue is so near that it may be the other's shade
 _NEAR_HUE = 24  # degrees. The palette's own hues are 26 apart, or more
@@ -56,6 +59,14 @@ class Candidate:
     bulk: float
     """1, or less if it is as small as a speck or a glint."""
     overlay: Overlay | None
+    spread: bool
+    """Whether its patches together fill a band across the picture, as a sky does between pillars."""
+
+    @property
+    def is_drab(self) -> bool:
+        """Whether it has a stone's or a wall's colour, and nothing shows that it is alive."""
+        is_muted = max(self.rgb) - min(self.rgb) < _MUTED * max(self.rgb) and min(self.rgb) < _WHITE
+        return is_muted and not (self.followed or self.moves)
 
     @cached_property
     def all_shades(self) -> Mask:
@@ -68,7 +79,8 @@ class Candidate:
         shape = min(1, self.compact / _COMPACT) ** 3 * self.bulk
         lasting = min(1, self.lasts / _LASTS)
         motion = 2 if self.followed else 1.5 if self.moves else 1
-        return shape * lasting * motion * min(2, self.contrast / _STRIKING)
+        striking = min(0.9 if self.is_drab else 2, self.contrast / _STRIKING)
+        return shape * lasting * motion * striking * (0.25 if self.spread else 1)
 
     @property
     def verdict(self) -> Verdict:
@@ -81,6 +93,31 @@ def find_candidates(
     samples: Samples, codes: Codes, figures: Mask, contrast: Floats, world_moves: bool
 ) -> list[Candidate]:
     """Every candidate, from the best evidence down. `figures` marks the pixels that may be an entity's."""
+    candidates = _candidates(samples, codes, figures, contrast, world_moves)
+    # What stands on a drab thing, as a turret does on its base, is no part of it.
+    bases = [each for each in candidates if each.is_drab and each.parts and not each.overlay]
+    if not bases:
+        return candidates
+    is_base = np.logical_or.reduce([base.shades for base in bases])
+    others = _candidates(
+        samples, codes, figures & ~is_base[codes], contrast * ~is_base, world_moves
+    )
+    freed = [
+        other
+        for other in others
+        if other.verdict == "entity"
+        and not any(each.shades[encode(np.uint8(other.rgb))] for each in candidates)
+        and any(base.all_shades[encode(np.uint8(other.rgb))] for base in bases)
+    ]
+    candidates = [
+        replace(each, parts=[]) if each in bases and freed else each for each in candidates
+    ]
+    return sorted([*candidates, *freed], key=lambda candidate: -candidate.score)
+
+
+def _candidates(
+    samples: Samples, codes: Codes, figures: Mask, contrast: Floats, world_moves: bool
+) -> list[Candidate]:
     groups = group_colours(codes, figures, contrast)
     labels = groups[codes] * figures
     chains = _chains(figures)
@@ -135,16 +172,22 @@ def find_candidates(
                 lasts=len(largest) / len(labels),
                 compact=_share(found, set(compact).__contains__),
                 followed=world_moves and is_alone and _keeps_its_place(largest, labels.shape),
-                moves=2 * sum(moves_alone(patch, samples) for patch in timed) > len(timed),
+                moves=_moves(clear, timed, samples, world_moves),
                 bulk=0.3 if glints else min(1, float(usual) / _SPECK),
                 overlay="floating bar" if number in bars else "cursor" if is_cursor else None,
+                spread=_fill_a_band(found, width),
             )
         )
     entities = [candidate for candidate in candidates if candidate.verdict == "entity"]
-    candidates = [
-        each for each in candidates if not (each.overlay == "cursor" and _lies_on(each, entities))
-    ]
+    candidates = [each for each in candidates if not _is_false_overlay(each, entities)]
     return sorted(candidates, key=lambda candidate: -candidate.score)
+
+
+def _is_false_overlay(candidate: Candidate, entities: Sequence[Candidate]) -> bool:
+    """A highlight looks like a cursor, and the blend along a level edge like a faint bar."""
+    if candidate.overlay == "cursor":
+        return _lies_on(candidate, entities)
+    return candidate.overlay == "floating bar" and candidate.contrast < _STRIKING
 
 
 def _lies_on(candidate: Candidate, others: Sequence[Candidate]) -> bool:
@@ -165,6 +208,32 @@ def largest_of_each_frame(patches: Sequence[Patch]) -> list[Patch]:
     """The largest patch of each frame that has one, in the frames' order."""
     ordered = sorted(patches, key=lambda patch: (patch.frame, patch.area))
     return list({patch.frame: patch for patch in ordered}.values())
+
+
+def _moves(
+    patches: Sequence[Patch], timed: Sequence[Patch], samples: Samples, world_moves: bool
+) -> bool:
+    if not world_moves:
+        presence = np.zeros(samples.frames.shape[1:3], int)
+        for patch in patches:
+            presence[patch.window[1:]] += patch.mask
+        if presence[presence >= 0.75 * len(samples.frames)].sum() < 0.2 * presence.sum():
+            return True
+    return 2 * sum(moves_alone(patch, samples) for patch in timed) > len(timed)
+
+
+def _fill_a_band(patches: Sequence[Patch], width: int) -> bool:
+    """Whether, in most frames, patches span most of the picture's width and cover much of the box around them."""
+    bands = []
+    for _, group in groupby(patches, lambda patch: patch.frame):
+        own = list(group)
+        own = [patch for patch in own if 10 * patch.area >= max(other.area for other in own)]
+        boxes = np.array([patch.box for patch in own])
+        across, down = boxes[:, 2:].max(0) - boxes[:, :2].min(0)
+        bands.append(
+            across >= 0.6 * width and sum(patch.area for patch in own) >= 0.4 * across * down
+        )
+    return 2 * sum(bands) > len(bands)
 
 
 def _colour(patches: Sequence[Patch], samples: Samples) -> tuple[int, int, int]:

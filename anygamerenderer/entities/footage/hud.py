@@ -1,6 +1,7 @@
 """The HUD: what is drawn on the screen, and not in the world."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -19,6 +20,10 @@ _WORD_GAP = 0.012  # of the longer side: half of the gap across which marks are 
 _MARGIN = 0.1  # of the side: a HUD keeps to the edge, within a television's safe area
 _DEPTH = 0.35  # of the side: how far in a HUD reaches, as a large map does
 _LINE = 0.7  # of the side: a longer line is a horizon or a wall
+_MOST_LINES = 200
+_STRAIGHT = 15  # pixels for which a frame's side runs without a step
+_LOW = 0.12  # of the height: a bar, or a line or two of text
+_LARGEST = 0.1  # of the picture: more is scenery that stands still
 _UPRIGHT = 0.75  # of an outline. A disc has 0.3, and lettering about 0.6
 
 
@@ -87,9 +92,13 @@ def find_fixtures(edges: FixedEdges, figures: Mask) -> list[Fixture]:
     presence = figures.mean(0, dtype=np.float32)
     marks = (edges.across & ~_lines(edges.across, 0)) | (edges.down & ~_lines(edges.down, 1))
     drawn = marks & (edges.hard | ndimage.maximum_filter(presence >= _FIXED, 3))
-    fixtures: list[Fixture] = []
+    fixtures = _framed_panels(edges)
+    for left, top, right, bottom in (fixture.box for fixture in fixtures):
+        window = np.s_[max(0, top - 2) : bottom + 2, max(0, left - 2) : right + 2]
+        marks[window] = drawn[window] = False
     # Fixed scenery may join an element to others, so each is also looked for by its boldest marks alone.
-    for candidates in (marks, drawn) if edges.world_moves else (drawn,):
+    boldest = drawn & edges.hard & ndimage.maximum_filter(presence >= _FIXED, 3)
+    for candidates in (marks, drawn, boldest) if edges.world_moves else (drawn, boldest):
         reach = 2 * max(2, round(_WORD_GAP * max(height, width))) + 1
         groups = ndimage.label(ndimage.maximum_filter(candidates, reach))[0] * candidates
         for number, (rows, columns) in enumerate(ndimage.find_objects(groups), 1):
@@ -98,7 +107,52 @@ def find_fixtures(edges: FixedEdges, figures: Mask) -> list[Fixture]:
             is_new = not any(_holds(known.box, box) for known in fixtures if known.sure)
             if is_new and drawn[rows, columns][own].mean() >= 0.25:
                 fixtures += filter(None, [_judge(box, own, edges, presence)])
-    return fixtures
+    found = [fixture for fixture in fixtures if fixture.sure]
+    for fixture in fixtures:
+        if not any(_holds(known.box, fixture.box) for known in found):
+            found.append(fixture)
+    return found
+
+
+def _framed_panels(edges: FixedEdges) -> list[Fixture]:
+    """Closed, upright rectangles that are HUD. They are found apart from the scenery or the weapon that they touch."""
+    height, width = edges.hard.shape
+    panels: list[Fixture] = []
+    for box in _rectangles(edges):
+        gaps, depths = _gaps_and_depths(box, width, height)
+        if not _is_marginal(gaps, depths) or any(_holds(panel.box, box) for panel in panels):
+            continue
+        beside = gaps[::2].min() * width
+        above = gaps[1::2].min() * height
+        # A layout sets a panel equally far from both edges of its corner, as scenery hardly ever is.
+        is_inset = max(beside, above) <= _MARGIN * height and abs(beside - above) <= 0.02 * height
+        if is_inset:
+            panels.append(Fixture(box, "bar" if _is_long(box, height) else "panel", True))
+    return panels
+
+
+def _rectangles(edges: FixedEdges) -> list[Rectangle]:
+    """Two level, hard edges of one length, with an upright edge between each pair of ends. The largest come first."""
+    level = ndimage.grey_opening(edges.down & edges.hard, (1, _STRAIGHT))
+    lines = ndimage.find_objects(ndimage.label(level)[0])
+    lines = sorted(lines, key=lambda line: line[1].start - line[1].stop)[:_MOST_LINES]
+    boxes = []
+    for (upper, span), (lower, other) in product(lines, repeat=2):
+        if (
+            lower.start - upper.stop >= 2
+            and max(abs(span.start - other.start), abs(span.stop - other.stop)) <= 4
+        ):
+            left = max(0, min(span.start, other.start) - 1)
+            right = max(span.stop, other.stop) + 1
+            across = edges.across[upper.start : lower.stop, left:right]
+            if min(across[:, :5].any(1).mean(), across[:, -5:].any(1).mean()) >= 0.6:
+                boxes.append((left, upper.start, left + across.shape[1], lower.stop))
+    return sorted(boxes, key=lambda box: (box[0] - box[2]) * (box[3] - box[1]))
+
+
+def _is_long(box: Rectangle, height: int) -> bool:
+    left, top, right, bottom = box
+    return right - left >= 3.5 * (bottom - top) and bottom - top <= _LOW * height
 
 
 def _lines(edges: Mask, axis: int) -> Mask:
@@ -151,8 +205,13 @@ def _judge(box: Rectangle, own: Mask, edges: FixedEdges, presence: NDArray) -> F
     if gaps.min() * max(width, height) <= 2 and (not upright or min(own.shape) < 6):
         return None  # it reaches in from outside as a weapon does, or is a rest of a window's frame
 
-    box = _widened(box, presence)
-    is_long = box[2] - box[0] >= 3.5 * (bottom - top) and bottom - top <= 0.12 * height
+    if _is_held(presence[top:, left:right] >= _FIXED):
+        return None
+    if own.size > _LARGEST * width * height:
+        return None
+    if bottom - top <= _LOW * height:
+        box = _widened(box, presence)
+    is_long = _is_long(box, height)
     # A proxy, or a plain model, has edges only along its outline.
     detailed = (edges.hard[window] & own)[3:-3, 3:-3].sum() > 0.2 * own.sum()
     lettered = (
@@ -170,10 +229,20 @@ def _judge(box: Rectangle, own: Mask, edges: FixedEdges, presence: NDArray) -> F
     return Fixture(box, "bar" if upright and is_long else "panel", bool(sure))
 
 
+def _is_held(fixed: Mask) -> bool:
+    """Whether what is fixed from some row down to the picture's bottom edge is one body with a slanted outline."""
+    labels = ndimage.label(fixed)[0]
+    body = np.isin(labels, labels[-1][fixed[-1]])
+    return bool(fixed[-1].mean() > 0.25 and body[:3].any() and body.mean() < 0.9)
+
+
 def _widened(box: Rectangle, presence: NDArray) -> Rectangle:
     """A box widened over what shows beside it for part of the time, as a bar drains and a score grows."""
     left, top, right, bottom = box
-    used = (presence[top:bottom] >= 0.18).mean(0) >= 0.25
+    shows = presence >= 0.18
+    # Scenery that passes behind it also shows above it or below.
+    around = np.r_[shows[max(0, top - 4) : max(0, top - 2)], shows[bottom + 2 : bottom + 4]]
+    used = (shows[top:bottom].mean(0) >= 0.25) & ~around.any(0)
     used[left:right] = True
     stretches = ndimage.label(ndimage.maximum_filter1d(used, 5))[0]
     columns = np.flatnonzero(used & (stretches == stretches[left]))

@@ -2,18 +2,21 @@
 
 import colorsys
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from ..gameplay.film import Film
-from ..gameplay.renderer.drawing import draw_table
-from ..gameplay.renderer.solids import Camera, SolidTable, axes
-from ..gameplay.renderer.truth import Drawing
 from ..video.canvas import Frame
+from ..video.write import write_video
+from .film import Film
+from .renderer.drawing import draw_table
+from .renderer.solids import Camera, SolidTable, axes
+from .renderer.truth import Drawing
 
 Floats = NDArray[np.float32]
 
@@ -24,6 +27,7 @@ _SKIES = [
 ]
 _FLOORS = [(86, 128, 66), (70, 72, 82), (168, 146, 104), (104, 84, 62), (190, 196, 204)]
 _WALLS = [(150, 120, 100), (120, 126, 136), (176, 168, 140), (92, 110, 104)]
+_CAPTURE_X264 = {"crf": "26", "preset": "veryfast"}
 _SHADOW = 0.6
 _TEXTURE = 64
 
@@ -70,6 +74,13 @@ class Dresser:
         picture.paste(hud, mask=hud)
         is_covered = np.asarray(hud)[..., 3] > 0
         return DressedFrame(np.asarray(picture), np.where(is_covered, -1, drawing.owners))
+
+    def save(self, path: Path, watch: Callable[[DressedFrame], None] = lambda _: None) -> None:
+        """Write the whole film, compressed as a screen recorder would."""
+        with write_video(path, self._film.size, x264=_CAPTURE_X264) as writer:
+            for frame in map(self, range(len(self._film))):
+                writer.add_frame(frame.pixels)
+                watch(frame)
 
     def _scenery(self, drawing: Drawing, camera: Camera) -> Floats:
         size = self._film.size
