@@ -9,8 +9,9 @@ from typer import Option
 
 from ..conform.plan import DEFAULT_SAM2, PLAN_TEXT, ProxyShape, parse_plan
 from ..errors import InputError
-from ..files import check_output, output_key, write_bytes, write_text
+from ..files import check_output, write_bytes, write_text
 from ..geometry import FPS
+from ..jobs.joblist import output_key
 from ..parsing import read_text
 from ..video.blockout import open_source, plan_blockout
 from ..video.canvas import parse_size

@@ -23,7 +23,7 @@ from .bodies import Body, BodyFile
 from .following import Clicks, Followed, follow
 from .footage import Footage, check_plan
 from .given_masks import GivenMasks
-from .keying import ClassColours, Keyer, Sighting, learn_colours
+from .keying import ClassColours, Keyer, PickedPixel, colours_to_erase, learn_colours
 from .painting import ConformedSource, Painter
 from .plan import DEFAULT_SAM2, ConformPlan, ProxyPlan, Segment
 from .world import GreyWorld
@@ -184,13 +184,18 @@ class _Finder:
         }
         numbers = {number for own in places.values() for number, _, _ in own}
         frames = {number: footage.frame(number) for number in numbers}
-        return {
-            group: learn_colours(
-                self._survey,
-                [Sighting(frames[number], x, y) for number, x, y in places[group]],
-                proxy.keys,
-            )
+        picked = {
+            group: [PickedPixel(frames[number], x, y) for number, x, y in own]
+            for group, own in places.items()
+        }
+        entities = {
+            group: learn_colours(self._survey, picked[group], proxy.keys)
             for group, proxy in keyed.items()
+            if group < len(self._plan.proxies)
+        }
+        return entities | {
+            group: colours_to_erase(self._survey, picked[group][0], entities.values())
+            for group in keyed.keys() - entities.keys()
         }
 
     def follow(self, span: range, sam2_model: str, progress: Progress) -> Followed:

@@ -1,6 +1,6 @@
 """Finding entities by colour: what a class's picks and the survey say of its colours, and its bodies in a frame."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from .key import distances, key_from_pixels
 from .plan import ColourKey
 
 _FAINT = 10  # contrast with the scenery, under which a shade is the scenery's whatever it is near
+_DISTINCT = 15  # the same, for a colour that was picked
 _SHADOW = 20  # the same, for a shade that only keeps near to the class, as its shadow does
 _LOOSE = (
     1.8  # a key's distance, up to which a shade beside the entity is its highlight or its shade
@@ -25,6 +26,7 @@ _SHADE_REACH = 0.4  # of the side of a body's main colour: how far from that its
 _PART_REACH = 2  # the same, for colours that hardly show anywhere else
 _EXCLUSIVE = 0.75  # the affinity of such a colour for the class
 _FREQUENT = 0.3  # that of a colour which is taken only where its shades are
+_BOLD = 35  # contrast that bleeding does not reach
 _BLEED = 5  # pixels across
 _ALIKE = 0.25  # of a body's pixels that have the picked colour, if it is one of the class
 _MOSTLY = 0.6  # of the samples that show a class: if it is one thing in so many, it is taken for a single entity
@@ -51,7 +53,7 @@ class ClassColours:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class PickedPixel:
     """A picked point in its frame."""
 
     frame: Frame
@@ -60,28 +62,41 @@ class Sighting:
 
 
 def learn_colours(
-    survey: Survey, sightings: Sequence[Sighting], keys: Sequence[ColourKey]
+    survey: Survey, pixels: Sequence[PickedPixel], keys: Sequence[ColourKey]
 ) -> ClassColours:
     """A pick stands for all shades of the paint that it is on, and for the parts that go with that."""
     contrast = survey.contrast
-    picked = [_picked_key(sighting, contrast) for sighting in sightings]
+    picked = [_picked_key(pixel, contrast) for pixel in pixels]
     distance = distances([*picked, *keys])
     codes = [int(encode(np.array(key.rgb, np.uint8))) for key in picked]
-    standing_out = [code for code in codes if contrast[code] > STANDS_OUT]
+    standing_out = [code for code in codes if contrast[code] > _DISTINCT]
     if not standing_out and not keys:
         return ClassColours(distance <= 0.6, distance <= 1, distance, is_distinct=False)
-    main = (distance <= 1) & (contrast > STANDS_OUT)
+    weakest = min(contrast[standing_out], default=0)
+    main = (distance <= 1) & (contrast > np.clip(0.6 * weakest, _FAINT, STANDS_OUT))
     if keys:
         main |= distances(keys) <= 1
-    attached = (distance <= _LOOSE) & (
-        contrast > max(_FAINT, 0.2 * min(contrast[standing_out], default=0))
-    )
+    attached = (distance <= _LOOSE) & (contrast > max(_FAINT, 0.2 * weakest))
     for code in standing_out:
         for candidate in survey.candidates:
             if candidate.all_shades[code]:
                 main |= candidate.shades
                 attached |= candidate.all_shades
+                distance = np.minimum(distance, distances([ColourKey(rgb=candidate.rgb)]))
     return _with_habits(ClassColours(main, attached, distance, is_distinct=True), survey)
+
+
+def colours_to_erase(
+    survey: Survey, pixel: PickedPixel, entities: Iterable[ClassColours]
+) -> ClassColours:
+    """The picked colour alone, with no parts, and with no shade that is an entity's."""
+    distance = distances([_picked_key(pixel, survey.contrast)])
+    free = survey.contrast > STANDS_OUT
+    for colours in entities:
+        free &= ~colours.main
+    return ClassColours(
+        (distance <= 1) & free, (distance <= _LOOSE) & free, distance, is_distinct=True
+    )
 
 
 def _with_habits(colours: ClassColours, survey: Survey) -> ClassColours:
@@ -90,6 +105,7 @@ def _with_habits(colours: ClassColours, survey: Survey) -> ClassColours:
     near = np.zeros(survey.codes.shape, bool)
     # Compression bleeds a colour into what is beside it, which makes shades that show nowhere else.
     bled = ndimage.maximum_filter(colours.main.take(survey.codes), (1, _BLEED, _BLEED))
+    bled &= survey.contrast.take(survey.codes) < _BOLD
     counts = []
     for frame, zone in zip(survey.samples.frames, near, strict=True):
         bodies = [body for body in keyer(frame) if is_stout(body.mask)]
@@ -126,12 +142,12 @@ def _blurred(counts: np.ndarray) -> np.ndarray:
     ).ravel()
 
 
-def _picked_key(sighting: Sighting, contrast: Floats) -> ColourKey:
+def _picked_key(pixel: PickedPixel, contrast: Floats) -> ColourKey:
     """The colour around a pick. Of a thing that is smaller than a click's aim, it is that of the middle."""
-    reach = max(1, round(_AIM * sighting.frame.shape[1]))
-    rows = slice(max(0, sighting.y - reach), sighting.y + reach + 1)
-    columns = slice(max(0, sighting.x - reach), sighting.x + reach + 1)
-    pixels = sighting.frame[rows, columns].reshape(-1, 3)
+    reach = max(1, round(_AIM * pixel.frame.shape[1]))
+    rows = slice(max(0, pixel.y - reach), pixel.y + reach + 1)
+    columns = slice(max(0, pixel.x - reach), pixel.x + reach + 1)
+    pixels = pixel.frame[rows, columns].reshape(-1, 3)
     contrasts = contrast[encode(pixels)]
     if contrasts.max() > STANDS_OUT:
         pixels = pixels[contrasts >= max(STANDS_OUT, 0.6 * contrasts.max())]

@@ -150,7 +150,7 @@ class ConformPlan(LenientModel):
 _BOX = "must be four whole numbers, [x, y, width, height]"
 PLAN_WORDING = Wording(
     "the plan",
-    problems={("crop", kind): _BOX for kind in ("arguments_type", "call_type")},
+    problems={(key, "named_tuple_type"): _BOX for key in ("crop", "hide")},
     examples={"color": '"red"', "x": "320", "y": "180", "rgb": "[200, 40, 40]"},
     known_keys={*ConformPlan.model_fields, *ProxyPlan.model_fields, *Pick.model_fields},
 )

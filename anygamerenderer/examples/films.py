@@ -28,4 +28,4 @@ def films() -> dict[str, Film]:
 def raw_capture() -> Dresser:
     """The kart race, dressed."""
     race = films()["agr_kart_race"]
-    return Dresser(Film(race.stage, race.views, Size(896, 512)), seed=0)
+    return Dresser(Film(race.stage, race.views, Size(896, 512)), seed=7)

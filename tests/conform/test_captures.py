@@ -21,7 +21,7 @@ QUIET = Progress()
 CAPTURES = {
     "aai_reward.gif": {"red:213,110@1": False},
     "gr_3d_06_10.gif": {"red:250,205@1": False},
-    "gr_3d_bars05.gif": {"red:253,163@2": True},
+    "gr_3d_bars05.gif": {"red:218,163@2": True},
     "gr_3d_car_08.gif": {"red:200,178@1": False},
     "gr_3d_kinematic_04.webm": {"red:254,132@1.4": False},
     "gr_3d_move_03.gif": {"red:125,145@1": False},

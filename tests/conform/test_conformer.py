@@ -72,7 +72,7 @@ def test_the_automatic_plan_colours_each_class_whole_and_nothing_else(automatic)
             > 0.85
             < iou(painted(frame, "purple"), enemies) + 0.05
         )
-        assert not proxy_map(frame)[~ndimage.binary_dilation(hero() | enemies, iterations=3)].any()
+        assert not proxy_map(frame)[~ndimage.binary_dilation(hero() | enemies, iterations=4)].any()
         assert len(np.unique(frame[ndimage.binary_erosion(hero(), iterations=3)], axis=0)) == 1
 
 

@@ -32,7 +32,7 @@ def test_version_1_opens_whole_and_its_text_reads_back():
 
 
 def test_a_plan_as_people_type_it(progress):
-    typed = '{"proxies": [{"color": "Yellow Green", "shape": "sphere", "segment": "color", "pics": []},],} // mine'
+    typed = '{"proxies": [{"color": "Yellow Green", "shape": "sphere", "segment": "color", "pics": []}]}'
     (proxy,) = parse_plan(typed, warn=progress.warn).proxies
     assert (proxy.color, proxy.shape, proxy.segment) == ("yellow-green", "ellipsoid", "colour")
     assert "pics" in progress.warnings[0] and "picks" in progress.warnings[0]

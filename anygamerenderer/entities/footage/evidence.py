@@ -26,7 +26,7 @@ _GLINT = 3e-4  # of the picture: sparks, snow and the crossings of lines are sma
 _SPECK = 12  # pixels: compression tints a block of 2x2 pixels, or a few of them
 _COLOURLESS = 24  # chroma
 _MUTED = 0.35  # saturation
-_WHITE = 170  # the least channel
+_WHITE = 200  # the greatest channel
 _ATTACHED = 0.7  # of a part's patches. An entity touches another only in passing
 _SHADED = 0.3  # the same, for a colour whose hue is so near that it may be the other's shade
 _NEAR_HUE = 24  # degrees. The palette's own hues are 26 apart, or more
@@ -65,7 +65,7 @@ class Candidate:
     @property
     def is_drab(self) -> bool:
         """Whether it has a stone's or a wall's colour, and nothing shows that it is alive."""
-        is_muted = max(self.rgb) - min(self.rgb) < _MUTED * max(self.rgb) and min(self.rgb) < _WHITE
+        is_muted = not _is_vivid(self.rgb) and max(self.rgb) < _WHITE
         return is_muted and not (self.followed or self.moves)
 
     @cached_property
@@ -102,17 +102,21 @@ def find_candidates(
     others = _candidates(
         samples, codes, figures & ~is_base[codes], contrast * ~is_base, world_moves
     )
-    freed = [
-        other
-        for other in others
-        if other.verdict == "entity"
-        and not any(each.shades[encode(np.uint8(other.rgb))] for each in candidates)
-        and any(base.all_shades[encode(np.uint8(other.rgb))] for base in bases)
-    ]
-    candidates = [
-        replace(each, parts=[]) if each in bases and freed else each for each in candidates
-    ]
+    freed = []
+    for other in others:
+        code = encode(np.array(other.rgb, np.uint8))
+        if other.verdict == "entity" and _is_vivid(other.rgb):
+            for base in (base for base in bases if base.all_shades[code]):
+                candidates = [
+                    replace(each, parts=[]) if each is base else each for each in candidates
+                ]
+                freed.append(other)
+                break
     return sorted([*candidates, *freed], key=lambda candidate: -candidate.score)
+
+
+def _is_vivid(rgb: Sequence[int]) -> bool:
+    return max(rgb) - min(rgb) >= _MUTED * max(rgb)
 
 
 def _candidates(
@@ -178,30 +182,33 @@ def _candidates(
                 spread=_fill_a_band(found, width),
             )
         )
-    entities = [candidate for candidate in candidates if candidate.verdict == "entity"]
-    candidates = [each for each in candidates if not _is_false_overlay(each, entities)]
+    candidates = [each for each in candidates if not _is_artefact(each, candidates)]
     return sorted(candidates, key=lambda candidate: -candidate.score)
 
 
-def _is_false_overlay(candidate: Candidate, entities: Sequence[Candidate]) -> bool:
-    """A highlight looks like a cursor, and the blend along a level edge like a faint bar."""
-    if candidate.overlay == "cursor":
-        return _lies_on(candidate, entities)
-    return candidate.overlay == "floating bar" and candidate.contrast < _STRIKING
+def _is_artefact(candidate: Candidate, candidates: Sequence[Candidate]) -> bool:
+    """A highlight or the blend along an edge looks like a cursor or a bar, and a bar's fringe like an entity."""
+    if not candidate.overlay:
+        bars = [each for each in candidates if each.overlay and each.area > 3 * candidate.area]
+        return _lies_on(candidate, bars, reach=3)
+    is_faint = candidate.overlay == "floating bar" and candidate.contrast < _STRIKING
+    return is_faint or _lies_on(
+        candidate, [each for each in candidates if each.verdict == "entity"], reach=0
+    )
 
 
-def _lies_on(candidate: Candidate, others: Sequence[Candidate]) -> bool:
-    """Whether nearly all of its patches are within the box of another's, as a highlight is."""
+def _lies_on(candidate: Candidate, others: Sequence[Candidate], reach: int) -> bool:
+    """Whether the middles of nearly all its patches are within `reach` of the box of another's."""
     boxes = [(patch.frame, *patch.box) for other in others for patch in other.patches]
 
-    def is_within(patch: Patch) -> bool:
-        left, top, right, bottom = patch.box
+    def is_met(patch: Patch) -> bool:
+        x, y = np.reshape(patch.box, (2, 2)).mean(0).tolist()
         return any(
-            frame == patch.frame and min(right - x, far_x - left, bottom - y, far_y - top) >= 0
-            for frame, x, y, far_x, far_y in boxes
+            frame == patch.frame and min(x - left, right - x, y - top, bottom - y) >= -reach
+            for frame, left, top, right, bottom in boxes
         )
 
-    return _share(candidate.patches, is_within) >= _ATTACHED
+    return _share(candidate.patches, is_met) >= _ATTACHED
 
 
 def largest_of_each_frame(patches: Sequence[Patch]) -> list[Patch]:

@@ -225,7 +225,9 @@ def _judge(box: Rectangle, own: Mask, edges: FixedEdges, presence: NDArray) -> F
         sure = is_long or lettered or aside.all() or gaps[1] <= _MARGIN
     else:
         corner = max(gaps[::2].min() * width, gaps[1::2].min() * height) / min(width, height)
-        sure = (upright and is_long) or (corner <= _MARGIN and (lettered or (upright and detailed)))
+        sure = (upright and is_long and gaps[1::2].min() <= _MARGIN) or (
+            corner <= _MARGIN and (lettered or (upright and detailed))
+        )
     return Fixture(box, "bar" if upright and is_long else "panel", bool(sure))
 
 

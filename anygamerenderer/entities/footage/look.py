@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from ..proxies.backdrop import TINTED, Backdrop
 from ..proxies.proxy_map import COLOURS
 from .samples import Frames
+from .scenery import encode
 
 _PALE = 120  # brightness. The project's own renderer shades a wall down to 133
 _DARK = 60  # brightness, which no light of a blockout leaves
 _STRAY = 0.005  # of the picture: fringes around proxies, at the heaviest compression
+_FEW = 16  # colours
 _FLAT = 30  # levels of brightness over which compression spreads one flat colour
 
 
@@ -25,6 +27,8 @@ class Look:
     flat: bool
     """Whether each proxy colour is one flat tone, with no light on it."""
     has_proxies: bool
+    plain: bool
+    """Whether some of it is grey, or else nearly all is in a few flat colours, as a semantic map is."""
 
     @classmethod
     def of(cls, frames: Frames) -> "Look":
@@ -45,7 +49,10 @@ class Look:
         present = np.unique(labels[(labels > 0) & (labels <= len(COLOURS))])
         insides = [value[_inside(labels == label, 2)] for label in present]
         spreads = [np.ptp(np.quantile(inside, [0.1, 0.9])) for inside in insides if len(inside)]
-        return cls(backdrop, bool(pale), max(spreads, default=0) <= _FLAT, bool(spreads))
+        commonest = np.sort(np.bincount(encode(frames).ravel()))[-_FEW:]
+        plain = grey.mean() > 0.1 or commonest.sum() > 0.9 * grey.size
+        flat = max(spreads, default=0) <= _FLAT
+        return cls(backdrop, bool(pale), flat, bool(spreads), bool(plain))
 
     @property
     def is_grey(self) -> bool:
@@ -60,7 +67,7 @@ class Look:
     @property
     def has_palette(self) -> bool:
         """Whether a pixel's colour alone tells if it is a proxy's."""
-        return self.is_grey or (self.pale and self.flat and self.has_proxies)
+        return self.is_grey or (self.pale and self.flat and self.has_proxies and self.plain)
 
 
 def _inside(masks: NDArray[np.bool_], margin: int) -> NDArray[np.bool_]:
