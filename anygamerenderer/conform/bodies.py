@@ -19,6 +19,7 @@ TOUCHING = np.ones((3, 3), bool)
 _FRAGMENT = (
     0.25  # of a neighbour's area: anything smaller, across a seam, is a part of that neighbour
 )
+_NECK = 1.2  # of a body's side: the furthest above or below it that a piece of the same figure lies
 _SEAM = 0.06  # of a body's side: half the width of an outline or a gap in its paint
 
 
@@ -87,8 +88,12 @@ def _largest_piece(body: Body) -> Body:
     )
 
 
-def joined(bodies: Sequence[Body], seam: float = 0) -> list[Body]:
-    """One class's bodies, with those joined that overlap, or that lie within twice `seam` of the larger one's side."""
+def joined(bodies: Sequence[Body], as_one_figure: bool = False) -> list[Body]:
+    """One class's bodies, with those joined that overlap.
+
+    With `as_one_figure`, so are those that stand one above another, as a head does over a neck of the scenery's
+    colour. Pieces side by side stay apart, since something may stand in front of them.
+    """
     bodies = sorted(bodies, key=lambda body: -body.area)
     boxes = np.reshape([body.box for body in bodies], (-1, 4))
     is_taken = np.zeros(len(bodies), bool)
@@ -97,11 +102,11 @@ def joined(bodies: Sequence[Body], seam: float = 0) -> list[Body]:
         if is_taken[index]:
             continue
         is_taken[index] = True
-        reach = round(seam * np.sqrt(body.area))
+        reach = _NECK * np.sqrt(body.area) if as_one_figure else 0
         while True:
-            gaps = np.maximum(boxes[:, :2] - body.box[2:], body.box[:2] - boxes[:, 2:]).max(1)
-            near = np.flatnonzero((gaps < 2 * reach + bool(reach)) & ~is_taken)
-            unions = ((other, _union(body, bodies[other], reach)) for other in near)
+            across, down = np.maximum(boxes[:, :2] - body.box[2:], body.box[:2] - boxes[:, 2:]).T
+            near = np.flatnonzero((across < 0) & (down < reach) & ~is_taken)
+            unions = ((other, _union(body, bodies[other], as_one_figure)) for other in near)
             other, union = next((pair for pair in unions if pair[1]), (None, None))
             if union is None:
                 break
@@ -111,22 +116,23 @@ def joined(bodies: Sequence[Body], seam: float = 0) -> list[Body]:
     return results
 
 
-def _union(one: Body, other: Body, reach: int) -> Body | None:
-    """The two as one, if closing gaps of twice `reach` connects them."""
-    left = min(one.left, other.left)
-    top = min(one.top, other.top)
-    mask = np.zeros(
-        (max(one.box[3], other.box[3]) - top, max(one.box[2], other.box[2]) - left), bool
-    )
-    for body in (one, other):
-        mask[body.top - top : body.box[3] - top, body.left - left : body.box[2] - left] |= body.mask
-    if not reach and np.count_nonzero(mask) == one.area + other.area:
+def _union(one: Body, other: Body, bridge: bool) -> Body | None:
+    """The two as one if they overlap, or else with `bridge`, by filling the columns that they share between them."""
+    left, top = np.minimum(one.box, other.box)[:2].tolist()
+    right, bottom = np.maximum(one.box, other.box)[2:].tolist()
+    masks = np.zeros((2, bottom - top, right - left), bool)
+    for mask, body in zip(masks, (one, other), strict=True):
+        mask[body.top - top :, body.left - left :][: body.mask.shape[0], : body.mask.shape[1]] = (
+            body.mask
+        )
+    if not (bridge or masks.all(0).any()):
         return None
-    mask = _made_whole(mask, reach)
-    if reach and ndimage.label(mask, TOUCHING)[1] > 1:
-        return None
+    whole = masks.any(0)
+    if bridge:
+        between = np.logical_or.accumulate(whole) & np.logical_or.accumulate(whole[::-1])[::-1]
+        whole |= between & masks.any(1).all(0)
     likeness = (one.likeness * one.area + other.likeness * other.area) / (one.area + other.area)
-    return Body(one.group, left, top, mask, likeness)
+    return Body(one.group, left, top, _made_whole(whole, 1), likeness)
 
 
 def _widened(window: tuple[slice, ...], reach: int) -> tuple[slice, ...]:

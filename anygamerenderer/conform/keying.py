@@ -24,13 +24,13 @@ _LOOSE = (
 )
 _SHADE_REACH = 0.4  # of the side of a body's main colour: how far from that its shades go
 _PART_REACH = 2  # the same, for colours that hardly show anywhere else
+_FARTHEST = 0.15  # of the picture's width, however large the body
 _EXCLUSIVE = 0.75  # the affinity of such a colour for the class
 _FREQUENT = 0.3  # that of a colour which is taken only where its shades are
 _BOLD = 35  # contrast that bleeding does not reach
 _BLEED = 5  # pixels across
 _ALIKE = 0.25  # of a body's pixels that have the picked colour, if it is one of the class
 _MOSTLY = 0.6  # of the samples that show a class: if it is one thing in so many, it is taken for a single entity
-_WIDE_SEAM = 0.2  # of a body's side: a window of a single entity may part it so far
 _AIM = 0.004  # of the picture's width: by how much a click may miss a small thing
 
 
@@ -90,13 +90,16 @@ def colours_to_erase(
     survey: Survey, pixel: PickedPixel, entities: Iterable[ClassColours]
 ) -> ClassColours:
     """The picked colour alone, with no parts, and with no shade that is an entity's."""
-    distance = distances([_picked_key(pixel, survey.contrast)])
+    key = _picked_key(pixel, survey.contrast)
+    distance = distances([key])
+    main = distance <= 1
+    for candidate in survey.candidates:
+        if candidate.overlay and candidate.shades[encode(np.array(key.rgb, np.uint8))]:
+            main |= candidate.shades
     free = survey.contrast > STANDS_OUT
     for colours in entities:
         free &= ~colours.main
-    return ClassColours(
-        (distance <= 1) & free, (distance <= _LOOSE) & free, distance, is_distinct=True
-    )
+    return ClassColours(main & free, (distance <= _LOOSE) & free, distance, is_distinct=True)
 
 
 def _with_habits(colours: ClassColours, survey: Survey) -> ClassColours:
@@ -115,9 +118,9 @@ def _with_habits(colours: ClassColours, survey: Survey) -> ClassColours:
             for body in bodies
             if body.likeness > _ALIKE and 5 * body.likeness * body.area >= best
         ]
-        counts += [len(bodies)] * bool(bodies)
+        counts += [len(joined(bodies, as_one_figure=True))] * bool(bodies)
         for body in bodies:
-            reach = round(_PART_REACH * np.sqrt(body.area))
+            reach = round(min(_PART_REACH * np.sqrt(body.area), _FARTHEST * zone.shape[1]))
             left, top, right, bottom = body.box
             zone[max(0, top - reach) : bottom + reach, max(0, left - reach) : right + reach] = True
     beside = _blurred(np.bincount(survey.codes[near & ~bled], minlength=len(SHADES)))
@@ -188,7 +191,7 @@ class Keyer:
         return [
             body
             for group, bodies in found.items()
-            for body in joined(bodies, _WIDE_SEAM if self._classes[group].is_single else 0)
+            for body in joined(bodies, self._classes[group].is_single)
         ]
 
     def _bodies(
@@ -200,8 +203,10 @@ class Keyer:
             return
         colours = self._classes[group]
         largest = np.bincount(ndimage.label(main, TOUCHING)[0][main]).max()
-        reach = round(_PART_REACH * np.sqrt(largest))
         shade_reach = max(1, round(_SHADE_REACH * np.sqrt(largest)))
+        reach = round(
+            min(_PART_REACH * np.sqrt(largest), max(shade_reach, _FARTHEST * codes.shape[1]))
+        )
         rows, columns = window
         top = max(0, rows.start - reach)
         left = max(0, columns.start - reach)

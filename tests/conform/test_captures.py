@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 
 QUIET = Progress()
 CAPTURES = {
-    "aai_reward.gif": {"red:213,110@1": False},
+    "aai_reward.gif": {"red:188,140@4.79": False},
     "gr_3d_06_10.gif": {"red:250,205@1": False},
     "gr_3d_bars05.gif": {"red:218,163@2": True},
     "gr_3d_car_08.gif": {"red:200,178@1": False},

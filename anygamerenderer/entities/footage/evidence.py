@@ -193,12 +193,12 @@ def _is_artefact(candidate: Candidate, candidates: Sequence[Candidate]) -> bool:
         return _lies_on(candidate, bars, reach=3)
     is_faint = candidate.overlay == "floating bar" and candidate.contrast < _STRIKING
     return is_faint or _lies_on(
-        candidate, [each for each in candidates if each.verdict == "entity"], reach=0
+        candidate, [each for each in candidates if each.verdict == "entity"], reach=1
     )
 
 
 def _lies_on(candidate: Candidate, others: Sequence[Candidate], reach: int) -> bool:
-    """Whether the middles of nearly all its patches are within `reach` of the box of another's."""
+    """Whether the middles of most of its patches are within `reach` of the box of another's."""
     boxes = [(patch.frame, *patch.box) for other in others for patch in other.patches]
 
     def is_met(patch: Patch) -> bool:
@@ -208,7 +208,7 @@ def _lies_on(candidate: Candidate, others: Sequence[Candidate], reach: int) -> b
             for frame, left, top, right, bottom in boxes
         )
 
-    return _share(candidate.patches, is_met) >= _ATTACHED
+    return _share(candidate.patches, is_met) > 0.5
 
 
 def largest_of_each_frame(patches: Sequence[Patch]) -> list[Patch]:
@@ -220,7 +220,8 @@ def largest_of_each_frame(patches: Sequence[Patch]) -> list[Patch]:
 def _moves(
     patches: Sequence[Patch], timed: Sequence[Patch], samples: Samples, world_moves: bool
 ) -> bool:
-    if not world_moves:
+    # A speck comes and goes, which looks the same.
+    if not world_moves and np.median([patch.area for patch in timed]) > 2 * _SPECK:
         presence = np.zeros(samples.frames.shape[1:3], int)
         for patch in patches:
             presence[patch.window[1:]] += patch.mask
@@ -317,7 +318,8 @@ def _owners(
             is_near = abs(hue_difference(hues[number], hues[owner])) < _NEAR_HUE
             needed = _SHADED if is_near else _ATTACHED
             surplus[owner] = _share(found, attached.__contains__) - needed
-        if max(surplus.values(), default=-1) >= 0:
+        goes_on = _share(found, lambda patch: _leaves_the_picture(patch, *samples.size)) > 0.5
+        if max(surplus.values(), default=-1) >= 0 and not goes_on:
             owners[number] = max(surplus, key=surplus.__getitem__)
         else:
             occupied[number] = set(map(chains, found))
