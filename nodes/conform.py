@@ -10,7 +10,7 @@ from torch import Tensor
 from ..anygamerenderer.conform import summary
 from ..anygamerenderer.conform.conformer import Conformed
 from ..anygamerenderer.conform.given_masks import GivenMasks
-from ..anygamerenderer.conform.plan import ConformPlan, ProxyPlan, parse_plan
+from ..anygamerenderer.conform.plan import ConformPlan, parse_plan
 from ..anygamerenderer.entities.proxies.proxy_map import COLOURS
 from ..anygamerenderer.progress import Progress
 from .conforming import KeptConformer, conformer_for
@@ -35,7 +35,7 @@ def _with_masks(
     if text.strip():
         proposal = kept.proposal(text, progress)
     else:
-        proxies = [ProxyPlan(color=colour, segment="mask") for colour in masks]
+        proxies = [ConformPlan().proxy_or_new(colour, "mask") for colour in masks]
         proposal = kept.conformer.propose(progress, ConformPlan(proxies=proxies))
     return kept.conformer.apply(proposal.plan, progress, masks, proposal.doubts)
 

@@ -96,7 +96,7 @@ def bench_dressed(scenes: dict[str, Scene], size: Size, seed: int, progress: Pro
             conformed = conformer.apply(conformer.propose(Progress()).plan, Progress())
             rows.append({"name": name, **agreement(conformed.blockout.frames(), truth, classes)})
     progress.update("Dressing and conforming", len(scenes), len(scenes))
-    return new_result(**size._asdict(), seed=seed, rows=rows, **_shares(rows))
+    return new_result(width=size.width, height=size.height, seed=seed, rows=rows) | _shares(rows)
 
 
 def _shares(rows: Sequence[Result]) -> dict[str, float]:
@@ -144,7 +144,7 @@ def bench_conform(seconds: float, progress: Progress) -> Result:
         # Not in this process: a child's peak memory starts from its parent's.
         with ProcessPoolExecutor(1) as pool:
             length = pool.submit(_write_capture, clips[seconds], seconds).result()
-        repeat_recording(*clips.values(), length)
+        repeat_recording(clips[seconds], clips[seconds * LONGER], length)
         cases = [(name, length) for length in clips for name in ("prepare", "conform")]
         for done, (name, clip_seconds) in enumerate(cases):
             progress.update("Measuring", done, len(cases))

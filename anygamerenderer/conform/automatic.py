@@ -88,7 +88,7 @@ def propose(
     if not crop and survey.samples.size != samples.size:
         found = places.region((0, 0, *survey.samples.size))
         crop = found if all(map(found.has, picks)) else None
-    doubts = []
+    doubts: list[Doubt] = []
     for fixture in survey.fixtures:
         region = places.region(fixture.box, math.ceil(_HUD_MARGIN * samples.size.width))
         if any(map(region.has, picks)) or _is_covered(region, hide):

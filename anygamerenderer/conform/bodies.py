@@ -127,7 +127,7 @@ def _union(one: Body, other: Body, bridge: bool) -> Body | None:
         )
     if not (bridge or masks.all(0).any()):
         return None
-    whole = masks.any(0)
+    whole: Mask = masks[0] | masks[1]
     if bridge:
         between = np.logical_or.accumulate(whole) & np.logical_or.accumulate(whole[::-1])[::-1]
         whole |= between & masks.any(1).all(0)

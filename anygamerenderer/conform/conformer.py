@@ -129,7 +129,7 @@ class Conformer:
         check_plan(plan, recording)
         for colour, given in masks.items():
             given.check(recording, f"the {colour} mask")
-            plan = plan.with_proxy(plan.proxy(colour) or ProxyPlan(color=colour, segment="mask"))
+            plan = plan.with_proxy(plan.proxy_or_new(colour, "mask"))
         keeps_colours = plan.passthrough and not plan.proxies
         if keeps_colours and not (plan.crop or plan.hide or plan.erase):
             return Conformed(plan, recording)

@@ -66,7 +66,7 @@ class Amendments:
 
 
 def _with_picks(plan: ConformPlan, colour: str, picks: Sequence[Pick]) -> ConformPlan:
-    proxy = plan.proxy(colour) or ProxyPlan(color=colour)
+    proxy = plan.proxy_or_new(colour)
     return plan.with_proxy(proxy.model_copy(update={"picks": [*proxy.picks, *picks]}))
 
 

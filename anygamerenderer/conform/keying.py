@@ -129,12 +129,11 @@ def _with_habits(colours: ClassColours, survey: Survey) -> ClassColours:
     affinity = (beside / np.maximum(anywhere, 1) - near.mean()) / max(1 - near.mean(), 0.01)
     affinity[survey.contrast <= _SHADOW] = 0
     is_single = bool(counts) and counts.count(1) >= _MOSTLY * len(counts)
-    return replace(
-        colours,
-        attached=colours.attached | (affinity > _FREQUENT),
-        parts=affinity > _EXCLUSIVE,
-        is_single=is_single,
-    )
+    if is_single:
+        attached = colours.attached | (affinity > _FREQUENT)
+        return replace(colours, attached=attached, parts=affinity > _EXCLUSIVE, is_single=True)
+    # Much lies near one or another of a crowd, so nothing that is far from an entity is taken for its part.
+    return replace(colours, attached=colours.attached | (affinity > _EXCLUSIVE))
 
 
 def _blurred(counts: np.ndarray) -> np.ndarray:

@@ -133,6 +133,9 @@ class ConformPlan(LenientModel):
     def proxy(self, color: str) -> ProxyPlan | None:
         return next((proxy for proxy in self.proxies if proxy.color == color), None)
 
+    def proxy_or_new(self, color: str, segment: Segment = "auto") -> ProxyPlan:
+        return self.proxy(color) or ProxyPlan.model_validate({"color": color, "segment": segment})
+
     def with_proxy(self, proxy: ProxyPlan) -> "ConformPlan":
         """The plan with `proxy` added, or in place of the one of its colour."""
         proxies = {known.color: known for known in [*self.proxies, proxy]}

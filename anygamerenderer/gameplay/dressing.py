@@ -45,15 +45,15 @@ class Dresser:
     def __init__(self, film: Film, seed: int) -> None:
         random = np.random.default_rng(seed)
         self._film = film
-        self._sky = np.float32(_SKIES[random.integers(len(_SKIES))])
-        self._floor = np.float32(_FLOORS[random.integers(len(_FLOORS))])
-        self._wall = np.float32(_WALLS[random.integers(len(_WALLS))])
+        self._sky = np.array(_SKIES[random.integers(len(_SKIES))], np.float32)
+        self._floor = np.array(_FLOORS[random.integers(len(_FLOORS))], np.float32)
+        self._wall = np.array(_WALLS[random.integers(len(_WALLS))], np.float32)
         self._grain = random.uniform(0.9, 1.1, (_TEXTURE, _TEXTURE)).astype(np.float32)
         classes = list(dict.fromkeys(film.colors))
         turn = random.random()
         self._paints = {
             colour: 255
-            * np.float32(
+            * np.array(
                 colorsys.hsv_to_rgb(
                     (turn + index / len(classes)) % 1, *random.uniform((0.6, 0.7), (0.9, 1))
                 )
@@ -104,7 +104,7 @@ class Dresser:
         floor[cast] *= _SHADOW
         return np.where(is_floor[..., None], floor, np.where(is_open[..., None], sky, walls))
 
-    def _noise(self, across: Floats, down: Floats) -> Floats:
+    def _noise(self, across: NDArray, down: NDArray) -> Floats:
         return self._grain[down.astype(int) % _TEXTURE, across.astype(int) % _TEXTURE]
 
 
@@ -120,7 +120,7 @@ def _rays(camera: Camera, width: int, height: int) -> Floats:
 
 def _model(paint: Floats, width: int, height: int) -> Floats:
     """A lit model that fills a box: a bright side, a shaded side, a highlight and a dark belt."""
-    down, across = (np.indices((height, width), np.float32) + 0.5) / np.float32(
+    down, across = (np.indices((height, width), np.float32) + 0.5) / np.array(
         [[[height]], [[width]]]
     )
     light = 1 - 0.5 * across**2 - 0.15 * down

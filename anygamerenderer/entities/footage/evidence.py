@@ -241,7 +241,7 @@ def _fill_a_band(patches: Sequence[Patch], width: int) -> bool:
         bands.append(
             across >= 0.6 * width and sum(patch.area for patch in own) >= 0.4 * across * down
         )
-    return 2 * sum(bands) > len(bands)
+    return bool(2 * sum(bands) > len(bands))
 
 
 def _colour(patches: Sequence[Patch], samples: Samples) -> tuple[int, int, int]:

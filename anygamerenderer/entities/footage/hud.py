@@ -197,7 +197,9 @@ def _judge(box: Rectangle, own: Mask, edges: FixedEdges, presence: NDArray) -> F
 
     if _is_central(box, width, height) and edges.world_moves:
         # A followed hero is solid. A crosshair is strokes, which leave the target in view.
-        solid = ndimage.binary_erosion(presence[window] >= _FIXED, np.ones((3, 3))).mean() > 0.15
+        solid = (
+            ndimage.binary_erosion(presence[window] >= _FIXED, np.ones((3, 3), bool)).mean() > 0.15
+        )
         open_corners = not own[:: own.shape[0] - 1, :: own.shape[1] - 1].any()
         return Fixture(box, "crosshair", True) if open_corners and not solid else None
     if not _is_marginal(gaps, depths):

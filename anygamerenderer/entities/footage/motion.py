@@ -31,7 +31,7 @@ def _errors(samples: Samples, window: tuple[int, slice, slice], mask: Mask, reac
     """For each shift within `reach`, the mean difference of a mask's most detailed pixels from the later frame's."""
     frame, rows, columns = window
     grey = samples.frames[window].sum(2, dtype=np.int16)
-    detail = ndimage.morphological_gradient(grey, 3)[mask]
+    detail = ndimage.morphological_gradient(grey, (3, 3))[mask]
     chosen = np.argsort(-detail, kind="stable")[: 4 * _POINTS : 4 if len(detail) > _POINTS else 1]
     if not len(chosen):
         return np.zeros(1)

@@ -25,7 +25,7 @@ _COVER = 0.25  # of a cell, so that a texture of up to four colours still reads 
 
 def encode(frames: Frames) -> Codes:
     red, green, blue = ((frames[..., channel] >> 3).astype(np.uint16) for channel in range(3))
-    return red << 10 | green << 5 | blue
+    return np.asarray(red << 10 | green << 5 | blue, np.uint16)
 
 
 def distance(colours: Floats, material: Floats, light: tuple[float, float]) -> Floats:
