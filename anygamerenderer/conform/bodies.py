@@ -117,7 +117,7 @@ def joined(bodies: Sequence[Body], as_one_figure: bool = False) -> list[Body]:
 
 
 def _union(one: Body, other: Body, bridge: bool) -> Body | None:
-    """The two as one if they overlap, or else with `bridge`, by filling the columns that they share between them."""
+    """The two as one if they overlap, or else with `bridge`, by filling the columns in which they come nearest."""
     left, top = np.minimum(one.box, other.box)[:2].tolist()
     right, bottom = np.maximum(one.box, other.box)[2:].tolist()
     masks = np.zeros((2, bottom - top, right - left), bool)
@@ -130,8 +130,9 @@ def _union(one: Body, other: Body, bridge: bool) -> Body | None:
     whole: Mask = masks[0] | masks[1]
     if bridge:
         between = np.logical_or.accumulate(whole) & np.logical_or.accumulate(whole[::-1])[::-1]
-        whole |= between & masks.any(1).all(0)
-    likeness = (one.likeness * one.area + other.likeness * other.area) / (one.area + other.area)
+        gaps = np.where(masks.any(1).all(0), (between & ~whole).sum(0), np.inf)
+        whole |= between & (gaps <= 1.5 * gaps.min() + 2)
+    likeness = max(one.likeness, other.likeness)
     return Body(one.group, left, top, _made_whole(whole, 1), likeness)
 
 

@@ -24,7 +24,7 @@ _LOOSE = (
 )
 _SHADE_REACH = 0.4  # of the side of a body's main colour: how far from that its shades go
 _PART_REACH = 2  # the same, for colours that hardly show anywhere else
-_FARTHEST = 0.15  # of the picture's width, however large the body
+_FARTHEST = 0.3  # of the picture's width, however large the body
 _EXCLUSIVE = 0.75  # the affinity of such a colour for the class
 _FREQUENT = 0.3  # that of a colour which is taken only where its shades are
 _BOLD = 35  # contrast that bleeding does not reach
@@ -215,13 +215,16 @@ class Keyer:
         whole = seeds | (colours.attached.take(around) & grown(seeds, shade_reach))
         labels = ndimage.label(without_hairlines(whole | colours.parts.take(around)), TOUCHING)[0]
         is_seeded = np.bincount(labels[seeds], minlength=labels.max() + 1) > 0
+        # A part with none of the main colour is kept for `joined`, which may find that it belongs to the figure.
+        is_seeded[1:] |= np.bincount(labels.ravel())[1:] >= largest / 4
         for body in bodies_in(is_seeded[labels], group, left, top):
             within = np.s_[
                 body.top - top : body.box[3] - top, body.left - left : body.box[2] - left
             ]
             own = around[within][seeds[within] & body.mask]
-            if len(own):
-                yield replace(body, likeness=float((colours.distance[own] <= 1).mean()))
+            yield replace(
+                body, likeness=float((colours.distance[own] <= 1).sum() / max(1, len(own)))
+            )
 
 
 def _neighbourhoods(owners: np.ndarray) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:

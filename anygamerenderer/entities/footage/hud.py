@@ -172,6 +172,11 @@ def _gaps_and_depths(box: Rectangle, width: int, height: int) -> tuple[NDArray, 
     return gaps, np.array([right, bottom, width - left, height - top]) / sides
 
 
+def is_in_corner(box: Rectangle, width: int, height: int) -> bool:
+    left, top, right, bottom = box
+    return max(min(left, width - right), min(top, height - bottom)) <= _MARGIN * min(width, height)
+
+
 def _is_marginal(gaps: NDArray, depths: NDArray) -> bool:
     return bool(((gaps <= _MARGIN) & (depths <= _DEPTH)).any())
 
@@ -226,10 +231,8 @@ def _judge(box: Rectangle, own: Mask, edges: FixedEdges, presence: NDArray) -> F
         aside = np.abs(gaps[:2] - gaps[2:]) > 1 / 3
         sure = is_long or lettered or aside.all() or gaps[1] <= _MARGIN
     else:
-        corner = max(gaps[::2].min() * width, gaps[1::2].min() * height) / min(width, height)
-        sure = (upright and is_long and gaps[1::2].min() <= _MARGIN) or (
-            corner <= _MARGIN and (lettered or (upright and detailed))
-        )
+        is_bar = upright and is_long and gaps[1::2].min() <= _MARGIN
+        sure = is_bar or (is_in_corner(box, width, height) and (lettered or (upright and detailed)))
     return Fixture(box, "bar" if upright and is_long else "panel", bool(sure))
 
 

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from ..proxies.backdrop import TINTED, Backdrop
 from ..proxies.proxy_map import COLOURS
-from .samples import Frames
-from .scenery import encode
+from .samples import Frames, difference
 
 _PALE = 120  # brightness. The project's own renderer shades a wall down to 133
 _DARK = 60  # brightness, which no light of a blockout leaves
 _STRAY = 0.005  # of the picture: fringes around proxies, at the heaviest compression
-_FEW = 16  # colours
+_FRINGE = 7  # pixels across
+_STEP = 3  # pixels, over which a surface with no texture does not change
 _FLAT = 30  # levels of brightness over which compression spreads one flat colour
 
 
@@ -28,7 +29,7 @@ class Look:
     """Whether each proxy colour is one flat tone, with no light on it."""
     has_proxies: bool
     plain: bool
-    """Whether some of it is grey, or else nearly all is in a few flat colours, as a semantic map is."""
+    """Whether some of it is grey, or else most of it has no texture, as a semantic map has none."""
 
     @classmethod
     def of(cls, frames: Frames) -> "Look":
@@ -42,17 +43,22 @@ class Look:
         stray = (
             grey & (value < _DARK) if backdrop.parts else np.where(grey, value < _DARK, labels == 0)
         )
-        dim = grey & (value < _PALE)
-        pale = _inside(stray, 1).mean() <= _STRAY and 2 * dim.sum() <= max(
-            grey.sum(), 0.05 * grey.size
-        )
+        is_fringe = ndimage.maximum_filter(labels > 0, (1, _FRINGE, _FRINGE)) & ~grey
+        is_stray = _inside(stray & ~is_fringe, 1).mean() > _STRAY
+        is_dim = 2 * (grey & (value < _PALE)).sum() > max(grey.sum(), 0.05 * grey.size)
+        pale = not (is_stray or is_dim)
         present = np.unique(labels[(labels > 0) & (labels <= len(COLOURS))])
-        insides = [value[_inside(labels == label, 2)] for label in present]
-        spreads = [np.ptp(np.quantile(inside, [0.1, 0.9])) for inside in insides if len(inside)]
-        commonest = np.sort(np.bincount(encode(frames).ravel()))[-_FEW:]
-        plain = grey.mean() > 0.1 or commonest.sum() > 0.9 * grey.size
-        flat = max(spreads, default=0) <= _FLAT
-        return cls(backdrop, bool(pale), flat, bool(spreads), bool(plain))
+        insides = []
+        for own in (labels == label for label in present):
+            inside = _inside(own, 2)
+            # A wire is all edge, where it blends with what is behind it.
+            if inside.sum() > 0.25 * own.sum():
+                insides.append(value[inside])
+        spreads = [np.ptp(np.quantile(inside, [0.1, 0.9])) for inside in insides]
+        is_even = difference(frames[:, :, _STEP:], frames[:, :, :-_STEP]) <= 2
+        plain = grey.mean() > 0.1 or is_even.mean() > 0.75
+        flat = bool(max(spreads, default=0) <= _FLAT)
+        return cls(backdrop, bool(pale), flat, bool(len(present)), bool(plain))
 
     @property
     def is_grey(self) -> bool:

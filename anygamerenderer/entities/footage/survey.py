@@ -11,7 +11,7 @@ from ..proxies.proxy_map import COLOURS, Floats
 from .borders import find_picture
 from .candidates import STANDS_OUT, Mask, without_hairlines
 from .evidence import Candidate, Overlay, find_candidates
-from .hud import FixedEdges, Fixture, find_fixtures
+from .hud import FixedEdges, Fixture, find_fixtures, is_in_corner
 from .look import Look
 from .samples import Rectangle, Samples
 from .scenery import Codes, contrast_with, encode, find_scenery
@@ -75,7 +75,15 @@ class Survey:
 
     @cached_property
     def fixtures(self) -> list[Fixture]:
-        return find_fixtures(self._edges, self._figures)
+        fixtures = find_fixtures(self._edges, self._figures)
+        if any(fixture.sure for fixture in fixtures) and Look.of(self.samples.frames).is_grey:
+            # In a blockout, a proxy that stands still is far likelier than a panel anywhere but in a corner.
+            return [
+                each
+                for each in fixtures
+                if each.kind != "panel" or is_in_corner(each.box, *self.samples.size)
+            ]
+        return fixtures
 
     @cached_property
     def candidates(self) -> list[Candidate]:
