@@ -93,8 +93,7 @@ def conform(
             conformed = conformer.apply(
                 amendments.styled(proposal.plan), progress, doubts=proposal.doubts
             )
-        inspection = conformed.inspect(progress)
-        conformed.blockout.save(output, progress)
+        inspection = conformed.save(output, progress)
         for warning in (*conformed.blockout.warnings, *conformed.doubts):
             progress.warn(str(warning))
         progress.note(f"{conformed.blockout}\n{summary.as_text(conformed, inspection)}")

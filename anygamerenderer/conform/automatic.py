@@ -70,58 +70,49 @@ def survey_of(samples: Samples, size: Size, plan: ConformPlan, find_borders: boo
     return Survey.of(samples, picture, hidden)
 
 
-def propose(
-    recording: Blockout, samples: Samples, given: ConformPlan, segment: Segment
-) -> Proposal:
-    """Find a recording's borders, HUD and classes of entity.
-
-    What is `given` stands: its crop is kept, its hidden regions are added to, and its proxies are the only ones.
-    """
+def propose_view(recording: Blockout, samples: Samples, given: ConformPlan) -> Proposal:
+    """Find a recording's borders and the HUD that keeps its place. A `given` crop stands, and no pick is covered."""
     size = recording.source.size
     survey = survey_of(samples, size, given, find_borders=True)
-    hide = list(given.hide)
-    places = _Places(survey, size, hide)
-    is_blockout = survey.look.is_clean
-    picks = [pick for proxy in given.proxies for pick in proxy.picks]
-
+    places = _Places(survey, size)
+    picks = [*given.erase, *(pick for proxy in given.proxies for pick in proxy.picks)]
     crop = given.crop
     if not crop and survey.samples.size != samples.size:
         found = places.region((0, 0, *survey.samples.size))
         crop = found if all(map(found.has, picks)) else None
-    doubts: list[Doubt] = []
+    hide = list(given.hide)
+    doubts = []
     for fixture in survey.fixtures:
         region = places.region(fixture.box, math.ceil(_HUD_MARGIN * samples.size.width))
         if any(map(region.has, picks)) or _is_covered(region, hide):
             continue
         if fixture.sure and len(hide) < MAX_ITEMS:
             hide.append(region)
-        elif not is_blockout and len(doubts) < _MOST_NAMED:
+        else:
             message = f"What stays at {region} may be HUD, and was kept. If it is, hide that box."
             doubts.append(Doubt("may-be-hud", message, region))
+    plan = given.model_copy(update={"clip": stamp(recording), "crop": crop, "hide": hide})
+    return Proposal(plan, tuple(doubts[:_MOST_NAMED]))
 
-    shown = [each for each in survey.candidates if places.in_view(each)]
-    proxies = given.proxies
-    if not proxies and not is_blockout:
-        doubtful = [each for each in shown if each.verdict == "doubtful"]
-        chosen = [each for each in survey.entities if each in shown] or doubtful[:1]
+
+def propose_classes(view: Proposal, survey: Survey, size: Size, segment: Segment) -> Proposal:
+    """Add the classes of entity, unless `view` has some, and the HUD that moves about. `survey` is of that view."""
+    plan = view.plan
+    if survey.look.is_clean:
+        return Proposal(plan.model_copy(update={"passthrough": not plan.proxies}), ())
+    places = _Places(survey, size)
+    doubts = view.doubts
+    if not plan.proxies:
+        doubtful = [each for each in survey.candidates if each.verdict == "doubtful"]
+        chosen = survey.entities or doubtful[:1]
         colours = dict(zip(chosen, palette_colours([each.rgb for each in chosen]), strict=True))
         choose = places.pick_of_each if segment == "sam2" else places.picks
-        proxies = [
-            ProxyPlan(color=colours[each], picks=choose(each), segment=segment) for each in chosen
-        ]
-        doubts = [*_doubts_about_entities(survey, colours, places), *doubts]
-    erase = list(given.erase)
-    if not is_blockout:
-        erase = erase or [places.picks(each, 1)[0] for each in shown if each.overlay]
-    plan = ConformPlan(
-        clip=stamp(recording),
-        passthrough=is_blockout and not proxies,
-        crop=crop,
-        hide=hide,
-        erase=[pick for pick in erase if not crop or crop.has(pick)],
-        proxies=proxies,
-    )
-    return Proposal(plan, tuple(doubts))
+        for each, colour in colours.items():
+            plan = plan.with_proxy(ProxyPlan(color=colour, picks=choose(each), segment=segment))
+        doubts = (*_doubts_about_entities(survey, colours, places), *doubts)
+    overlays = [places.picks(each, 1)[0] for each in survey.candidates if each.overlay]
+    erase = plan.erase or [pick for pick in overlays if not plan.crop or plan.crop.has(pick)]
+    return Proposal(plan.model_copy(update={"erase": erase}), doubts)
 
 
 @dataclass(frozen=True)
@@ -130,7 +121,6 @@ class _Places:
 
     survey: Survey
     size: Size
-    hide: Sequence[Region]
 
     def region(self, box: Rectangle, margin: int = 0) -> Region:
         """A box of the surveyed picture, with a margin as far as the picture goes."""
@@ -152,19 +142,11 @@ class _Places:
         return Pick(x=x, y=region.y + region.height // 2, time=self.seconds(patch))
 
     def picks(self, candidate: Candidate, count: int = _PICKS) -> list[Pick]:
-        return [self.pick(patch) for patch in _clear_views(self.in_view(candidate), count)]
-
-    def in_view(self, candidate: Candidate) -> list[Patch]:
-        """Its patches whose picks would be clear of the hidden boxes."""
-        return [patch for patch in candidate.patches if not self._is_hidden(patch)]
-
-    def _is_hidden(self, patch: Patch) -> bool:
-        place = self.region(patch.box)
-        return any(box.overlaps(place) and box.has(self.pick(patch)) for box in self.hide)
+        return [self.pick(patch) for patch in _clear_views(candidate.patches, count)]
 
     def pick_of_each(self, candidate: Candidate) -> list[Pick]:
         """A pick on each of a class's entities in the frame that shows the most of it, for SAM 2 to follow."""
-        patches = self.in_view(candidate)
+        patches = candidate.patches
         areas = np.bincount([patch.frame for patch in patches], [patch.area for patch in patches])
         shown = [patch for patch in patches if patch.frame == areas.argmax()]
         largest = max(patch.area for patch in shown)

@@ -20,6 +20,7 @@ _FRAGMENT = (
     0.25  # of a neighbour's area: anything smaller, across a seam, is a part of that neighbour
 )
 _NECK = 1.2  # of a body's side: the furthest above or below it that a piece of the same figure lies
+_FEWEST_PIXELS = 5
 _SEAM = 0.06  # of a body's side: half the width of an outline or a gap in its paint
 
 
@@ -50,8 +51,25 @@ class Body:
         return bool(self.mask[rows, columns].any())
 
 
+def padded(mask: Mask, margin: int) -> Mask:
+    """As `np.pad`, whose own cost is more than that of all else that is done with a small mask."""
+    result = np.zeros((mask.shape[0] + 2 * margin, mask.shape[1] + 2 * margin), bool)
+    result[margin:-margin, margin:-margin] = mask
+    return result
+
+
 def grown(mask: Mask, reach: int) -> Mask:
-    return ndimage.maximum_filter(mask, 2 * reach + 1, mode="constant")
+    """A mask dilated by a square. Shifts that double are much quicker than scipy's filter."""
+    for _ in range(2):
+        mask = mask.T.copy()  # whole rows shift quickest
+        done = 0
+        while done < reach:
+            step = min(done + 1, reach - done)
+            before = mask.copy()
+            mask[step:] |= before[:-step]
+            mask[:-step] |= before[step:]
+            done += step
+    return mask
 
 
 def bodies_in(mask: Mask, group: int, left: int = 0, top: int = 0) -> Iterator[Body]:
@@ -59,21 +77,22 @@ def bodies_in(mask: Mask, group: int, left: int = 0, top: int = 0) -> Iterator[B
     labels, count = ndimage.label(mask, TOUCHING)
     areas = np.bincount(labels[mask], minlength=count + 1)
     windows = ndimage.find_objects(labels)
-    taken = np.zeros(count + 1, bool)
+    taken = areas < _FEWEST_PIXELS
     for label in np.argsort(-areas[1:], kind="stable") + 1:
         if taken[label]:
             continue
         seam = max(1, round(_SEAM * np.sqrt(areas[label])))
-        near = _widened(windows[label - 1], 2 * seam + 1)
-        beside = np.unique(labels[near][grown(labels[near] == label, 2 * seam)])
-        is_part = (beside > 0) & ~taken[beside] & (areas[beside] < _FRAGMENT * areas[label])
-        parts = [label, *beside[is_part]]
+        parts = [label]
+        is_small = ~taken & (areas < _FRAGMENT * areas[label])
+        if is_small.any():
+            near = labels[_widened(windows[label - 1], 2 * seam + 1)]
+            beside = near[grown(near == label, 2 * seam)]
+            parts += np.unique(beside[is_small[beside]]).tolist()
         taken[parts] = True
         rows, columns = _spanning([windows[part - 1] for part in parts])
-        own = np.isin(labels[rows, columns], parts)
-        yield _largest_piece(
-            Body(group, left + columns.start, top + rows.start, _made_whole(own, seam))
-        )
+        own = np.any([labels[rows, columns] == part for part in parts], axis=0)
+        body = Body(group, left + columns.start, top + rows.start, _made_whole(own, seam))
+        yield _largest_piece(body) if len(parts) > 1 else body
 
 
 def _largest_piece(body: Body) -> Body:
@@ -149,8 +168,7 @@ def _spanning(windows: Sequence[tuple[slice, ...]]) -> tuple[slice, ...]:
 
 def _made_whole(mask: Mask, seam: int) -> Mask:
     margin = seam + 1
-    closed = ndimage.minimum_filter(grown(np.pad(mask, margin), seam), 2 * seam + 1)
-    outside = ndimage.label(~closed)[0] == 1
+    outside = ndimage.label(grown(~grown(padded(mask, margin), seam), seam))[0] == 1
     return ~outside[margin:-margin, margin:-margin]
 
 

@@ -1,34 +1,37 @@
 """Conforming a recording by a plan: find each class's entities, follow them, and paint them in a grey world."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from PIL import Image
+import numpy as np
 
 from ..entities.footage.samples import Samples
 from ..entities.footage.survey import Survey
-from ..entities.inspection.inspector import Inspection, inspect_blockout
+from ..entities.inspection.inspector import Inspection, inspect_blockout, inspect_grey_blockout
 from ..errors import InputError
-from ..geometry import FPS
 from ..progress import Progress
 from ..video.blockout import Blockout
-from ..video.canvas import BLOCKOUT_GREY, Frame, Size, canvas_for
-from ..video.source import PictureSequence
-from .automatic import Doubt, Proposal, propose, survey_of
+from ..video.canvas import Frame, Size, canvas_for
+from ..video.write import FLAT_X264, write_video
+from .automatic import Doubt, Proposal, propose_classes, propose_view, survey_of
 from .bodies import Body, BodyFile
 from .following import Clicks, Followed, follow
 from .footage import Footage, check_plan
 from .given_masks import GivenMasks
 from .keying import ClassColours, Keyer, PickedPixel, colours_to_erase, learn_colours
 from .painting import ConformedSource, Painter
-from .plan import DEFAULT_SAM2, ConformPlan, ProxyPlan, Segment
+from .plan import DEFAULT_SAM2, ConformPlan, Pick, ProxyPlan, Segment
 from .world import GreyWorld
 
 _GLIMPSE = 8  # frames to either side of the one that is previewed: enough to tell a flicker
+_THREADS = 2
 _SPEC_SHAPES = {"box": "box", "cylinder": "cylinder", "ellipsoid": "sphere"}
 
 
@@ -43,21 +46,24 @@ class Conformed:
     """None where the recording passes through untouched."""
     followed: Followed | None = None
 
+    @property
+    def _is_repainted(self) -> bool:
+        return self.painter is not None and self.painter.world is not None
+
     def inspect(self, progress: Progress) -> Inspection:
-        """What the inspector finds in it. Only the proxies are painted for that, so nothing is decoded."""
-        painter = self.painter
-        if painter is None or painter.world is None:
-            return inspect_blockout(self.blockout, progress)
-        size = canvas_for(painter.footage.aspect)
+        """What the inspector finds in it."""
+        if self._is_repainted:
+            return inspect_grey_blockout(self.blockout, progress, lambda _: None)
+        return inspect_blockout(self.blockout, progress)
 
-        def proxies_alone(number: int) -> Image.Image:
-            return Image.fromarray(
-                painter.with_proxies(Image.new("RGB", size, BLOCKOUT_GREY), number)
-            )
-
-        source = PictureSequence("proxies", self.blockout.frame_count, FPS, proxies_alone)
-        alone = replace(self.blockout, source=source, size=size, fit="stretch")
-        return inspect_blockout(alone, progress)
+    def save(self, path: Path, progress: Progress) -> Inspection:
+        """Write the blockout, and inspect each frame as it goes by."""
+        blockout = self.blockout
+        if not self._is_repainted:
+            blockout.save(path, progress)
+            return self.inspect(progress)
+        with write_video(path, blockout.size, blockout.sound(), x264=FLAT_X264) as writer:
+            return inspect_grey_blockout(blockout, progress, writer.add_frame)
 
     def draft(self, inspection: Inspection) -> dict[str, Any]:
         """A spec whose phrases are left to fill."""
@@ -96,10 +102,12 @@ class Conformer:
     def propose(
         self, progress: Progress, given: ConformPlan | None = None, segment: Segment = "auto"
     ) -> Proposal:
-        """The automatic plan. What is `given` stands: see `propose`."""
+        """The automatic plan. What is `given` stands: its boxes are added to, and its classes are the only ones."""
         given = given or ConformPlan()
         check_plan(given, self.recording)
-        return propose(self.recording, self.samples(progress), given, segment)
+        view = propose_view(self.recording, self.samples(progress), given)
+        survey = self.survey(view.plan, progress)
+        return propose_classes(view, survey, self.recording.source.size, segment)
 
     def apply(
         self,
@@ -175,19 +183,19 @@ class _Finder:
             if self._segments[group] == segment
         }
 
+    def _picked(self, pick: Pick) -> PickedPixel:
+        """In the survey's sample of that frame, if it has one, which saves seeking it."""
+        number, x, y = self._footage.place(pick)
+        samples = self._survey.samples
+        if number not in samples.numbers:
+            return PickedPixel(self._footage.frame(number), x, y)
+        x, y = (np.add((x, y), 0.5) * samples.size / self._footage.size).astype(int).tolist()
+        return PickedPixel(samples.frames[samples.numbers.index(number)], x, y)
+
     @cached_property
     def _colours(self) -> dict[int, ClassColours]:
-        footage = self._footage
         keyed = self._groups("colour")
-        places = {
-            group: [footage.place(it) for it in proxy.picks] for group, proxy in keyed.items()
-        }
-        numbers = {number for own in places.values() for number, _, _ in own}
-        frames = {number: footage.frame(number) for number in numbers}
-        picked = {
-            group: [PickedPixel(frames[number], x, y) for number, x, y in own]
-            for group, own in places.items()
-        }
+        picked = {group: [*map(self._picked, proxy.picks)] for group, proxy in keyed.items()}
         entities = {
             group: learn_colours(self._survey, picked[group], proxy.keys)
             for group, proxy in keyed.items()
@@ -234,14 +242,21 @@ class _Finder:
             yield from [()] * len(span)
             return
         keyer = Keyer(self._colours, self.hidden)
+        waiting: deque[Future[list[Body]]] = deque()
         shown = None
-        bodies: list[Body] = []
-        with closing(self._footage.frames(span.start, len(span))) as frames:
+        with (
+            closing(self._footage.frames(span.start, len(span))) as frames,
+            ThreadPoolExecutor(_THREADS) as pool,
+        ):
             for frame in frames:
                 if frame is not shown:
                     shown = frame
-                    bodies = keyer(frame)
-                yield bodies
+                    bodies = pool.submit(keyer, frame)
+                waiting.append(bodies)
+                if len(waiting) > 2 * _THREADS:
+                    yield waiting.popleft().result()
+            for bodies in waiting:
+                yield bodies.result()
 
     def doubts(self, followed: Followed) -> Iterator[Doubt]:
         for group, proxy in enumerate(self._plan.proxies):

@@ -19,8 +19,13 @@ _OTHER_CLIP = 12
 """The mean difference in levels between thumbnails that another export of the same recording stays under."""
 
 
+def working_size(aspect: float) -> Size:
+    """Two thirds of the canvas. A pixel of it is a tenth of one of the model's latents, so more would add only time."""
+    return Size(*(2 * side // 3 for side in canvas_for(aspect)))
+
+
 class Footage:
-    """The crop of a recording at 24 fps, at its own size or else at the canvas's, if that is smaller."""
+    """The crop of a recording at 24 fps, at its own size or else at `working_size`, if that is smaller."""
 
     def __init__(self, recording: Blockout, crop: Region | None) -> None:
         source = recording.source
@@ -29,9 +34,9 @@ class Footage:
         self.aspect = (
             source.aspect * self.crop.width / self.crop.height * whole.height / whole.width
         )
-        canvas = canvas_for(self.aspect)
-        across = min(1, canvas.width / self.crop.width)
-        down = min(1, canvas.height / self.crop.height)
+        most = working_size(self.aspect)
+        across = min(1, most.width / self.crop.width)
+        down = min(1, most.height / self.crop.height)
         scaled = Size(round(whole.width * across), round(whole.height * down))
         self.recording = replace(recording, size=scaled, fit="stretch")
         self.frame_count = recording.frame_count

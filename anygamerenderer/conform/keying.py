@@ -31,6 +31,7 @@ _BOLD = 35  # contrast that bleeding does not reach
 _BLEED = 5  # pixels across
 _ALIKE = 0.25  # of a body's pixels that have the picked colour, if it is one of the class
 _MOSTLY = 0.6  # of the samples that show a class: if it is one thing in so many, it is taken for a single entity
+_STAIN = 24  # pixels: a patch of fewer, with none of the very colour, is not looked into
 _AIM = 0.004  # of the picture's width: by how much a click may miss a small thing
 
 
@@ -185,7 +186,7 @@ class Keyer:
             owners[top:bottom, left:right] = 0
         found: dict[int, list[Body]] = {group: [] for group in self._classes}
         for window, own in _neighbourhoods(owners):
-            for owner in np.unique(own[own > 0]).tolist():
+            for owner in np.flatnonzero(np.bincount(own[own > 0])).tolist():
                 found[owner - 1] += self._bodies(owner - 1, own == owner, codes, window)
         return [
             body
@@ -201,11 +202,15 @@ class Keyer:
         if not main.any():
             return
         colours = self._classes[group]
+        if main.sum() < _STAIN and colours.distance[codes[window][main]].min() > 1:
+            return
         largest = np.bincount(ndimage.label(main, TOUCHING)[0][main]).max()
         shade_reach = max(1, round(_SHADE_REACH * np.sqrt(largest)))
-        reach = round(
-            min(_PART_REACH * np.sqrt(largest), max(shade_reach, _FARTHEST * codes.shape[1]))
-        )
+        reach = shade_reach
+        if colours.is_single:
+            reach = max(
+                reach, round(min(_PART_REACH * np.sqrt(largest), _FARTHEST * codes.shape[1]))
+            )
         rows, columns = window
         top = max(0, rows.start - reach)
         left = max(0, columns.start - reach)
@@ -213,18 +218,17 @@ class Keyer:
         seeds = np.zeros(around.shape, bool)
         seeds[rows.start - top :, columns.start - left :][: main.shape[0], : main.shape[1]] = main
         whole = seeds | (colours.attached.take(around) & grown(seeds, shade_reach))
-        labels = ndimage.label(without_hairlines(whole | colours.parts.take(around)), TOUCHING)[0]
-        is_seeded = np.bincount(labels[seeds], minlength=labels.max() + 1) > 0
-        # A part with none of the main colour is kept for `joined`, which may find that it belongs to the figure.
-        is_seeded[1:] |= np.bincount(labels.ravel())[1:] >= largest / 4
-        for body in bodies_in(is_seeded[labels], group, left, top):
+        if colours.is_single:
+            whole |= colours.parts.take(around)
+        for body in bodies_in(without_hairlines(whole), group, left, top):
             within = np.s_[
                 body.top - top : body.box[3] - top, body.left - left : body.box[2] - left
             ]
             own = around[within][seeds[within] & body.mask]
-            yield replace(
-                body, likeness=float((colours.distance[own] <= 1).sum() / max(1, len(own)))
-            )
+            if len(own):
+                yield replace(body, likeness=float((colours.distance[own] <= 1).mean()))
+            elif colours.is_single and 4 * body.area >= largest:
+                yield replace(body, likeness=0)  # `joined` may find that it is a part of the figure
 
 
 def _neighbourhoods(owners: np.ndarray) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:

@@ -15,7 +15,7 @@ from ..entities.proxies.proxy_map import proxy_paint
 from ..geometry import FPS
 from ..video.canvas import Frame, Picture, Size
 from ..video.sound import Sound
-from .bodies import Body, grown
+from .bodies import Body, grown, padded
 from .footage import Footage
 from .plan import ProxyPlan, ProxyShape
 from .world import Grey, GreyWorld, fill_from_around, paint_out
@@ -45,11 +45,12 @@ class Painter:
         _erase(scenery, self.bodies(number))
         for box in self.hidden:
             paint_out(scenery, box)
-        picture = Image.fromarray(scenery).resize(size, Image.Resampling.BICUBIC).convert("RGB")
-        return self.with_proxies(picture, number)
+        picture = Image.fromarray(scenery).resize(size, Image.Resampling.BILINEAR).convert("RGB")
+        self._add_proxies(picture, number)
+        return np.asarray(picture)
 
-    def with_proxies(self, picture: Image.Image, number: int) -> Frame:
-        """`picture` with that frame's proxies on it. What is lower in the picture is taken to be nearer."""
+    def _add_proxies(self, picture: Image.Image, number: int) -> None:
+        """Of two shapes, the one that is lower in the picture is taken to be nearer."""
         scale = np.divide(picture.size, self.footage.size)
         bodies = [body for body in self.bodies(number) if body.group < len(self.proxies)]
         is_shaped = any(self.proxies[body.group].shape != "silhouette" for body in bodies)
@@ -62,7 +63,6 @@ class Painter:
             else:
                 corner, cover = _solid(proxy.shape, _steady_box(body, nearby), scale)
             picture.paste(proxy_paint(proxy.color), corner, cover)
-        return np.asarray(picture)
 
 
 def _drawing_order(body: Body, proxies: Sequence[ProxyPlan]) -> tuple[bool, int]:
@@ -80,7 +80,7 @@ def _erase(scenery: Grey, bodies: Sequence[Body]) -> None:
         left, top, right, bottom = body.box
         if min(left, top) >= 0 and right <= width and bottom <= height:
             window = covered[top : bottom + 2 * border, left : right + 2 * border]
-            window |= grown(np.pad(body.mask, border), _MARGIN)
+            window |= grown(padded(body.mask, border), _MARGIN)
     covered = covered[border:-border, border:-border]
     for body in bodies:
         left, top, right, bottom = np.add(body.box, (-border, -border, border, border)).clip(0)
@@ -91,7 +91,7 @@ def _silhouette(body: Body, scale: np.ndarray) -> tuple[tuple[int, int], Image.I
     """Where a body's cover goes on the canvas, and that cover."""
     margin = 4
     smoothing = min(_SMOOTHING + np.sqrt(body.area) / 80, min(body.mask.shape) / 5, 2)
-    soft = ndimage.gaussian_filter(np.pad(body.mask, margin).astype(np.float32), smoothing)
+    soft = ndimage.gaussian_filter(padded(body.mask, margin).astype(np.float32), smoothing)
     origin = np.array([body.left, body.top]) - margin
     first = np.ceil(origin * scale).astype(int)
     last = np.maximum(np.floor((origin + soft.shape[::-1]) * scale).astype(int), first + 1)

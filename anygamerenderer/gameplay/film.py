@@ -15,16 +15,13 @@ from ..geometry import FPS
 from ..progress import Progress
 from ..prompt.spec import Color, Spec, Subject
 from ..video.canvas import TRAINED, Size
-from ..video.write import write_video
+from ..video.write import FLAT_X264, write_video
 from .renderer.drawing import draw_table
 from .renderer.solids import SolidTable
 from .renderer.truth import Drawing
 from .world.scene import Scene
 from .world.staging import StagedScene
 from .world.views import View
-
-# As faithful as the default settings, and quicker, for a larger file.
-_QUICK_X264 = {"crf": "14", "preset": "veryfast"}
 
 
 class Film:
@@ -117,7 +114,7 @@ class Film:
         path: Path,
         progress: Progress,
         watch: Callable[[Drawing], None] = lambda _: None,
-        x264: Mapping[str, str] = _QUICK_X264,
+        x264: Mapping[str, str] = FLAT_X264,
     ) -> Spec:
         """Write the blockout, and return the spec of what it shows."""
         most: Counter[Color] = Counter()

@@ -71,6 +71,8 @@ class Patch:
 
 def is_stout(mask: Mask) -> bool:
     """Whether a mask's pixels are no line, whichever way they lie."""
+    if np.count_nonzero(mask) >= max(mask.shape) ** 2 / 4:
+        return True  # nothing slender has so many
     spread = np.cov(np.nonzero(mask), bias=True) + np.eye(2) / 12
     narrow, long = np.linalg.eigvalsh(spread)
     return bool(np.sqrt(long / narrow) <= _SLENDER)

@@ -22,7 +22,7 @@ from ..footage.look import Look
 from ..footage.samples import Frames, Samples
 from ..footage.survey import Survey
 from ..proxies.backdrop import TINTED, VIVID, Backdrop, sample_size
-from ..proxies.blobs import Proxies, frames_and_proxies
+from ..proxies.blobs import Proxies, find_proxies, frames_and_proxies
 from ..proxies.proxy_map import COLOURS, hue_and_chroma
 from .counting import MAX_BLOBS, ProxyCounter
 from .readers import FootageReader, HudPart, PaletteReader, Undrafted, hud_of
@@ -205,6 +205,18 @@ def inspect_blockout(
         return plain
     inspection = _read(blockout, reader, progress, watch, reader.backdrop)
     return replace(inspection, hud=tuple(part for part in reader.hud if part.kind != "border"))
+
+
+def inspect_grey_blockout(
+    blockout: Blockout, progress: Progress, take: Callable[[Frame], None]
+) -> Inspection:
+    """Inspect a blockout that is known to have a grey world and no HUD. `take` is given each frame in turn."""
+
+    def read(frame: Frame) -> Proxies:
+        take(frame)
+        return find_proxies(frame)
+
+    return _read(blockout, read, progress, None)
 
 
 def _glance(frames: Iterable[Frame]) -> Frames:
