@@ -10,15 +10,17 @@ from ..entities.footage.candidates import STANDS_OUT, Mask, is_stout, without_ha
 from ..entities.footage.samples import Rectangle
 from ..entities.footage.scenery import SHADES, Codes, encode
 from ..entities.footage.survey import Survey
-from ..entities.proxies.proxy_map import Floats
+from ..entities.proxies.proxy_map import Floats, hue_and_chroma, hue_difference
 from ..video.canvas import Frame
-from .bodies import TOUCHING, Body, bodies_in, grown, joined
+from .bodies import TOUCHING, Body, bodies_in, grown, joined, padded
 from .key import distances, key_from_pixels
 from .plan import ColourKey
 
 _FAINT = 10  # contrast with the scenery, under which a shade is the scenery's whatever it is near
 _DISTINCT = 15  # the same, for a colour that was picked
 _SHADOW = 20  # the same, for a shade that only keeps near to the class, as its shadow does
+_DARK = 70  # brightness, under which such a shade is taken for the shadow
+_OWN_HUE = 45  # degrees, within which a dark shade is the class's own shaded side instead
 _LOOSE = (
     1.8  # a key's distance, up to which a shade beside the entity is its highlight or its shade
 )
@@ -32,6 +34,7 @@ _BLEED = 5  # pixels across
 _ALIKE = 0.25  # of a body's pixels that have the picked colour, if it is one of the class
 _MOSTLY = 0.6  # of the samples that show a class: if it is one thing in so many, it is taken for a single entity
 _STAIN = 24  # pixels: a patch of fewer, with none of the very colour, is not looked into
+_THIN = 0.07  # of a body's side: half the width of a line in the scenery that runs up to it
 _AIM = 0.004  # of the picture's width: by how much a click may miss a small thing
 
 
@@ -97,6 +100,7 @@ def colours_to_erase(
     for candidate in survey.candidates:
         if candidate.overlay and candidate.shades[encode(np.array(key.rgb, np.uint8))]:
             main |= candidate.shades
+            distance = np.minimum(distance, distances([ColourKey(rgb=candidate.rgb)]))
     free = survey.contrast > STANDS_OUT
     for colours in entities:
         free &= ~colours.main
@@ -128,7 +132,9 @@ def _with_habits(colours: ClassColours, survey: Survey) -> ClassColours:
     anywhere = _blurred(np.bincount(survey.codes.ravel(), minlength=len(SHADES)))
     # How much more of a shade lies near the class than chance would put there, from 0 to 1.
     affinity = (beside / np.maximum(anywhere, 1) - near.mean()) / max(1 - near.mean(), 0.01)
-    affinity[survey.contrast <= _SHADOW] = 0
+    hues = hue_and_chroma(SHADES)[0]
+    is_other_hue = np.abs(hue_difference(hues, hues[colours.distance.argmin()])) > _OWN_HUE
+    affinity[(survey.contrast <= _SHADOW) | (is_other_hue & (SHADES.max(1) < _DARK))] = 0
     is_single = bool(counts) and counts.count(1) >= _MOSTLY * len(counts)
     if is_single:
         attached = colours.attached | (affinity > _FREQUENT)
@@ -219,7 +225,8 @@ class Keyer:
         seeds[rows.start - top :, columns.start - left :][: main.shape[0], : main.shape[1]] = main
         whole = seeds | (colours.attached.take(around) & grown(seeds, shade_reach))
         if colours.is_single:
-            whole |= colours.parts.take(around)
+            thin = round(_THIN * np.sqrt(largest))
+            whole = seeds | _without_lines(whole | colours.parts.take(around), thin)
         for body in bodies_in(without_hairlines(whole), group, left, top):
             within = np.s_[
                 body.top - top : body.box[3] - top, body.left - left : body.box[2] - left
@@ -229,6 +236,13 @@ class Keyer:
                 yield replace(body, likeness=float((colours.distance[own] <= 1).mean()))
             elif colours.is_single and 4 * body.area >= largest:
                 yield replace(body, likeness=0)  # `joined` may find that it is a part of the figure
+
+
+def _without_lines(mask: Mask, reach: int) -> Mask:
+    """A closing, so that fine detail holds together, and then an opening."""
+    closed = ~grown(~grown(padded(mask, reach + 1), reach), reach)
+    opened = grown(~grown(~closed, reach), reach)
+    return opened[reach + 1 : -reach - 1, reach + 1 : -reach - 1]
 
 
 def _neighbourhoods(owners: np.ndarray) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:

@@ -199,6 +199,16 @@ def test_health_bars_that_float_are_painted_out_and_get_no_colour(tmp_path):
     assert frame[bars(6)].max() <= frame[170:, :120].max() + 5
 
 
+def test_a_followed_heros_shadow_and_a_line_that_runs_up_to_it_stay_grey(tmp_path):
+    def change(picture, frame):
+        picture[disc(130, 160, 24, 9) & ~hero()] = 8, 40, 50
+        picture[box(174, 134, 40, 2)] = 240
+        return picture
+
+    conformer = Conformer(recording(write_capture(tmp_path / "take.mp4", change)))
+    assert iou(painted(frames_of(conformer, plan_of(HERO_AS_BLUE))[5], "blue"), hero()) > 0.85
+
+
 def test_a_title_bar_is_cropped_and_the_canvas_has_the_pictures_shape(tmp_path):
     def windowed(picture, frame):
         bar = np.full((24, SIZE.width, 3), 245, np.uint8)
