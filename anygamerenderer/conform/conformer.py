@@ -270,6 +270,10 @@ class _Finder:
                 if (group, self._footage.place(pick)) in followed.missed:
                     message = f"Nothing was found at the {proxy.color} pick {pick}. Pick nearer to its middle."
                     yield Doubt("missed-pick", message, seconds=pick.time, color=proxy.color)
+        for group, pick in enumerate(self._plan.erase, len(self._plan.proxies)):
+            if (group, self._footage.place(pick)) in followed.missed:
+                message = f"Nothing is erased at {pick}: it has the colour of the scenery, or of an entity."
+                yield Doubt("missed-pick", message, seconds=pick.time)
 
 
 def _segment(proxy: ProxyPlan, masks: Mapping[str, GivenMasks]) -> Segment:

@@ -206,7 +206,8 @@ def test_a_followed_heros_shadow_and_a_line_that_runs_up_to_it_stay_grey(tmp_pat
         return picture
 
     conformer = Conformer(recording(write_capture(tmp_path / "take.mp4", change)))
-    assert iou(painted(frames_of(conformer, plan_of(HERO_AS_BLUE))[5], "blue"), hero()) > 0.85
+    mask = painted(frames_of(conformer, plan_of(HERO_AS_BLUE))[5], "blue")
+    assert mask[hero()].mean() > 0.95 and not mask[:, :128].any() and not mask[:, 182:].any()
 
 
 def test_a_title_bar_is_cropped_and_the_canvas_has_the_pictures_shape(tmp_path):
@@ -242,6 +243,12 @@ def test_a_pick_on_the_scenery_is_doubted(conformer):
     assert [doubt.code for doubt in result.doubts] == ["scenery-colour"] and "sam2" in str(
         result.doubts[0]
     )
+
+
+def test_an_entitys_colour_is_never_erased_and_that_is_said(conformer):
+    result = conformer.apply(plan_of(ENEMIES_AS_CYAN, erase=[point(enemy_at(1, 0))]), QUIET)
+    assert iou(painted(next(result.blockout.frames()), "cyan"), enemy(0, 0) | enemy(1, 0)) > 0.8
+    assert [str(doubt)[:28] for doubt in result.doubts] == ["Nothing is erased at 270,120"]
 
 
 def test_masks_stand_in_for_picks_at_any_size_with_their_holes_filled(conformer):
