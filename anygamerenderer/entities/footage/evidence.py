@@ -339,7 +339,7 @@ def _are_bars(patches: list[Patch], labels: NDArray[np.uint8], number: int) -> b
         # A bar that has drained lies to one side of its owner.
         columns = slice(max(0, left - length // 2), right + length // 2)
         below = labels[patch.frame, bottom : bottom + length, columns]
-        return np.count_nonzero((below > 0) & (below != number)) >= patch.area / 2
+        return bool(np.count_nonzero((below > 0) & (below != number)) >= patch.area / 2)
 
     return _share(patches, is_bar) >= 0.5
 
