@@ -21,7 +21,7 @@ from .sound import Sound
 METADATA_TAG = "anygamerenderer"
 """The tag in which a video carries its take's report."""
 X264_OPTIONS = {"crf": "16", "preset": "medium", "x264-params": "cpu-independent=1"}
-FLAT_X264 = {"crf": "14", "preset": "veryfast"}
+FLAT_X264 = {**X264_OPTIONS, "crf": "14", "preset": "veryfast"}
 """For a blockout that we paint: as faithful as the default settings, and quicker, for a larger file."""
 _AAC_RATES = (32_000, 44_100, 48_000)  # the encoder resamples any other
 _TICKS = 10_000  # the fewest in a second

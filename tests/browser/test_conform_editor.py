@@ -45,6 +45,8 @@ def test_a_capture_is_corrected_with_clicks_and_rendered(page, comfy, tmp_path, 
     page.mouse.click(*on_screen(page, *enemy_at(1, 12)))
     expect(result).to_contain_text("purple: one at a time")
     expect(page.get_by_alt_text("The blockout")).not_to_have_attribute("src", before)
+    if renderer != "classic":  # the rest does not depend on how the node is drawn
+        return
     page.mouse.click(*on_screen(page, *HERO))
     expect(editor.get_by_label("Colour of red")).to_have_count(0)
     editor.get_by_label("Colour of the next pick").select_option("cyan")

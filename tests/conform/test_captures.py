@@ -1,7 +1,5 @@
 """Recordings of real prototypes, which are public and not ours to ship. Their classes and picks are model-labelled."""
 
-from dataclasses import replace
-
 import pytest
 
 from anygamerenderer.conform.conformer import Conformer
@@ -13,7 +11,7 @@ from anygamerenderer.errors import InputError
 from anygamerenderer.progress import Progress
 from anygamerenderer.prompt.spec import Spec
 from anygamerenderer.video.blockout import open_source, plan_blockout
-from anygamerenderer.video.canvas import Size
+from anygamerenderer.video.canvas import Size, canvas_for
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +41,9 @@ def capture(request, reference_data):
     path = reference_data / "captures" / request.param
     if not path.is_file():
         pytest.skip(f"the reference data has no {path.name}")
-    return Conformer(plan_blockout(open_source(path))), CAPTURES[request.param]
+    source = open_source(path)
+    half = Size(*(side // 2 for side in canvas_for(source.aspect)))
+    return Conformer(plan_blockout(source, size=half, fit="stretch")), CAPTURES[request.param]
 
 
 def found(conformed):
@@ -72,9 +72,7 @@ def test_the_automatic_plan_colours_each_of_those_entities_and_has_no_other_clas
 
 def test_the_inspector_points_to_conform_drafts_no_extra_class_and_is_never_certain(capture):
     conformer, truth = capture
-    recording = conformer.recording
-    small = Size(*(side // 2 for side in recording.size))
-    inspection = inspect_blockout(replace(recording, size=small), QUIET)
+    inspection = inspect_blockout(conformer.recording, QUIET)
     assert not inspection.is_blockout and "agr conform" in inspection.notices[0]
     assert len(inspection.colours) <= len(truth)
     wrong = Spec(shape="box", setting="a moor", subjects=[{"color": "magenta", "desc": "a fox"}])

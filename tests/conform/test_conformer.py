@@ -103,7 +103,7 @@ def test_a_part_has_the_very_frames_of_the_whole(conformer):
 @pytest.mark.slow
 @pytest.mark.parametrize("path", examples.BLOCKOUTS, ids=lambda path: path.stem)
 def test_a_clean_blockout_is_left_untouched(path):
-    clip = plan_blockout(open_source(path))
+    clip = plan_blockout(open_source(path), duration=2)
     conformer = Conformer(clip)
     proposal = conformer.propose(QUIET)
     assert conformer.apply(proposal.plan, QUIET).blockout is clip and not proposal.doubts

@@ -51,7 +51,13 @@ def test_gather_equals_dense_and_the_masked_reference(monkeypatch, size, as_on_a
     whole, masked, apart = packed_kernel_errors(gather_attention, torch.float32, size=size)
     assert max(whole, masked) < 1e-5 and apart > 0.1
     assert max(packed_kernel_errors(gather_attention, torch.bfloat16, size=size)[:2]) < 0.01
-    assert error_from_its_plan(BACKENDS["gather"], torch.bfloat16, size=size, outliers=True) < 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gather_for_a_cpu", [gather.gather_queries, gather.gather_keys])
+def test_a_whole_call_on_gather_equals_the_masked_reference(monkeypatch, gather_for_a_cpu):
+    monkeypatch.setattr(gather, "gather_queries", gather_for_a_cpu)
+    assert error_from_its_plan(BACKENDS["gather"], torch.bfloat16, outliers=True) < 0.01
 
 
 def test_gather_on_a_gpu_does_not_wait_to_count_the_tiles_that_it_keeps(monkeypatch):

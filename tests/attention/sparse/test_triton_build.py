@@ -9,7 +9,8 @@ from anygamerenderer.attention.sparse.triton_launch import launches_for
 
 triton = pytest.importorskip("triton")
 
-SHARED_KB = {80: 163, 86: 99, 89: 99, 90: 227, 120: 99}
+SHARED_KB = {80: 163, 89: 99, 90: 227, 120: 99}
+"""sm_86 gets the same code as sm_89, and has as much."""
 
 
 def build(kernel, arch, types, constants, tmp_path, **options):
