@@ -26,13 +26,17 @@ if TYPE_CHECKING:
     from .prompt.spec import Spec, parse_spec
     from .render.headless.open import open_engine
     from .render.pipeline import render as render_take
-    from .render.plan import Plan, plan_request
+    from .render.plan import Plan
+    from .render.planner import plan_request
     from .render.report import Report
     from .render.request import Request
+    from .render.retake import Retake
     from .render.settings import Settings
+    from .render.shots import Shot, ShotList, direct
     from .video.blockout import Blockout, open_source, plan_blockout
     from .video.canvas import Size
     from .video.output import Writer
+    from .video.still import Still
 
 __version__ = "0.1.0"
 
@@ -55,9 +59,14 @@ _HOMES = {
     "build_caption": "prompt.caption:build_caption",
     "Tuning": "attention.tuning:Tuning",
     "Settings": "render.settings:Settings",
+    "Still": "video.still:Still",
+    "Shot": "render.shots:Shot",
+    "ShotList": "render.shots:ShotList",
+    "direct": "render.shots:direct",
+    "Retake": "render.retake:Retake",
     "Request": "render.request:Request",
     "Plan": "render.plan:Plan",
-    "plan_request": "render.plan:plan_request",
+    "plan_request": "render.planner:plan_request",
     "Report": "render.report:Report",
     "open_engine": "render.headless.open:open_engine",
     "render_take": "render.pipeline:render",

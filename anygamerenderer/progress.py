@@ -99,6 +99,22 @@ class Progress:
             self.warn(message)
 
 
+class Unheard(Progress):
+    """Passes on progress and no messages, for a check whose messages the work itself will repeat."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def update(self, phase: str, done: int, total: int) -> None:
+        self._progress.update(phase, done, total)
+
+    def note(self, message: str) -> None:
+        pass
+
+    def warn(self, message: str) -> None:
+        pass
+
+
 def describe_time_left(seconds: float | None) -> str:
     if seconds is None:
         return ""

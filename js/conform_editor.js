@@ -119,8 +119,8 @@ class ConformEditor {
         this.problem,
         this.rows,
         this.json,
-        this.summary,
         this.doubts,
+        this.summary,
       ),
     );
     this.choose("Pick");

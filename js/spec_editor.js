@@ -4,9 +4,11 @@ import { blockoutSource, clipOf } from "./clips.js";
 import { box, button, element, messageOf, press } from "./dom.js";
 import { places, valueOf } from "./graph.js";
 import { ask, recordChange } from "./host.js";
+import { ShotForm } from "./shot_form.js";
+import { ShotStrip } from "./shot_strip.js";
 import { SpecForm } from "./spec_form.js";
 import { SpecReview } from "./spec_review.js";
-import { fillFrom, parseSpec, specText, withoutExample } from "./spec_text.js";
+import { fillFrom, parseSpec, shotsOf, specText, withoutExample } from "./spec_text.js";
 
 const MAX_BYTES = 1024 * 1024;
 
@@ -21,6 +23,14 @@ export class SpecEditor {
     this.choices = undefined;
     /** @type {SpecForm | undefined} */
     this.form = undefined;
+    /** @type {PageShot[]} As the server last found them. */
+    this.shots = [];
+    /** @type {number | undefined} The first frame of the shot that is being edited. */
+    this.chosen = undefined;
+    /** Whether `shots` belong to the text as it is now. */
+    this.shotsAreCurrent = false;
+    this.formIsDue = false;
+    this.strip = new ShotStrip((first) => this.choose(first));
 
     this.json = element("textarea", { className: "agr-json", ariaLabel: "Spec as JSON", spellcheck: false });
     this.json.oninput = () => {
@@ -46,10 +56,70 @@ export class SpecEditor {
     this.body.onchange = recordChange;
     this.body.addEventListener("click", (event) => event.target instanceof HTMLButtonElement && recordChange());
     this.review = new SpecReview(
-      (findings, kinds) => this.form?.mark(findings, kinds),
-      (field) => (this.form?.controls.get(field) ?? this.json).focus(),
+      (findings, kinds, shots) => this.reviewed(findings, kinds, shots),
+      (field) => this.goTo(field),
     );
-    this.root = box("agr-editor", tools, this.notice, this.body, this.review.root);
+    this.root = box("agr-editor", tools, this.notice, this.strip.root, this.body, this.review.root);
+  }
+
+  /** The shot that is being edited, if one is. */
+  shot() {
+    return this.shots.find(({ first }) => first === this.chosen);
+  }
+
+  /** @param {number | undefined} first */
+  choose(first) {
+    this.chosen = first;
+    // A shot's form is found by its entry's place in the list, which an edit may have moved.
+    this.formIsDue = first !== undefined && !this.shotsAreCurrent;
+    if (this.formIsDue) this.body.replaceChildren();
+    else this.draw();
+    this.drawStrip();
+    this.check();
+  }
+
+  drawStrip() {
+    const shots = this.wantsJson ? [] : this.shots;
+    this.strip.show(shots, this.chosen, this.context()?.blockout, this.choices?.colors ?? {});
+  }
+
+  /** @param {Finding[]} findings @param {string[]} kinds @param {PageShot[]} [shots] none if the spec is refused */
+  reviewed(findings, kinds, shots) {
+    if (shots) this.shots = shots;
+    this.shotsAreCurrent = Boolean(shots);
+    if (this.chosen !== undefined && (this.formIsDue || !this.shot())) {
+      if (!shots || !this.shot()) this.chosen = undefined;
+      this.formIsDue = false;
+      this.draw();
+    }
+    this.drawStrip();
+    const shot = this.shot();
+    const prefix = shot ? `shots[${shot.entry}].` : "";
+    const own = findings.filter(({ field }) => field.startsWith(prefix));
+    this.form?.mark(
+      own.map((finding) => ({ ...finding, field: finding.field.slice(prefix.length) })),
+      shot ? [] : kinds,
+    );
+  }
+
+  /** @param {string} field */
+  goTo(field) {
+    const [, entry, name] = /^(?:shots\[(\d+)\]\.)?(.*)/.exec(field) ?? [];
+    const first = this.shots.find((shot) => String(shot.entry) === entry)?.first;
+    if (first !== this.chosen) this.choose(first);
+    (this.form?.controls.get(name) ?? this.json).focus();
+  }
+
+  /** @param {number} frame */
+  async saveFrame(frame) {
+    try {
+      const clip = this.context()?.blockout?.clip;
+      const { url } = await ask("frame", { clip, frame, is_whole: true });
+      const number = Math.max(1, this.shots.findIndex(({ first }) => first === frame) + 1);
+      element("a", { href: url, download: `shot-${String(number).padStart(2, "0")}.png` }).click();
+    } catch (error) {
+      this.say(messageOf(error));
+    }
   }
 
   /** Keeps the editor in step with the graph. @param {import("./panel.js").Panel} panel */
@@ -66,7 +136,7 @@ export class SpecEditor {
     const caption = this.binding.caption();
     if (!caption || this.binding.read() === undefined) return undefined;
     const source = blockoutSource(caption);
-    return { style: valueOf(caption, "style"), blockout: source && clipOf(source) };
+    return { style: valueOf(caption, "style"), cuts: valueOf(caption, "cuts"), blockout: source && clipOf(source) };
   }
 
   /** Whether the live checks say all that a run's messages of one level would. @param {Level} level @param {boolean} outdated */
@@ -89,7 +159,7 @@ export class SpecEditor {
 
   check() {
     const context = this.context();
-    if (context) this.review.update(this.text, context);
+    if (context) this.review.update(this.text, context, this.chosen);
   }
 
   /** Shows the graph's text, if something other than the controls has changed it. */
@@ -98,14 +168,15 @@ export class SpecEditor {
     this.root.hidden = text === undefined;
     if (text === undefined || text === this.text) return;
     this.text = text;
+    this.shotsAreCurrent = false;
     this.say("");
-    this.draw();
-    this.check();
+    this.choose(this.chosen);
   }
 
   /** Text from the controls, which show it already. @param {string} text */
   edit(text) {
     this.text = text;
+    this.shotsAreCurrent = false;
     this.binding.write(text);
     this.say("");
     this.check();
@@ -116,7 +187,17 @@ export class SpecEditor {
     try {
       if (!this.wantsJson && this.choices) {
         const spec = parseSpec(this.text);
-        this.form = new SpecForm(spec, this.choices, () => this.edit(specText(spec)), this.binding.node.properties);
+        const shot = this.shot();
+        /** @type {FormActions} */
+        const actions = {
+          edited: () => this.edit(specText(spec)),
+          saveFrame: (frame) => this.saveFrame(frame),
+          leave: () => this.choose(undefined),
+        };
+        this.form = shot
+          ? new ShotForm(spec, shot, this.choices, actions)
+          : new SpecForm(spec, this.choices, actions, this.binding.node.properties);
+        this.form.draw();
       }
     } catch (error) {
       this.say(`${messageOf(error)} It stays as text until that is mended.`);
@@ -129,8 +210,7 @@ export class SpecEditor {
   toggle() {
     this.wantsJson = Boolean(this.form);
     this.say("");
-    this.draw();
-    this.check();
+    this.choose(undefined);
   }
 
   /** @param {...(string | Node)} parts */
@@ -158,14 +238,20 @@ export class SpecEditor {
     if (!source) return this.say("Connect a blockout to this node first.");
     this.say("Reading the clip…");
     try {
+      const own = () =>
+        withoutExample(parseSpec(this.text), parseSpec(this.binding.example), this.choices?.example_shots ?? []);
+      // Only the shots bear on the draft, and the rest may still be unwritten.
+      const outline = specText({ shape: "box", setting: "any", subjects: [], shots: shotsOf(own()) });
+      const cuts = this.context()?.cuts ?? "auto";
       /** @type {Inspection} */
-      const found = await ask("inspect", { clip: clipOf(source).clip });
+      const found = await ask("inspect", { clip: clipOf(source).clip, spec: outline, cuts });
       if (!this.root.isConnected) return; // the node is gone, with an undo or its tab
       const colours = found.colors.map(({ color, many }) => (many ? `${color} (many)` : color)).join(", ");
       if (!colours) return this.say("No proxies were found. They need flat, saturated colours.");
-      const spec = withoutExample(parseSpec(this.text), parseSpec(this.binding.example));
-      this.replace(specText(fillFrom(spec, found)), `Found ${colours}.`);
-      this.check();
+      const shots = found.cuts.length ? `, in ${found.cuts.length + 1} shots` : "";
+      this.chosen = undefined;
+      this.replace(specText(fillFrom(own(), found)), `Found ${colours}${shots}.`);
+      this.choose(undefined);
       this.form?.focusUnfilled();
     } catch (error) {
       this.say(messageOf(error));

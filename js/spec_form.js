@@ -5,44 +5,63 @@ import { UNFILLED, get, isOn, nameIn, set, subjectsOf } from "./spec_text.js";
 
 const MAX_SUBJECTS = 64;
 const OWN_STYLE = "own phrase";
+const PICTURE_HINT = "an input file, or picture_1 (untried with this LoRA)";
 
 export class SpecForm {
   /**
-   * @param {Fields} spec @param {Choices} choices @param {() => void} edited
+   * @param {Fields} spec @param {Choices} choices @param {FormActions} actions
    * @param {Fields} properties the node's, which keep the user's own style phrase while a preset is tried
    */
-  constructor(spec, choices, edited, properties) {
+  constructor(spec, choices, actions, properties) {
     this.properties = properties;
     this.spec = spec;
     this.choices = choices;
-    this.edited = edited;
+    this.edited = actions.edited;
+    this.saveFrame = actions.saveFrame;
     /** @type {Map<string, HTMLElement>} By the names that findings use. */
     this.controls = new Map();
     this.root = box("agr-form");
-    this.draw();
   }
 
   /** @param {string} [focus] the control that takes the keyboard */
   draw(focus = "") {
-    const { spec, choices } = this;
-    const subjects = subjectsOf(spec);
     this.controls.clear();
-    const add = button("+ Add a subject", "For another proxy colour", () => this.add());
-    add.disabled = subjects.length >= MAX_SUBJECTS;
-    this.controls.set("subjects", add);
-    this.root.replaceChildren(
+    this.root.replaceChildren(...this.rows());
+    this.controls.get(focus)?.focus();
+  }
+
+  /** @returns {HTMLElement[]} */
+  rows() {
+    const { spec, choices } = this;
+    return [
       row("Setting", this.phrase(spec, "", "setting", "Setting", "what the grey geometry becomes", true)),
       row(
         "Proxies",
         this.select(spec, "", "shape", "Shape", choices.shapes),
         this.check(spec, "", "occlusion", "Opaque geometry", "Tell the model that grey geometry hides things", true),
       ),
-      ...subjects.map((subject, index) => this.subject(subject, index)),
-      add,
+      ...this.subjects(),
       row("Sound", this.phrase(spec, "", "sound", "Sound", "the natural ambient sound of the setting")),
-      ...this.style(),
+      ...this.style("Photoreal"),
+      this.firstFrame(0),
+    ];
+  }
+
+  subjects() {
+    const subjects = subjectsOf(this.spec);
+    const add = button("+ Add a subject", "For another proxy colour", () => this.add());
+    add.disabled = subjects.length >= MAX_SUBJECTS;
+    this.controls.set("subjects", add);
+    return [...subjects.map((subject, index) => this.subject(subject, index)), add];
+  }
+
+  /** @param {number} frame */
+  firstFrame(frame) {
+    return row(
+      "Opens on",
+      this.phrase(this.spec, "", "first_frame", "First frame", PICTURE_HINT),
+      button("Save frame", "Save the blockout's first frame, to paint over", () => this.saveFrame(frame)),
     );
-    this.controls.get(focus)?.focus();
   }
 
   /** @param {Finding[]} findings @param {string[]} kinds each subject's, as the server takes it */
@@ -73,6 +92,12 @@ export class SpecForm {
     const kind = this.select(subject, at, "kind", `${name} kind`, ["", ...this.choices.kinds]);
     kind.title = "Which of a style preset's wordings it gets";
     const many = this.check(subject, at, "many", "Many", "Several proxies have this colour", false, `${name} many`);
+    const picture = this.phrase(subject, at, "image", `${name} picture`, PICTURE_HINT);
+    picture.hidden = !picture.value;
+    const addPicture = button("Picture", "Give it a picture that shows it alone", () => {
+      picture.hidden = false;
+      picture.focus();
+    });
     return box(
       "agr-subject",
       swatch,
@@ -81,11 +106,13 @@ export class SpecForm {
         color,
         many,
         box("agr-space"),
+        addPicture,
         kind,
         button("✕", "Remove", () => this.remove(index), `Remove ${name}`),
       ),
       this.phrase(subject, at, "desc", `${name} description`, "what it becomes", true),
       this.phrase(subject, at, "motion", `${name} motion`, "how it moves: moving as recorded"),
+      picture,
     );
   }
 
@@ -107,9 +134,10 @@ export class SpecForm {
     this.edited();
   }
 
-  style() {
+  /** @param {string} blank what no style is called */
+  style(blank) {
     const { styles } = this.choices;
-    const select = element("select", { ariaLabel: "Style" }, new Option("Photoreal", ""));
+    const select = element("select", { ariaLabel: "Style" }, new Option(blank, ""));
     select.append(new Option("Your own phrase…", OWN_STYLE));
     for (const group of new Set(Object.values(styles).map((style) => style.group))) {
       const names = Object.keys(styles).filter((name) => styles[name].group === group);
@@ -182,7 +210,7 @@ export class SpecForm {
   }
 }
 
-/** @param {string} name @param {...HTMLElement} controls */
-function row(name, ...controls) {
+/** @param {string} name @param {...(HTMLElement | string)} controls */
+export function row(name, ...controls) {
   return box("agr-row", box("agr-name", name), ...controls);
 }

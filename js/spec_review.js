@@ -8,7 +8,7 @@ const PAUSE_MS = 200;
 const WORDS = { desc: "description", color: "colour", many: "“Many”", subjects: "The list of subjects" };
 
 export class SpecReview {
-  /** @param {(findings: Finding[], kinds: string[]) => void} reviewed @param {(field: string) => void} goTo */
+  /** @param {(findings: Finding[], kinds: string[], shots?: PageShot[]) => void} reviewed @param {(field: string) => void} goTo */
   constructor(reviewed, goTo) {
     this.reviewed = reviewed;
     this.goTo = goTo;
@@ -20,18 +20,20 @@ export class SpecReview {
       element("details", {}, element("summary", {}, "Caption"), this.caption),
     );
     this.latest = 0;
+    /** @type {PageShot[]} */
+    this.shots = [];
     /** Whether the findings are all that a run would give. */
     this.complete = false;
     /** Whether the spec is refused. */
     this.failed = false;
   }
 
-  /** @param {string} spec @param {SpecContext} context */
-  async update(spec, context) {
+  /** @param {string} spec @param {SpecContext} context @param {number} [frame] of the shot whose caption is shown */
+  async update(spec, context, frame) {
     const turn = ++this.latest;
     const stale = () => turn !== this.latest;
     const { clip = null, stamps } = context.blockout ?? {};
-    const question = { spec, style: context.style ?? "", clip };
+    const question = { spec, style: context.style ?? "", cuts: context.cuts ?? "auto", clip, frame };
     this.findings.ariaBusy = "true";
     if (context.blockout && !stamps) return;
     await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
@@ -50,7 +52,8 @@ export class SpecReview {
   }
 
   /** @param {Review} review @param {SpecContext} context @param {string} [why] the clip had no part in it */
-  show({ caption, findings, kinds, checked }, { style, blockout }, why) {
+  show({ caption, findings, kinds, checked, shots }, { style, blockout }, why) {
+    this.shots = shots;
     const lines = findings.map((finding) => this.line(finding, finding.is_note ? "agr-hint" : "agr-warning"));
     const mistakes = findings.filter((finding) => !finding.is_note);
     const styleIsKnown = style !== undefined;
@@ -64,7 +67,7 @@ export class SpecReview {
     this.complete = styleIsKnown && (checked || !blockout);
     this.failed = false;
     this.draw(lines, caption);
-    this.reviewed(mistakes, kinds);
+    this.reviewed(mistakes, kinds, shots);
   }
 
   /** @param {unknown} error */
@@ -88,8 +91,10 @@ export class SpecReview {
   /** @param {Finding} finding @param {string} className @returns {HTMLElement} */
   line({ field, message }, className) {
     if (!field) return box(className, message);
-    const [, index, key] = /^(?:subjects\[(\d+)\]\.)?(.*)/.exec(field) ?? [];
-    const name = `${index ? `Subject ${Number(index) + 1}'s ` : ""}${WORDS[key] ?? key}`;
+    const [, entry, index, key] = /^(?:shots\[(\d+)\]\.)?(?:subjects\[(\d+)\]\.)?(.*)/.exec(field) ?? [];
+    const shot = this.shots.findIndex((other) => String(other.entry) === entry) + 1;
+    const owner = entry ? `${shot ? `Shot ${shot}` : `shots[${entry}]`}: ` : "";
+    const name = `${owner}${index ? `Subject ${Number(index) + 1}'s ` : ""}${WORDS[key] ?? key}`;
     const link = element(
       "button",
       { type: "button", onclick: () => this.goTo(field) },

@@ -3,7 +3,7 @@
 export const UNFILLED = "TODO: ";
 
 const TOKEN = /"(?:[^"\\]|\\.)*"|[^\s"{}[\]:,]+|\S/g;
-const PHRASES = ["shape", "setting", "sound", "style", "color", "desc", "motion", "kind", "detect"];
+const PHRASES = ["shape", "setting", "sound", "style", "color", "desc", "motion", "kind", "detect", "image", "first_frame"];
 
 /** @param {string} text @returns {Fields} Throws where a form could not hold all of the text. */
 export function parseSpec(text) {
@@ -20,10 +20,15 @@ export function parseSpec(text) {
   if (JSON.stringify(spec).match(TOKEN)?.length !== kept.length || kept.some(changed)) {
     throw new Error("This JSON has a repeated key or a very long number, which the form would lose.");
   }
-  if (!fits(spec) || !Array.isArray(subjectsOf(spec)) || !subjectsOf(spec).every(fits)) {
+  if (!fitsWithSubjects(spec) || !Array.isArray(shotsOf(spec)) || !shotsOf(spec).every(fitsWithSubjects)) {
     throw new Error("This JSON is not laid out as a spec.");
   }
   return spec;
+}
+
+/** @param {any} part */
+function fitsWithSubjects(part) {
+  return fits(part) && Array.isArray(subjectsOf(part)) && subjectsOf(part).every(fits);
 }
 
 /** @param {any} part */
@@ -57,6 +62,11 @@ export function subjectsOf(spec) {
   return get(spec, "subjects") ?? [];
 }
 
+/** @param {Fields} spec @returns {Fields[]} */
+export function shotsOf(spec) {
+  return get(spec, "shots") ?? [];
+}
+
 /** @param {Fields} part @param {string} name @returns {string} "Yellow Green" as "yellow-green" */
 export function nameIn(part, name) {
   return (get(part, name) ?? "")
@@ -72,9 +82,9 @@ export function isOn(value, otherwise) {
 
 /**
  * Removes the phrases that are still the example's, which describe another clip. What the user chose or wrote stays.
- * @param {Fields} spec @param {Fields} example
+ * @param {Fields} spec @param {Fields} example @param {Fields[]} exampleShots
  */
-export function withoutExample(spec, example) {
+export function withoutExample(spec, example, exampleShots) {
   /** @param {Fields} part @param {Fields} other @param {string} name */
   const same = (part, other, name) => get(part, name) === get(other, name);
   for (const name of ["setting", "sound"]) {
@@ -87,6 +97,9 @@ export function withoutExample(spec, example) {
     "subjects",
     subjectsOf(spec).filter((subject) => !isExample(subject)),
   );
+  const texts = exampleShots.map(specText);
+  const shots = shotsOf(spec).filter((shot) => !texts.includes(specText(shot)));
+  if (shots.length < shotsOf(spec).length) set(spec, "shots", shots.length ? shots : undefined);
   return spec;
 }
 

@@ -15,6 +15,7 @@ from .inspect import AGRInspect
 from .lora import AGRApplyLoRA
 from .pieces import AGRConditioning, AGRDecode
 from .recordings import offer_example
+from .retake import AGRRetake
 from .sampler import AGRSampler
 from .score import AGRScore
 from .turbo import AGRApplyTurbo
@@ -43,4 +44,5 @@ class AnyGameRenderer(ComfyExtension):
             AGRScore,
             AGRApplyTurbo,
             AGRConform,
+            AGRRetake,
         ]

@@ -1,18 +1,37 @@
 """The node that checks a spec and builds its caption."""
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from comfy_api.latest import io
 
 from ..anygamerenderer import examples
-from ..anygamerenderer.entities.inspection.spec_review import review_caption
+from ..anygamerenderer.entities.inspection.spec_review import review_caption, with_cuts
+from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.parsing import read_text
+from ..anygamerenderer.prompt.shots import named_pictures, parse_cuts
 from ..anygamerenderer.prompt.spec import parse_spec
-from ..anygamerenderer.prompt.styles import load_styles, user_style_file
+from ..anygamerenderer.prompt.styles import styles_for, user_style_file
+from ..anygamerenderer.render.shot_text import shots_text
+from ..anygamerenderer.render.shots import direct
 from .inputs import CATEGORY
+from .inputs import cuts as cuts_input
 from .inspections import inspect_video, style_file, token_of
 from .progress import NodeProgress
+from .recordings import resolve
+from .shots import (
+    PICTURE_INPUTS,
+    DirectedCaption,
+    check_picture_files,
+    file_of,
+    picture_files,
+    read_picture,
+)
 from .validation import first_fault
+
+_SEEN_PICTURES: set[str] = set()
+"""The files that any spec has named. A fingerprint cannot see a spec that comes from another node."""
 
 
 class AGRCaption(io.ComfyNode):
@@ -47,38 +66,82 @@ class AGRCaption(io.ComfyNode):
                     optional=True,
                     tooltip="Stop at a mistake in the spec, instead of warning.",
                 ),
+                cuts_input(),
+                io.Autogrow.Input(
+                    "pictures",
+                    optional=True,
+                    tooltip="Images that the spec names as picture_1 and so on: a subject's image, or a first_frame.",
+                    template=io.Autogrow.TemplateNames(
+                        io.Image.Input("picture"), PICTURE_INPUTS, min=0
+                    ),
+                ),
             ],
             outputs=[
                 io.String.Output(display_name="caption", tooltip="The six-section caption."),
                 io.String.Output(
                     display_name="spec", tooltip="The spec as it was given, for Score (AGR)."
                 ),
+                io.String.Output(
+                    display_name="shots",
+                    tooltip="JSON: each shot's own caption, seed and pictures, for Sampler (AGR).",
+                ),
             ],
             hidden=[io.Hidden.unique_id],
         )
 
     @classmethod
-    async def validate_inputs(cls, spec: str | None) -> bool | str:
-        """A linked spec is None until it has run."""
-        return await first_fault(spec=lambda: spec is None or parse_spec(spec))
+    async def validate_inputs(
+        cls, spec: str | None, cuts: str | None = None, pictures: object = None
+    ) -> bool | str:
+        """A linked spec is None until it has run. ComfyUI passes `pictures` unasked."""
+        return await first_fault(
+            spec=lambda: None if spec is None else check_picture_files(parse_spec(spec)),
+            cuts=lambda: parse_cuts(cuts or ""),
+        )
 
     @classmethod
-    def fingerprint_inputs(cls, **_: Any) -> Any:
-        """Watch the users' style files, since an edit to a preset changes the caption."""
-        files = [path.stat() for path in (user_style_file(), style_file()) if path.exists()]
-        return [(file.st_size, file.st_mtime_ns) for file in files]
+    def fingerprint_inputs(cls, spec: str | None = None, **_: Any) -> Any:
+        """Watch the users' style files and the spec's pictures."""
+        files = [user_style_file(), style_file()]
+        with suppress(InputError):
+            for name in sorted(_SEEN_PICTURES) if spec is None else picture_files(parse_spec(spec)):
+                with suppress(InputError):
+                    files.append(resolve(name))
+        stamps = [path.stat() for path in files if path.exists()]
+        return [(file.st_size, file.st_mtime_ns) for file in stamps]
 
     @classmethod
     def execute(
-        cls, spec: str, style: str, blockout: Any = None, strict: bool = False
+        cls,
+        spec: str,
+        style: str,
+        blockout: Any = None,
+        strict: bool = False,
+        cuts: str = "auto",
+        pictures: dict[str, Any] | None = None,
     ) -> io.NodeOutput:
+        images = pictures or {}
+        chosen = parse_cuts(cuts)
         with NodeProgress(cls.hidden.unique_id) as progress:
             parsed = parse_spec(spec, warn=progress.warn)
-            has_style = style.strip() or parsed.style
-            styles = load_styles(style_file(), warn=progress.warn) if has_style else {}
-            inspection = None if blockout is None else inspect_video(blockout, progress)
+            styles = styles_for(parsed, style, style_file(), warn=progress.warn)
+            inspection = None
+            if blockout is not None:
+                inspection = with_cuts(inspect_video(blockout, progress), chosen)
+            shots = direct(parsed, inspection, partial(read_picture, images=images), style, styles)
             caption = review_caption(parsed, inspection, style, strict, progress, styles=styles)
             if inspection:
                 progress.note("Checked against the blockout.")
+            named = {name for _, name in named_pictures(parsed)}
+            for name in sorted(images.keys() - named):
+                progress.warn(
+                    f'{name} is connected, and the spec does not use it. Give "{name}" as a subject\'s picture or '
+                    "as a first frame."
+                )
+            listed = shots_text(
+                shots, chosen, inspection.frame_count if inspection else None, file_of
+            )
+        _SEEN_PICTURES.update(picture_files(parsed))
         tokens = [] if blockout is None else [token_of(blockout)]
-        return io.NodeOutput(caption, spec, ui={**progress.ui, "agr_clip": tokens})
+        caption = caption if shots.is_automatic else DirectedCaption(caption)
+        return io.NodeOutput(caption, spec, listed, ui={**progress.ui, "agr_clip": tokens})

@@ -8,20 +8,23 @@ from ..anygamerenderer.render.settings import MAX_STEPS, Audio, Settings
 from ..anygamerenderer.render.speed import Speed
 
 CATEGORY = "AnyGameRenderer"
+RetakeSocket = io.Custom("AGR_RETAKE")
 
 
-def clip() -> io.Input:
+def clip(lazy: bool | None = None) -> io.Input:
     return io.Clip.Input(
-        "clip", tooltip="MiniMax-H3's Qwen3-VL text encoder, from Load CLIP with the type minimax."
+        "clip",
+        lazy=lazy,
+        tooltip="MiniMax-H3's Qwen3-VL text encoder, from Load CLIP with the type minimax.",
     )
 
 
-def video_vae() -> io.Input:
-    return io.Vae.Input("video_vae", tooltip="MiniMax-H3's video VAE.")
+def video_vae(lazy: bool | None = None) -> io.Input:
+    return io.Vae.Input("video_vae", lazy=lazy, tooltip="MiniMax-H3's video VAE.")
 
 
-def audio_vae() -> io.Input:
-    return io.Vae.Input("audio_vae", tooltip="MiniMax-H3's audio VAE.")
+def audio_vae(lazy: bool | None = None) -> io.Input:
+    return io.Vae.Input("audio_vae", lazy=lazy, tooltip="MiniMax-H3's audio VAE.")
 
 
 def blockout() -> io.Input:
@@ -33,6 +36,24 @@ def blockout() -> io.Input:
 
 def caption() -> io.Input:
     return io.String.Input("caption", force_input=True, tooltip="From the Caption node.")
+
+
+def shots() -> io.Input:
+    return io.String.Input(
+        "shots",
+        force_input=True,
+        optional=True,
+        tooltip="From Caption: each shot's own caption, seed and pictures. Without it, one caption covers all.",
+    )
+
+
+def cuts() -> io.Input:
+    return io.String.Input(
+        "cuts",
+        default="auto",
+        optional=True,
+        tooltip="Where shots start. auto finds the cuts; none renders one chain; or list seconds, such as 4.5, 12.",
+    )
 
 
 def steps() -> io.Input:

@@ -47,6 +47,11 @@ def token_of(video: Any) -> str:
     return _tokens.setdefault(video, uuid.uuid4().hex)
 
 
+def video_of(token: str) -> Any:
+    """The video that has a token, for as long as ComfyUI keeps it, or None."""
+    return next((video for video, own in list(_tokens.items()) if own == token), None)
+
+
 def keep_for(video: Any, inspection: Inspection) -> None:
     """Keep a video's inspection under its token, and for a Load Blockout under its inputs too."""
     keep(token_of(video), inspection)

@@ -14,8 +14,12 @@ from ..anygamerenderer.progress import Progress
 from ..anygamerenderer.render.decoding import decode
 from ..anygamerenderer.render.draft import shrunk
 from ..anygamerenderer.render.encoding import condition
+from ..anygamerenderer.render.placing import place_shots
+from ..anygamerenderer.render.plan_text import UNTRIED_PICTURES
 from ..anygamerenderer.render.recipe import Latents, check_finite, schedule
-from ..anygamerenderer.render.settings import Audio, source_sound
+from ..anygamerenderer.render.request import Request
+from ..anygamerenderer.render.settings import Audio, Settings, source_sound
+from ..anygamerenderer.render.shots import Shot
 from ..anygamerenderer.render.speed import overridden_steps, resolve_speed
 from ..anygamerenderer.render.windows import single_pass
 from ..anygamerenderer.video.output import writer_for
@@ -25,6 +29,7 @@ from .engine.codec import ComfyDecoder, ComfyEncoder
 from .engine.engine import as_conditioning, as_sigmas, empty_latent, recovering_memory
 from .engine.models import check_vaes, few_step_adapter
 from .progress import NodeProgress
+from .shots import shots_for
 from .videos import as_blockout, temp_video
 
 _sounds: WeakKeyDictionary[Any, tuple[int, Samples]] = WeakKeyDictionary()
@@ -56,6 +61,7 @@ class AGRConditioning(io.ComfyNode):
                     optional=True,
                     tooltip="From Apply Turbo (AGR), for its adapter's sigmas and sampler.",
                 ),
+                inputs.shots(),
             ],
             outputs=[
                 io.Conditioning.Output(display_name="positive", tooltip="For Basic Guider."),
@@ -81,6 +87,7 @@ class AGRConditioning(io.ComfyNode):
         steps: int,
         draft: bool = False,
         model: Any = None,
+        shots: str | None = None,
     ) -> io.NodeOutput:
         adapter = None if model is None else few_step_adapter(model)
         speed = resolve_speed("draft" if draft else "exact", steps, adapter=adapter)
@@ -88,11 +95,31 @@ class AGRConditioning(io.ComfyNode):
             if warning := overridden_steps(steps, adapter):
                 progress.warn(warning)
             prepared = speed.sampled(as_blockout(blockout, progress))
-            conditioning = condition(ComfyEncoder(clip, video_vae), prepared, caption, progress)
+            listed, cuts = shots_for(caption, shots, "auto", prepared, progress)
+            shot = _only_shot(Request(prepared, caption, Settings(cuts=cuts), listed), progress)
+            conditioning = condition(
+                ComfyEncoder(clip, video_vae),
+                prepared,
+                shot.first_caption or shot.caption,
+                progress,
+                shot.pictures,
+                shot.first_frame,
+            )
         latent = {"samples": empty_latent(single_pass(prepared).geometry)}
         sigmas = as_sigmas(schedule(speed.steps, adapter))
         sampler = comfy.samplers.sampler_object(adapter.sampler if adapter else "euler")
         return io.NodeOutput(as_conditioning(conditioning), latent, sigmas, sampler, ui=progress.ui)
+
+
+def _only_shot(request: Request, progress: Progress) -> Shot:
+    placed = place_shots(request, ())
+    if len(placed) > 1:
+        raise InputError(
+            f"shots: lists {len(placed)}, and one pass takes one. Use Sampler (AGR), or set cuts to none."
+        )
+    if request.shot_list.stills:
+        progress.note(UNTRIED_PICTURES)
+    return placed[0].shot
 
 
 class AGRDecode(io.ComfyNode):

@@ -50,7 +50,7 @@ class BlockoutInputs(BaseModel, frozen=True):
 def offer_example() -> None:
     """Put the bundled recordings in the input folder, where the page can list and play them."""
     try:
-        for example in (*examples.BLOCKOUTS, examples.CAPTURE):
+        for example in (*examples.BLOCKOUTS, examples.CAPTURE, examples.PLAYTEST):
             path = Path(folder_paths.get_input_directory(), example.name)
             if not path.exists():
                 write_bytes(path, example.read_bytes())

@@ -1,5 +1,6 @@
 """Sampler (AGR), the node that renders a blockout: the fourth and last stage."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,13 @@ import folder_paths
 from comfy.cli_args import args
 from comfy_api.latest import InputImpl, io
 
+from ..anygamerenderer.progress import Progress, Unheard
+from ..anygamerenderer.prompt.shots import parse_cuts
 from ..anygamerenderer.render.pipeline import render
+from ..anygamerenderer.render.placing import place_shots
+from ..anygamerenderer.render.planner import plan_request
+from ..anygamerenderer.render.request import Request
+from ..anygamerenderer.render.retake import Retake
 from ..anygamerenderer.render.settings import (
     MAX_SEED,
     Audio,
@@ -23,8 +30,11 @@ from .engine.engine import ComfyEngine, recovering_memory
 from .engine.patches import RoutedAttention
 from .engine.preflight import model_warnings
 from .progress import NodeProgress
+from .shots import shots_for
 from .validation import first_fault
 from .videos import as_blockout, temp_video
+
+_MODELS = ("model", "clip", "video_vae", "audio_vae")
 
 
 class AGRSampler(io.ComfyNode):
@@ -37,11 +47,11 @@ class AGRSampler(io.ComfyNode):
             description="Stage 4. Renders the blockout as the caption describes it, frame for frame, with sound.",
             inputs=[
                 io.Model.Input(
-                    "model", tooltip="MiniMax-H3 Ref2VA with the LoRA, from Apply LoRA."
+                    "model", lazy=True, tooltip="MiniMax-H3 Ref2VA with the LoRA, from Apply LoRA."
                 ),
-                inputs.clip(),
-                inputs.video_vae(),
-                inputs.audio_vae(),
+                inputs.clip(lazy=True),
+                inputs.video_vae(lazy=True),
+                inputs.audio_vae(lazy=True),
                 inputs.blockout(),
                 inputs.caption(),
                 io.Int.Input(
@@ -72,7 +82,7 @@ class AGRSampler(io.ComfyNode):
                     "redo",
                     default="",
                     optional=True,
-                    tooltip="WINDOW:SEED. 3:7 keeps windows 1 and 2, and renders the rest again with seed 7.",
+                    tooltip="WINDOW:SEED. 3:7 keeps windows 1 and 2, and renders the rest of that shot with seed 7.",
                 ),
                 io.Boolean.Input(
                     "resume",
@@ -80,6 +90,13 @@ class AGRSampler(io.ComfyNode):
                     optional=True,
                     tooltip="Save each finished window, and go on from the saved ones after a crash or a cancel.",
                 ),
+                inputs.shots(),
+                inputs.RetakeSocket.Input(
+                    "retake",
+                    optional=True,
+                    tooltip="From Retake (AGR): redo a part of an earlier take, or refine it.",
+                ),
+                inputs.cuts(),
             ],
             outputs=[
                 io.Video.Output(
@@ -95,8 +112,32 @@ class AGRSampler(io.ComfyNode):
         )
 
     @classmethod
-    async def validate_inputs(cls, redo: str | None = None) -> bool | str:
-        return await first_fault(redo=lambda: parse_redo(redo or ""))
+    async def validate_inputs(cls, redo: str | None = None, cuts: str | None = None) -> bool | str:
+        return await first_fault(
+            redo=lambda: parse_redo(redo or ""), cuts=lambda: parse_cuts(cuts or "")
+        )
+
+    @classmethod
+    def check_lazy_status(
+        cls,
+        blockout: Any,
+        caption: str,
+        shots: str | None = None,
+        retake: Retake | None = None,
+        cuts: str = "auto",
+        **others: Any,
+    ) -> list[str]:
+        """The models are asked for only once the shots and the retake are known to fit the blockout."""
+        missing = [name for name in _MODELS if others.get(name) is None]
+        if missing and (shots or retake):
+            unheard = Unheard(Progress())
+            prepared = as_blockout(blockout, unheard)
+            listed, chosen = shots_for(caption, shots, cuts, prepared, unheard)
+            request = Request(prepared, caption, Settings(cuts=chosen), listed, retake)
+            place_shots(request, ())
+            if retake:
+                plan_request(request, unheard)
+        return missing
 
     @classmethod
     def execute(
@@ -115,6 +156,9 @@ class AGRSampler(io.ComfyNode):
         guide: bool = Settings.guide,
         redo: str = "",
         resume: bool = True,
+        shots: str | None = None,
+        retake: Retake | None = None,
+        cuts: str = "auto",
     ) -> io.NodeOutput:
         patch = RoutedAttention.of(model)
         tuning = patch.tuning if patch else Settings.tuning
@@ -139,14 +183,18 @@ class AGRSampler(io.ComfyNode):
                 progress.warn(
                     f"Attention (AGR) asks for {patch.speed}, but this node's own speed decides: {speed}."
                 )
+            prepared = as_blockout(blockout, progress)
+            listed, chosen = shots_for(caption, shots, cuts, prepared, progress)
             report = render(
                 engine,
-                as_blockout(blockout, progress),
+                prepared,
                 caption,
                 writer_for(path),
-                settings,
+                replace(settings, cuts=chosen),
                 progress,
                 resume_dir,
                 metadata=not args.disable_metadata,
+                shots=listed,
+                retake=retake,
             )
         return io.NodeOutput(InputImpl.VideoFromFile(str(path)), report.to_json(), ui=progress.ui)

@@ -35,7 +35,15 @@ ANYWHERE = {
     "torch",
 }
 ONLY_IN = {
-    "nodes": {"comfy", "comfy_api", "folder_paths", "latent_preview", "server", "aiohttp"},
+    "nodes": {
+        "comfy",
+        "comfy_api",
+        "comfy_execution",
+        "folder_paths",
+        "latent_preview",
+        "server",
+        "aiohttp",
+    },
     "anygamerenderer/_compat": {"diffusers", "triton"},
     "anygamerenderer/attention": {"psutil", "triton", "comfy_kitchen"},
     "anygamerenderer/bench/rehearsal": {"requests"},

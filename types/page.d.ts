@@ -180,6 +180,7 @@ interface SpecBinding {
 interface SpecContext {
   /** Undefined where another node supplies it. */
   style: string | undefined;
+  cuts: string | undefined;
   blockout: ClipState | undefined;
 }
 
@@ -195,6 +196,7 @@ interface Choices {
   kinds: string[];
   styles: Record<string, { look: string; group: string }>;
   recording_endings: string[];
+  example_shots: Fields[];
   problem?: string;
 }
 
@@ -209,11 +211,28 @@ interface Review {
   findings: Finding[];
   kinds: string[];
   checked: boolean;
+  shots: PageShot[];
+}
+
+interface PageShot {
+  first: number;
+  stop: number;
+  /** Its place among the spec's `shots`. */
+  entry: number | null;
+  colors: string[];
+}
+
+interface FormActions {
+  edited(): void;
+  saveFrame(frame: number): void;
+  /** Go back from a shot to the spec. */
+  leave(): void;
 }
 
 interface Inspection {
   colors: { color: string; many: boolean }[];
   shape: string | null;
+  cuts: number[];
   spec: Fields;
 }
 

@@ -11,15 +11,15 @@ from ..geometry import Geometry
 from ..progress import SAMPLING, PhaseLabel, Progress
 from ..render.conditioning import Conditioning
 from ..render.decoding import decode_sound
-from ..render.encoding import CheckedBlockout, encode_windows
+from ..render.encoding import Briefing, CheckedBlockout, encode_windows
 from ..render.engine import Decoder, Encoder, Engine
-from ..render.plan import plan_take
+from ..render.planner import Planner
 from ..render.recipe import Held, Latents, Predict, Sigmas, denoise
 from ..render.request import Request
 from ..render.resume import ResumeFolder
 from ..render.sampling import continuing, sample_window
 from ..render.settings import Settings
-from ..render.take import TakeSampler, settle_plan
+from ..render.take import TakeSampler
 from ..render.windows import OVERLAP_AUDIO_LATENTS, Window
 from ..video.blockout import Blockout
 from ..video.sound import Samples
@@ -71,7 +71,9 @@ def encode_group(
     caption: str,
     progress: Progress,
 ) -> list[Conditioning]:
-    encoded = encode_windows(encoder, clip, dict.fromkeys(group, caption), windows, progress)
+    encoded = encode_windows(
+        encoder, clip, dict.fromkeys(group, Briefing(caption)), windows, progress
+    )
     return [encoded[window] for window in group]
 
 
@@ -98,6 +100,9 @@ class Take(TakeSampler):
         folder: ResumeFolder,
         progress: Progress,
     ) -> None:
-        plan = plan_take(_SampledRequest(clip.blockout, caption, settings), clip.content())
-        plan = settle_plan(plan, engine, clip, folder)
+        request = _SampledRequest(clip.blockout, caption, replace(settings, cuts="none"))
+        begun = folder.any_window()
+        plan = Planner(request, clip, progress).settled(
+            lambda _: begun.window if begun else None, engine.fits
+        )
         super().__init__(engine, plan, clip, lambda _: folder, progress)

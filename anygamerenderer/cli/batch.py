@@ -9,13 +9,13 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from ..errors import InputError
 from ..jobs.batch import Batch, JobResult
 from ..jobs.job import Destination
 from ..jobs.joblist import read_jobs
 from ..progress import Progress
 from ..table import format_table
 from .console import ConsoleProgress, emit
+from .options import Ray, Workers, check_ray
 from .render_options import RenderOptions, with_render_options
 
 SUMMARY_VERSION = 1
@@ -25,19 +25,13 @@ SUMMARY_VERSION = 1
 def batch(
     jobs: Annotated[Path, Argument(help="A job list: one JSON object a line.")],
     options: RenderOptions,
-    ray: Annotated[
-        str | None,
-        Option(metavar="local|ADDRESS", help="Use every GPU of this machine, or of a Ray cluster."),
-    ] = None,
-    workers: Annotated[int | None, Option(min=1, help="With --ray: use at most so many.")] = None,
+    ray: Ray = None,
+    workers: Workers = None,
     check: Annotated[bool, Option("--check", help="Check the jobs, and render none.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
 ) -> None:
     """Render every job of a list whose output does not exist yet. A line's own keys come before these options."""
-    if ray is not None and options.server is not None:
-        raise InputError("--ray and --server are two places to render. Give one.")
-    if workers and ray is None:
-        raise InputError("--workers counts Ray's workers. Add --ray local, or leave it out.")
+    check_ray(ray, workers, options.server)
     destination: Destination = "here"
     if ray is not None:
         destination = "ray"

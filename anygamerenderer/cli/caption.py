@@ -11,8 +11,9 @@ from ..files import check_output, write_text
 from ..parsing import read_text
 from ..prompt.caption import build_caption
 from ..prompt.lint import lint_wording, report
+from ..prompt.shots import named_pictures
 from ..prompt.spec import parse_spec
-from ..prompt.styles import load_styles, user_style_file
+from ..prompt.styles import load_styles, styles_for, user_style_file
 from ..table import format_table
 from .console import ConsoleProgress, emit
 from .options import Strict, StyleOption
@@ -44,9 +45,14 @@ def caption(
         )
     elif spec:
         parsed = parse_spec(read_text(spec, warn=progress.warn), str(spec), progress.warn)
-        styles = load_styles(warn=progress.warn) if style.strip() or parsed.style else {}
+        styles = styles_for(parsed, style, warn=progress.warn)
         report(lint_wording(parsed, style, styles), strict, progress, str(spec))
         text = build_caption(parsed, style, styles)
+        if parsed.shots or any(named_pictures(parsed)):
+            progress.warn(
+                f"{spec}: a caption holds no shots and no pictures. Give the spec itself to `agr render`, "
+                "whose --dry-run prints each shot's caption."
+            )
     else:
         raise InputError("Give a spec file, or --template for one to start from.")
     if output:

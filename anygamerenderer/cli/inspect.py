@@ -12,15 +12,30 @@ from typer import Option
 from ..errors import InputError
 from ..files import check_output, write_bytes, write_text
 from ..geometry import FPS
+from ..jobs.planning import picture_reader
 from ..parsing import read_text
 from ..prompt.lint import report
+from ..prompt.shots import parse_cuts
 from ..prompt.spec import parse_spec
-from ..prompt.styles import load_styles
-from ..video.blockout import open_source, plan_blockout
+from ..prompt.styles import styles_for
+from ..render.shots import read_pictures
+from ..video.blockout import Blockout, open_source, plan_blockout
 from ..video.canvas import parse_size
+from ..video.still import as_png
 from ..video.write import check_video_output, write_video
 from .console import ConsoleProgress, emit
-from .options import AsJson, CanvasSize, Clip, Duration, FitMode, Rate, Start, Strict, StyleOption
+from .options import (
+    AsJson,
+    CanvasSize,
+    Clip,
+    CutsOption,
+    Duration,
+    FitMode,
+    Rate,
+    Start,
+    Strict,
+    StyleOption,
+)
 
 
 def inspect(
@@ -43,12 +58,16 @@ def inspect(
     size: CanvasSize = "auto",
     fit: FitMode = "crop",
     fps: Rate = FPS,
+    cuts: CutsOption = "auto",
+    first_frames: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Write each shot's first frame, to paint over.")
+    ] = None,
 ) -> None:
-    """Find a recording's proxy colours, draft its spec, or check a spec against it."""
+    """Find a recording's proxy colours and cuts, draft its spec, or check a spec against it."""
     from ..entities.inspection import summary
     from ..entities.inspection.inspector import inspect_blockout
     from ..entities.inspection.sheet import contact_sheet, swatch
-    from ..entities.inspection.spec_review import review
+    from ..entities.inspection.spec_review import review, shots_of, with_cuts
     from ..entities.proxies.blobs import Proxies
 
     _check_outputs(sheet, draft, masks, [clip, *filter(None, [spec])])
@@ -58,7 +77,9 @@ def inspect(
     parsed = None
     if spec:
         parsed = parse_spec(read_text(spec, warn=problems.append), str(spec), problems.append)
-    styles = load_styles(warn=problems.append) if parsed and (style or parsed.style) else {}
+        read_pictures(parsed, picture_reader(spec.parent), str(spec))
+    styles = styles_for(parsed, style, warn=problems.append) if parsed else {}
+    chosen_cuts = parse_cuts(cuts)
     blockout = plan_blockout(open_source(clip, fps), start, duration, parse_size(size), fit)
     with ConsoleProgress() as progress, ExitStack() as stack:
         writer = stack.enter_context(write_video(masks, blockout.size)) if masks else None
@@ -71,6 +92,14 @@ def inspect(
                 writer.add_frame(colours.take(proxies.ids, axis=0))
 
         inspection = inspect_blockout(blockout, progress, add_mask if writer else None)
+    inspection = with_cuts(inspection, chosen_cuts)
+    shots = (
+        [span.frames for span in shots_of(parsed, inspection, str(spec))]
+        if parsed
+        else inspection.shots
+    )
+    if first_frames:
+        _write_first_frames(blockout, shots, first_frames)
     findings = review(parsed, inspection, style, styles)
     mistakes = [str(finding) for finding in findings if not finding.is_note]
     drafted = json.dumps(inspection.draft(), indent=2)
@@ -92,6 +121,18 @@ def inspect(
     for problem in problems:
         progress.warn(problem)
     report(findings, strict, progress, str(spec))
+
+
+def _write_first_frames(blockout: Blockout, shots: list[range], folder: Path) -> None:
+    paths = [folder / f"shot-{number:02}.png" for number in range(1, len(shots) + 1)]
+    for path in paths:
+        check_output(path)
+        if path.exists():
+            raise InputError(
+                f"{path}: is taken, and must not replace what you painted. Choose another folder."
+            )
+    for path, shot in zip(paths, shots, strict=True):
+        write_bytes(path, as_png(blockout.frame(shot.start)))
 
 
 def _check_outputs(

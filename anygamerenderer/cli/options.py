@@ -33,6 +33,21 @@ Strict = Annotated[
     bool, Option("--strict", help="Stop at a mistake in the spec, instead of warning.")
 ]
 
+CutsOption = Annotated[
+    str,
+    Option(
+        metavar="auto|none|T1,T2",
+        help="Where shots start: where the clip cuts, nowhere, or at these seconds.",
+    ),
+]
+
+# Rendering on several GPUs.
+Ray = Annotated[
+    str | None,
+    Option(metavar="local|ADDRESS", help="Use every GPU of this machine, or of a Ray cluster."),
+]
+Workers = Annotated[int | None, Option(min=1, help="With --ray: use at most so many.")]
+
 # Drawing a blockout from a scene.
 BlockoutSize = Annotated[str, Option("--size", metavar="WxH", help="Multiples of 32.")]
 Device = Annotated[
@@ -64,6 +79,13 @@ Cases = Annotated[
     list[str] | None,
     Option(metavar="NAME", help="Only this case of the suite. It can be repeated."),
 ]
+
+
+def check_ray(ray: str | None, workers: int | None, server: str | None) -> None:
+    if ray is not None and server is not None:
+        raise InputError("--ray and --server are two places to render. Give one.")
+    if workers and ray is None:
+        raise InputError("--workers counts Ray's workers. Add --ray local, or leave it out.")
 
 
 def choose_device(name: str) -> str:

@@ -19,15 +19,31 @@ from ..jobs.job import Framing, Job, Renderer, RendererSetup
 from ..jobs.local import LocalRenderer
 from ..jobs.planning import JobOptions
 from ..progress import Progress
+from ..prompt.shots import parse_cuts
+from ..render.retake import REFINE_SIGMA
 from ..render.settings import Audio, Settings, parse_redo, parse_window
 from ..render.speed import Speed
 from ..video.canvas import parse_size
 from ..weights.catalogue import HUB_MODEL
-from .options import CanvasSize, DetectorOption, Duration, FitMode, Rate, Start, Strict, StyleOption
+from .options import (
+    CanvasSize,
+    CutsOption,
+    DetectorOption,
+    Duration,
+    FitMode,
+    Rate,
+    Start,
+    Strict,
+    StyleOption,
+)
 
 
 def _fast_option(text: str) -> Any:
     return Option(help=text, rich_help_panel="The fast tier")
+
+
+def _retake_option(text: str, *flags: str, **details: Any) -> Any:
+    return Option(*flags, help=text, rich_help_panel="From an earlier take", **details)
 
 
 def _weights_option(text: str, **details: Any) -> Any:
@@ -78,7 +94,7 @@ class RenderOptions:
         Settings.audio
     )
     redo: Annotated[
-        str, Option(metavar="WINDOW:SEED", help="From that window onward, use that seed.")
+        str, Option(metavar="WINDOW:SEED", help="From that window to the next cut, use that seed.")
     ] = ""
     resume: Annotated[bool, Option(help="Save finished windows, and reuse saved ones.")] = True
     resume_dir: Annotated[
@@ -133,6 +149,29 @@ class RenderOptions:
             help="First make a blockout of the recording, as `agr conform` does.",
         ),
     ] = ""
+    cuts: CutsOption = AUTO
+    earlier: Annotated[
+        Path | None,
+        _retake_option("An earlier take of this clip to start from.", "--from", metavar="TAKE.mp4"),
+    ] = None
+    retake: Annotated[
+        str, _retake_option("Redo these seconds, and keep the rest.", metavar="START-END")
+    ] = ""
+    only: Annotated[
+        str,
+        _retake_option(
+            "Redo one proxy colour, or a box of the recording.", metavar="COLOR|X,Y,W,H"
+        ),
+    ] = ""
+    refine: Annotated[
+        bool,
+        _retake_option(
+            "Start from the take's picture: a draft becomes the full render.", "--refine"
+        ),
+    ] = False
+    sigma: Annotated[
+        float, _retake_option("The noise level that --refine starts at. Lower keeps more.")
+    ] = REFINE_SIGMA
 
     def choices(self) -> JobOptions:
         tuning = Tuning(
@@ -152,6 +191,7 @@ class RenderOptions:
             audio=self.audio,
             redo=parse_redo(self.redo),
             tuning=tuning,
+            cuts=parse_cuts(self.cuts),
         )
         return JobOptions(
             Framing(self.start, self.duration, parse_size(self.size), self.fit, self.fps),
@@ -161,6 +201,11 @@ class RenderOptions:
             self.takes,
             self.detector,
             self.conform,
+            self.earlier,
+            self.retake,
+            self.only,
+            self.refine,
+            self.sigma,
         )
 
     def setup(self) -> RendererSetup:

@@ -13,9 +13,10 @@ from .options import Clip
 from .render_options import RenderOptions, with_render_options
 
 _NOT_TAKEN = ("speed", "audio", "redo", "resume", "resume_dir", "takes", "detector")
+_OF_A_RETAKE = ("earlier", "retake", "only", "refine", "sigma")
 
 
-@partial(with_render_options, without=_NOT_TAKEN)
+@partial(with_render_options, without=(*_NOT_TAKEN, *_OF_A_RETAKE))
 def speeds(
     clip: Clip,
     spec_or_caption: Annotated[Path, Argument(help="A spec's JSON file, or a finished caption.")],

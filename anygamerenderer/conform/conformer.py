@@ -151,7 +151,9 @@ class Conformer:
             recording.source.aspect
         )
         size = canvas_for(footage.aspect) if is_own_canvas else recording.size
-        blockout = replace(recording, source=ConformedSource(painter), start=Fraction(0), size=size)
+        placement = recording.placement.cropped(footage.crop, tuple(plan.hide))
+        source = ConformedSource(painter, placement.model_copy(update={"fit": None}))
+        blockout = replace(recording, source=source, start=Fraction(0), size=size)
         return Conformed(plan, blockout, tuple(finder.doubts(followed)), painter, followed)
 
 

@@ -14,6 +14,7 @@ from ..entities.footage.samples import Rectangle
 from ..entities.proxies.proxy_map import proxy_paint
 from ..geometry import FPS
 from ..video.canvas import Frame, Picture, Size
+from ..video.placement import Placement
 from ..video.sound import Sound
 from .bodies import Body, grown, padded
 from .footage import Footage
@@ -141,8 +142,9 @@ class ConformedSource:
     rate = Fraction(FPS)
     rounding = Fraction(0)
 
-    def __init__(self, painter: Painter) -> None:
+    def __init__(self, painter: Painter, placement: Placement) -> None:
         self._painter = painter
+        self.placement = placement
         self._recording = painter.footage.recording
         self.name = self._recording.source.name
         self.size = painter.footage.size

@@ -73,7 +73,9 @@ def plan_batch(
             assert prompt is not None
             options = options_for(line, choices)
             own = own_setup(line, setup, destination)
-            job = plan_job(line.primitive, prompt, line.out, options, warnings, line.spec, inspect)
+            job = plan_job(
+                line.primitive, prompt, line.out, options, warnings, line.spec, inspect, line.folder
+            )
             _check_takes(job, listed_paths)
             if line.report:
                 _check_report(line.report, listed_paths)
@@ -93,7 +95,7 @@ def _inputs(line: ListedJob) -> list[Path]:
     plan = listed_path(line.conform, line.folder) if line.conform else None
     return [
         path
-        for path in (line.primitive, line.caption_file, line.spec, plan)
+        for path in (line.primitive, line.caption_file, line.spec, plan, line.earlier)
         if isinstance(path, Path)
     ]
 

@@ -3,18 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from ..attention.tuning import AUTO
 from ..errors import InputError, RenderError
 from ..geometry import FPS
 from ..progress import Progress
 from ..prompt.spec import Subject
+from ..render.request import Request
+from ..render.retake import Retake
 from ..render.settings import Settings
+from ..render.shots import ShotList
 from ..video.blockout import Blockout, open_source, plan_blockout
 from ..video.canvas import Fit, Size
 from ..weights.catalogue import MAX_LORA_STRENGTH, NO_LORA
 from ..weights.few_step import FewStepAdapter, adapter_in
+
+if TYPE_CHECKING:
+    from ..render.handover import SampledWindow
 
 Destination = Literal["here", "server", "ray"]
 """Where jobs are rendered, which decides what the names of their weights mean."""
@@ -69,6 +75,15 @@ class Job:
     """The fields of its renderer's `RendererSetup` that are different for this job."""
     report: Path | None = None
     """Where `run_job` writes the report."""
+    shots: ShotList | None = None
+    """None gives `caption` to every shot."""
+    retake: Retake | None = None
+    sampled: "tuple[SampledWindow, ...]" = field(default=(), repr=False)
+    """Its windows that other workers have sampled."""
+
+    def request(self, progress: Progress | None = None) -> Request:
+        blockout = self.framing.plan(self.clip, progress)
+        return Request(blockout, self.caption, self.settings, self.shots, self.retake)
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ BATCH_OPTIONS = {
     "check": "Give agr batch --check.",
 }
 """The options that cannot differ from job to job, each with what to do instead."""
-_OTHER_NAMES = {"output": "out", "o": "out"}
+_OTHER_NAMES = {"output": "out", "o": "out", "from": "earlier"}
 
 _LIST_TEXT = TextFormat("a job list", 2**30, if_too_large="Split it.")
 _JOB_TEXT = TextFormat("a job", one_line=True)
@@ -47,7 +47,7 @@ _JOB_WORDING = Wording(
         ("primitive", "missing"): "is missing. Add the path of the blockout",
         ("out", "missing"): "is missing. Add the path of the MP4 to write",
     },
-    field_name=lambda location: f'"{location[0]}"',
+    field_name=lambda location: f'"{"from" if location[0] == "earlier" else location[0]}"',
 )
 
 
@@ -97,6 +97,8 @@ ListedPath = Annotated[Path, BeforeValidator(_beside_the_list)]
 _WeightsName = Annotated[str, AfterValidator(_may_be_a_path)]
 _Whole = Annotated[int, _not_a_bool("a whole number")]
 _Number = Annotated[float, _not_a_bool("a number")]
+_AS_TEXT = BeforeValidator(str)
+"""For a value that may also be written as a list of numbers."""
 _ANY_CASE = BeforeValidator(lambda value: str(value).strip().lower())
 
 
@@ -133,6 +135,13 @@ class ListedJob(BaseModel):
     guide: bool | None = None
     audio: Annotated[Audio, _ANY_CASE] | None = None
     redo: str | None = None
+    cuts: Annotated[str, _AS_TEXT] | None = None
+    earlier: ListedPath | None = None
+    """An earlier take. A line calls it "from"."""
+    retake: str | None = None
+    only: Annotated[str, _AS_TEXT] | None = None
+    refine: bool | None = None
+    sigma: _Number | None = None
     strict: bool | None = None
     takes: _Whole | None = None
     detector: _WeightsName | None = None
@@ -174,6 +183,7 @@ def line_schema() -> dict[str, Any]:
     schema = ListedJob.model_json_schema()
     properties = {key: schema["properties"][key] for key in _KEYS}
     properties["output"] = {**properties["out"], "title": "Output"}
+    properties["from"] = {**properties.pop("earlier"), "title": "From"}
     return {
         **schema,
         "description": "One line of a job list.",

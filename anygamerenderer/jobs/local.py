@@ -1,20 +1,23 @@
 """Rendering in this process, on the headless engine."""
 
 import gc
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..files import cache_folder
 from ..progress import Progress
+from ..render.request import Request
 from ..video.output import writer_for
 from ..weights.catalogue import HUB_MODEL, MINIATURE
 from .job import Job, RendererSetup
+from .known_weights import remember_identity, resume_root
 
 if TYPE_CHECKING:
     from ..render.engine import Engine
+    from ..render.handover import SampledWindow
 
 
 class LocalRenderer(ExitStack):
@@ -66,16 +69,38 @@ class LocalRenderer(ExitStack):
     def render(self, job: Job, progress: Progress) -> str:
         from ..render import pipeline
 
-        blockout = job.framing.plan(job.clip, progress)
+        request, root = self._ready(job, progress)
+        report = pipeline.render(
+            self.engine,
+            request.blockout,
+            job.caption,
+            writer_for(job.out),
+            job.settings,
+            progress,
+            root,
+            shots=job.shots,
+            retake=job.retake,
+            sampled=job.sampled,
+        )
+        return report.to_json()
+
+    def sample(self, job: Job, progress: Progress) -> "list[SampledWindow]":
+        """Sample a job's windows, for another renderer to decode."""
+        from ..render import pipeline
+
+        request, root = self._ready(job, progress)
+        return pipeline.sample(self.engine, request, progress, root)
+
+    def _ready(self, job: Job, progress: Progress) -> tuple[Request, Path | None]:
+        """Open the job's engine, and return its request and its resume folder."""
+        request = job.request(progress)
         setup = self._setup.for_job(job)
         self._open(setup, progress)
-        if setup.model == MINIATURE and blockout.size.width * blockout.size.height > 512 * 288:
+        if setup.model == MINIATURE and math.prod(request.blockout.size) > 512 * 288:
             progress.note(
                 "The miniature runs on the CPU, where this size takes many minutes. --size 224x128 is quick."
             )
-        resume_dir = (setup.resume_dir or cache_folder("resume")) if setup.resume else None
-        writer = writer_for(job.out)
-        report = pipeline.render(
-            self.engine, blockout, job.caption, writer, job.settings, progress, resume_dir
-        )
-        return report.to_json()
+        root = resume_root(setup)
+        if root:
+            remember_identity(setup, root, self.engine.identity())
+        return request, root

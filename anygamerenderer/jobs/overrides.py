@@ -8,6 +8,7 @@ from ..entities.detection.choice import is_hub_id
 from ..errors import InputError
 from ..files import check_path
 from ..geometry import FPS
+from ..prompt.shots import parse_cuts
 from ..render.settings import Settings, parse_redo, parse_window
 from ..video.canvas import parse_size
 from ..weights.catalogue import MINIATURE, NO_LORA
@@ -15,7 +16,7 @@ from .job import Destination, Framing, RendererSetup
 from .joblist import ListedJob, listed_path
 from .planning import JobOptions
 
-_PARSERS = {"size": parse_size, "window": parse_window, "redo": parse_redo}
+_PARSERS = {"size": parse_size, "window": parse_window, "redo": parse_redo, "cuts": parse_cuts}
 
 
 def _given(line: ListedJob, kind: Any) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +11,21 @@ from ..entities.detection.kinds import DEFAULT_DETECTOR
 from ..entities.detection.phrases import subjects_of
 from ..errors import InputError
 from ..files import check_output, check_path
-from ..progress import Progress
+from ..progress import Progress, Unheard
 from ..prompt.caption import check_caption, load_spec_or_caption
 from ..prompt.spec import Spec, parse_spec
+from ..prompt.styles import styles_for
+from ..render.placing import place_shots
+from ..render.planner import plan_request
+from ..render.request import Request
+from ..render.retake import REFINE_SIGMA, Retake, parse_only, parse_span
 from ..render.settings import Settings, source_sound
+from ..render.shots import direct, read_pictures
 from ..video.blockout import Blockout
 from ..video.output import check_render_output
+from ..video.still import Still
 from .job import Framing, Job, Takes
+from .joblist import listed_path
 
 if TYPE_CHECKING:
     from ..entities.inspection.inspector import Inspection
@@ -39,6 +48,26 @@ class JobOptions:
     detector: str = DEFAULT_DETECTOR
     conform: str = ""
     """`auto`, or a conform plan's file. Blank or `none` renders the recording as it is."""
+    earlier: Path | None = None
+    """An earlier take to start from. The fields after it say what is to change, as `Retake`'s do."""
+    retake: str = ""
+    only: str = ""
+    refine: bool = False
+    sigma: float = REFINE_SIGMA
+
+    def change(self) -> Retake | None:
+        """What is to change in the earlier take, if there is one."""
+        span = parse_span(self.retake)
+        only = parse_only(self.only)
+        if self.sigma != REFINE_SIGMA and not self.refine:
+            raise InputError("--sigma is where --refine starts. Add --refine, or leave it out.")
+        if self.earlier:
+            return Retake(self.earlier, span, only, self.refine, self.sigma)
+        if span or only or self.refine:
+            raise InputError(
+                "--retake, --only and --refine change an earlier take. Give it with --from."
+            )
+        return None
 
 
 def plan_job(
@@ -49,12 +78,15 @@ def plan_job(
     progress: Progress,
     scored_by: SpecOrCaption | None = None,
     inspect: "Callable[[Path, Framing], Inspection] | None" = None,
+    folder: Path = Path(),
 ) -> Job:
     """Check a request, and turn it into a job with a finished caption.
 
     `scored_by` is a spec for the takes of a finished caption. With `inspect`, jobs can share a clip's inspection.
+    A spec names its pictures from its file's folder, or from `folder` if it has no file.
     """
-    inputs = [path for path in (clip, prompt, scored_by) if isinstance(path, Path)]
+    retake = choices.change()
+    inputs = [path for path in (clip, prompt, scored_by, choices.earlier) if isinstance(path, Path)]
     for path in inputs:
         check_path(path)
     check_render_output(out, inputs)
@@ -75,17 +107,40 @@ def plan_job(
     if choices.takes != 1:
         scored, scored_name = _read(scored_by, "", progress) if scored_by else (content, name)
         takes = _plan_takes(scored, scored_name, blockout, out, choices, inputs)
+    shots = None
     if isinstance(content, Spec):
-        from ..entities.inspection.spec_review import review_caption
+        from ..entities.inspection.inspector import inspect_blockout
+        from ..entities.inspection.spec_review import review_caption, with_cuts
 
-        inspected = inspect(clip, framing) if inspect else blockout
-        content = review_caption(content, inspected, choices.style, choices.strict, progress, name)
+        spec = content
+        read = picture_reader(prompt.parent if isinstance(prompt, Path) else folder)
+        read_pictures(spec, read, name)
+        inspection = inspect(clip, framing) if inspect else inspect_blockout(blockout, progress)
+        inspection = with_cuts(inspection, choices.settings.cuts)
+        styles = styles_for(spec, choices.style, warn=progress.warn)
+        shots = direct(spec, inspection, read, choices.style, styles, name)
+        content = review_caption(
+            spec, inspection, choices.style, choices.strict, progress, name, styles
+        )
     elif choices.strict:
         raise InputError(
             f"{name}: is a finished caption, which cannot be checked. Give its spec, or leave out strict."
         )
     caption = check_caption(content, name=name)
-    return Job(out.stem, clip, framing, caption, choices.settings, out, takes)
+    job = Job(
+        out.stem, clip, framing, caption, choices.settings, out, takes, shots=shots, retake=retake
+    )
+    request = Request(blockout, caption, choices.settings, shots, retake)
+    place_shots(request, ())
+    if retake:
+        # Its warnings come again with the render.
+        plan_request(request, Unheard(progress))
+    return job
+
+
+def picture_reader(folder: Path) -> Callable[[str], Still]:
+    """Reads the pictures that a spec in `folder` names, each once."""
+    return cache(lambda name: Still.read(listed_path(name, folder)))
 
 
 def check_report(path: Path, inputs: Iterable[Path]) -> None:
@@ -123,5 +178,9 @@ def _plan_takes(
             "redo names window 1, so every take would have its seed and be the same. Leave out redo, or takes."
         )
     check_scorable(blockout)
-    subjects = content.subjects if isinstance(content, Spec) else subjects_of(content, name)
+    if not isinstance(content, Spec):
+        return Takes(options.takes, subjects_of(content, name), options.detector)
+    subjects = list(content.subjects)
+    for entry in content.shots or ():
+        subjects += [subject for subject in entry.subjects or () if subject not in subjects]
     return Takes(options.takes, subjects, options.detector)

@@ -15,6 +15,7 @@ from ..files import temporary_folder
 from ..geometry import FPS
 from ..progress import Progress
 from ..video.blockout import Blockout
+from ..video.placement import PLACEMENT_TAG
 from ..video.sound import Sound
 from .job import Framing, Job
 
@@ -33,16 +34,24 @@ def portable(job: Job, progress: Progress, limit: float = math.inf) -> Iterator[
     if size <= min(SMALL_FILE, limit):
         yield job
         return
-    blockout = job.framing.plan(job.clip)
+    with excerpt(job, job.framing.plan(job.clip), progress, min(size, limit)) as smaller:
+        yield smaller
+
+
+@contextmanager
+def excerpt(
+    job: Job, blockout: Blockout, progress: Progress, limit: float = math.inf
+) -> Iterator[Job]:
+    """Yield `job` with a lossless file of `blockout` as its recording, or as it is if that grows past `limit` bytes."""
     with temporary_folder() as folder:
         path = folder / f"{job.clip.stem[:60] or 'pictures'}.mov"
         sound = blockout.sound() if job.settings.audio == "source" else None
         try:
-            fits = _write_lossless(blockout, sound, path, min(size, limit), progress)
+            fits = _write_lossless(blockout, sound, path, limit, progress)
         except OSError as error:
             raise _unwritten(path, error) from error
-        excerpt = replace(job, clip=path, framing=Framing(size=blockout.size, fit="stretch"))
-        yield excerpt if fits else job
+        framing = Framing(size=blockout.size, fit="stretch")
+        yield replace(job, clip=path, framing=framing) if fits else job
 
 
 @contextmanager
@@ -72,7 +81,9 @@ def _write_lossless(
     blockout: Blockout, sound: Sound | None, path: Path, limit: float, progress: Progress
 ) -> bool:
     """Write the excerpt, and return whether it stayed within `limit` bytes."""
-    with av.open(str(path), "w", "mov") as container, closing(blockout.frames()) as frames:
+    options = {"movflags": "use_metadata_tags"}
+    with av.open(str(path), "w", "mov", options) as container, closing(blockout.frames()) as frames:
+        container.metadata[PLACEMENT_TAG] = blockout.placement.model_dump_json()
         video = container.add_stream(
             "libx264rgb", rate=FPS, options={"qp": "0", "preset": "veryfast"}
         )

@@ -7,11 +7,20 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..parsing import check_characters, check_size, read_text
-from .spec import Spec, parse_spec
+from .spec import Spec, Subject, parse_spec
 from .styles import Style, find_style, kind_of, load_styles
 
 _FORMAT = json.loads(Path(__file__).with_name("caption_format.json").read_bytes())
 _HEADINGS = [line for line in _FORMAT["lines"] if re.fullmatch(r"\w+:", line)]
+
+# The LoRA learned no wording for pictures. This follows the rules of MiniMax's prompt guide.
+_TASK = "video editing"
+_LOOKS = " Its appearance comes from <Picture {picture}>, and its movement from <Video 1>."
+_FIRST_FRAME = {
+    "definition": "<Picture {picture}> is the first frame of [Shot 1].",
+    "retention": "<Picture {picture}> ([Shot 1] first frame): fully_preserved - the shot opens on exactly this frame.",
+    "shot": "The shot begins from <Picture {picture}>.",
+}
 
 
 def build_caption(spec: Spec, style: str = "", styles: Mapping[str, Style] | None = None) -> str:
@@ -31,19 +40,31 @@ def build_caption(spec: Spec, style: str = "", styles: Mapping[str, Style] | Non
         addition = getattr(preset, part, None)
         return ", ".join(_without_stop(text) for text in (phrase, addition) if text)
 
-    def sentences(kind: str) -> list[str]:
-        return [
-            _FORMAT["many" if subject.many else "one"][kind].format(
-                number=number,
-                shape=shape,
-                color=subject.color,
-                desc=restyled(subject.desc, kind_of(subject)),
-                motion=_without_stop(subject.motion),
-            )
-            for number, subject in enumerate(spec.subjects, 1)
-        ]
+    def sentence(kind: str, number: int, subject: Subject) -> str:
+        text: str = _FORMAT["many" if subject.many else "one"][kind].format(
+            number=number,
+            shape=shape,
+            color=subject.color,
+            desc=restyled(subject.desc, kind_of(subject)),
+            motion=_without_stop(subject.motion),
+        )
+        if subject.image and kind == "definition":
+            text += _LOOKS.format(picture=spec.pictures.index(subject.image) + 1)
+        return text
 
-    return "\n".join(_FORMAT["lines"]).format(
+    def sentences(kind: str) -> list[str]:
+        found = [sentence(kind, *numbered) for numbered in enumerate(spec.subjects, 1)]
+        if spec.first_frame:
+            found.append(_FIRST_FRAME[kind].format(picture=len(spec.pictures) + 1))
+        return found
+
+    tasks = [_TASK]
+    if spec.pictures:
+        tasks.append("reference generation")
+    if spec.first_frame:
+        tasks.append("keyframe completion")
+    template = "\n".join(_FORMAT["lines"]).replace(f"[{_TASK}]", f"[{' + '.join(tasks)}]")
+    return template.format(
         shape=shape,
         definitions="\n".join(sentences("definition")),
         retention="\n".join(sentences("retention")),

@@ -5,11 +5,11 @@ Those that take the clip to see are found by `entities/inspection/spec_review.py
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import InputError
 from ..progress import Progress
-from .spec import Spec
+from .spec import ShotEntry, Spec
 from .styles import Style, misspelt_style, spelt_out_style
 
 UNFILLED = "TODO:"
@@ -46,12 +46,20 @@ class Finding:
 
 def lint_wording(spec: Spec, style: str, styles: Mapping[str, Style]) -> Iterator[Finding]:
     """Find the mistakes in a spec's phrases. `style` replaces the spec's, as in the caption."""
-    style = style.strip() or spec.style or ""
-    phrases = {"setting": spec.setting}
-    for index, subject in enumerate(spec.subjects):
+    for parent, part in spec.parts():
+        own_style = (style.strip() if part is spec else "") or part.style or ""
+        for finding in _lint_part(part, own_style, styles):
+            yield replace(finding, field=parent + finding.field)
+
+
+def _lint_part(
+    part: Spec | ShotEntry, style: str, styles: Mapping[str, Style]
+) -> Iterator[Finding]:
+    phrases = {"setting": part.setting or ""}
+    for index, subject in enumerate(part.subjects or ()):
         phrases[f"subjects[{index}].desc"] = subject.desc
         phrases[f"subjects[{index}].motion"] = subject.motion
-    for field, phrase in (phrases | {"sound": spec.sound, "style": style}).items():
+    for field, phrase in (phrases | {"sound": part.sound or "", "style": style}).items():
         if re.match(r"\s*TODO\b", phrase):
             yield Finding(
                 "unfilled", field, "is still the draft's placeholder. Write your own phrase."

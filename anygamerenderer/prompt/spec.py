@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import (
@@ -18,6 +18,8 @@ from pydantic import (
     model_validator,
 )
 
+from ..errors import InputError
+from ..geometry import FPS
 from ..parsing import (
     Wording,
     differ,
@@ -31,12 +33,17 @@ from ..table import escape_controls
 
 SPEC_VERSION = 1
 MAX_SUBJECTS = 64
+MAX_SHOTS = 1000
+MAX_PICTURES = 9
+"""The most pictures in one shot: its subjects' and its first frame."""
+MAX_SEED = 2**64 - 1
 
 Shape = Literal["box", "wire", "cylinder", "sphere"]
 Color = Literal[
     "red", "orange", "yellow", "yellow-green", "green", "cyan", "blue", "purple", "magenta"
 ]
 Kind = Literal["character", "vehicle", "weapon"]
+ShotJoin = Literal["cut", "continue"]
 
 _SYNONYMS = {
     "ellipsoid": "sphere",
@@ -49,6 +56,7 @@ _EXAMPLES = {
     "setting": '"a harbour town at dusk"',
     "subjects": '[{"color": "red", "desc": "a courier in a leather coat"}]',
     "color": '"red"',
+    "start": "12.5, in seconds",
     "desc": '"a courier in a leather coat"',
 }
 
@@ -124,6 +132,20 @@ class Reading(NamedTuple):
     warn: Callable[[str], None]
 
 
+def _or_ignored(
+    value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo, owner: str = ""
+) -> Any:
+    """Older specs have some keys with meanings of their own, so a reader only warns of a wrong value."""
+    try:
+        return validate(value)
+    except ValidationError as error:
+        if not isinstance(info.context, Reading):
+            raise
+        _, problem = explain_fault(error.errors()[0], SPEC_WORDING)
+        info.context.warn(f'{info.context.name}: "{info.field_name}"{owner} is ignored: {problem}.')
+        return None
+
+
 class Subject(LenientModel):
     """What the proxies of one colour become."""
 
@@ -135,32 +157,72 @@ class Subject(LenientModel):
     """Which of a style preset's wordings it gets. By default, guessed from `desc`."""
     detect: Phrase | None = None
     """What a detector is asked for when a render is scored. It is no part of the caption."""
+    image: str | None = None
+    """The file of a picture that shows this subject alone."""
 
-    @field_validator("kind", "detect", mode="wrap")
+    @field_validator("kind", "detect", "image", mode="wrap")
     @classmethod
     def _ignore_if_unusable(
         cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo
     ) -> Any:
-        """Older specs have these keys with meanings of their own, so a reader only warns of a wrong value."""
-        try:
-            return validate(value)
-        except ValidationError as error:
-            if not isinstance(info.context, Reading):
-                raise
-            _, problem = explain_fault(error.errors()[0], SPEC_WORDING)
-            field = f'"{info.field_name}" of the {info.data.get("color", "")} subject'
-            info.context.warn(f"{info.context.name}: {field} is ignored: {problem}.")
-            return None
+        return _or_ignored(value, validate, info, f" of the {info.data.get('color', '')} subject")
+
+
+Subjects = Annotated[list[Subject], Field(max_length=MAX_SUBJECTS)]
+
+
+class ShotEntry(LenientModel):
+    """What is different in one shot, which lasts until the next cut or entry. All else comes from the spec."""
+
+    start: Annotated[float, Field(ge=0, le=86_400)]
+    """Seconds from the start of the span."""
+    shape: Annotated[Shape, one_of(get_args(Shape))] | None = None
+    setting: Phrase | None = None
+    subjects: Subjects | None = None
+    sound: Phrase | None = None
+    style: Phrase | None = None
+    occlusion: bool | None = None
+    first_frame: str | None = None
+    seed: Annotated[int, Field(ge=0, le=MAX_SEED)] | None = None
+    skip: bool = False
+    """Whether the blockout's own frames stand in for it."""
+    join: Annotated[ShotJoin, one_of(get_args(ShotJoin))] = "cut"
+    """`continue` changes the wording with no cut."""
 
 
 class Spec(LenientModel):
     version: Annotated[int, AfterValidator(known_version(SPEC_VERSION))] = SPEC_VERSION
     shape: Annotated[Shape, one_of(get_args(Shape))]
     setting: Phrase
-    subjects: Annotated[list[Subject], Field(max_length=MAX_SUBJECTS)]
+    subjects: Subjects
     sound: Phrase = "the natural ambient sound of the setting"
     style: Phrase | None = None
     occlusion: bool = True
+    first_frame: str | None = None
+    """The file of a picture that the first shot opens on."""
+    shots: Annotated[list[ShotEntry], Field(max_length=MAX_SHOTS)] | None = None
+
+    @field_validator("first_frame", "shots", mode="wrap")
+    @classmethod
+    def _ignore_if_unusable(
+        cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> Any:
+        """A fault within a shot's entry is an error."""
+        parts = value if isinstance(value, list) else [value]
+        if info.field_name == "shots" and any(isinstance(part, Mapping) for part in parts):
+            return validate(value)
+        return _or_ignored(value, validate, info)
+
+    @property
+    def pictures(self) -> list[str]:
+        """The subjects' pictures, each once, in the order in which the caption numbers them."""
+        return list(dict.fromkeys(subject.image for subject in self.subjects if subject.image))
+
+    def parts(self) -> Iterator[tuple[str, "Spec | ShotEntry"]]:
+        """The spec and each of its shots, after the start of its fields' names, such as `shots[0].`."""
+        yield "", self
+        for index, entry in enumerate(self.shots or ()):
+            yield f"shots[{index}].", entry
 
 
 SPEC_WORDING = Wording(
@@ -170,9 +232,14 @@ SPEC_WORDING = Wording(
         ("subjects", "too_long"): (
             f'has more than the limit of {MAX_SUBJECTS}. Merge some, with "many": true'
         ),
+        ("shots", "list_type"): 'must be a list, such as [{"start": 12.5, "setting": "a cave"}]',
+        (
+            "shots",
+            "too_long",
+        ): f"has more than the limit of {MAX_SHOTS:,}. Render the clip in parts",
     },
     examples=_EXAMPLES,
-    known_keys={*Spec.model_fields, *Subject.model_fields},
+    known_keys={*Spec.model_fields, *Subject.model_fields, *ShotEntry.model_fields},
 )
 
 
@@ -182,14 +249,36 @@ def parse_spec(text: str, name: str = "spec", warn: Callable[[str], None] = lamb
         spec = Spec.model_validate(parse_json(text, name), context=Reading(name, warn))
     except ValidationError as error:
         raise explain_error(error, name, SPEC_WORDING) from error
-    for key in spec.model_extra or {}:
-        warn(f"{name}: {unknown_key(key, Spec.model_fields)}")
-    for index, subject in enumerate(spec.subjects):
-        parent = f"subjects[{index}]."
-        for key in subject.model_extra or {}:
-            warn(f"{name}: {unknown_key(key, Subject.model_fields, parent)}")
+    for parent, part in spec.parts():
+        for key in part.model_extra or {}:
+            warn(f"{name}: {unknown_key(key, type(part).model_fields, parent)}")
+        for index, subject in enumerate(part.subjects or ()):
+            own = f"{parent}subjects[{index}]."
+            for key in subject.model_extra or {}:
+                warn(f"{name}: {unknown_key(key, Subject.model_fields, own)}")
+    if faults := list(_shot_faults(spec)):
+        raise InputError("\n".join(f"{name}: {fault}" for fault in faults))
     if not spec.subjects:
         warn(
             f"{name}: has no subjects, so coloured proxies in the blockout have nothing to become."
         )
     return spec
+
+
+def _shot_faults(spec: Spec) -> Iterator[str]:
+    """What is wrong with the shots and the pictures, whatever the clip."""
+    entries = spec.shots or []
+    for index, entry in enumerate(entries):
+        if index and round(entry.start * FPS) <= round(entries[index - 1].start * FPS):
+            yield (
+                f"shots[{index}] starts at {entry.start:g} s and shots[{index - 1}] at "
+                f"{entries[index - 1].start:g} s, so they overlap. List the shots in order, at least a frame apart."
+            )
+        if entry.join == "continue" and entry.first_frame:
+            yield f'shots[{index}] continues the shot before it, so it has no "first_frame". Remove one.'
+    for parent, part in spec.parts():
+        subjects = spec.subjects if part.subjects is None else part.subjects
+        count = len({subject.image for subject in subjects} - {None}) + bool(part.first_frame)
+        if count > MAX_PICTURES:
+            where = parent.rstrip(".") or "the spec"
+            yield f"{where} has {count} pictures, and one shot takes {MAX_PICTURES}. Remove some."

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from ..errors import InputError
 from ..parsing import TextFormat, Wording, explain_error, parse_json, read_text
 from ..progress import log_warning
-from .spec import Kind, Phrase, Subject, known_version
+from .spec import Kind, Phrase, Spec, Subject, known_version
 
 STYLES_VERSION = 1
 BUILT_IN = Path(__file__).with_name("styles.json")
@@ -78,6 +78,14 @@ def load_styles(*more: Path, warn: Callable[[str], None] = log_warning) -> dict[
         if path.exists() or (path is own and os.environ.get("AGR_STYLES")):
             styles.update(_read(path, warn))
     return styles
+
+
+def styles_for(
+    spec: Spec, style: str, *more: Path, warn: Callable[[str], None] = log_warning
+) -> dict[str, Style]:
+    """The presets, as `load_styles` gives them. No file is read unless `style` or the spec names a style."""
+    is_styled = style.strip() or any(part.style for _, part in spec.parts())
+    return load_styles(*more, warn=warn) if is_styled else {}
 
 
 def find_style(name: str, styles: Mapping[str, Style]) -> Style | None:

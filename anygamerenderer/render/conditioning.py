@@ -37,11 +37,7 @@ class Guide:
 
 @dataclass(frozen=True)
 class Picture:
-    """A still reference of any size, with no place on the target's timeline.
-
-    Both engines pack its latent, and sparse attention allows for it. No node or command makes one, and no engine's
-    `encode_prompt` shows one to the text encoder.
-    """
+    """A still reference of any size, with no place on the target's timeline."""
 
     latent: Tensor
 

@@ -6,16 +6,16 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..geometry import AUDIO_LATENTS_PER_SECOND, CHUNK_FRAMES, FPS, SAMPLE_RATE
+from ..geometry import AUDIO_LATENTS_PER_SECOND, CHUNK_FRAMES, SAMPLE_RATE
 from ..progress import PhaseLabel, Progress
 from ..video.blockout import Blockout
-from ..video.output import AddFrame, Writer, as_writer
+from ..video.output import FloatFrame, Writer, as_writer
 from ..video.sound import Samples, Sound
 from .engine import BAD_VAE, Decoder
 from .phases import Phase
 from .recipe import Latents, check_finite
 from .settings import Audio, source_sound
-from .windows import Window
+from .windows import Window, audio_latents
 
 AUDIO_BLOCK = 400
 """The audio latents that are decoded at once."""
@@ -34,7 +34,7 @@ def decode(
     metadata: Mapping[str, str] | None = None,
     kept: Sound | None = None,
 ) -> None:
-    """Decode the windows to a file or a writer. Frames that only filled a pass to 17n+5 are dropped.
+    """Decode one chain of windows to a file or a writer. Frames that only filled a pass to 17n+5 are dropped.
 
     `kept` is the recording's sound, where that was read earlier.
     """
@@ -43,38 +43,46 @@ def decode(
     if audio == "source":
         sound = kept or source_sound(blockout)
     elif audio == "generated":
-        sound = Sound(SAMPLE_RATE, decode_sound(decoder, _audio_timeline(windows, latents_of)))
+        sound = chain_sound(decoder, windows, latents_of)
     with writer.open(blockout.size, sound, metadata or {}) as add_frame:
-        for window in windows:
-            latent = latents_of(window).video
-            _decode_window(decoder, window, latent, add_frame, len(windows), progress)
+        for frame in decoded_frames(decoder, windows, latents_of, len(windows), progress):
+            add_frame(frame)
 
 
-def _decode_window(
+def decoded_frames(
     decoder: Decoder,
-    window: Window,
-    latent: Tensor,
-    add_frame: AddFrame,
-    windows: int,
+    windows: Sequence[Window],
+    latents_of: Callable[[Window], Latents],
+    count: int,
     progress: Progress,
-) -> None:
+) -> Iterator[FloatFrame]:
+    """The frames that are shown of some of a take's `count` windows."""
+    for window in windows:
+        yield from _window_frames(decoder, window, latents_of(window).video, count, progress)
+
+
+def _window_frames(
+    decoder: Decoder, window: Window, latent: Tensor, count: int, progress: Progress
+) -> Iterator[FloatFrame]:
     tiles = window.geometry.frames // CHUNK_FRAMES * window.geometry.vae_tiles
-    with Phase(progress, PhaseLabel("Decoding", window.number, windows), tiles) as phase:
+    with Phase(progress, PhaseLabel("Decoding", window.number, count), tiles) as phase:
         frames = decoder.decode_video(latent, phase)[window.shown.start : window.shown.stop]
-    writing = PhaseLabel("Writing the video", window.number, windows)
+    writing = PhaseLabel("Writing the video", window.number, count)
     with Phase(progress, writing, len(window.shown)) as phase:
         for frame in phase.counting(frames):
             check_finite(frame, "the decoded picture", BAD_VAE)
-            add_frame(frame.float().clamp(0, 1).cpu().numpy())
+            yield frame.float().clamp(0, 1).cpu().numpy()
 
 
-def _audio_timeline(windows: Sequence[Window], latents_of: Callable[[Window], Latents]) -> Tensor:
-    """The windows' audio latents, each cut where the next starts. They are small: 18 MB for 30 minutes."""
+def chain_sound(
+    decoder: Decoder, windows: Sequence[Window], latents_of: Callable[[Window], Latents]
+) -> Sound:
+    """The sound of joined windows, from the first one's start. Their audio latents are small: 18 MB for 30 minutes."""
     parts = [latents_of(window).audio for window in windows]
-    starts = [round(window.first * AUDIO_LATENTS_PER_SECOND / FPS) for window in windows]
+    starts = [audio_latents(window.first - windows[0].first) for window in windows]
     for index in range(len(parts) - 1):
         parts[index] = parts[index][..., : starts[index + 1] - starts[index]]
-    return torch.cat(parts, dim=-1)
+    return Sound(SAMPLE_RATE, decode_sound(decoder, torch.cat(parts, dim=-1)))
 
 
 def decode_sound(decoder: Decoder, timeline: Tensor) -> Iterator[Samples]:

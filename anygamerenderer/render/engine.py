@@ -1,7 +1,7 @@
 """What the pipeline asks of an engine, which loads weights, presents our inputs to its networks, and runs them."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,10 +65,28 @@ class Encoder(Protocol):
         """The caption's length in tokens, found without loading a network."""
 
     def encode_video(self, frames: Tensor, phase: Phase) -> Posterior:
-        """Encode `frames`, which is uint8 [17n+5, height, width, 3]."""
+        """Encode `frames`, which is uint8 [17n+5, height, width, 3], or a single picture as one frame."""
 
     def encode_prompt(self, pictures: Tensor, caption: str, phase: Phase) -> Prompt:
         """Encode a caption with `pictures`, uint8 [count, height, width, 3] and half a second apart, at that size."""
+
+
+@runtime_checkable
+class ShowsPictures(Protocol):
+    """An encoder that can show the text encoder the subjects' pictures."""
+
+    def encode_prompt_with(
+        self, stills: Sequence[Tensor], pictures: Tensor, caption: str, phase: Phase
+    ) -> Prompt:
+        """As `encode_prompt`, after `stills`, each uint8 [1, height, width, 3]."""
+
+
+@runtime_checkable
+class EncodesSound(Protocol):
+    """An engine that can take up a take whose latents are gone."""
+
+    def encode_audio(self, samples: Tensor) -> Tensor:
+        """The latent of [2, samples] at 32 kHz, which are a whole number of latents long."""
 
 
 class Decoder(Protocol):

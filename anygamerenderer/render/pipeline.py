@@ -1,27 +1,34 @@
 """From a blockout and a caption to a video, on any engine: request, plan, windows, and then frames for a writer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from ..files import temporary_folder
+from ..files import check_not_an_input, temporary_folder
 from ..geometry import MAX_FRAMES, Geometry
 from ..progress import Progress
 from ..video.blockout import Blockout
-from ..video.output import Writer
-from .decoding import decode
+from ..video.output import Writer, as_writer
+from .assembly import Assembly
 from .encoding import CheckedBlockout, checked_caption
 from .engine import Engine, KnowsEarlierTakes, ReleasesKernel, UnidentifiedError, explaining_memory
+from .handover import SampledWindow, hand_over, take_over, with_passes
+from .holding import EarlierLatents
 from .meter import Meter
-from .plan import WindowKey, plan_take
+from .plan import Plan, WindowKey
+from .plan_text import UNTRIED_PICTURES
+from .planner import Planner
 from .report import METADATA_TAG, Report
 from .request import Request
 from .resume import ResumeStore
+from .retake import Retake
 from .settings import Settings, source_sound
+from .shots import ShotList
 from .source_sound import kept_sound
 from .speed import overridden_steps
-from .take import TakeSampler, settle_plan
+from .take import TakeSampler
 
 
 def render(
@@ -33,50 +40,106 @@ def render(
     progress: Progress,
     resume: Path | None = None,
     metadata: bool = True,
+    *,
+    shots: ShotList | None = None,
+    retake: Retake | None = None,
+    sampled: Sequence[SampledWindow] = (),
 ) -> Report:
     """Render one take, with as many frames as `blockout` has, to a file or a writer.
 
     Finished windows are kept under `resume`, if it is given. With `metadata`, the report travels with the video.
+    `shots` take the place of `caption`. `sampled` are windows that `sample` made of this request, on any machine.
     """
     meter = Meter(progress)
-    settings = settings.following(getattr(engine, "adapter", None))
-    request = _checked_request(engine, blockout, caption, settings, meter)
-    if isinstance(engine, ReleasesKernel):
-        engine.release_kernel()
+    request = _checked(Request(blockout, caption, settings, shots, retake), engine, meter)
+    if retake and isinstance(out, Path):
+        check_not_an_input(out, [retake.take])
     keeping = kept_sound(blockout, engine.scratch, meter) if settings.audio == "source" else None
-    with explaining_memory(engine.memory_advice), keeping or nullcontext() as sound:
-        is_sparse = settings.profile.tuning is not None
-        clip = CheckedBlockout(request.sampled, meter, find_proxies=is_sparse)
-        plan = plan_take(request, clip.content())
-        first_key = plan.windows[0].key
-        with _open_store(engine, resume, first_key, meter) as store:
-            earlier = store.earlier_folder_of(first_key)
-            plan = settle_plan(plan, engine, clip, earlier or store.folder_of(first_key))
-            take = TakeSampler(
-                engine, plan, clip, store.folder_of, meter, store.is_lasting, earlier
-            )
-            report = take.sample_all()
-            tags = {METADATA_TAG: report.to_json()} if metadata else {}
-            decode(
-                engine,
-                blockout,
-                take.windows,
-                take.latents_of,
-                out,
-                meter,
-                settings.audio,
-                tags,
-                sound,
-            )
+    with (
+        explaining_memory(engine.memory_advice),
+        keeping or nullcontext() as sound,
+        _sampled(engine, request, resume, meter, sampled) as (plan, clip, take, report),
+    ):
+        assembly = Assembly(plan, clip, engine, take.latents_of, meter)
+        if settings.audio == "generated":
+            sound = assembly.sound()
+        tags = {METADATA_TAG: report.to_json()} if metadata else {}
+        with as_writer(out).open(blockout.size, sound, tags) as add_frame:
+            for frame in assembly.frames():
+                add_frame(frame)
     report = replace(report, usage=meter.usage())
     progress.note(report.summary())
     return report
 
 
-def _checked_request(
-    engine: Engine, blockout: Blockout, caption: str, settings: Settings, progress: Progress
-) -> Request:
+def sample(
+    engine: Engine, request: Request, progress: Progress, resume: Path | None = None
+) -> list[SampledWindow]:
+    """Sample a request's windows and decode none, for a `render` elsewhere of a take that they are part of."""
+    request = _checked(request, engine, progress)
+    with (
+        explaining_memory(engine.memory_advice),
+        _sampled(engine, request, resume, progress) as (plan, _, take, report),
+    ):
+        return hand_over(plan, take, report)
+
+
+class _Sampled(NamedTuple):
+    plan: Plan
+    clip: CheckedBlockout
+    take: TakeSampler
+    report: Report
+
+
+@contextmanager
+def _sampled(
+    engine: Engine,
+    request: Request,
+    resume: Path | None,
+    progress: Progress,
+    elsewhere: Sequence[SampledWindow] = (),
+) -> Iterator[_Sampled]:
+    """Plan a request and sample it. Its windows can be read until the block ends."""
+    if isinstance(engine, ReleasesKernel):
+        engine.release_kernel()
+    clip = CheckedBlockout.of(request, progress)
+    planner = Planner(request, clip, progress)
+    plan = planner.plan()
+    unbroken = planner.without_shots()
+    plans = [plan, unbroken.plan()] if unbroken else [plan]
+    keys = [planned.key for each in plans for planned in each.run_starts]
+    with _open_store(engine, resume, keys, progress) as store:
+        store.keep(keys, plan.retake.take.latents if plan.retake else ())
+        if not elsewhere:
+            planner = store.runs.planner_to_follow(planner, progress)
+        lengths = {window.key.run_digest: window.key.length for window in elsewhere}
+
+        def begun_at(key: WindowKey) -> int | None:
+            saved = store.any_window(key)
+            return lengths.get(key.run_digest, saved.window if saved else None)
+
+        plan = planner.settled(begun_at, engine.fits)
+        take_over(elsewhere, plan, store)
+        earlier = None
+        if plan.retake:
+            earlier = EarlierLatents(plan.retake.take, store.recorded, engine, progress)
+        take = TakeSampler(
+            engine,
+            plan,
+            clip,
+            store.folder_of,
+            progress,
+            store.is_lasting,
+            store.earlier_folder_of,
+            earlier,
+        )
+        yield _Sampled(plan, clip, take, with_passes(take.sample_all(), elsewhere, plan))
+
+
+def _checked(request: Request, engine: Engine, progress: Progress) -> Request:
     """Refuse what cannot work, before any frame is read or any network loaded."""
+    blockout = request.blockout
+    settings = request.settings.following(getattr(engine, "adapter", None))
     speed = settings.profile
     if settings.audio == "source":
         source_sound(blockout)
@@ -88,15 +151,22 @@ def _checked_request(
         progress.warn(warning)
     frames = min(blockout.frame_count, settings.window or MAX_FRAMES)
     longest = Geometry.covering(frames, *speed.sampled(blockout).size)
-    return Request(blockout, checked_caption(engine, caption, longest, progress), settings)
+    caption = checked_caption(engine, request.caption, longest, progress)
+    if request.shots:
+        if request.shots.stills:
+            progress.note(UNTRIED_PICTURES)
+        wordings = {(it.first_caption or it.caption, len(it.pictures)) for it in request.shots.all}
+        for own, pictures in wordings - {(caption, 0)}:
+            checked_caption(engine, own, longest, progress, pictures)
+    return replace(request, caption=caption, settings=settings)
 
 
 @contextmanager
 def _open_store(
-    engine: Engine, resume: Path | None, first_key: WindowKey, progress: Progress
+    engine: Engine, resume: Path | None, keys: Sequence[WindowKey], progress: Progress
 ) -> Iterator[ResumeStore]:
     """Where the windows are saved. With resume off they still wait on disk, but only until the render ends."""
-    store = _resume_store(engine, resume, first_key, progress) if resume else None
+    store = _resume_store(engine, resume, keys, progress) if resume else None
     if store:
         yield store
         return
@@ -105,9 +175,9 @@ def _open_store(
 
 
 def _resume_store(
-    engine: Engine, root: Path, first_key: WindowKey, progress: Progress
+    engine: Engine, root: Path, keys: Sequence[WindowKey], progress: Progress
 ) -> ResumeStore | None:
-    """The store for this engine's weights, or None where it cannot identify them."""
+    """The store for this engine's weights, or None where it cannot identify them. `keys` open the take's runs."""
     try:
         identity = engine.identity()
     except UnidentifiedError as reason:
@@ -115,7 +185,9 @@ def _resume_store(
         return None
 
     def is_begun(candidate: object) -> bool:
-        return ResumeStore(root, candidate, progress).claim(first_key)
+        store = ResumeStore(root, candidate, progress)
+        store.keep(keys)
+        return any(map(store.claim, keys))
 
     if isinstance(engine, KnowsEarlierTakes) and not is_begun(identity):
         identity = engine.find_earlier_take(is_begun) or identity

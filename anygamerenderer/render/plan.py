@@ -1,22 +1,21 @@
-"""The plan of a take: each window with its frames, caption, seed, join and key.
+"""The plan of a take: its shots, and each window with its frames, caption, seed, join and key.
 
 It is data, made with no model and no torch. Sampling, resuming, the estimate of the time left and `--dry-run` read it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from ..attention.tuning import Tuning
 from ..errors import InputError
-from ..geometry import FPS, MAX_FRAMES, Geometry
-from ..progress import Progress
-from .request import Fingerprint, Request, digest
-from .windows import DEFAULT_WINDOW, Window, plan_windows
+from ..geometry import FPS
+from ..video.still import Still
+from .request import Request, digest
+from .retake_plan import RetakePlan
+from .shots import Shot
+from .windows import Window
 
 PLAN_VERSION = 1
-_FIRST_BUDGET = 0.15
-"""The default error budget of release 0.1.0."""
 
 
 class Join(Enum):
@@ -28,6 +27,12 @@ class Join(Enum):
     """Its first latents are held to the last ones of the window before."""
     GUIDED = "guided"
     """They are held, and the network is also shown them as a clean guide."""
+    RESTART = "restart"
+    """It starts from noise alone, because the chain has grown long. The overlap dissolves into it."""
+
+    @property
+    def is_held(self) -> bool:
+        return self in (Join.OVERLAP, Join.GUIDED)
 
 
 @dataclass(frozen=True)
@@ -51,9 +56,41 @@ class WindowKey:
         """Two windows with equal text, rendered on the same weights, share one saved file."""
         return digest(self.run, self.length, self.seed, self.previous)
 
+    @property
+    def run_digest(self) -> str:
+        return digest(self.run)
+
     def saved_as(self, folder: str, previous_checksum: str | None) -> str:
         """The key in its file's name. `folder` is the name of its run's folder, which covers the weights."""
         return digest(folder, self.length, self.seed, previous_checksum)
+
+
+@dataclass(frozen=True)
+class PlannedShot:
+    """A shot in its place."""
+
+    number: int
+    frames: range
+    between_cuts: range
+    """The frames of it and of the shots that it continues or that continue it: one timeline of latents."""
+    shot: Shot
+    seed: int
+
+    @property
+    def continues(self) -> bool:
+        return self.frames.start > self.between_cuts.start
+
+    def as_json(self) -> dict[str, Any]:
+        first_frame = self.shot.first_frame
+        return {
+            "shot": self.number,
+            "frames": [self.frames.start, self.frames.stop],
+            "seed": self.seed,
+            "skip": self.shot.skip,
+            "join": "continue" if self.continues else "cut",
+            "pictures": [still.name for still in self.shot.pictures],
+            "first_frame": first_frame.name if first_frame else None,
+        }
 
 
 @dataclass(frozen=True)
@@ -67,11 +104,20 @@ class PlannedWindow:
     """The seed of its own noise."""
     join: Join
     key: WindowKey
+    shot: PlannedShot
+    place: int
+    """Its number in its run, from 1, which does not depend on other shots."""
+    take_seed: int
+    """The seed that its own comes from."""
+    first_frame: Still | None = None
+    redone: range | None = None
+    """In a retake, the frames of its shot that are sampled anew."""
 
     def as_json(self) -> dict[str, Any]:
         window = self.window
         return {
             "window": window.number,
+            "shot": self.shot.number,
             "first_frame": window.first,
             "frames": window.geometry.frames,
             "shown": [window.first + window.shown.start, window.first + window.shown.stop],
@@ -91,7 +137,20 @@ class Plan:
     """The most frames in a window."""
     windows: tuple[PlannedWindow, ...]
     fallback: "Plan | None" = None
-    """The plan to follow instead, if this one's single long pass does not fit in memory."""
+    """The plan to follow instead, if this one's long passes do not fit in memory."""
+    shots: tuple[PlannedShot, ...] = ()
+    retake: RetakePlan | None = None
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether it is one chain of windows over the whole clip, from noise."""
+        is_one_chain = all(planned.join.is_held for planned in self.windows[1:])
+        return len(self.shots) == 1 and bool(self.windows) and is_one_chain and not self.retake
+
+    @property
+    def run_starts(self) -> list[PlannedWindow]:
+        """The first window of each run."""
+        return [planned for planned in self.windows if planned.place == 1]
 
     def check_redo(self) -> None:
         for number, _ in self.request.settings.redo:
@@ -102,6 +161,8 @@ class Plan:
                 )
 
     def summary(self) -> str:
+        if not self.is_simple:
+            return f"{counted(len(self.shots), 'shot')}, in {counted(len(self.windows), 'window')}."
         frames = self.windows[0].window.geometry.frames
         if len(self.windows) == 1:
             return f"One pass of {frames} frames."
@@ -121,69 +182,12 @@ class Plan:
             "steps_run": speed.steps,
             "adapter": self.request.settings.adapter,
             "window": self.length,
+            "shots": [shot.as_json() for shot in self.shots],
             "windows": [window.as_json() for window in self.windows],
+            "earlier": self.retake.as_json() if self.retake else None,
             "fallback": self.fallback.as_json() if self.fallback else None,
         }
 
 
-def plan_request(request: Request, progress: Progress) -> Plan:
-    """Read the blockout and plan its take, as a render would begin by doing."""
-    plan = plan_take(request, Fingerprint(request.sampled, progress).content())
-    (plan.fallback or plan).check_redo()
-    return plan
-
-
-def plan_take(request: Request, content: str, length: int | None = None) -> Plan:
-    """Plan a request whose sampled frames have the fingerprint `content`. A `length` overrides its window."""
-    length = length or request.settings.window
-    if length:
-        return _plan_at(request, content, length)
-    in_windows = _plan_at(request, content, DEFAULT_WINDOW)
-    whole = Geometry.covering(request.blockout.frame_count).frames
-    if DEFAULT_WINDOW < whole <= MAX_FRAMES:
-        return replace(_plan_at(request, content, whole), fallback=in_windows)
-    return in_windows
-
-
-def _plan_at(request: Request, content: str, length: int) -> Plan:
-    settings = request.settings
-    sampled = request.sampled
-    run, earlier_run = _run_keys(request, content)
-    joined = Join.GUIDED if settings.guide else Join.OVERLAP
-    planned: list[PlannedWindow] = []
-    for window in plan_windows(sampled.frame_count, *sampled.size, length):
-        seed = window.seed(settings.take_at(window.number))
-        join = joined if planned else Join.NONE
-        previous = str(planned[-1].key) if planned else None
-        key = WindowKey(run, length, seed, previous, earlier_run)
-        planned.append(PlannedWindow(window, request.caption, seed, join, key))
-    return Plan(request, length, tuple(planned))
-
-
-def _run_keys(
-    request: Request, content: str
-) -> tuple[tuple[object, ...], tuple[object, ...] | None]:
-    """A `WindowKey`'s `run` and `earlier_run`."""
-    settings = request.settings
-    speed = settings.profile
-    key: tuple[object, ...] = (
-        content,
-        request.caption,
-        settings.seed,
-        speed.steps,
-        speed.name,
-        settings.window,
-        settings.guide,
-    )
-    if speed.adapter:
-        key = (*key, speed.adapter.name)
-    if speed.tuning is None:
-        return key, None
-    as_released = (*key, speed.tuning.as_key())
-    # A request that leaves the budget alone keeps its key, though the default has changed. So one that names the old
-    # default needs a new key, and one that names the new default gives up its old key.
-    if speed.tuning.error_budget == Tuning.error_budget:
-        return (*key, replace(speed.tuning, error_budget=_FIRST_BUDGET).as_key()), as_released
-    if speed.tuning.error_budget == _FIRST_BUDGET:
-        return (*as_released, "named budget"), as_released
-    return as_released, None
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

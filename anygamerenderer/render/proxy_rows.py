@@ -1,39 +1,15 @@
-"""Which proxy colours each of the model's rows shows, for the attention plan."""
+"""The proxy colours of each row, as the attention plan takes them."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from ..entities.proxies.proxy_map import COLOURS, proxy_map
-from ..geometry import PIXELS_PER_ROW, Geometry, latent_spans
-from ..video.canvas import Frame
-
-Cells = NDArray[np.int16]
-"""[height / 32, width / 32]: bit c is set where the colour COLOURS[c] shows."""
-
-
-def proxy_cells(frame: Frame) -> Cells:
-    """The proxy colours in each 32-pixel square of a frame.
-
-    Every second pixel is read, and counts if its neighbours agree: a proxy of 4 pixels a side shows, and the thin
-    fringe between two proxies mostly does not.
-    """
-    labels = proxy_map(frame[::2, ::2])
-    corner = labels[:-1, :-1]
-    agreed = (corner == labels[1:, :-1]) & (corner == labels[:-1, 1:])
-    solid = np.pad(corner * agreed, ((0, 1), (0, 1)))
-    bits = np.array([0, *(1 << bit for bit in range(len(COLOURS)))], np.int16).take(solid)
-    side = PIXELS_PER_ROW // 2
-    bands = np.bitwise_or.reduce(bits.reshape(-1, side, bits.shape[1]), axis=1)
-    return np.bitwise_or.reduce(bands.reshape(len(bands), -1, side), axis=2)
+from ..geometry import Geometry
+from .proxy_cells import Cells as Cells
+from .proxy_cells import latent_cells
+from .proxy_cells import proxy_cells as proxy_cells
 
 
 def proxy_rows(cells: Sequence[Cells], geometry: Geometry) -> Tensor:
-    """The colours of each row, as [latent frames, rows down, rows across]. The last frame fills the pass."""
-    held = np.stack([*cells, *[cells[-1]] * (geometry.frames - len(cells))])
-    edges = accumulate(latent_spans(geometry.latent_frames), initial=0)
-    return torch.from_numpy(np.stack([np.bitwise_or.reduce(held[a:b]) for a, b in pairwise(edges)]))
+    return torch.from_numpy(latent_cells(cells, geometry))

@@ -12,10 +12,11 @@ from torch.nn.functional import interpolate, pad
 from ..errors import InputError, RenderError
 from ..geometry import PROMPT_STRIDE, Geometry
 from ..video.canvas import Frame
-from ..weights.few_step import FewStepAdapter
+from .schedule import AUDIO_SHIFT as AUDIO_SHIFT
+from .schedule import VIDEO_SHIFT as VIDEO_SHIFT
+from .schedule import Sigmas as Sigmas
+from .schedule import schedule as schedule
 
-VIDEO_SHIFT = 12.0
-AUDIO_SHIFT = 3.0
 POSTERIOR_SEED = 42
 REFERENCE_CLEAN = 0.999
 MAX_TEXT_ROWS = 32_768
@@ -29,13 +30,6 @@ class Latents(NamedTuple):
     """[1, 24, latent frames, height / 16, width / 16]"""
     audio: Tensor
     """[1, 32, 2, audio latents]"""
-
-
-class Sigmas(NamedTuple):
-    """The noise level of each stream, from 1 (noise) to 0 (clean)."""
-
-    video: float
-    audio: float
 
 
 Predict = Callable[[Latents, Sigmas], Latents]
@@ -120,16 +114,6 @@ def fresh_noises(geometry: Geometry, seed: int) -> Iterator[Latents]:
         both = torch.randn(sum(sizes), generator=generator, dtype=torch.float32, device="cpu")
         video, audio = both.split(sizes)
         yield Latents(video.view(geometry.video_shape), audio.view(geometry.audio_shape))
-
-
-def schedule(steps: int, adapter: FewStepAdapter | None = None) -> list[Sigmas]:
-    """The noise levels of a pass, from 1 to 0: an adapter's own, or else those of `steps` even steps."""
-    bases = adapter.bases if adapter else [1 - step / steps for step in range(steps + 1)]
-    return [Sigmas(_shifted(base, VIDEO_SHIFT), _shifted(base, AUDIO_SHIFT)) for base in bases]
-
-
-def _shifted(base: float, shift: float) -> float:
-    return shift * base / (1 + (shift - 1) * base)
 
 
 def _noised(clean: Latents, noise: Latents, sigmas: Sigmas) -> Latents:

@@ -9,6 +9,9 @@ def explain_redo(plan: Plan, saved: int, is_resumable: bool, progress: Progress)
     settings = plan.request.settings
     if not settings.redo:
         return
+    if len(plan.shots) > 1:
+        progress.note("redo changes the seed from each window that it names to the next cut.")
+        return
     redo = sorted(settings.redo)
     name = "redo " + ", ".join(f"{window}:{seed}" for window, seed in redo)
     first = redo[0][0]

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 from .. import __version__
 from ..attention.record import PassRecord, describe_fast
@@ -25,7 +26,7 @@ class Report:
     caption: str
     settings: Settings
     window: int
-    """The length that was used, whether or not `settings.window` is auto."""
+    """The greatest length that was used, whether or not `settings.window` is auto."""
     windows: int
     resumed: int
     passes: dict[int, PassRecord] = field(default_factory=dict)
@@ -34,6 +35,12 @@ class Report:
     lora: list[LoraUse] = field(default_factory=list)
     earlier_fast: list[int] = field(default_factory=list)
     """The resumed windows that an earlier release's fast tier sampled, which differs from today's."""
+    key: str | None = None
+    """A hash of what was sampled. It and the fields after it are made in `provenance.py`."""
+    blockout: dict[str, Any] | None = None
+    shots: list[dict[str, Any]] = field(default_factory=list)
+    latents: list[dict[str, Any]] = field(default_factory=list)
+    earlier: dict[str, Any] | None = None
 
     def summary(self) -> str:
         sentences = [self.mixed_fast] if self.mixed_fast else []

@@ -16,15 +16,15 @@ from safetensors.torch import save
 from ..errors import RenderError
 from ..files import SCRATCH_FILES, write_bytes
 from ..progress import Progress
+from .earlier import LatentsRecord
 from .plan import WindowKey
 from .recipe import Latents
 from .request import digest
+from .saved import FAST_REVISION, KNOWS_SHOTS, WINDOW_FILES, SavedRuns, window_file
+from .saved import RESUME_VERSION as RESUME_VERSION
 
-RESUME_VERSION = 1
-FAST_REVISION = 2
-"""It counts the changes in what the fast tier makes of one request. Release 0.1.0 wrote none, which is read as 1."""
 KEEP_DAYS = 7
-_WINDOW_FILES = "window-*.safetensors"
+_UNREADABLE = (OSError, SafetensorError, KeyError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class ResumeFolder:
         return next(self.windows(), None)
 
     def windows(self) -> Iterator[SavedWindow]:
-        return self._whole(sorted(self.path.glob(_WINDOW_FILES)))
+        return self._whole(sorted(self.path.glob(WINDOW_FILES)))
 
     def load(self, number: int, key: str) -> SavedWindow | None:
         path = self._file(number, key)
@@ -94,6 +94,7 @@ class ResumeFolder:
             "kernel": saved.kernel,
             "checksum": saved.checksum,
             "fast_revision": str(saved.fast_revision),
+            KNOWS_SHOTS: "1",
         }
         tensors = {
             name: stream.clone().contiguous() for name, stream in saved.latents._asdict().items()
@@ -101,13 +102,13 @@ class ResumeFolder:
         write_bytes(self._file(number, saved.key), save(tensors, header))
 
     def _file(self, number: int, key: str) -> Path:
-        return self.path / f"window-{number:04}-{key}.safetensors"
+        return window_file(self.path, number, key)
 
     def _whole(self, paths: Iterable[Path]) -> Iterator[SavedWindow]:
         for path in paths:
             try:
                 yield _read(path)
-            except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+            except _UNREADABLE as error:
                 if path not in self._reported:
                     self._reported.add(path)
                     self._progress.warn(
@@ -125,6 +126,7 @@ class ResumeStore:
         self._identity = identity
         self._progress = progress
         self._opened: dict[str, ResumeFolder] = {}
+        self.runs = SavedRuns(root, identity)
 
     def folder_of(self, key: WindowKey) -> ResumeFolder:
         return self._open(key.run)
@@ -137,13 +139,32 @@ class ResumeStore:
                 return folder
         return None
 
+    def any_window(self, key: WindowKey) -> SavedWindow | None:
+        """Any one whole window of that window's run."""
+        return (self.earlier_folder_of(key) or self.folder_of(key)).any_window()
+
+    def keep(self, keys: Iterable[WindowKey], records: Iterable[LatentsRecord] = ()) -> None:
+        """Count those runs as used today, so that opening one does not clear another."""
+        runs = {digest(self._identity, run) for key in keys for run in (key.run, key.earlier_run)}
+        for name in runs | {record.run for record in records}:
+            with suppress(OSError):
+                os.utime(self._root / name)
+
+    def recorded(self, record: LatentsRecord) -> Latents | None:
+        """The latents that a take's report names, if they are still here, whichever weights made them."""
+        with suppress(*_UNREADABLE):
+            saved = _read(window_file(self._root / record.run, record.place, record.key))
+            if saved.checksum == record.checksum:
+                return saved.latents
+        return None
+
     def claim(self, key: WindowKey) -> bool:
         """Whether that window's run has saved anything. If so, it counts as used today, and is not cleared."""
         return self.earlier_folder_of(key) is not None or self._claim(key.run)
 
     def _claim(self, run: object) -> bool:
         path = self._root / digest(self._identity, run)
-        if not any(path.glob(_WINDOW_FILES)):
+        if not any(path.glob(WINDOW_FILES)):
             return False
         with suppress(OSError):
             os.utime(path)
@@ -174,7 +195,7 @@ def _read(path: Path) -> SavedWindow:
 def _clear(run: Path) -> None:
     """Remove a run's own files, and no others: the user may have chosen a folder that holds other things."""
     with suppress(OSError):
-        for path in [*run.glob(_WINDOW_FILES), *run.glob(SCRATCH_FILES)]:
+        for path in [*run.glob(WINDOW_FILES), *run.glob(SCRATCH_FILES)]:
             path.unlink()
         run.rmdir()
 

@@ -1,5 +1,6 @@
 """What the user chooses for a render, and the checks that need no model."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
@@ -7,6 +8,8 @@ from typing import Literal, get_args
 from ..attention.tuning import Tuning
 from ..errors import InputError
 from ..geometry import TRAINED_STEPS
+from ..prompt.shots import Cuts
+from ..prompt.spec import MAX_SEED as MAX_SEED
 from ..video.blockout import Blockout
 from ..video.sound import Sound
 from ..weights.few_step import ADAPTERS, FewStepAdapter
@@ -15,7 +18,6 @@ from .windows import WINDOW_LENGTHS
 
 Audio = Literal["generated", "source", "none"]
 
-MAX_SEED = 2**64 - 1
 MAX_STEPS = 1000
 
 
@@ -32,11 +34,13 @@ class Settings:
     """Whether each window is also shown the end of the one before it as a clean guide."""
     audio: Audio = "generated"
     redo: tuple[tuple[int, int], ...] = ()
-    """Pairs of a window and the seed to use from that window onward."""
+    """Pairs of a window and the seed to use from that window to the end of its shot."""
     tuning: Tuning = Tuning()  # noqa: RUF009 (frozen)
     """The finer settings, which only the fast tier reads."""
     adapter: str | None = None
     """The few-step adapter whose schedule is followed. `render` fills it in from an engine that has one."""
+    cuts: Cuts = "auto"
+    """`none` also leaves a long shot as one chain of windows."""
 
     def __post_init__(self) -> None:
         for seed in (self.seed, *(seed for _, seed in self.redo)):
@@ -53,6 +57,10 @@ class Settings:
                 )
         if self.adapter not in (None, *ADAPTERS):
             raise InputError(f'adapter "{self.adapter}" is not known. Use {", ".join(ADAPTERS)}.')
+        if self.cuts not in ("auto", "none") and (
+            isinstance(self.cuts, str) or not all(0 <= time < math.inf for time in self.cuts)
+        ):
+            raise InputError(f"cuts is {self.cuts!r}. Give auto, none, or the seconds of each cut.")
         if self.window is not None:
             parse_window(str(self.window))
         if len(dict(self.redo)) < len(self.redo):

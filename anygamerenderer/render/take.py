@@ -1,32 +1,31 @@
 """Following a plan: each window is sampled and saved in turn, unless it is saved already."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..attention.record import PassRecord
 from ..errors import InputError, RenderError
 from ..progress import SAMPLING, PhaseLabel, Progress
 from .conditioning import Conditioning
-from .encoding import CheckedBlockout, encode_windows
+from .encoding import Briefing, CheckedBlockout, encode_windows
 from .engine import GROUP, Engine
-from .plan import Join, Plan, PlannedWindow, WindowKey, plan_take
-from .recipe import Latents
+from .holding import EarlierLatents, edge_guides, held_from_take, overlap_of
+from .plan import Join, Plan, PlannedWindow, WindowKey
+from .plan_text import describe_plan
+from .provenance import SavedAt, provenance
+from .recipe import Held, Latents
 from .redo import explain_redo
 from .report import Report
-from .resume import FAST_REVISION, ResumeFolder, SavedWindow
-from .sampling import TimeEstimator, continuing, sample_window
+from .resume import ResumeFolder, SavedWindow
+from .sampling import TimeEstimator, sample_window
+from .saved import FAST_REVISION
 from .windows import Window
 
 
-def settle_plan(plan: Plan, engine: Engine, clip: CheckedBlockout, folder: ResumeFolder) -> Plan:
-    """The plan to follow on this machine. A take that was begun keeps its window length, whatever fits today."""
-    earlier = folder.any_window()
-    if earlier:
-        plan = plan_take(plan.request, clip.content(), earlier.window)
-    elif plan.fallback and not engine.fits(plan.windows[0].window.geometry):
-        plan = plan.fallback
-    plan.check_redo()
-    return plan
+class _Encoded(NamedTuple):
+    conditioning: Conditioning
+    earlier: Latents | None
 
 
 class TakeSampler:
@@ -40,56 +39,85 @@ class TakeSampler:
         folder_of: Callable[[WindowKey], ResumeFolder],
         progress: Progress,
         is_resumable: bool = True,
-        earlier_folder: ResumeFolder | None = None,
+        earlier_folder_of: Callable[[WindowKey], ResumeFolder | None] = lambda _: None,
+        earlier_latents: EarlierLatents | None = None,
     ) -> None:
-        """`earlier_folder` is where an earlier release began this take. It is only read."""
-        self._earlier_folder = earlier_folder
+        """`earlier_folder_of` gives the folder in which an earlier release began a run. That is only read."""
         self._is_resumable = is_resumable
         self._engine = engine
         self._plan = plan
         self._clip = clip
         self._folder_of = folder_of
+        self._earlier_latents = earlier_latents
         self._progress = progress
         self._speed = plan.request.settings.profile
-        self._estimator = TimeEstimator(self._speed.steps)
-        self._saved_at: dict[Window, tuple[ResumeFolder, str]] = {}
+        self._start_step = plan.retake.start_step if plan.retake else 0
+        self._estimator = TimeEstimator(self._speed.steps - self._start_step)
+        self._saved_at: dict[int, tuple[ResumeFolder, str]] = {}
+        self._checksums: dict[int, str] = {}
         self._records: dict[int, PassRecord] = {}
         self._earlier_fast: list[int] = []
-        earlier = (earlier_folder or folder_of(plan.windows[0].key)).any_window()
-        self._kernel = earlier.kernel if earlier else None
+        self._earlier_folders = {
+            planned.shot.number: earlier_folder_of(planned.key) for planned in plan.run_starts
+        }
+        begun = (
+            (self._earlier_folders[planned.shot.number] or folder_of(planned.key)).any_window()
+            for planned in plan.run_starts
+        )
+        self._kernel = next((saved.kernel for saved in begun if saved), None)
         self.windows = [planned.window for planned in plan.windows]
 
     def sample_all(self) -> Report:
-        self._progress.note(self._plan.summary())
+        plan = self._plan
+        expected = set(self._saved_numbers())
+        self._announce(expected)
         previous: SavedWindow | None = None
-        encoded: dict[Window, Conditioning] = {}
-        resumed = 0
-        for index, planned in enumerate(self._plan.windows):
+        encoded: dict[Window, _Encoded] = {}
+        chain_start = 0
+        for index, planned in enumerate(plan.windows):
             window = planned.window
-            if planned.join is Join.NONE:
+            if not planned.join.is_held:
                 previous = None
+                chain_start = window.first
             saved = self._find_saved(planned, previous)
-            if saved:
-                resumed += 1
-                if self._speed.tuning and saved.fast_revision < FAST_REVISION:
-                    self._earlier_fast.append(window.number)
-            else:
-                if resumed == index:
-                    explain_redo(self._plan, resumed, self._is_resumable, self._progress)
-                if resumed == index > 0:
-                    self._progress.note(
-                        f"Resuming at window {window.number}: the ones before it were saved."
-                    )
+            if saved is None:
+                later = [it for it in plan.windows[index + 1 :] if it.window.number not in expected]
                 if window not in encoded:
-                    folder = self._folder_of(planned.key)
-                    encoded = self._encode_group(self._plan.windows[index:], folder)
-                latents = self._sample(planned, encoded.pop(window), previous)
-                saved = self._save(window, latents)
+                    encoded = self._encode_group([planned, *later])
+                overlap = None
+                if previous:
+                    before = self.windows[index - 1]
+                    overlap = overlap_of(previous.latents, before, window, chain_start)
+                saved = self._save(
+                    planned, self._sample(planned, encoded.pop(window), overlap, later)
+                )
+            elif self._speed.tuning and saved.fast_revision < FAST_REVISION:
+                self._earlier_fast.append(window.number)
+            self._checksums[window.number] = saved.checksum
             previous = saved
-        if resumed == len(self.windows):
-            explain_redo(self._plan, resumed, self._is_resumable, self._progress)
+        return self._report()
+
+    def _saved_numbers(self) -> Iterator[int]:
+        previous = None
+        for planned in self._plan.windows:
+            if previous or not planned.join.is_held:
+                previous = self._find_saved(planned, previous if planned.join.is_held else None)
+                if previous:
+                    yield planned.window.number
+
+    def _announce(self, saved: set[int]) -> None:
+        """Say what will be sampled, before any is."""
+        plan = self._plan
+        self._progress.note(
+            plan.summary() if plan.is_simple else "\n".join(describe_plan(plan, saved))
+        )
+        count = len(plan.windows)
+        leading = next((index for index in range(count) if index + 1 not in saved), count)
+        explain_redo(plan, leading, self._is_resumable, self._progress)
+        if leading == count > 0:
             self._progress.note("This take was already sampled and saved, so it is only decoded.")
-        return self._report(resumed)
+        elif leading and plan.is_simple:
+            self._progress.note(f"Resuming at window {leading + 1}: the ones before it were saved.")
 
     def _find_saved(
         self, planned: PlannedWindow, previous: SavedWindow | None
@@ -99,55 +127,78 @@ class TakeSampler:
         checksum = previous.checksum if previous else None
         folder = self._folder_of(planned.key)
         key = planned.key.saved_as(folder.path.name, checksum)
-        self._saved_at[planned.window] = folder, key
-        saved = folder.load(number, key)
-        if saved or self._earlier_folder is None:
+        self._saved_at[number] = folder, key
+        saved = folder.load(planned.place, key)
+        earlier = self._earlier_folders[planned.shot.number]
+        if saved or earlier is None:
             return saved
-        key = planned.key.saved_as(self._earlier_folder.path.name, checksum)
-        saved = self._earlier_folder.load(number, key)
+        key = planned.key.saved_as(earlier.path.name, checksum)
+        saved = earlier.load(planned.place, key)
         # A newer window there belongs to the request that has that key now.
         if saved is None or saved.fast_revision >= FAST_REVISION:
             return None
-        self._saved_at[planned.window] = self._earlier_folder, key
+        self._saved_at[number] = earlier, key
         return saved
 
-    def latents_of(self, window: Window) -> Latents:
-        folder, key = self._saved_at[window]
-        saved = folder.load(window.number, key)
+    def saved_window(self, window: Window) -> SavedWindow:
+        folder, key = self._saved_at[window.number]
+        saved = folder.load(self._plan.windows[window.number - 1].place, key)
         if saved is None:
             raise RenderError(
                 f"Window {window.number} was lost from {folder.path}. Run the same request again."
             )
-        return saved.latents
+        return saved
 
-    def _encode_group(
-        self, remaining: Sequence[PlannedWindow], folder: ResumeFolder
-    ) -> dict[Window, Conditioning]:
+    def latents_of(self, window: Window) -> Latents:
+        return self.saved_window(window).latents
+
+    def _encode_group(self, remaining: Sequence[PlannedWindow]) -> dict[Window, _Encoded]:
         """Check that the remaining windows can be sampled and saved, and encode the next few."""
-        folder.check_room(sum(planned.window.geometry.latent_bytes for planned in remaining))
+        geometries = [planned.window.geometry for planned in remaining]
+        self._folder_of(remaining[0].key).check_room(sum(it.latent_bytes for it in geometries))
         self._keep_kernel()
-        self._engine.prepare(remaining[0].window.geometry)
-        captions = {planned.window: planned.caption for planned in remaining[:GROUP]}
-        return encode_windows(self._engine, self._clip, captions, len(self.windows), self._progress)
+        self._engine.prepare(max(geometries, key=lambda geometry: geometry.frames))
+        count = len(self.windows)
+        group = remaining[:GROUP]
+        source = self._earlier_latents
+        earlier = {planned.window: source.of(planned, count) for planned in group} if source else {}
+        briefings = {
+            planned.window: Briefing(
+                planned.caption, planned.shot.shot.pictures, planned.first_frame
+            )
+            for planned in group
+        }
+        encoded = encode_windows(self._engine, self._clip, briefings, count, self._progress)
+        return {window: _Encoded(encoded[window], earlier.get(window)) for window in encoded}
 
     def _sample(
-        self, planned: PlannedWindow, conditioning: Conditioning, previous: SavedWindow | None
+        self,
+        planned: PlannedWindow,
+        encoded: _Encoded,
+        overlap: Latents | None,
+        later: Sequence[PlannedWindow],
     ) -> Latents:
         window = planned.window
-        held = None
-        if previous:
-            held, guide = continuing(previous.latents, window.geometry)
-            if planned.join is Join.GUIDED:
-                conditioning = replace(conditioning, guide=guide)
-        later = [other.geometry for other in self.windows[window.number :]]
+        geometry = window.geometry
+        conditioning, earlier = encoded
+        held = overlap and Held.prefix(overlap, geometry.video_shape, geometry.audio_shape)
+        if overlap and planned.join is Join.GUIDED:
+            conditioning = replace(conditioning, guide=overlap.video)
+        if earlier and self._plan.retake:
+            held = held_from_take(planned, earlier, held, self._plan.retake)
+            if self._plan.request.settings.guide:
+                guides = [it for it in edge_guides(planned, earlier) if it.frame or not overlap]
+                conditioning = replace(conditioning, extras=(*conditioning.extras, *guides))
+        to_come = [other.window.geometry for other in later]
 
         def show_time_left(step: int) -> None:
-            self._progress.time_left(self._estimator.after_step(step, window.geometry, later))
+            done = step - self._start_step
+            self._progress.time_left(self._estimator.after_step(done, geometry, to_come))
 
         latents = sample_window(
             self._engine,
             conditioning,
-            window.geometry,
+            geometry,
             self._speed,
             planned.seed,
             self._progress,
@@ -159,11 +210,11 @@ class TakeSampler:
         self._progress.time_left(None)
         return latents
 
-    def _save(self, window: Window, latents: Latents) -> SavedWindow:
-        folder, key = self._saved_at[window]
+    def _save(self, planned: PlannedWindow, latents: Latents) -> SavedWindow:
+        folder, key = self._saved_at[planned.window.number]
         self._kernel = self._kernel or self._engine.kernel
-        saved = SavedWindow(latents, key, self._plan.length, self._kernel)
-        folder.save(window.number, saved)
+        saved = SavedWindow(latents, key, planned.key.length, self._kernel)
+        folder.save(planned.place, saved)
         self._keep_kernel()
         return saved
 
@@ -178,12 +229,16 @@ class TakeSampler:
                     f"Turn resume off to start again. ({error})"
                 ) from error
 
-    def _report(self, resumed: int) -> Report:
+    def _report(self) -> Report:
         request = self._plan.request
-        assert self._kernel
+        places = {
+            number: SavedAt(folder.path.name, key, self._checksums[number])
+            for number, (folder, key) in self._saved_at.items()
+        }
+        origins = self._earlier_latents.origins if self._earlier_latents else {}
         return Report(
             engine=self._engine.name,
-            kernel=self._kernel,
+            kernel=self._kernel or "none",
             frames=request.blockout.frame_count,
             width=request.blockout.size.width,
             height=request.blockout.size.height,
@@ -191,8 +246,9 @@ class TakeSampler:
             settings=request.settings,
             window=self._plan.length,
             windows=len(self.windows),
-            resumed=resumed,
+            resumed=len(self.windows) - len(self._records),
             passes=self._records,
             lora=getattr(self._engine, "loras", []),
             earlier_fast=self._earlier_fast,
+            **provenance(self._plan, self._clip, places, origins),
         )

@@ -15,6 +15,7 @@ from .animation import AnimatedWebP, is_animated_webp
 from .canvas import TRAINED, Fit, Frame, Size, canvas_for, fit_picture
 from .file import VideoFile
 from .folder import open_folder
+from .placement import Placement
 from .sound import Sound
 from .source import Source
 from .timeline import exact_span, frame_count, resample
@@ -47,6 +48,13 @@ class Blockout:
             )
         return found
 
+    @property
+    def placement(self) -> Placement:
+        """Where it lies in the user's recording."""
+        inner = Placement.of(self.source)
+        changes = {"start": inner.start + float(self.start), "fit": inner.fit or self.fit}
+        return inner.model_copy(update=changes)
+
     def frames(self) -> Generator[Frame, None, None]:
         shown = None
         frame = None
@@ -58,6 +66,10 @@ class Blockout:
                 yield frame
         if frame is None:
             raise InputError(f"{self.source.name}: no frame could be decoded. Export it again.")
+
+    def frame(self, number: int) -> Frame:
+        with closing(self.part(number, 1).frames()) as frames:
+            return next(frames)
 
     def sound(self) -> Sound | None:
         return self.source.sound(self.start)

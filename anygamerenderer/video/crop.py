@@ -9,6 +9,7 @@ from PIL import Image
 
 from ..errors import InputError
 from .canvas import Frame, Picture, Size, check_source_size, scaled
+from .placement import Placement
 from .sound import Sound
 from .source import Source
 
@@ -30,6 +31,7 @@ class CroppedSource:
         self.name = source.name
         self.size = Size(width, height)
         self.aspect = source.aspect * (width / whole.width) / (height / whole.height)
+        self.placement = Placement.of(source).cropped((left, top, width, height))
         self.rate = source.rate
         self.rounding = source.rounding
 

@@ -22,6 +22,7 @@ from .colour import to_pixels
 from .decoder import DecodedFrame, as_shown, decode, packet_time
 from .filters import filter_graph
 from .formats import CONTAINERS, REMEDY, is_cut_short, undecodable, unreadable
+from .placement import PLACEMENT_TAG, Placement
 from .sound import Samples, Sound, laid_by_time
 from .tags import container_crop
 
@@ -50,6 +51,9 @@ class VideoFile:
         with self.opened() as container:
             if kind := _PICTURE_BRANDS.get(container.metadata.get("major_brand", "")):
                 raise InputError(f"{self.name}: is {kind}, a format that is not read. {REMEDY}")
+            self.metadata = {key.lower(): text for key, text in container.metadata.items()}
+            placed = self.metadata.get(PLACEMENT_TAG)
+            self.placement = Placement.from_tag(placed, self.name) if placed else None
             stream = self._video(container)
             self._crop = container_crop(stream)
             codec = stream.codec_context

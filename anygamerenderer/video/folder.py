@@ -44,7 +44,7 @@ def open_folder(folder: Path, fps: float) -> PictureSequence:
                 f"{path}: is {size[0]}x{size[1]}, but {paths[0].name} is {first[0]}x{first[1]}. "
                 "All pictures of a clip must have one size."
             )
-    return PictureSequence(str(folder), len(paths), fps, lambda index: _load(paths[index]))
+    return PictureSequence(str(folder), len(paths), fps, lambda index: load_picture(paths[index]))
 
 
 def picture_runs(folder: Path) -> dict[str, list[tuple[int, Path]]]:
@@ -131,13 +131,15 @@ def _header_size(path: Path) -> tuple[int, int]:
         raise _unreadable(path, error) from error
 
 
-def _load(path: Path) -> Image.Image:
+def load_picture(path: Path) -> Image.Image:
+    """A picture's file, upright and in sRGB."""
     try:
         if path.suffix.lower() == ".exr":
             return read_exr(path)
         with Image.open(path) as file:
             picture = ImageOps.exif_transpose(file)
-    except (OSError, SyntaxError) as error:  # Pillow reports a broken PNG chunk as a SyntaxError
+    # Pillow reports a broken PNG chunk as a SyntaxError.
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise _unreadable(path, error) from error
     # Pillow's own conversion would clip 16-bit grey to white.
     if picture.mode.startswith("I"):

@@ -21,6 +21,15 @@ FloatFrame = NDArray[np.float32]
 AddFrame = Callable[[FloatFrame], None]
 
 
+def resized_floats(frame: FloatFrame, size: Size) -> FloatFrame:
+    """A frame at another size, by Lanczos."""
+    if frame.shape[:2] == (size.height, size.width):
+        return frame
+    planes = (Image.fromarray(np.ascontiguousarray(frame[..., index])) for index in range(3))
+    resized = [np.asarray(plane.resize(size, Image.Resampling.LANCZOS)) for plane in planes]
+    return np.stack(resized, axis=2).clip(0, 1)
+
+
 class Writer(Protocol):
     """The destination of one video."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
+import av
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,6 +30,18 @@ class Sound:
         taken = self._pending[:, :count]
         self._pending = self._pending[:, count:]
         return np.ascontiguousarray(taken)
+
+    def at_rate(self, rate: int) -> "Sound":
+        """The same sound at another rate. This one is used up by it."""
+        return self if rate == self.rate else Sound(rate, self._resampled(rate))
+
+    def _resampled(self, rate: int) -> Iterator[Samples]:
+        resampler = av.AudioResampler("fltp", "stereo", rate)
+        while True:
+            frame = av.AudioFrame.from_ndarray(self.take(self.rate), format="fltp", layout="stereo")
+            frame.sample_rate = self.rate
+            for part in resampler.resample(frame):
+                yield part.to_ndarray().astype(np.float32, copy=False)
 
 
 def silence(count: int) -> Samples:

@@ -17,9 +17,9 @@ from ..geometry import FPS
 from .canvas import Frame, Size
 from .sound import Sound
 
-# Without cpu-independent, x264 with AVX-512 encodes the same frames differently from run to run.
 METADATA_TAG = "anygamerenderer"
 """The tag in which a video carries its take's report."""
+# Without cpu-independent, x264 with AVX-512 encodes the same frames differently from run to run.
 X264_OPTIONS = {"crf": "16", "preset": "medium", "x264-params": "cpu-independent=1"}
 FLAT_X264 = {**X264_OPTIONS, "crf": "14", "preset": "veryfast"}
 """For a blockout that we paint: as faithful as the default settings, and quicker, for a larger file."""

@@ -1,5 +1,6 @@
 """The ComfyUI engine's encoders and decoders, over the CLIP and VAEs from ComfyUI's own loaders."""
 
+from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -23,11 +24,16 @@ _ANGLE = 27
 _SPACE_ANGLE = 366
 
 
-def as_one_string(tokens: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    """The tokens as the LoRA was trained on them. ComfyUI tokenises the label apart, giving " ", "<" for " <"."""
-    joint = [token for token, *_ in tokens[_JOIN : _JOIN + 2]]
+def as_one_string(tokens: list[tuple[Any, ...]], pictures: int = 0) -> list[tuple[Any, ...]]:
+    """The tokens as the LoRA was trained on them. ComfyUI tokenises the label apart, giving " ", "<" for " <".
+
+    The video follows so many `pictures`.
+    """
+    blocks = [index for index, (token, *_) in enumerate(tokens) if isinstance(token, dict)]
+    at = _JOIN + (blocks[pictures - 1] + 2 if pictures else 0)
+    joint = [token for token, *_ in tokens[at : at + 2]]
     if joint == [_SPACE, _ANGLE]:
-        return [*tokens[:_JOIN], (_SPACE_ANGLE, *tokens[_JOIN][1:]), *tokens[_JOIN + 2 :]]
+        return [*tokens[:at], (_SPACE_ANGLE, *tokens[at][1:]), *tokens[at + 2 :]]
     if joint[:1] != [_SPACE_ANGLE]:
         raise RenderError(
             "This ComfyUI presents a video to the text encoder in an unknown way. Update AnyGameRenderer."
@@ -70,18 +76,23 @@ class ComfyEncoder:
                 memory_required=vae.memory_used_encode(pixels.shape, vae.vae_dtype),
                 force_full_load=vae.disable_offload,
             )
-            return Posterior(
-                network.encode_temporal(pixels, vae.device).cpu(),
-                network.latents_mean,
-                network.latents_std,
-            )
+            if len(frames) > 1:
+                moments = network.encode_temporal(pixels, vae.device)
+            else:
+                moments = network._adaptive_encode(network._normalize_pixels(pixels.to(vae.device)))
+                moments = moments[:, :, -1:]
+            return Posterior(moments.cpu(), network.latents_mean, network.latents_std)
 
     def encode_prompt(self, pictures: Tensor, caption: str, phase: Phase) -> Prompt:
-        tokenised = self._clip.tokenize(
-            caption, minimax_ref_items=[{"type": "video", "data": pictures / 255}]
-        )
-        ((encoder, (tokens,)),) = tokenised.items()
-        tokens = as_one_string(tokens)
+        return self.encode_prompt_with((), pictures, caption, phase)
+
+    def encode_prompt_with(
+        self, stills: Sequence[Tensor], pictures: Tensor, caption: str, phase: Phase
+    ) -> Prompt:
+        items = [{"type": "image", "data": still / 255} for still in stills]
+        items.append({"type": "video", "data": pictures / 255})
+        ((encoder, (tokens,)),) = self._clip.tokenize(caption, minimax_ref_items=items).items()
+        tokens = as_one_string(tokens, len(stills))
         with phase.counting_layers(self._clip.cond_stage_model):
             encoded = self._clip.encode_from_tokens({encoder: [tokens]}, return_dict=True)
         return Prompt(encoded["cond"].cpu(), encoded["minimax_token_tags"])

@@ -200,6 +200,9 @@ class ComfyEngine(ComfyEncoder, ComfyDecoder):
         needed += sum(map(comfy.model_management.module_size, side_branches(self._model)))
         return bool(needed <= comfy.model_management.get_total_memory(self._model.load_device))
 
+    def encode_audio(self, samples: Tensor) -> Tensor:
+        return self._audio_vae.encode(samples.T[None])
+
     def prepare(self, geometry: Geometry) -> None:
         """ComfyUI loads and offloads the models as they are called."""
 

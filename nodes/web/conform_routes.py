@@ -35,11 +35,14 @@ class ConformedInputs(BaseModel, frozen=True):
         return self.recording.identity(), self.plan
 
     def inspect(self) -> Inspection:
+        return self.result().inspect(Progress())
+
+    def result(self) -> Conformed:
         kept = _conformer(self.recording)
         plan = kept.proposal(self.plan, Progress()).plan
         if _without_models(plan) != plan and not kept.earlier(plan):
             raise InputError("Conform needs SAM 2 or masks for this plan. Run the workflow first.")
-        return kept.result(plan, Progress()).inspect(Progress())
+        return kept.result(plan, Progress())
 
 
 class ConformQuery(BaseModel):

@@ -6,6 +6,11 @@ import io
 from PIL import Image
 
 from ...anygamerenderer.video.canvas import Frame
+from ...anygamerenderer.video.still import as_png
+
+
+def png_url(frame: Frame) -> str:
+    return f"data:image/png;base64,{base64.b64encode(as_png(frame)).decode()}"
 
 
 def data_url(frame: Frame) -> str:

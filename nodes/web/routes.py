@@ -1,6 +1,7 @@
 """What the page's scripts ask of the server. No result of a run depends on these."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -8,28 +9,38 @@ from dataclasses import asdict, replace
 from typing import Any, TypeVar, get_args
 
 from aiohttp import web
-from pydantic import Base64Bytes, BaseModel, ValidationError
+from pydantic import Base64Bytes, BaseModel, Field, ValidationError
 from server import PromptServer
 
+from ...anygamerenderer import examples
 from ...anygamerenderer.entities.inspection import summary
 from ...anygamerenderer.entities.inspection.inspector import Inspection, inspect_blockout
 from ...anygamerenderer.entities.inspection.sheet import swatch
-from ...anygamerenderer.entities.inspection.spec_review import review
+from ...anygamerenderer.entities.inspection.spec_review import (
+    review,
+    sharing_subjects,
+    shots_of,
+    with_cuts,
+)
 from ...anygamerenderer.entities.proxies.proxy_map import COLOURS
 from ...anygamerenderer.errors import AGRError, InputError
 from ...anygamerenderer.geometry import MAX_FRAMES
 from ...anygamerenderer.parsing import Wording, decode_text, explain_fault, explain_faults
 from ...anygamerenderer.progress import Progress
 from ...anygamerenderer.prompt.caption import build_caption, check_caption
+from ...anygamerenderer.prompt.shots import ShotSpan, parse_cuts
 from ...anygamerenderer.prompt.spec import SPEC_WORDING, Kind, Shape, parse_spec
-from ...anygamerenderer.prompt.styles import kind_of, load_styles
+from ...anygamerenderer.prompt.styles import kind_of, load_styles, styles_for
+from ...anygamerenderer.render.shots import spec_within
 from ...anygamerenderer.render.windows import DEFAULT_WINDOW, plan_windows
 from ...anygamerenderer.video.blockout import Blockout
 from ...anygamerenderer.video.canvas import Size
 from ...anygamerenderer.video.formats import RECORDING_SUFFIXES
-from ..inspections import keep, recall, style_file
+from ..inspections import keep, recall, style_file, video_of
 from ..recordings import BlockoutInputs, stamp
+from ..shots import check_picture_files
 from ..validation import blame_one_input
+from ..videos import as_blockout
 from .conform_routes import (
     UNASKED_FRAMES,
     ConformedInputs,
@@ -39,7 +50,7 @@ from .conform_routes import (
     conform_plan,
     conform_whole,
 )
-from .pictures import data_url
+from .pictures import data_url, png_url
 
 _THUMBNAILS = 4
 _THUMBNAIL_SIDE = 224
@@ -52,6 +63,11 @@ class CaptionQuery(BaseModel):
     """A Load Blockout's or a Conform's inputs, or else the token that a run gave for its blockout."""
     unasked: bool = False
     """Whether the page asks by itself, and not because the user did."""
+    cuts: str = "auto"
+    frame: int | None = Field(None, ge=0)
+    """The frame that is asked for, or a frame of the shot whose caption is."""
+    is_whole: bool = False
+    """Whether that frame is wanted at full size, and not as a thumbnail."""
 
 
 class FilesQuery(BaseModel):
@@ -75,6 +91,7 @@ def options(_: CaptionQuery) -> dict[str, Any]:
         "shapes": get_args(Shape),
         "kinds": get_args(Kind),
         "recording_endings": RECORDING_SUFFIXES,
+        "example_shots": json.loads(examples.PLAYTEST.with_suffix(".json").read_bytes())["shots"],
     }
     try:
         styles = load_styles(style_file())
@@ -94,16 +111,55 @@ def caption(question: CaptionQuery) -> dict[str, Any]:
         spec = parse_spec(question.spec, warn=warnings.append)
     except InputError as error:
         return {"error": str(error), "faults": _faults(error)}
-    has_style = question.style.strip() or spec.style
-    styles = load_styles(style_file(), warn=warnings.append) if has_style else {}
+    styles = styles_for(spec, question.style, style_file(), warn=warnings.append)
     inspection = _earlier_inspection(question.clip)
     findings = [{"field": "", "message": warning.removeprefix("spec: ")} for warning in warnings]
+    text = build_caption(spec, question.style, styles)
+    shots = []
+    try:
+        check_picture_files(spec)
+        if inspection:
+            inspection = with_cuts(inspection, parse_cuts(question.cuts))
+            for frames, index in shots_of(spec, inspection):
+                shots.append(_shot_for_page(inspection, frames, index))
+                if question.frame is not None and question.frame in frames:
+                    own = spec_within(spec, inspection, ShotSpan(frames, index), question.style)
+                    text = build_caption(own, styles=styles)
+    except InputError as error:
+        return {"error": str(error), "faults": _faults(error)}
     return {
-        "caption": check_caption(build_caption(spec, question.style, styles)),
+        "caption": check_caption(text),
         "findings": [*map(asdict, review(spec, inspection, question.style, styles)), *findings],
         "kinds": [kind_of(subject) for subject in spec.subjects],
         "checked": inspection is not None,
+        "shots": shots,
     }
+
+
+def _shot_for_page(inspection: Inspection, frames: range, entry: int | None) -> dict[str, Any]:
+    return {
+        "first": frames.start,
+        "stop": frames.stop,
+        "entry": entry,
+        "colors": [use.color for use in inspection.within(frames).colours],
+    }
+
+
+def frame(question: CaptionQuery) -> dict[str, Any]:
+    """One frame of the clip: a thumbnail, or a PNG to paint over."""
+    clip = question.clip
+    if isinstance(clip, BlockoutInputs):
+        blockout = clip.plan()
+    elif isinstance(clip, ConformedInputs):
+        blockout = clip.result().blockout
+    elif video := video_of(clip or ""):
+        blockout = as_blockout(video, Progress())
+    else:
+        raise InputError("This blockout has not been read yet. Run the workflow.")
+    number = min(question.frame or 0, blockout.frame_count - 1)
+    if question.is_whole:
+        return {"url": png_url(blockout.frame(number))}
+    return {"url": _thumbnail(blockout.part(number, 1))}
 
 
 def inspect(question: CaptionQuery) -> dict[str, Any]:
@@ -125,7 +181,12 @@ def inspect(question: CaptionQuery) -> dict[str, Any]:
             else inspect_blockout(blockout, Progress())
         )
         keep(key, inspection)
-    return summary.as_json(inspection, inspection.notices)
+    inspection = with_cuts(inspection, parse_cuts(question.cuts))
+    found = summary.as_json(inspection, inspection.notices)
+    # A shot with subjects of its own has no part in the draft of the spec's.
+    if question.spec and (sharing := sharing_subjects(parse_spec(question.spec), inspection)):
+        found["spec"] = inspection.within(*sharing).draft()
+    return found
 
 
 def plan(question: CaptionQuery) -> dict[str, Any]:
@@ -219,7 +280,7 @@ def _handler(
 
 def add_routes() -> None:
     if server := getattr(PromptServer, "instance", None):
-        for answer in (options, caption, inspect, plan):
+        for answer in (options, caption, inspect, plan, frame):
             server.routes.post(f"/anygamerenderer/{answer.__name__}")(
                 _handler(answer, CaptionQuery)
             )

@@ -15,7 +15,7 @@ def render(tmp_path):
     (tmp_path / "caption.txt").write_text(CAPTION)
     clip = numbered_clip(tmp_path / "clip.mp4", 130)
     out = tmp_path / "new" / "out.mp4"
-    return ["render", clip, tmp_path / "caption.txt", "-o", out, "--size", "64x32"]
+    return ["render", clip, tmp_path / "caption.txt", "-o", out, "--size", "64x64"]
 
 
 def test_a_dry_run_prints_the_plan_imports_no_torch_and_writes_nothing(render, tmp_path):

@@ -57,10 +57,16 @@ VALUES = {
     "lora_strength": 0.5,
     "cache": 0.2,
     "conform": "auto",
+    "cuts": "0.5, 0.75",
+    "from": Path("/take.mp4"),
+    "retake": "0-0.5",
+    "only": "red",
+    "refine": True,
+    "sigma": 0.7,
     "turbo": "pika_h3_flex_ref2va.safetensors",
 }
 """For each option, a value that is not its default."""
-WHOLE_BATCH = {"server", "as_json", "dry_run"}
+WHOLE_BATCH = {"server", "as_json", "dry_run", "ray", "workers"}
 OPTIONS = [it for it in get_command(app).commands["render"].params if it.opts[0].startswith("-")]
 
 

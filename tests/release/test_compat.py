@@ -30,7 +30,7 @@ from anygamerenderer.video.canvas import Size
 
 @pytest.fixture
 def blockout(tmp_path):
-    return plan_blockout(open_source(numbered_clip(tmp_path / "in.mp4", 80)), size=Size(128, 64))
+    return plan_blockout(open_source(numbered_clip(tmp_path / "in.mp4", 80)), size=Size(128, 128))
 
 
 @pytest.mark.parametrize("speed", ["exact", "draft"])

@@ -140,5 +140,14 @@ def test_loading_the_nodes_imports_no_extra_and_no_triton():
     )
     ours = {"av", "charset_normalizer", "einops", "numpy", "PIL", "safetensors", "scipy"}
     ours |= {"pydantic", "pydantic_core"}
-    hosts = {"torch", "aiohttp", "comfy", "comfy_api", "folder_paths", "latent_preview", "server"}
+    hosts = {
+        "torch",
+        "aiohttp",
+        "comfy",
+        "comfy_api",
+        "comfy_execution",
+        "folder_paths",
+        "latent_preview",
+        "server",
+    }
     assert {"av", "comfy"} <= loaded <= ours | hosts

@@ -12,7 +12,8 @@ from anygamerenderer.attention.tuning import Tuning
 from anygamerenderer.progress import Progress
 from anygamerenderer.render import recipe
 from anygamerenderer.render.encoding import CheckedBlockout
-from anygamerenderer.render.plan import Join, plan_take
+from anygamerenderer.render.plan import Join
+from anygamerenderer.render.planner import Planner
 from anygamerenderer.render.request import Request
 from anygamerenderer.render.resume import ResumeStore
 from anygamerenderer.render.settings import Settings
@@ -30,7 +31,7 @@ def clip(tmp_path_factory):
 
 def plan_of(clip, caption="a fox", **settings):
     settings = Settings(**{"steps": 2, "window": 73, **settings})
-    return plan_take(Request(clip.blockout, caption, settings), clip.content())
+    return Planner(Request(clip.blockout, caption, settings), clip, Progress()).plan()
 
 
 def keys_of(plan):

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ...geometry import FPS
 from ..proxies.proxy_map import HUES
-from .inspector import ColourUse, Inspection
+from .findings import ColourUse, Inspection
 from .summary import headline, undrafted_lines
 
 RGB = tuple[int, int, int]
@@ -72,6 +72,10 @@ def contact_sheet(inspection: Inspection) -> Image.Image:
         _draw_timeline(draw, use, timeline + number * _ROW)
     if inspection.colours:
         _draw_axis(draw, inspection.frame_count, axis)
+        for cut in inspection.cuts:
+            left = _MARGIN + _LEGEND
+            across = left + (_WIDTH - _MARGIN - left) * cut / inspection.frame_count
+            draw.line((across, timeline - 8, across, axis - _GAP), _INK, 2)
     else:
         draw.text((_MARGIN, timeline), "No proxies were found.", _INK, _font(18))
     return sheet

@@ -1,15 +1,18 @@
 """Checking a spec, against its blockout where there is one, before any model is loaded."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
+from ...geometry import FPS
 from ...progress import Progress
 from ...prompt.caption import build_caption
 from ...prompt.lint import Finding, lint_wording, report
+from ...prompt.shots import Cuts, ShotSpan, chosen_cuts, divide, spec_of_shot
 from ...prompt.spec import Spec
-from ...prompt.styles import Style, kind_of, load_styles
+from ...prompt.styles import Style, kind_of, styles_for
 from ...video.blockout import Blockout
-from .inspector import ColourUse, Inspection, inspect_blockout
+from .findings import ColourUse, Inspection
+from .inspector import inspect_blockout
 
 _SURE_SHAPE = 0.9  # the share of the votes from which a shape is held against the spec's
 
@@ -25,10 +28,31 @@ def review_caption(
 ) -> str:
     """Check a spec, and build its caption. What is wrong with it is a warning, or with `strict` an error."""
     if styles is None:
-        styles = load_styles(warn=progress.warn) if style.strip() or spec.style else {}
+        styles = styles_for(spec, style, warn=progress.warn)
     inspection = inspect_blockout(clip, progress) if isinstance(clip, Blockout) else clip
     report(review(spec, inspection, style, styles), strict, progress, name)
     return build_caption(spec, style, styles)
+
+
+def shots_of(spec: Spec, inspection: Inspection, name: str = "spec") -> list[ShotSpan]:
+    """The clip's shots: those that were found, and those that the spec starts."""
+    starts = [entry.start for entry in spec.shots or ()]
+    return divide(starts, inspection.cuts, inspection.frame_count, name)
+
+
+def sharing_subjects(spec: Spec, inspection: Inspection) -> list[range]:
+    """The frames of each shot that is rendered with the spec's own subjects."""
+    entries = ((span.frames, span.entry_of(spec)) for span in shots_of(spec, inspection))
+    return [
+        frames
+        for frames, entry in entries
+        if not entry or not (entry.skip or entry.subjects is not None)
+    ]
+
+
+def with_cuts(inspection: Inspection, cuts: Cuts) -> Inspection:
+    """The inspection, with the cuts that the user chose in place of those that were found."""
+    return replace(inspection, cuts=chosen_cuts(cuts, inspection.cuts, inspection.frame_count))
 
 
 def review(
@@ -39,7 +63,7 @@ def review(
     if inspection is None:
         return findings
     notices = [Finding("clip", "", notice, certain=False) for notice in inspection.notices]
-    mismatches = list(_mismatches(spec, inspection)) if spec else []
+    mismatches = list(_mismatches_by_shot(spec, inspection)) if spec else []
     # In a clip with colours of its own or a HUD, or on a tiny canvas, the inspector may be the one that is wrong.
     if not inspection.is_certain:
         doubt = f" Or {inspection.size} is too small to tell." if inspection.shrunk else ""
@@ -50,37 +74,60 @@ def review(
     return [*notices, *mismatches, *findings]
 
 
-def _mismatches(spec: Spec, inspection: Inspection) -> Iterator[Finding]:
-    """Where the spec's colours, counts and shape are not the clip's."""
+def _mismatches_by_shot(spec: Spec, inspection: Inspection) -> Iterator[Finding]:
+    """A shot with subjects of its own is checked by itself, and those that share the spec's are checked together."""
+    for span in shots_of(spec, inspection):
+        frames, index = span
+        entry = span.entry_of(spec)
+        if entry is None or entry.skip or entry.subjects is None:
+            continue
+        own = spec_of_shot(spec, entry, is_first=False)
+        for finding in _mismatches(own, inspection.within(frames), "the shot"):
+            yield replace(finding, field=f"shots[{index}].{finding.field}")
+    if sharing := sharing_subjects(spec, inspection):
+        shown = inspection.within(*sharing)
+        elsewhere = {use.color for use in inspection.colours} - {use.color for use in shown.colours}
+        yield from _mismatches(spec, shown, "the clip", elsewhere)
+    if inspection.shape not in (None, *(part.shape for _, part in spec.parts())):
+        yield from _wrong_shape(spec, inspection)
+
+
+def _mismatches(
+    spec: Spec, inspection: Inspection, place: str, elsewhere: Collection[str] = ()
+) -> Iterator[Finding]:
+    """Where the spec's colours and counts are not those of `place`. A colour that shows `elsewhere` is no mistake."""
     found = {use.color: use for use in inspection.colours}
     for use in found.values():
         indices = [
             index for index, subject in enumerate(spec.subjects) if subject.color == use.color
         ]
         if indices:
-            yield from _wrong_many(spec, indices, use)
+            yield from _wrong_many(spec, indices, use, place)
         else:
-            where = f"{use}, from frame {use.spans[0][0]}"
+            where = f"{use}, from frame {use.spans[0][0]}{_in_shot(inspection, use.spans[0][0])}"
             yield Finding(
                 "unbound",
                 "subjects",
-                f"has none for {use.color}, which is in the clip ({where}). Add one.",
+                f"has none for {use.color}, which is in {place} ({where}). Add one.",
             )
     for index, subject in enumerate(spec.subjects):
-        if subject.color not in found:
+        if subject.color not in found and subject.color not in elsewhere:
             choices = f"Use one that it has ({', '.join(found)}), or remove" if found else "Remove"
-            message = f"is {subject.color}, and the clip has no {subject.color} proxy. {choices} the subject."
+            message = f"is {subject.color}, and {place} has no {subject.color} proxy. {choices} the subject."
             yield Finding("no-proxy", f"subjects[{index}].color", message)
-    if (
-        inspection.shape not in (None, spec.shape)
-        and inspection.shape_share >= _SURE_SHAPE
-        and not inspection.shrunk
-    ):
+
+
+def _in_shot(inspection: Inspection, frame: int) -> str:
+    return f", at {frame / FPS:.2f} s" if inspection.cuts else ""
+
+
+def _wrong_shape(spec: Spec, inspection: Inspection) -> Iterator[Finding]:
+    if inspection.shape_share >= _SURE_SHAPE and not inspection.shrunk:
         message = f"is {spec.shape}, and the clip's proxies look like {inspection.shape}."
         yield Finding("shape", "shape", message, certain=False)
 
 
-def _wrong_many(spec: Spec, indices: list[int], use: ColourUse) -> Iterator[Finding]:
+def _wrong_many(spec: Spec, indices: list[int], use: ColourUse, place: str) -> Iterator[Finding]:
     """Check `many` for the subjects of one colour. There may be several: a weapon and the enemies, or two people."""
     if use.weapon and use.most:
         held = next((index for index in indices if kind_of(spec.subjects[index]) == "weapon"), None)
@@ -88,17 +135,15 @@ def _wrong_many(spec: Spec, indices: list[int], use: ColourUse) -> Iterator[Find
             held = next((index for index in indices if not spec.subjects[index].many), None)
         indices = [index for index in indices if index != held]
         if not indices:
-            message = f"has only the weapon for {use.color}, and the clip has other {use.color} proxies too. Add one."
+            message = f"has only the weapon for {use.color}, and {place} has other {use.color} proxies too. Add one."
             yield Finding("unbound", "subjects", message)
             return
     several = [index for index in indices if spec.subjects[index].many]
     if not several and use.most > len(indices):
-        message = f"is false, and the clip has up to {use.most} {use.color} proxies at once. Set it to true."
+        message = f"is false, and {place} has up to {use.most} {use.color} proxies at once. Set it to true."
         yield Finding("many", f"subjects[{indices[-1]}].many", message)
     elif several and not use.many:
-        message = (
-            f"is true, and the clip never has two {use.color} proxies at once. Set it to false"
-        )
+        message = f"is true, and {place} never has two {use.color} proxies at once. Set it to false"
         comes_back = len(use.spans) > 1
         ending = ", unless it is another one each time." if comes_back else "."
         yield Finding(

@@ -3,7 +3,8 @@
 from typing import Any
 
 from ...geometry import FPS
-from .inspector import ColourUse, Inspection
+from ...prompt.shots import describe_span
+from .findings import ColourUse, Inspection
 
 SUMMARY_VERSION = 1
 
@@ -37,6 +38,17 @@ def as_json(inspection: Inspection, problems: list[str]) -> dict[str, Any]:
             {"color": colour, "place": place} for colour, place in inspection.backdrop.parts
         ],
         "is_blockout": inspection.is_blockout,
+        "cuts": [round(frame / FPS, 4) for frame in inspection.cuts],
+        "shots": [
+            {
+                "frames": [shot.start, shot.stop],
+                "colors": [
+                    {"color": use.color, "many": use.many, "most": use.most}
+                    for use in inspection.within(shot).colours
+                ],
+            }
+            for shot in inspection.shots
+        ],
         "spec": inspection.draft(),
         "problems": problems,
     }
@@ -46,7 +58,8 @@ def headline(inspection: Inspection) -> str:
     """The clip's size, its length and its proxies' shape, in one line."""
     shape = f"likely shape: {inspection.shape}" if inspection.shape else "no proxy shows its shape"
     seconds = inspection.frame_count / FPS
-    return f"{inspection.size}, {inspection.frame_count} frames ({seconds:.2f} s); {shape}"
+    shots = f" in {len(inspection.shots)} shots" if inspection.cuts else ""
+    return f"{inspection.size}, {inspection.frame_count} frames ({seconds:.2f} s){shots}; {shape}"
 
 
 def as_text(inspection: Inspection) -> str:
@@ -55,9 +68,19 @@ def as_text(inspection: Inspection) -> str:
         + (f"; evidence {use.evidence:.1f}" if use.evidence else "")
         for use in inspection.colours
     ]
+    lines = lines or ["No proxies were found."]
     return "\n".join(
-        [headline(inspection), *(lines or ["No proxies were found."]), *undrafted_lines(inspection)]
+        [headline(inspection), *lines, *undrafted_lines(inspection), *_shot_lines(inspection)]
     )
+
+
+def _shot_lines(inspection: Inspection) -> list[str]:
+    lines = []
+    for number, shot in enumerate(inspection.shots if inspection.cuts else (), 1):
+        uses = inspection.within(shot).colours
+        shown = ", ".join(f"{use.color} (many)" if use.many else use.color for use in uses)
+        lines.append(f"Shot {number}, {describe_span(shot)}: {shown or 'no proxies'}")
+    return lines
 
 
 def undrafted_lines(inspection: Inspection) -> list[str]:

@@ -8,12 +8,11 @@ from pathlib import Path
 import ray
 from ray.exceptions import RayError
 
-from ...errors import RenderError
+from ...errors import AGRError, RenderError
 from ...progress import SAMPLING, PhaseLabel, Progress
 from ...weights.catalogue import HUB_MODEL, MINIATURE, NO_LORA
-from ..batch import Batch
 from ..job import RendererSetup
-from .remote import RemoteRenderer
+from .remote import JobQueue, RemoteRenderer
 from .sizing import GIB, WorkerPlan, host_bytes, plan_workers
 
 
@@ -41,7 +40,7 @@ class _WorkerProgress(Progress):
 
 
 def run_on_ray(
-    batch: Batch, setup: RendererSetup, progress: Progress, most: int | None = None
+    batch: JobQueue, setup: RendererSetup, progress: Progress, most: int | None = None
 ) -> None:
     """Work through `batch` on at most `most` workers, inside a `ray_session`. It raises only if none can start."""
     setup = replace(
@@ -67,11 +66,13 @@ def run_on_ray(
                 progress.update("Jobs", _count_ended(batch) - ended_before, total)
         finally:
             stop.set()
-    if batch.waiting:
-        futures[0].result()  # raises the first worker's reason
+    errors = [error for future in futures if (error := future.exception())]
+    # A worker that could not start matters only if the others did not do its share.
+    if errors := [error for error in errors if batch.waiting or not isinstance(error, AGRError)]:
+        raise errors[0]
 
 
-def _count_ended(batch: Batch) -> int:
+def _count_ended(batch: JobQueue) -> int:
     return sum(outcome.status != "not run" for outcome in batch.outcomes)
 
 

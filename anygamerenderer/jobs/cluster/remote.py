@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Sized
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import ray
 from ray.exceptions import RayError
@@ -13,11 +13,14 @@ from ... import __version__
 from ...errors import AGRError
 from ...files import write_bytes
 from ...progress import Progress
-from ..batch import Batch
+from ..batch import JobResult
 from ..job import Job, RendererSetup, WorkerLostError
 from ..portable import portable
 from .sizing import WorkerPlan
 from .worker import CrashError, Worker
+
+if TYPE_CHECKING:
+    from ...render.handover import SampledWindow
 
 RETRIES = 2
 """How often Ray runs a job again after its worker has died."""
@@ -30,6 +33,22 @@ class _Stopped(BaseException):
     """Nothing is left to wait for."""
 
 
+class JobQueue(Protocol):
+    """The work that the actors share: a `Batch`, or one take's shots."""
+
+    @property
+    def jobs(self) -> Sequence[Job]: ...
+
+    @property
+    def waiting(self) -> Sized: ...
+
+    @property
+    def outcomes(self) -> Sequence[JobResult]: ...
+
+    def work(self, renderer: "RemoteRenderer", progress: Progress, stop: threading.Event) -> None:
+        """Work until nothing is waiting, the renderer is lost or `stop` is set."""
+
+
 class RemoteRenderer:
     """Renders jobs on a `Worker` of its own, until `stop` is set."""
 
@@ -40,7 +59,7 @@ class RemoteRenderer:
         self._actor = remote(Worker).remote(setup, crew.keep_share, __version__)
         self._stop = stop
 
-    def serve(self, batch: Batch, progress: Progress) -> None:
+    def serve(self, batch: JobQueue, progress: Progress) -> None:
         """Work on `batch` while jobs are waiting, and then end the actor.
 
         That frees its GPU, so that Ray can restart there a worker whose machine died.
@@ -59,7 +78,7 @@ class RemoteRenderer:
         finally:
             ray.kill(self._actor)
 
-    def _wait_until_open(self, batch: Batch, progress: Progress) -> None:
+    def _wait_until_open(self, batch: JobQueue, progress: Progress) -> None:
         """Wait until the worker has opened its engine.
 
         Until Ray notices that a machine has died, every call to it fails at once. So it must take no jobs.
@@ -74,15 +93,23 @@ class RemoteRenderer:
                     raise
 
     def render(self, job: Job, progress: Progress) -> str:
+        take = job.retake.take.read_bytes() if job.retake else b""
         with portable(job, progress) as sent:
-            call = self._actor.render.remote(sent, sent.clip.read_bytes())
+            call = self._actor.render.remote(sent, sent.clip.read_bytes(), take)
+        video, report = self._result(call, progress)
+        write_bytes(job.out, video)
+        return report
+
+    def sample(self, job: Job, progress: Progress) -> "list[SampledWindow]":
+        """Sample the windows of a job whose recording is one small file."""
+        return self._result(self._actor.sample.remote(job, job.clip.read_bytes()), progress)
+
+    def _result(self, call: Any, progress: Progress) -> Any:
         try:
-            video, report = self._await(call, progress)
+            return self._await(call, progress)
         except CrashError:
             ray.kill(self._actor, no_restart=False)
             raise
-        write_bytes(job.out, video)
-        return report
 
     def _await(
         self, call: Any, progress: Progress, wanted: Callable[[], bool] = lambda: True

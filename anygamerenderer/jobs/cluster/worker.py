@@ -5,7 +5,9 @@ import os
 import socket
 import traceback
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
 
 import ray
 
@@ -15,6 +17,11 @@ from ...files import temporary_folder
 from ...progress import Message, Progress
 from ..job import Job, RendererSetup
 from ..local import LocalRenderer
+
+if TYPE_CHECKING:
+    from ...render.handover import SampledWindow
+
+T = TypeVar("T")
 
 
 class CrashError(RenderError):
@@ -70,15 +77,35 @@ class Worker:
             return _returned(error)
         return None
 
-    def render(self, job: Job, recording: bytes) -> tuple[bytes, str] | AGRError:
+    def render(self, job: Job, recording: bytes, take: bytes = b"") -> tuple[bytes, str] | AGRError:
+        """`take` is the earlier take of a retake."""
+
+        def render(own: Job) -> tuple[bytes, str]:
+            report = self._opened(job).render(own, self._mailbox)
+            return own.out.read_bytes(), report
+
+        return self._with_files(render, job, recording, take)
+
+    def sample(self, job: Job, recording: bytes) -> "list[SampledWindow] | AGRError":
+        return self._with_files(
+            lambda own: self._opened(job).sample(own, self._mailbox), job, recording
+        )
+
+    def _with_files(
+        self, work: Callable[[Job], T], job: Job, recording: bytes, take: bytes = b""
+    ) -> T | AGRError:
+        """Call `work` with the job as it is on this machine."""
         with temporary_folder() as folder:
             clip = folder / "in" / job.clip.name
-            out = folder / f"out{job.out.suffix}"
+            own = replace(job, clip=clip, out=folder / f"out{job.out.suffix}")
             try:
                 clip.parent.mkdir()
                 clip.write_bytes(recording)
-                report = self._opened(job).render(replace(job, clip=clip, out=out), self._mailbox)
-                return out.read_bytes(), report
+                if retake := job.retake:
+                    (folder / "take").write_bytes(take)
+                    name = retake.name or retake.take.name
+                    own = replace(own, retake=replace(retake, take=folder / "take", name=name))
+                return work(own)
             except Exception as error:
                 failure = _returned(error)
                 # The user knows the recording by its path on the driver.

@@ -9,6 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ...attention.tuning import AUTO, Tuning
+from ...prompt.shots import cuts_text
+from ...render.shot_text import shots_text
+from ...video.still import Still
 from ...weights.catalogue import AUDIO_VAE, LORA, MODEL, TEXT_ENCODER, VIDEO_VAE, ModelPart
 from ..job import Job, RendererSetup
 from .inventory import TURBO_NODE
@@ -41,11 +44,16 @@ def plain_name(name: str) -> str:
 
 
 def build_graph(
-    job: Job, upload: str, weights: Mapping[ModelPart, str], setup: RendererSetup
+    job: Job,
+    upload: str,
+    weights: Mapping[ModelPart, str],
+    setup: RendererSetup,
+    others: Mapping[Still | Path, str] | None = None,
 ) -> Graph:
     """Fill in the shipped workflow for `job`, whose recording the server has as `upload`.
 
     The caption is given as text, so that it is the one that any other renderer would get.
+    `others` are the server's names for the job's pictures and its earlier take.
     """
     graph = shipped_workflow()
     settings = job.settings
@@ -82,6 +90,7 @@ def build_graph(
         redo=", ".join(f"{window}:{seed}" for window, seed in settings.redo),
         resume=setup.resume,
     )
+    _direct(graph, sampler, job, others or {})
     tuning = settings.tuning.as_key() if settings.tuning != Tuning() else {}
     if tuning or setup.kernel != AUTO:
         inputs = {
@@ -100,6 +109,31 @@ def build_graph(
         **leading_to(graph, save),
         REPORT: {"class_type": "PreviewAny", "inputs": {"source": [sampler_id, 1]}},
     }
+
+
+def _direct(
+    graph: Graph, sampler: dict[str, Any], job: Job, uploads: Mapping[Still | Path, str]
+) -> None:
+    """Give the sampler the job's shots and retake. A job that needs neither also runs on an older pack."""
+    cuts = job.settings.cuts
+    for name in ("shots", "cuts"):
+        sampler.pop(name, None)
+    if job.shots and not (job.shots.is_automatic and len(job.shots.shots) == 1):
+        sampler["shots"] = shots_text(job.shots, cuts, None, uploads.__getitem__)
+    elif cuts != "auto":
+        sampler["cuts"] = cuts_text(cuts)
+    if retake := job.retake:
+        only = retake.only or ""
+        graph["take"] = {"class_type": "LoadVideo", "inputs": {"file": uploads[retake.take]}}
+        inputs = {
+            "take": ["take", 0],
+            "span": "-".join(f"{time:f}" for time in retake.span or ()),
+            "only": only if isinstance(only, str) else ",".join(map(str, only)),
+            "refine": retake.refine,
+            "sigma": retake.sigma,
+        }
+        graph["retake"] = {"class_type": "AGRRetake", "inputs": inputs}
+        sampler["retake"] = ["retake", 0]
 
 
 def leading_to(graph: Graph, key: str) -> Graph:

@@ -1,6 +1,7 @@
 """Rendering a job on a server: upload the recording, submit the graph, follow it, and fetch the video."""
 
 from collections.abc import Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 import requests
 
 from ...errors import InputError, RenderError
-from ...files import appear_whole, file_digest
+from ...files import appear_whole, file_digest, temporary_folder, write_bytes
 from ...progress import Progress
+from ...video.still import Still
 from ...weights.catalogue import ModelPart
 from ..job import Job, RendererSetup
 from ..planning import JobOptions, plan_job
@@ -66,13 +68,31 @@ class ServerRenderer:
                 )
             progress.update("Uploading the blockout", 0, 1)
             upload = self._server.persist(lambda: self._upload(sent.clip), progress)
-        graph = build_graph(sent, upload, weights, setup)
+        graph = build_graph(sent, upload, weights, setup, self._upload_others(job, limit, progress))
         self._check_inputs(graph)
         outputs = Submission(self._server, graph, progress).run()
         (saved,) = outputs[node_of(graph, "SaveVideo")]["images"]
         progress.update("Fetching the video", 0, 1)
         self._server.persist(lambda: self._fetch(saved, job.out), progress)
         return outputs[REPORT]["text"][0]
+
+    def _upload_others(self, job: Job, limit: float, progress: Progress) -> dict[Still | Path, str]:
+        """Upload the job's pictures and its earlier take."""
+        uploads = {}
+        with temporary_folder() as folder:
+            files: dict[Still | Path, Path] = (
+                {job.retake.take: job.retake.take} if job.retake else {}
+            )
+            for number, still in enumerate(job.shots.stills if job.shots else ()):
+                files[still] = folder / str(number) / Path(still.name).with_suffix(".png").name
+                write_bytes(files[still], still.png)
+            for key, path in files.items():
+                if path.stat().st_size > limit:
+                    raise InputError(
+                        f"{key.name}: is over the server's upload limit. Start ComfyUI with a larger --max-upload-size."
+                    )
+                uploads[key] = self._server.persist(partial(self._upload, path), progress)
+        return uploads
 
     def _upload(self, clip: Path) -> str:
         """Upload a clip, and return its name on the server.

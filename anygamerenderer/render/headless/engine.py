@@ -1,14 +1,16 @@
 """The headless engine. One large network is in memory at a time, so the host needs room for the largest alone."""
 
 import gc
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from ...attention.kernels.dispatch import Dispatcher
 from ...attention.memory import host_free
@@ -33,10 +35,30 @@ from .merge import adapted_layers, merge_lora
 from .transformer import Predictor, packed_layout
 from .weights import AUDIO_VAE, NETWORKS, TEXT_ENCODER, TRANSFORMER, VIDEO_VAE, Weights
 
+_LEAST_PROMPT_PIXELS = 3136
 _VAES = {VIDEO_VAE, AUDIO_VAE}
 # The video VAE works on pixels normalised as for ImageNet.
 _PIXEL_MEAN = torch.tensor([0.485, 0.456, 0.406])
 _PIXEL_STD = torch.tensor([0.229, 0.224, 0.225])
+
+
+def _for_the_prompt(still: Tensor) -> Tensor:
+    """A picture as [3, height, width], enlarged as ComfyUI does if it is too small for the text encoder."""
+    pixels = still.movedim(3, 1).float()
+    grow = max(1, math.sqrt(_LEAST_PROMPT_PIXELS / pixels[0, 0].numel()))
+    size = [math.ceil(side * grow / PIXELS_PER_ROW) * PIXELS_PER_ROW for side in pixels.shape[2:]]
+    return interpolate(pixels, size, mode="bilinear")[0]
+
+
+def _digest_of(path: Path) -> str:
+    status = path.stat()
+    return _digest_while(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=8)
+def _digest_while(path: Path, *unchanged: int) -> str:
+    """The LoRA is 2.4 GB, and a take asks for its digest more than once."""
+    return file_digest(path)
 
 
 class HeadlessEngine:
@@ -104,13 +126,13 @@ class HeadlessEngine:
         identity: tuple[object, ...] = (
             self.name,
             self._weights_identity(),
-            file_digest(self._lora),
+            _digest_of(self._lora),
             self._device.type,
             self._asked_kernel,
         )
         if self._lora_strength != 1:
             identity = (*identity, self._lora_strength)
-        return (*identity, file_digest(self._turbo)) if self._turbo else identity
+        return (*identity, _digest_of(self._turbo)) if self._turbo else identity
 
     def _weights_identity(self) -> object:
         return self._weights.identity()
@@ -197,12 +219,30 @@ class HeadlessEngine:
         )
 
     @torch.no_grad()
+    def encode_audio(self, samples: Tensor) -> Tensor:
+        vae = self._network(AUDIO_VAE)
+        sides = vae.encode(samples[:, None].to(self._device)).latent_dist.mode().float().cpu()
+        mean = torch.tensor(vae.config.latents_mean)[:, None]
+        std = torch.tensor(vae.config.latents_std)[:, None]
+        return ((sides - mean) / std).movedim(0, 1)[None]
+
     def encode_prompt(self, pictures: Tensor, caption: str, phase: Phase) -> Prompt:
+        return self.encode_prompt_with((), pictures, caption, phase)
+
+    @torch.no_grad()
+    def encode_prompt_with(
+        self, stills: Sequence[Tensor], pictures: Tensor, caption: str, phase: Phase
+    ) -> Prompt:
         """The processor writes the timestamps and tokenises everything as one string, as it does for upstream."""
         processor = self._processor
         count = len(pictures)
+        shown = "".join(
+            f"<Picture {number}>: <|vision_start|><|image_pad|><|vision_end|>"
+            for number in range(1, len(stills) + 1)
+        )
         inputs = processor(
-            text=[f"<Video 1>: <|vision_start|><|video_pad|><|vision_end|>{caption}"],
+            text=[f"{shown}<Video 1>: <|vision_start|><|video_pad|><|vision_end|>{caption}"],
+            images=[_for_the_prompt(still) for still in stills] or None,
             videos=[pictures.movedim(3, 1)],
             video_metadata=[
                 {
@@ -222,6 +262,7 @@ class HeadlessEngine:
         vision = torch.tensor(
             [
                 processor.vision_start_token_id,
+                processor.image_token_id,
                 processor.video_token_id,
                 processor.vision_end_token_id,
             ]

@@ -61,7 +61,8 @@ def _byte_tokenizer() -> Any:
 def processor(tokenizer: Any) -> Any:
     """A processor with the real model's settings."""
     videos = Qwen3VLVideoProcessor(size={"shortest_edge": 4096, "longest_edge": PROMPT_MAX_PIXELS})
-    return Qwen3VLProcessor(Qwen2VLImageProcessor(patch_size=16), tokenizer, videos)
+    images = Qwen2VLImageProcessor(patch_size=16, image_mean=[0.5] * 3, image_std=[0.5] * 3)
+    return Qwen3VLProcessor(images, tokenizer, videos)
 
 
 def text_encoder(tokenizer: Any, rotary_sections: tuple[int, int, int] = (4, 2, 2)) -> Any:

@@ -4,7 +4,7 @@ Its VAE keeps every frame at a sixteenth of its size, and its prediction leads t
 frame i out. Its sound is a tone as loud as the picture is bright.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from ...geometry import (
+    AUDIO_CHANNELS,
     AUDIO_LATENTS_PER_SECOND,
     FPS,
     PIXELS_PER_LATENT,
@@ -68,7 +69,8 @@ class EchoEngine:
         small = torch.stack(
             [avg_pool2d(frame.movedim(2, 0) / 255, PIXELS_PER_LATENT) for frame in frames]
         )
-        groups = small.split(latent_spans(Geometry(len(frames)).latent_frames))
+        spans = latent_spans(Geometry(len(frames)).latent_frames) if len(frames) > 1 else [1]
+        groups = small.split(spans)
         moments = torch.zeros(1, 2 * VIDEO_CHANNELS, len(groups), *small.shape[2:])
         moments[:, VIDEO_CHANNELS:] = -30
         for index, group in enumerate(groups):
@@ -77,6 +79,16 @@ class EchoEngine:
 
     def encode_prompt(self, pictures: Tensor, caption: str, phase: Phase) -> Prompt:
         return Prompt(torch.zeros(1, 1, 1), torch.ones(1, dtype=torch.long))
+
+    def encode_prompt_with(
+        self, stills: Sequence[Tensor], pictures: Tensor, caption: str, phase: Phase
+    ) -> Prompt:
+        return self.encode_prompt(pictures, caption, phase)
+
+    def encode_audio(self, samples: Tensor) -> Tensor:
+        blocks = samples.unflatten(1, (-1, SAMPLE_RATE // AUDIO_LATENTS_PER_SECOND))
+        loudness = (2 * blocks.square().mean(2)).sqrt()
+        return loudness.expand(1, AUDIO_CHANNELS, -1, -1)
 
     def predict(self, conditioning: Conditioning, x: Latents, sigmas: Sigmas) -> Latents:
         brightness = _small_frames(conditioning.reference).mean((1, 2, 3))

@@ -1,17 +1,20 @@
 """A real Ray, on loopback."""
 
+import json
 import os
 import re
 import secrets
 import signal
 import socket
 import tempfile
+from dataclasses import replace
 
 import psutil
 import pytest
 import torch
-from clips import numbered_clip
+from clips import numbered_clip, write_clip
 from command import agr, same_video, write_jobs
+from playtest import three_shots
 from recording import RecordedProgress
 
 from anygamerenderer.errors import MemoryShortError
@@ -20,7 +23,8 @@ from anygamerenderer.jobs.cluster.session import ray_session
 from anygamerenderer.jobs.cluster.sizing import GIB, host_bytes, plan_workers
 from anygamerenderer.jobs.job import Framing, RendererSetup
 from anygamerenderer.jobs.joblist import read_jobs
-from anygamerenderer.jobs.planning import JobOptions
+from anygamerenderer.jobs.local import LocalRenderer
+from anygamerenderer.jobs.planning import JobOptions, plan_job
 from anygamerenderer.render.settings import Settings
 from anygamerenderer.video.canvas import Size
 from anygamerenderer.weights.catalogue import HUB_MODEL
@@ -60,6 +64,27 @@ def test_ray_listens_on_loopback_only_and_runs_no_dashboard(cluster):
     assert not [
         process for process in cluster() if re.search(r"dashboard\.py", " ".join(process.cmdline()))
     ]
+
+
+@pytest.mark.slow
+def test_one_clips_shots_are_spread_over_the_workers_and_give_the_in_process_video(
+    cluster, tmp_path, miniature_folder, progress
+):
+    from anygamerenderer.jobs.cluster.shots import ClusterRenderer
+
+    clip = write_clip(tmp_path / "clip.mp4", three_shots(), options={"crf": "10"})
+    options = JobOptions(Framing(0.25, size=Size(64, 32)), Settings(steps=1))
+    job = plan_job(clip, "a fox", tmp_path / "spread.mp4", options, progress)
+    setup = RendererSetup(str(miniature_folder), resume=False, kernel="sdpa")
+    report = json.loads(ClusterRenderer(setup).render(job, progress))
+    with LocalRenderer(setup, progress) as renderer:
+        renderer.render(replace(job, out=tmp_path / "here.mp4"), progress)
+    assert same_video(tmp_path / "spread.mp4", tmp_path / "here.mp4")
+    assert (report["windows"], report["resumed"], len(report["passes"])) == (3, 0, 3)
+    assert report["blockout"]["start"] == 0.25
+    started = [note.partition(":")[0] for note in progress.notes if note.endswith(": started")]
+    assert len(started) == 3 and set(started) == {"Worker 1", "Worker 2"}
+    assert any("Saved: 3. To sample: 0." in note for note in progress.notes)
 
 
 @pytest.mark.slow

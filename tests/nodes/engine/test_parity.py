@@ -3,13 +3,17 @@
 import shutil
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from clips import numbered
 from diffusers.loaders.single_file_utils import (
     convert_minimax_h3_transformer_checkpoint_to_diffusers,
 )
+from diffusers.modular_pipelines.minimax_h3.encoders import MiniMaxH3Ref2VAReferenceEncoderStep
+from PIL import Image
 from safetensors.torch import load_file, save_file
 from transformers import Qwen2Tokenizer
 
@@ -27,6 +31,8 @@ from anygamerenderer.render.headless.engine import HeadlessEngine
 from anygamerenderer.render.phases import Phase
 from anygamerenderer.render.sampling import continuing, sample_window
 from anygamerenderer.render.speed import resolve_speed
+from anygamerenderer.video.canvas import Size
+from anygamerenderer.video.still import Still
 from anygamerenderer.weights.few_step import EIGHT_STEP, SIX_STEP
 
 GEOMETRY = Geometry(39, 96, 64)
@@ -241,6 +247,144 @@ def test_both_engines_encode_the_prompt_alike_with_the_trained_tokens(comfy, hea
     prompt = headless.encode_prompt(pictures(11), caption, Phase(Progress(), ""))
     assert torch.equal(prompt.tags, tags)
     assert (prompt.states - states).norm() / states.norm() < 1e-5
+
+
+def stills():
+    """A picture that is shrunk, one that is too small for the text encoder, and a first frame of another shape."""
+    chance = np.random.default_rng(0)
+    sizes = ((150, 310), (40, 30), (260, 120))
+    return [
+        np.asarray(Image.fromarray(chance.integers(0, 256, (5, 5, 3), np.uint8)).resize(size))
+        for size in sizes
+    ]
+
+
+def test_with_pictures_our_conditioning_is_that_of_comfyuis_reference_and_guide_nodes(comfy):
+    """Our corrections are the sampled posterior, which is switched off here, and one token, which is made for both."""
+
+    def inside(host, frames, stills):
+        from unittest.mock import patch
+
+        from comfy_extras.nodes_minimax_h3 import MiniMaxH3AddGuide, MiniMaxH3ReferenceToVideo
+        from PIL import Image
+
+        video = "anygamerenderer.video"
+        clip = host.clip()
+        vae, audio_vae = host.vaes()
+        codec = host.module("nodes.engine.codec")
+        source = host.module("nodes.videos").image_source(frames / 255, 24)
+        size = host.module(f"{video}.canvas").Size(96, 64)
+        blockout = host.module(f"{video}.blockout").plan_blockout(source, size=size)
+        *subjects, first = (
+            host.module(f"{video}.still").Still.of(Image.fromarray(it.numpy()), "") for it in stills
+        )
+        with patch.object(host.module("anygamerenderer.render.recipe"), "_noise", lambda *_: [0]):
+            ours = host.module("anygamerenderer.render.encoding").condition(
+                codec.ComfyEncoder(clip, vae),
+                blockout,
+                "a fox",
+                host.progress(),
+                tuple(subjects),
+                first,
+            )
+        tokenize = clip.tokenize
+        changed = []
+
+        def as_trained(*args, **named):
+            (tokens,) = tokenize(*args, **named)["qwen3vl_32b"]
+            joined = codec.as_one_string(tokens, 2)
+            changed.append(len(tokens) - len(joined))
+            return {"qwen3vl_32b": [joined]}
+
+        *images, opening = (still[None] / 255 for still in stills)
+        with patch.object(clip, "tokenize", as_trained):
+            theirs, latent = MiniMaxH3ReferenceToVideo.execute(
+                *(clip, vae, audio_vae, "a fox", 96, 64, 39),
+                ref_images=dict(enumerate(images)),
+                ref_videos={"ref_video_0": frames / 255},
+            ).args
+        (theirs,) = MiniMaxH3AddGuide.execute(theirs, latent, 0, vae, image=opening).args
+        return host.module("nodes.engine.engine").as_conditioning(ours)[0], theirs[0], changed
+
+    (states, ours), (their_states, theirs), changed = comfy.call(
+        inside, pictures(39), [torch.tensor(still) for still in stills()]
+    )
+    assert changed == [1] and (states - their_states).norm() / states.norm() < 1e-5
+    assert torch.equal(ours["minimax_token_tags"], theirs["minimax_token_tags"])
+    assert [item["kind"] for item in theirs["minimax_refs"]] == ["image", "image", "video"]
+    for key in ("minimax_refs", "minimax_keyframes"):
+        for our_item, item in zip(ours[key], theirs[key], strict=True):
+            torch.testing.assert_close(our_item["latent"], item.pop("latent"), atol=5e-3, rtol=0)
+            assert our_item.items() >= item.items()
+
+
+def test_both_engines_show_pictures_to_the_text_encoder_alike(comfy, headless):
+    def inside(host, stills, pictures):
+        encoder = host.module("nodes.engine.codec").ComfyEncoder(host.clip(), host.vaes()[0])
+        encoded = encoder.encode_prompt_with(stills, pictures, "<Picture 2> runs", host.phase())
+        return encoded.states, encoded.tags
+
+    fitted = (Still.of(Image.fromarray(it), "").as_reference(Size(160, 96)) for it in stills())
+    shown = [torch.tensor(still)[None] for still in fitted]
+    states, tags = comfy.call(inside, shown, pictures(4))
+    prompt = headless.encode_prompt_with(
+        shown, pictures(4), "<Picture 2> runs", Phase(Progress(), "")
+    )
+    assert torch.equal(prompt.tags, tags)
+    assert (prompt.states - states).norm() / states.norm() < 1e-5
+
+
+def test_both_engines_hold_a_retake_and_start_a_refinement_alike(comfy, headless):
+    def inside(host, clean, mask):
+        recipe = host.module("anygamerenderer.render.recipe")
+        given = host.conditioning()
+        result = host.module("anygamerenderer.render.sampling").sample_window(
+            host.engine(host.model()),
+            given,
+            host.module("anygamerenderer.geometry").Geometry(39, 96, 64),
+            host.module("anygamerenderer.render.speed").resolve_speed("exact", 6),
+            42,
+            host.progress(),
+            recipe.Held(recipe.Latents(*clean), recipe.Latents(*mask), 3),
+        )
+        return (given.prompt.states, given.prompt.tags, given.reference), tuple(result)
+
+    clean = recipe.initial_noise(GEOMETRY, 1)
+    mask = recipe.Latents(torch.ones(12, 4, 6, dtype=torch.bool), torch.arange(65) % 40 < 20)
+    mask.video[4:8, :2] = False
+    (states, tags, reference), theirs = comfy.call(inside, tuple(clean), tuple(mask))
+    given = Conditioning(Prompt(states, tags), reference)
+    held = recipe.Held(clean, mask, 3)
+    ours = sample_window(headless, given, GEOMETRY, resolve_speed("exact", 6), 42, Progress(), held)
+    torch.testing.assert_close(tuple(ours), theirs, atol=1e-5, rtol=0)
+    for result, kept, where in zip(theirs, clean, mask, strict=True):
+        assert torch.equal(result == kept, where.expand_as(kept))
+
+
+def test_our_encoded_sound_is_that_of_comfyuis_guide_node_and_of_diffusers_pipeline(
+    comfy, headless
+):
+    def inside(host, samples):
+        from comfy_extras.nodes_minimax_h3 import _encode_ref_audio
+
+        stock, _ = _encode_ref_audio(
+            host.vaes()[1], {"waveform": samples[None], "sample_rate": 32_000}
+        )
+        return host.engine(host.model()).encode_audio(samples), stock
+
+    samples = torch.rand(2, 8000, generator=torch.Generator().manual_seed(0)) - 0.5
+    ours, stock = comfy.call(inside, samples)
+    assert torch.equal(ours, stock) and ours.shape == (1, 32, 2, 10)
+
+    vae = headless._network("audio_vae")
+    sound = SimpleNamespace(kind="audio", has_audio=True, audio=samples)
+    state = SimpleNamespace(normalized_references=[sound])
+    step = MiniMaxH3Ref2VAReferenceEncoderStep()
+    step.get_block_state = lambda _: state
+    step.set_block_state = lambda *_: None
+    step(SimpleNamespace(audio_vae=vae, audio_latent_channels=32, _execution_device="cpu"), None)
+    rows = headless.encode_audio(samples)[0].permute(1, 2, 0).flatten(0, 1)
+    torch.testing.assert_close(rows, state.audio_condition_latents[0])
 
 
 @pytest.mark.parametrize("frames", [124, 345])

@@ -1,0 +1,88 @@
+"""`agr render --dry-run`: the plan of a job, with what is saved of it, as text or JSON."""
+
+import json
+from dataclasses import replace
+
+from ..jobs.job import Job
+from ..progress import Progress
+from ..prompt.shots import describe_span
+from ..render.plan import Plan
+from ..render.plan_text import UNTRIED_PICTURES, describe_plan
+from ..render.planner import Planner
+from ..render.saved import SavedRuns
+from ..render.scan import BlockoutScan
+from ..table import format_table
+
+_KEY_DIGITS = 12
+
+
+def dry_run_of(job: Job, runs: SavedRuns | None, progress: Progress, as_json: bool) -> str:
+    """`runs` are the saved ones, where they can be seen from here."""
+    if job.takes:
+        progress.note(f"This is the first of {job.takes.number} takes. The others differ in seed.")
+    if job.shots and job.shots.stills:
+        progress.note(UNTRIED_PICTURES)
+    request = job.request()
+    planner = Planner(request, BlockoutScan.of(request, progress), progress)
+    if runs:
+        planner = runs.planner_to_follow(planner, progress)
+    plan = planner.plan()
+    (plan.fallback or plan).check_redo()
+    if runs:
+        # Whether a long pass fits is not known here, unless its run was begun.
+        plan = planner.settled(runs.begun_at, lambda _: True)
+        shorter = planner.settled(runs.begun_at, lambda _: False)
+        plan = replace(plan, fallback=None if shorter.windows == plan.windows else shorter)
+    return json.dumps(_as_json(plan, runs), indent=2) if as_json else _describe(plan, runs)
+
+
+def _as_json(plan: Plan, runs: SavedRuns | None) -> dict[str, object]:
+    saved = runs.saved_windows(plan) if runs else None
+    listed = plan.as_json()
+    for window in listed["windows"]:
+        window["saved"] = None if saved is None else window["window"] in saved
+    return listed | {"fallback": plan.fallback and _as_json(plan.fallback, runs)}
+
+
+def _describe(plan: Plan, runs: SavedRuns | None) -> str:
+    """The plan for a reader: the speed, the shots, a table of the windows, and then each caption."""
+    request = plan.request
+    speed = request.settings.profile
+    windows = (*plan.windows, *(plan.fallback.windows if plan.fallback else ()))
+    captions = list(dict.fromkeys(planned.caption for planned in windows))
+
+    def with_table(each: Plan) -> str:
+        saved = runs.saved_windows(each) if runs else None
+        return "\n".join([*describe_plan(each, saved), _window_table(each, captions, saved)])
+
+    parts = [
+        f"{request.blockout}. {speed.name}: {speed.steps} steps at {request.sampled.size}.",
+        with_table(plan),
+    ]
+    if plan.fallback:
+        parts.append(f"If that does not fit in memory: {with_table(plan.fallback)}")
+    parts += [f"Caption {number}:\n{caption}" for number, caption in enumerate(captions, 1)]
+    return "\n\n".join(parts)
+
+
+def _window_table(plan: Plan, captions: list[str], saved: set[int] | None) -> str:
+    rows = [["window", "frames", "gives", "caption", "seed", "join", "key", "shot", "saved"]]
+    for planned in plan.windows:
+        window = planned.window
+        gives = range(window.first + window.shown.start, window.first + window.shown.stop)
+        if redone := planned.redone:
+            gives = range(max(gives.start, redone.start), min(gives.stop, redone.stop))
+        rows.append(
+            [
+                str(window.number),
+                f"{window.first}-{window.frames.stop - 1}",
+                describe_span(gives),
+                str(captions.index(planned.caption) + 1),
+                str(planned.seed),
+                planned.join.value,
+                str(planned.key)[:_KEY_DIGITS],
+                str(planned.shot.number),
+                "?" if saved is None else "yes" if window.number in saved else "no",
+            ]
+        )
+    return format_table(rows)

@@ -1,0 +1,198 @@
+"""Putting a take together. Each chain of windows is a layer, over the blockout or over an earlier take."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import ndimage
+
+from ..geometry import FPS, SAMPLE_RATE
+from ..progress import Progress
+from ..video.canvas import Frame, Size
+from ..video.output import FloatFrame, resized_floats
+from ..video.sound import Samples, Sound
+from .decoding import chain_sound, decoded_frames
+from .engine import Decoder
+from .plan import Join, Plan, PlannedWindow
+from .recipe import Latents
+from .retake_plan import FEATHER_FRAMES, FEATHER_PIXELS
+from .scan import BlockoutScan
+from .windows import OVERLAP_FRAMES, Window, latent_starts
+
+CUT_FADE = 0.005
+"""The seconds in which generated sound fades out before a cut, and in after it, so that it does not click."""
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """A chain of joined windows."""
+
+    chain: list[PlannedWindow]
+    frames: range
+    """Those in which it shows at all."""
+
+    @classmethod
+    def of(cls, chain: list[PlannedWindow]) -> "_Layer":
+        frames = range(chain[0].window.first, chain[-1].window.frames.stop)
+        if redone := chain[0].redone:
+            first = max(frames.start, redone.start - FEATHER_FRAMES)
+            frames = range(first, min(frames.stop, redone.stop + FEATHER_FRAMES))
+        return cls(chain, frames)
+
+    @property
+    def shown(self) -> list[Window]:
+        """Its windows, each showing its part of `frames`."""
+        seams = [planned.window.first + planned.window.shown.start for planned in self.chain[1:]]
+        edges = np.clip(
+            [self.frames.start, *seams, self.frames.stop], self.frames.start, self.frames.stop
+        )
+        return [
+            replace(it.window, shown=range(first - it.window.first, stop - it.window.first))
+            for it, (first, stop) in zip(self.chain, pairwise(edges.tolist()), strict=True)
+            if first < stop
+        ]
+
+    def opacity(self, time: NDArray | float) -> NDArray:
+        """How much it covers what lies under it, at times that are counted in frames."""
+        first = self.chain[0]
+        opacity = np.ones_like(time, np.float32)
+        if first.join is Join.RESTART:
+            opacity = np.minimum(opacity, (time - first.window.first) / OVERLAP_FRAMES)
+        if redone := first.redone:
+            outside = np.maximum(redone.start - time, time - redone.stop)
+            opacity = np.minimum(opacity, 1 - outside / FEATHER_FRAMES)
+        return opacity.clip(0, 1).astype(np.float32)
+
+
+class Assembly:
+    """The frames and the sound of a plan whose windows are all sampled."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        scan: BlockoutScan,
+        decoder: Decoder,
+        latents_of: Callable[[Window], Latents],
+        progress: Progress,
+    ) -> None:
+        self._plan = plan
+        self._scan = scan
+        self._decoder = decoder
+        self._latents_of = latents_of
+        self._progress = progress
+        self._size = plan.request.blockout.size
+        self._count = plan.request.blockout.frame_count
+        self._retake = plan.retake if plan.retake and plan.retake.asked.is_partial else None
+        chains: list[list[PlannedWindow]] = []
+        for planned in plan.windows:
+            if not planned.join.is_held:
+                chains.append([])
+            chains[-1].append(planned)
+        self._layers = [_Layer.of(chain) for chain in chains]
+
+    def frames(self) -> Iterator[FloatFrame]:
+        """Every frame of the take. A draft's own are smaller than the rest."""
+        layers = [(layer, self._layer_frames(layer)) for layer in self._layers]
+        ground: Iterator[Frame] = iter(())
+        grounded = -1
+        for number in range(self._count):
+            shown = [next(frames) for layer, frames in layers if number in layer.frames]
+            if shown and np.all(shown[0][1] == 1):
+                frame = shown.pop(0)[0]
+            else:
+                if grounded != number:
+                    ground = self._ground(number)
+                grounded = number + 1
+                frame = np.divide(next(ground), 255, dtype=np.float32)
+                if not shown:
+                    self._progress.update("Copying the frames", number + 1, self._count)
+            for above, opacity in shown:
+                frame = resized_floats(frame, self._size)
+                frame = frame + opacity * (resized_floats(above, self._size) - frame)
+            yield frame
+            for layer, frames in layers:
+                if layer.frames.stop == number + 1:
+                    next(frames, None)  # which ends its phase, and frees its last window
+
+    def _ground(self, first: int) -> Iterator[Frame]:
+        """What lies under the layers, from a frame on."""
+        if self._retake is None:
+            return self._scan.read_again(range(first, self._count), full=True)
+        self._retake.take.check_unchanged()
+        return self._retake.take.video.part(first, self._count).frames()
+
+    def _layer_frames(self, layer: _Layer) -> Iterator[tuple[FloatFrame, NDArray]]:
+        """Each of a layer's frames, with its opacity."""
+        count = len(self._plan.windows)
+        for window in layer.shown:
+            frames = decoded_frames(
+                self._decoder, [window], self._latents_of, count, self._progress
+            )
+            area = self._area(window)
+            for index, frame in zip(window.shown, frames, strict=True):
+                yield frame, layer.opacity(window.first + index + 0.5) * area(index)
+
+    def _area(self, window: Window) -> Callable[[int], NDArray | int]:
+        """For each frame of a window, how much of each pixel is taken from it."""
+        if self._retake is None or not self._retake.asked.only:
+            return lambda _: 1
+        rows = self._retake.area(window)
+        starts = latent_starts(window.geometry)
+        feathered = lru_cache(maxsize=1)(lambda latent: _feathered(rows[latent], self._size))
+        return lambda index: feathered(int(np.searchsorted(starts, index, "right")) - 1)
+
+    def sound(self) -> Sound:
+        return Sound(SAMPLE_RATE, self._samples())
+
+    def _samples(self) -> Iterator[Samples]:
+        kept = self._retake and self._retake.take.video.sound()
+        ground = kept.at_rate(SAMPLE_RATE) if kept else Sound(SAMPLE_RATE, ())
+        layers = [] if self._retake and self._retake.asked.only else self._layers
+        playing: dict[int, Sound] = {}
+        for second in range(0, self._count, FPS):
+            frames = range(second, min(second + FPS, self._count))
+            mixed = ground.take(_sample_at(frames.stop) - _sample_at(frames.start)).copy()
+            for index, layer in enumerate(layers):
+                first = max(frames.start, layer.frames.start)
+                stop = min(frames.stop, layer.frames.stop)
+                if first >= stop:
+                    playing.pop(index, None)
+                    continue
+                if index not in playing:
+                    playing[index] = self._layer_sound(layer)
+                samples = np.arange(_sample_at(first), _sample_at(stop))
+                gain = self._gain(layer, (samples + 0.5) * FPS / SAMPLE_RATE)
+                part = mixed[:, samples[0] - _sample_at(second) :][:, : len(samples)]
+                part += gain * (playing[index].take(len(samples)) - part)
+            yield mixed
+
+    def _layer_sound(self, layer: _Layer) -> Sound:
+        """A layer's sound, from the first of its frames that shows."""
+        windows = [planned.window for planned in layer.chain]
+        sound = chain_sound(self._decoder, windows, self._latents_of)
+        sound.take(_sample_at(layer.frames.start) - _sample_at(windows[0].first))
+        return sound
+
+    def _gain(self, layer: _Layer, time: NDArray) -> NDArray:
+        timeline = layer.chain[0].shot.between_cuts
+        gain = layer.opacity(time)
+        for cut in {timeline.start, timeline.stop} - {0, self._count}:
+            gain = np.minimum(gain, np.abs(time - cut) / (CUT_FADE * FPS))
+        return gain.astype(np.float32)
+
+
+def _sample_at(frame: int) -> int:
+    return frame * SAMPLE_RATE // FPS
+
+
+def _feathered(rows: NDArray[np.bool_], size: Size) -> NDArray[np.float32]:
+    """[height, width, 1]: 1 on those rows, falling to 0 around them."""
+    inside = np.asarray(Image.fromarray(rows).resize(size, Image.Resampling.NEAREST))
+    if not inside.any():
+        return np.zeros((1, 1, 1), np.float32)
+    distance = np.asarray(ndimage.distance_transform_edt(~inside), np.float32)
+    return (1 - distance / FEATHER_PIXELS).clip(0, 1)[..., None]

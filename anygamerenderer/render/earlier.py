@@ -1,0 +1,116 @@
+"""An earlier take: its video, and what its report says of how it was made. It is only ever read."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, Field, ValidationError
+
+from ..errors import InputError
+from ..files import check_path, file_digest
+from ..progress import Progress
+from ..video.blockout import Blockout, plan_blockout
+from ..video.file import VideoFile
+from ..video.write import METADATA_TAG
+from .request import digest
+
+_Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+
+
+class LatentsRecord(BaseModel, frozen=True):
+    """Where one window of a take is saved. A later record lies over an earlier one."""
+
+    run: _Hash
+    place: int
+    key: _Hash
+    checksum: _Hash
+    shot: tuple[int, int]
+    """The frames from the cut before it to the cut after it."""
+    first: int
+    frames: tuple[int, int]
+    """The frames that its latents stand for, which leaves out any that were dissolved."""
+
+
+class _ShotRecord(BaseModel):
+    frames: tuple[int, int]
+    key: str
+
+
+class _BlockoutRecord(BaseModel):
+    digest: str
+
+
+class _TakeRecord(BaseModel):
+    """What is read of a report. Release 0.1.0 wrote only `audio` of it."""
+
+    audio: str = ""
+    key: str | None = None
+    blockout: _BlockoutRecord | None = None
+    shots: list[_ShotRecord] = []
+    latents: list[LatentsRecord] = []
+
+
+class EarlierTake:
+    """A finished render's file."""
+
+    def __init__(self, path: Path, name: str = "") -> None:
+        check_path(path)
+        self.name = name or path.name
+        self._path = path
+        source = VideoFile(path, name)
+        self._stamp = self._file_stamp()
+        self.video = plan_blockout(source, size=source.size, fit="stretch")
+        try:
+            record = _TakeRecord.model_validate(json.loads(source.metadata.get(METADATA_TAG, "{}")))
+        except (ValidationError, ValueError, RecursionError) as error:
+            raise InputError(
+                f"{self.name}: its report is damaged. Give the file as it was rendered."
+            ) from error
+        self._record = record
+        self.latents = record.latents
+
+    @cached_property
+    def key(self) -> str:
+        return self._record.key or file_digest(self._path)[:32]
+
+    def key_within(self, frames: range) -> str:
+        """A hash of what it shows in those frames, which stays the same when only other shots are rendered again."""
+        shots = [
+            (shot.frames[0] - frames.start, shot.key)
+            for shot in self._record.shots
+            if shot.frames[0] < frames.stop and frames.start < shot.frames[1]
+        ]
+        return digest(shots or (self.key, frames.start), self._record.audio)
+
+    def check_shape(self, blockout: Blockout) -> None:
+        """Refuse a blockout of another length or size. No frame is read."""
+        if (self.video.frame_count, self.video.size) != (blockout.frame_count, blockout.size):
+            raise InputError(
+                f"{self.name}: is a take of another clip: it is {self.video}, and the blockout is {blockout}. "
+                "Give the recording, start, duration and size that it was rendered with."
+            )
+
+    def check_blockout(self, blockout: Blockout, content: str, progress: Progress) -> None:
+        """Refuse any blockout but its own. `content` is the hash of the blockout's frames."""
+        self.check_shape(blockout)
+        if self._record.blockout is None:
+            progress.warn(
+                f"{self.name}: does not record its blockout, so only its length and size were checked."
+            )
+        elif self._record.blockout.digest != content:
+            raise InputError(
+                f"{self.name}: is a take of another clip: its blockout had other frames than "
+                f"{blockout.source.name} gives. Give the recording, start, fit and conform plan that it was "
+                "rendered with."
+            )
+
+    def check_unchanged(self) -> None:
+        if self._file_stamp() != self._stamp:
+            raise InputError(
+                f"{self.name}: was replaced or removed during the render. Put it back, and run the same request again."
+            )
+
+    def _file_stamp(self) -> tuple[int, int] | None:
+        status = self._path.stat() if self._path.exists() else None
+        return status and (status.st_size, status.st_mtime_ns)

@@ -1,0 +1,88 @@
+"""A plan in words: its shots, what is saved, and what will be sampled."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+
+from ..geometry import FPS
+from ..prompt.shots import describe_span
+from .plan import Join, Plan, PlannedShot, PlannedWindow, counted
+from .retake_plan import FEATHER_FRAMES, FEATHER_PIXELS, RetakePlan
+from .windows import CHAIN_SECONDS, OVERLAP_FRAMES
+
+UNTRIED_PICTURES = (
+    "Pictures are untried with this LoRA, which learned from none. They may weaken its sync."
+)
+
+
+def describe_plan(plan: Plan, saved: Collection[int] | None) -> list[str]:
+    """A line for the whole, and one for each shot. `saved` has the saved windows' numbers, where they are known."""
+    lines = [plan.summary()]
+    if saved is not None:
+        pending = sum(planned.window.number not in saved for planned in plan.windows)
+        lines[0] += f" Saved: {len(plan.windows) - pending}. To sample: {pending}."
+    if plan.retake:
+        lines.append(_describe_retake(plan.retake))
+    by_shot = {
+        number: list(own) for number, own in groupby(plan.windows, lambda it: it.shot.number)
+    }
+    if len(plan.shots) > 1:
+        lines += [
+            _describe_shot(shot, by_shot.get(shot.number, []), plan, saved) for shot in plan.shots
+        ]
+    return [*lines, *_describe_restarts(plan)]
+
+
+def _describe_shot(
+    shot: PlannedShot, windows: Sequence[PlannedWindow], plan: Plan, saved: Collection[int] | None
+) -> str:
+    facts = [describe_span(shot.frames)]
+    if shot.continues:
+        facts.append("with no cut")
+    if shot.shot.seed is not None:
+        facts.append(f"seed {shot.seed}")
+    if pictures := len(shot.shot.pictures) + bool(shot.shot.first_frame):
+        facts.append(counted(pictures, "picture"))
+    numbers = [planned.window.number for planned in windows]
+    if not numbers:
+        is_kept = plan.retake and plan.retake.asked.is_partial
+        state = "kept" if is_kept else "skipped, so the blockout stands in"
+    elif saved is None:
+        state = _windows(numbers)
+    else:
+        states = groupby(numbers, lambda number: "saved" if number in saved else "to sample")
+        state = ", ".join(f"{_windows(list(own))} {word}" for word, own in states)
+    return f"Shot {shot.number} ({', '.join(facts)}): {state}."
+
+
+def _windows(numbers: list[int]) -> str:
+    return f"window {numbers[0]}" if len(numbers) == 1 else f"windows {numbers[0]} to {numbers[-1]}"
+
+
+def _describe_retake(retake: RetakePlan) -> str:
+    asked = retake.asked
+    start = f"from noise level {retake.sigma:.2f}, after step {retake.start_step}"
+    if not asked.is_partial:
+        return f"{retake.take.name} is refined {start}."
+    spans = " and ".join(
+        f"{describe_span(frames)} (frames {frames.start}-{frames.stop - 1})"
+        for frames in retake.redone
+    )
+    what = "the picture and the sound"
+    feather = f"{FEATHER_FRAMES} frames"
+    if asked.only:
+        what = f"what is {asked.only}" if isinstance(asked.only, str) else "the box"
+        feather += f" and {FEATHER_PIXELS} pixels"
+    return (
+        f"Retake of {retake.take.name}{f', {start}' if asked.refine else ''}: {what} in {spans}, "
+        f"widened to whole latents. Beyond a feather of {feather}, its frames are copied."
+    )
+
+
+def _describe_restarts(plan: Plan) -> Iterator[str]:
+    firsts = [planned.window.first for planned in plan.windows if planned.join is Join.RESTART]
+    if firsts:
+        times = ", ".join(f"{first / FPS:.2f} s" for first in firsts)
+        yield (
+            f"A chain of windows lasts at most {CHAIN_SECONDS} s, so a new one starts at {times}. "
+            f"The look may change there, in a dissolve of {OVERLAP_FRAMES} frames."
+        )

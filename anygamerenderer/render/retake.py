@@ -1,0 +1,107 @@
+"""What is to change in an earlier take, as the user asks for it."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from ..errors import InputError
+from ..geometry import FPS
+from ..parsing import nearest_word
+from ..prompt.shots import parse_seconds
+from ..prompt.spec import Color
+from ..video.placement import Box
+
+REFINE_SIGMA = 0.85
+"""Published recipes start between 0.7 and 0.91."""
+
+
+@dataclass(frozen=True)
+class Retake:
+    """A change to an earlier take. What it leaves alone is kept."""
+
+    take: Path
+    span: tuple[float, float] | None = None
+    """The seconds at which it starts and ends. None is the whole take."""
+    only: str | Box | None = None
+    """A proxy colour or a box of the recording. None is the whole picture, and the sound."""
+    refine: bool = False
+    """Whether sampling starts from the take's own picture, noised to `sigma`, and not from noise."""
+    sigma: float = REFINE_SIGMA
+    name: str = ""
+    """What messages and the report call the take, if not by its file's name."""
+
+    def __post_init__(self) -> None:
+        if not (self.span or self.only or self.refine):
+            raise InputError(
+                f"{self.take}: nothing is to change in it. Give --retake, --only or --refine."
+            )
+        if self.span:
+            _check_span(*self.span)
+        if isinstance(self.only, str):
+            _check_colour(self.only)
+        if not 0 < self.sigma < 1:
+            raise InputError(
+                f"sigma is {self.sigma:g}. Give a level between 0 and 1, such as {REFINE_SIGMA}."
+            )
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether any of the take's own frames are kept."""
+        return bool(self.span or self.only)
+
+    def frames(self, frame_count: int) -> range:
+        """The frames that show during the span. An end within a frame of the clip's is the clip's."""
+        if self.span is None:
+            return range(frame_count)
+        start, end = (time * FPS for time in self.span)
+        # Times are printed to two places, which is within 0.12 of a frame.
+        first = math.floor(start + 0.15)
+        if first >= frame_count or end > frame_count + 1:
+            raise InputError(
+                f"retake is {self.span[0]:g}-{self.span[1]:g} s, past the end of the clip at "
+                f"{frame_count / FPS:.2f} s. Choose a span within it."
+            )
+        return range(first, min(frame_count, max(first + 1, math.ceil(end - 0.15))))
+
+
+def _check_span(start: float, end: float) -> None:
+    if not 0 <= start < end < math.inf:
+        raise InputError(f"retake is {start:g}-{end:g} s. Its end must come after its start.")
+
+
+def _check_colour(name: str) -> str:
+    if name not in get_args(Color):
+        raise InputError(
+            f'only "{name}" is not known. Did you mean "{nearest_word(name, get_args(Color))}"? '
+            "Give a proxy colour, or a box as X,Y,W,H."
+        )
+    return name
+
+
+def parse_span(text: str) -> tuple[float, float] | None:
+    """The seconds in a text such as `2-3.5`, or None for a blank one."""
+    if not text.strip():
+        return None
+    times = [parse_seconds(part) for part in re.split(r"[-–—−]|\bto\b", text.lower())]
+    match times:
+        case [float(start), float(end)]:
+            _check_span(start, end)
+            return start, end
+    raise InputError(
+        f'retake "{text}" is not understood. Write START-END in seconds, such as 2-3.5.'
+    )
+
+
+def parse_only(text: str) -> str | Box | None:
+    """A colour's name, or the box in a text such as `100,50,320,240`. A blank one is None."""
+    if not re.search(r"\d", text):
+        colour = re.sub(r"[\s_-]+", "-", text.strip().lower())
+        return _check_colour(colour) if colour else None
+    match = re.fullmatch(r"[\s(\[]*" + r"\s*,\s*".join([r"(\d{1,6})"] * 4) + r"[\s)\]]*", text)
+    if not match or not (int(match[3]) and int(match[4])):
+        raise InputError(
+            f'only "{text}" is not understood. Give a proxy colour, or a box of the recording as X,Y,W,H.'
+        )
+    return int(match[1]), int(match[2]), int(match[3]), int(match[4])

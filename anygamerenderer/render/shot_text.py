@@ -1,0 +1,106 @@
+"""A shot list as JSON text, which goes from the Caption node to the Sampler. docs/shots.md describes the format."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from ..errors import InputError
+from ..parsing import TextFormat, Wording, explain_error, parse_json
+from ..prompt.caption import check_caption
+from ..prompt.shots import Cuts, cuts_text, parse_cuts
+from ..prompt.spec import MAX_PICTURES, MAX_SEED, MAX_SHOTS, ShotJoin, known_version
+from ..video.still import Still
+from .shots import Shot, ShotList
+
+SHOTS_VERSION = 1
+_SHOTS_TEXT = TextFormat("a shot list", 2**26)
+
+
+class _ListedShot(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    start: Annotated[float, Field(ge=0, le=86_400)] = 0
+    caption: str
+    seed: Annotated[int, Field(ge=0, le=MAX_SEED)] | None = None
+    skip: bool = False
+    join: ShotJoin = "cut"
+    pictures: Annotated[list[str], Field(max_length=MAX_PICTURES)] = []
+    first_frame: str | None = None
+    first_caption: str | None = None
+
+
+class _ShotFile(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    version: Annotated[int, AfterValidator(known_version(SHOTS_VERSION))] = SHOTS_VERSION
+    frames: int | None = None
+    cuts: str = "auto"
+    automatic: bool = False
+    shots: Annotated[list[_ListedShot], Field(max_length=MAX_SHOTS + 1)]
+    rest: _ListedShot | None = None
+
+
+class ReadShots(NamedTuple):
+    shots: ShotList
+    cuts: Cuts
+
+
+def shots_text(
+    shots: ShotList, cuts: Cuts, frames: int | None, file_of: Callable[[Still], str]
+) -> str:
+    """`frames` is the length of the clip that the shots were found in. `file_of` gives each picture's file."""
+    name = cache(file_of)
+
+    def listed(shot: Shot) -> _ListedShot:
+        return _ListedShot(
+            start=round(shot.start, 6),
+            caption=shot.caption,
+            seed=shot.seed,
+            skip=shot.skip,
+            join="continue" if shot.continues else "cut",
+            pictures=[*map(name, shot.pictures)],
+            first_frame=name(shot.first_frame) if shot.first_frame else None,
+            first_caption=shot.first_caption,
+        )
+
+    file = _ShotFile(
+        frames=frames,
+        cuts=cuts_text(cuts),
+        automatic=shots.is_automatic,
+        shots=[*map(listed, shots.shots)],
+        rest=listed(shots.rest) if shots.rest else None,
+    )
+    return file.model_dump_json(indent=2, exclude_none=True)
+
+
+def parse_shots(text: str, frames: int, read_picture: Callable[[str], Still]) -> ReadShots:
+    """Read the list for a clip of so many `frames`."""
+    try:
+        file = _ShotFile.model_validate(parse_json(text, "shots", _SHOTS_TEXT))
+    except ValidationError as error:
+        fault = explain_error(error, "shots", Wording("the shot list", max_faults=3))
+        raise InputError(f"{fault}\nConnect the shots output of Caption (AGR).") from error
+    if file.frames not in (None, frames):
+        raise InputError(
+            f"shots: were found in a clip of {file.frames} frames, and this blockout has {frames}. "
+            "Connect the same blockout to Caption (AGR)."
+        )
+    read = cache(read_picture)
+
+    def shot(listed: _ListedShot) -> Shot:
+        return Shot(
+            listed.start,
+            check_caption(listed.caption, name="shots"),
+            listed.seed,
+            listed.skip,
+            listed.join == "continue",
+            tuple(map(read, listed.pictures)),
+            read(listed.first_frame) if listed.first_frame else None,
+            listed.first_caption and check_caption(listed.first_caption, name="shots"),
+        )
+
+    rest = shot(file.rest) if file.rest else None
+    shots = ShotList(tuple(map(shot, file.shots)), rest, file.automatic)
+    return ReadShots(shots, parse_cuts(file.cuts))

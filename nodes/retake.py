@@ -1,0 +1,93 @@
+"""The node that says what is to change in an earlier take."""
+
+from pathlib import Path
+from typing import Any
+
+from comfy_api.latest import InputImpl, io
+from comfy_execution.graph_utils import ExecutionBlocker
+
+from ..anygamerenderer.errors import InputError
+from ..anygamerenderer.files import write_bytes
+from ..anygamerenderer.render.earlier import EarlierTake
+from ..anygamerenderer.render.retake import REFINE_SIGMA, Retake, parse_only, parse_span
+from .inputs import CATEGORY, RetakeSocket
+from .progress import NodeProgress
+from .validation import first_fault
+from .videos import temp_folder, temp_video
+
+
+class AGRRetake(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="AGRRetake",
+            display_name="Retake (AGR)",
+            category=CATEGORY,
+            description="Has a Sampler redo a part of an earlier take and keep the rest, or refine a draft.",
+            inputs=[
+                io.Video.Input("take", tooltip="From another Sampler (AGR), or from Load Video."),
+                io.String.Input(
+                    "span",
+                    default="",
+                    tooltip="The seconds to redo, such as 2-3.5. Blank is all of them.",
+                ),
+                io.String.Input(
+                    "only",
+                    default="",
+                    tooltip="A proxy colour, or a box of the recording as X,Y,W,H. Blank is the whole picture.",
+                ),
+                io.Boolean.Input(
+                    "refine",
+                    default=False,
+                    tooltip="Start from the take's own picture, so that a draft becomes the full render.",
+                ),
+                io.Float.Input(
+                    "sigma",
+                    default=REFINE_SIGMA,
+                    min=0.01,
+                    max=0.99,
+                    step=0.01,
+                    optional=True,
+                    tooltip="The noise level that refine starts at. Lower keeps more.",
+                ),
+            ],
+            outputs=[
+                RetakeSocket.Output(
+                    display_name="retake", tooltip="For the retake input of a Sampler (AGR)."
+                )
+            ],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    async def validate_inputs(cls, span: str | None = None, only: str | None = None) -> bool | str:
+        return await first_fault(
+            span=lambda: parse_span(span or ""), only=lambda: parse_only(only or "")
+        )
+
+    @classmethod
+    def execute(
+        cls, take: Any, span: str, only: str, refine: bool, sigma: float = REFINE_SIGMA
+    ) -> io.NodeOutput:
+        with NodeProgress(cls.hidden.unique_id) as progress:
+            if not (span.strip() or only.strip() or refine):
+                progress.note("Nothing is retaken yet. Give a span or a colour, or turn refine on.")
+                return io.NodeOutput(ExecutionBlocker(None), ui=progress.ui)
+            path = _file_of(take)
+            name = "the earlier take" if path.parent == temp_folder() else path.name
+            retake = Retake(path, parse_span(span), parse_only(only), refine, sigma, name)
+            retake.frames(EarlierTake(path, name).video.frame_count)
+        return io.NodeOutput(retake, ui=progress.ui)
+
+
+def _file_of(take: Any) -> Path:
+    if not isinstance(take, InputImpl.VideoFromFile) or any(take.get_active_trim_window()):
+        raise InputError(
+            "take: has been trimmed or rebuilt, so it is no longer a take. Connect a Sampler (AGR), or Load Video."
+        )
+    file = take.get_stream_source()
+    if isinstance(file, str):
+        return Path(file)
+    path = temp_video("take")
+    write_bytes(path, file.getvalue())
+    return path
