@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from .attention.tuning import Tuning
     from .conform.conformer import Conformer
     from .conform.plan import ConformPlan, parse_plan
+    from .delivery.deliver import deliver
+    from .delivery.master import Master
+    from .delivery.options import Delivery
     from .entities.detection.choice import open_detector
     from .entities.detection.detections import read_detections
     from .entities.inspection.inspector import inspect_blockout
@@ -35,10 +38,10 @@ if TYPE_CHECKING:
     from .render.shots import Shot, ShotList, direct
     from .video.blockout import Blockout, open_source, plan_blockout
     from .video.canvas import Size
-    from .video.output import Writer
+    from .video.output import Writer, writer_for
     from .video.still import Still
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "AGRError": "errors:AGRError",
@@ -64,6 +67,10 @@ _HOMES = {
     "ShotList": "render.shots:ShotList",
     "direct": "render.shots:direct",
     "Retake": "render.retake:Retake",
+    "writer_for": "video.output:writer_for",
+    "Master": "delivery.master:Master",
+    "Delivery": "delivery.options:Delivery",
+    "deliver": "delivery.deliver:deliver",
     "Request": "render.request:Request",
     "Plan": "render.plan:Plan",
     "plan_request": "render.planner:plan_request",

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from itertools import count
@@ -65,6 +65,11 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     if path.is_dir():
         raise InputError(f"{path}: the output is a folder. Give a file name.")
     check_not_an_input(path, inputs)
+    check_place(path)
+
+
+def check_place(path: Path) -> None:
+    """Refuse a path whose folder cannot be written to, or be made."""
     folder = _nearest_existing(path)
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(
@@ -80,17 +85,24 @@ def check_not_an_input(path: Path, inputs: Iterable[Path]) -> None:
 
 
 @contextmanager
-def appear_whole(path: Path) -> Iterator[Path]:
-    """Yield a scratch path beside `path`, which takes its name only if the block succeeds."""
+def appear_whole(path: Path, may_replace: Callable[[], bool] = lambda: False) -> Iterator[Path]:
+    """Yield a scratch path beside `path`, which takes its name only if the block succeeds.
+
+    The block may make a folder there. That replaces an existing folder only if `may_replace` then says so.
+    """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         _clear_once(path.parent.absolute())
         with _scratch_in(path.parent) as scratch:
             yield scratch
             # Without this, a power cut could leave the name on an empty file.
-            with scratch.open("r+b") as file:
-                os.fsync(file.fileno())
-            _move_into_place(scratch, path)
+            for written in scratch.iterdir() if scratch.is_dir() else [scratch]:
+                with written.open("r+b") as file:
+                    os.fsync(file.fileno())
+            if scratch.is_dir() and path.exists():
+                _replace_folder(scratch, path, may_replace())
+            else:
+                _move_into_place(scratch, path)
     except OSError as error:
         raise RenderError(
             f"{path}: could not be written ({error.strerror or error}). Check the folder and its free space."
@@ -105,14 +117,37 @@ def _move_into_place(scratch: Path, path: Path) -> None:
     try:
         scratch.replace(path)
     except PermissionError as error:
-        others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
-        kept = next(other for other in others if not os.path.lexists(other))
-        scratch.rename(kept)
-        raise OutputInUseError(
-            f"{path}: could not be replaced ({error.strerror or error}), probably because another program has it "
-            f"open. The new file is whole, and is kept as {kept}.",
-            kept,
-        ) from error
+        raise _kept_beside(scratch, path, _in_use(error)) from error
+
+
+def _replace_folder(scratch: Path, path: Path, is_allowed: bool) -> None:
+    if not is_allowed:
+        raise _kept_beside(scratch, path, "because it has gained other files")
+    with _scratch_in(path.parent) as earlier:
+        try:
+            path.rename(earlier)
+        except OSError as error:
+            raise _kept_beside(scratch, path, _in_use(error)) from error
+        try:
+            scratch.rename(path)
+        except OSError:
+            earlier.rename(path)
+            raise
+
+
+def _in_use(error: OSError) -> str:
+    return f"probably because another program has it open ({error.strerror or error})"
+
+
+def _kept_beside(scratch: Path, path: Path, reason: str) -> OutputInUseError:
+    """Give finished work the next free name, and return the error that says so."""
+    others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    kept = next(other for other in others if not os.path.lexists(other))
+    scratch.rename(kept)
+    return OutputInUseError(
+        f"{path}: could not be replaced, {reason}. The new one is whole, and is kept as {kept}.",
+        kept,
+    )
 
 
 @contextmanager
@@ -173,7 +208,7 @@ def _scratch_in(folder: Path) -> Iterator[Path]:
 def _remove(path: Path) -> None:
     """Remove a file or a folder. What cannot be removed now is left for `clear_abandoned`."""
     with suppress(OSError):
-        if path.is_dir():
+        if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path, ignore_errors=True)
         else:
             path.unlink()

@@ -23,6 +23,7 @@ const VIEWS = {
   AGRScore: { size: [760, 620], add: (node) => addPictureView(node, "timeline") },
   AGRLoadBlockout: { size: [400, 540], add: addBlockoutPreview },
   AGRCompare: { size: [560, 580], add: (node) => new CompareView(node) },
+  AGRDeliver: { size: [400, 620] },
   AGRSampler: { size: [400, 700] },
 };
 

@@ -10,6 +10,7 @@ from .blockout import AGRLoadBlockout, AGRPrepareBlockout
 from .caption import AGRCaption
 from .compare import AGRCompare
 from .conform import AGRConform
+from .deliver import AGRDeliver
 from .gameplay import AGRActionOverlay, AGRActionsToBlockout
 from .inspect import AGRInspect
 from .lora import AGRApplyLoRA
@@ -45,4 +46,5 @@ class AnyGameRenderer(ComfyExtension):
             AGRApplyTurbo,
             AGRConform,
             AGRRetake,
+            AGRDeliver,
         ]

@@ -1,17 +1,18 @@
 """The sampler's first and last phases on their own, to put around a stock or third-party sampler."""
 
 import math
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import comfy.samplers
-from comfy_api.latest import InputImpl, io
+from comfy_api.latest import io
 from torch import Tensor
 
 from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.geometry import FPS, Geometry
 from ..anygamerenderer.progress import Progress
-from ..anygamerenderer.render.decoding import decode
+from ..anygamerenderer.render.decoding import chain_sound, decode, decoded_frames
 from ..anygamerenderer.render.draft import shrunk
 from ..anygamerenderer.render.encoding import condition
 from ..anygamerenderer.render.placing import place_shots
@@ -30,7 +31,7 @@ from .engine.engine import as_conditioning, as_sigmas, empty_latent, recovering_
 from .engine.models import check_vaes, few_step_adapter
 from .progress import NodeProgress
 from .shots import shots_for
-from .videos import as_blockout, temp_video
+from .videos import DecodedVideo, as_blockout, temp_video
 
 _sounds: WeakKeyDictionary[Any, tuple[int, Samples]] = WeakKeyDictionary()
 """The rate and samples of each blockout that is to be decoded with its own sound. One pass is 15 s at most."""
@@ -187,17 +188,17 @@ class AGRDecode(io.ComfyNode):
             is_draft = streams[0].shape == draft.geometry.video_shape
             window = draft if is_draft else single_pass(prepared)
             latents = _checked(streams, window.geometry)
-            decode(
-                ComfyDecoder(video_vae, audio_vae),
-                prepared,
-                [window],
-                lambda _: latents,
-                writer_for(path),
-                progress,
-                audio,
-                kept=_kept_sound(blockout),
-            )
-        return io.NodeOutput(InputImpl.VideoFromFile(str(path)), ui=progress.ui)
+            chain = ComfyDecoder(video_vae, audio_vae), [window], lambda _: latents
+            decoder, windows, latents_of = chain
+            writer = writer_for(path)
+            kept = _kept_sound(blockout)
+            decode(decoder, prepared, windows, latents_of, writer, progress, audio, kept=kept)
+        video = DecodedVideo(
+            path,
+            partial(decoded_frames, *chain, 1),
+            partial(chain_sound, *chain) if audio == "generated" else None,
+        )
+        return io.NodeOutput(video, ui=progress.ui)
 
 
 def _kept_sound(blockout: Any) -> Sound | None:

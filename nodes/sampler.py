@@ -1,15 +1,17 @@
 """Sampler (AGR), the node that renders a blockout: the fourth and last stage."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import folder_paths
 from comfy.cli_args import args
-from comfy_api.latest import InputImpl, io
+from comfy_api.latest import io
 
 from ..anygamerenderer.progress import Progress, Unheard
 from ..anygamerenderer.prompt.shots import parse_cuts
+from ..anygamerenderer.render.kept_take import KeptTake
 from ..anygamerenderer.render.pipeline import render
 from ..anygamerenderer.render.placing import place_shots
 from ..anygamerenderer.render.planner import plan_request
@@ -26,13 +28,14 @@ from ..anygamerenderer.render.speed import Speed
 from ..anygamerenderer.render.windows import WINDOW_LENGTHS
 from ..anygamerenderer.video.output import writer_for
 from . import inputs
+from .engine.codec import ComfyDecoder
 from .engine.engine import ComfyEngine, recovering_memory
 from .engine.patches import RoutedAttention
 from .engine.preflight import model_warnings
 from .progress import NodeProgress
 from .shots import shots_for
 from .validation import first_fault
-from .videos import as_blockout, temp_video
+from .videos import DecodedVideo, as_blockout, temp_video
 
 _MODELS = ("model", "clip", "video_vae", "audio_vae")
 
@@ -185,6 +188,7 @@ class AGRSampler(io.ComfyNode):
                 )
             prepared = as_blockout(blockout, progress)
             listed, chosen = shots_for(caption, shots, cuts, prepared, progress)
+            kept = KeptTake(path.with_suffix(""))
             report = render(
                 engine,
                 prepared,
@@ -196,5 +200,13 @@ class AGRSampler(io.ComfyNode):
                 metadata=not args.disable_metadata,
                 shots=listed,
                 retake=retake,
+                kept=kept,
             )
-        return io.NodeOutput(InputImpl.VideoFromFile(str(path)), report.to_json(), ui=progress.ui)
+        assembly = partial(kept.assembly, ComfyDecoder(video_vae, audio_vae))
+        video = DecodedVideo(
+            path,
+            lambda progress: assembly(progress).frames(),
+            (lambda: assembly(Progress()).sound()) if audio == "generated" else None,
+            report.to_json(),
+        )
+        return io.NodeOutput(video, video.report, ui=progress.ui)

@@ -1,7 +1,7 @@
 """Converting between ComfyUI's VIDEO and IMAGE, and the library's sources and blockouts."""
 
 import uuid
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from comfy_api.latest import InputImpl
 from PIL import Image
 from torch import Tensor
 
+from ..anygamerenderer.delivery.master import FrameReader
 from ..anygamerenderer.errors import InputError
 from ..anygamerenderer.geometry import FPS
 from ..anygamerenderer.progress import Progress
@@ -19,6 +20,7 @@ from ..anygamerenderer.video.blockout import Blockout, plan_blockout
 from ..anygamerenderer.video.canvas import Fit, Size, check_source_size
 from ..anygamerenderer.video.crop import CroppedSource
 from ..anygamerenderer.video.file import VideoFile
+from ..anygamerenderer.video.sound import Sound
 from ..anygamerenderer.video.soundtrack import to_stereo
 from ..anygamerenderer.video.source import PictureSequence, Source
 from .progress import NodeProgress
@@ -80,6 +82,19 @@ class BlockoutVideo(InputImpl.VideoFromFile):
         if first >= frames or (strict_duration and first + count > frames):
             return None
         return BlockoutVideo(self.blockout.part(first, count or frames))
+
+
+class DecodedVideo(InputImpl.VideoFromFile):
+    """A render as a VIDEO. Other nodes read its MP4, and Deliver (AGR) decodes its latents again."""
+
+    def __init__(
+        self, path: Path, frames: FrameReader, sound: Callable[[], Sound] | None, report: str = ""
+    ) -> None:
+        """`sound` decodes the generated sound, where that is the render's."""
+        super().__init__(str(path))
+        self.float_frames = frames
+        self.generated_sound = sound
+        self.report = report
 
 
 def temp_folder() -> Path:

@@ -15,7 +15,7 @@ LIVING = [path for path in SOURCES if "_compat" not in path.parts and path != AP
 LEVELS = [
     {"video", "prompt", "attention", "weights"},
     {"entities"},
-    {"render", "conform", "gameplay"},
+    {"render", "conform", "delivery", "gameplay"},
     {"examples", "jobs"},
     {"bench", "doctor"},
     {"cli", "nodes"},

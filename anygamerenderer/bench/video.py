@@ -57,7 +57,7 @@ def bench_video(seconds: float, progress: Progress) -> Result:
         progress.update("Making the recordings", 0, 1)
         # Not in this process: a child's peak memory starts from its parent's.
         with ProcessPoolExecutor(1) as pool:
-            pool.submit(_write_recording, short, frames).result()
+            pool.submit(write_recording, short, frames).result()
         repeat_recording(short, long, Fraction(frames, RATE))
         cases = [
             (name, length, command)
@@ -87,7 +87,7 @@ def _commands(clip: str, out: str) -> dict[str, list[str]]:
     return commands
 
 
-def _write_recording(path: Path, frames: int) -> None:
+def write_recording(path: Path, frames: int) -> None:
     """Write the bundled example as a 1080p60 capture, with a key frame every 2 s as OBS has them."""
     with av.open(str(examples.BLOCKOUT)) as source, av.open(str(path), "w") as container:
         pictures = [frame.to_ndarray() for frame in source.decode(video=0)]

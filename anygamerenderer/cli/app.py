@@ -12,6 +12,7 @@ from .batch import batch
 from .bench import bench
 from .caption import caption
 from .conform import conform
+from .deliver import deliver
 from .demo import demo
 from .doctor import doctor
 from .download import download
@@ -40,6 +41,7 @@ for command in (
     prepare,
     conform,
     render,
+    deliver,
     speeds,
     batch,
     inspect,

@@ -11,10 +11,13 @@ from typer import Argument, Exit, Option, Typer
 from .. import examples
 from ..attention.tuning import Tuning
 from ..bench.harness import format_result
+from ..delivery.interpolation import Interpolation
 from ..entities.detection.kinds import DEFAULT_DETECTOR
+from ..errors import InputError
 from ..geometry import BLOCKS, FPS, TRAINED_FRAMES
 from ..render.speed import Speed
 from ..video.canvas import TRAINED, Size, parse_size
+from ..video.output import Format
 from .console import ConsoleProgress, emit
 from .options import (
     AsJson,
@@ -87,6 +90,30 @@ def video(
 
     with ConsoleProgress() as progress:
         result = bench_video(seconds, progress)
+    emit(format_result(result, as_table, as_json))
+
+
+@bench.command()
+def delivery(
+    seconds: Annotated[
+        int, Option(help="The short clip's length. The long one is ten times that.")
+    ] = 1,
+    only: Annotated[
+        list[str] | None,
+        Option(metavar="|".join(get_args(Format)), help="Only this format. It can be repeated."),
+    ] = None,
+    interpolate: Annotated[Interpolation, Option(help="How new frames are made.")] = "motion",
+    as_json: AsJson = False,
+) -> None:
+    """Measure time and peak memory for a short and a long delivery at 1080p60, in each format."""
+    from ..bench.delivery import as_table, bench_delivery
+
+    known = get_args(Format)
+    if unknown := set(only or ()) - set(known):
+        raise InputError(f'--only "{unknown.pop()}" is not known. Use {", ".join(known)}.')
+    formats = [name for name in known if name in (only or known)]
+    with ConsoleProgress() as progress:
+        result = bench_delivery(seconds, formats, interpolate, progress)
     emit(format_result(result, as_table, as_json))
 
 

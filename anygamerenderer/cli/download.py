@@ -8,7 +8,7 @@ from typer import Option, confirm
 
 from ..errors import InputError
 from ..table import format_table
-from ..weights.catalogue import LICENCE, TURBO
+from ..weights.catalogue import LICENCE_NOTICE, TURBO
 from ..weights.hub_layout import download_folder
 from .console import ConsoleProgress, emit
 
@@ -52,9 +52,7 @@ def download(
         for item in items
     ]
     total = describe_size(sum(item.missing_bytes for item in items))
-    emit(
-        f"{format_table(rows)}\nTo fetch: {total}, into {folder}\nBy using these weights you accept the {LICENCE}."
-    )
+    emit(f"{format_table(rows)}\nTo fetch: {total}, into {folder}\n{LICENCE_NOTICE}")
     if preset == TURBO:
         repositories = " and ".join(item.file.repository for item in items)
         emit(f"The adapters have terms of their own, on the pages of {repositories}.")

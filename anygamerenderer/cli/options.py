@@ -10,6 +10,16 @@ from ..video.canvas import Fit
 
 # What a command writes.
 Output = Annotated[Path, Option("--output", "-o", help="The MP4 to write.")]
+RenderOutput = Annotated[
+    str,
+    Option(
+        "--output",
+        "-o",
+        metavar="OUT",
+        help="The .mp4, .mov (ProRes), .webm or .gif to write. A name that ends in / gets PNG pictures.",
+    ),
+]
+Depth = Annotated[int, Option(metavar="8|16", help="The bits of PNG pictures.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 # Turning a recording into a blockout.

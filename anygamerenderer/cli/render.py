@@ -14,9 +14,10 @@ from ..jobs.known_weights import saved_runs
 from ..jobs.planning import check_report, plan_job
 from ..jobs.running import check_detector, run_job
 from ..progress import Progress
+from ..video.output import names_folder, output_path
 from .console import ConsoleProgress, emit
 from .dry_run import dry_run_of
-from .options import Clip, Output, Ray, Workers, check_ray
+from .options import Clip, Ray, RenderOutput, Workers, check_ray
 from .render_options import RenderOptions, with_render_options
 
 
@@ -24,7 +25,7 @@ from .render_options import RenderOptions, with_render_options
 def render(
     clip: Clip,
     spec_or_caption: Annotated[Path, Argument(help="A spec's JSON file, or a finished caption.")],
-    output: Output,
+    output: RenderOutput,
     options: RenderOptions,
     report: Annotated[
         Path | None, Option(metavar="OUT.json", help="Write how the take was made.")
@@ -41,26 +42,28 @@ def render(
 ) -> None:
     """Render a recording in the look that a spec describes, with sound."""
     check_ray(ray, workers, options.server)
-    check_path(output)
-    check_not_an_input(output, [Path(name) for name in (options.lora, options.turbo) if name])
+    out = output_path(output)
+    check_path(out)
+    check_not_an_input(out, [Path(name) for name in (options.lora, options.turbo) if name])
     if report:
         check_report(report, [clip, spec_or_caption, *map(Path, filter(None, [options.conform]))])
     setup = options.setup()  # it refuses options that contradict each other
+    choices = replace(options.choices(), is_folder=names_folder(output))
     if dry_run:
         with ConsoleProgress() as progress:
-            job = plan_job(clip, spec_or_caption, output, options.choices(), progress)
+            job = plan_job(clip, spec_or_caption, out, choices, progress)
             job = replace(job, settings=job.settings.following(setup.adapter))
             is_here = options.server is None and ray in (None, "local")
             plan = dry_run_of(job, saved_runs(setup) if is_here else None, progress, as_json)
         emit(plan)
         return
     with ConsoleProgress() as progress:
-        job = plan_job(clip, spec_or_caption, output, options.choices(), progress)
-        clear_abandoned(output.parent)
+        job = plan_job(clip, spec_or_caption, out, choices, progress)
+        clear_abandoned(out.parent)
         check_detector(job, progress)
         with _renderer(options, ray, workers, progress) as renderer:
             report_json = run_job(replace(job, report=report), renderer, progress)
-    emit(report_json if as_json else str(output))
+    emit(report_json if as_json else str(out))
 
 
 @contextmanager

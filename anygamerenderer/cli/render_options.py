@@ -28,6 +28,7 @@ from ..weights.catalogue import HUB_MODEL
 from .options import (
     CanvasSize,
     CutsOption,
+    Depth,
     DetectorOption,
     Duration,
     FitMode,
@@ -172,6 +173,7 @@ class RenderOptions:
     sigma: Annotated[
         float, _retake_option("The noise level that --refine starts at. Lower keeps more.")
     ] = REFINE_SIGMA
+    depth: Depth = 8
 
     def choices(self) -> JobOptions:
         tuning = Tuning(
@@ -206,6 +208,7 @@ class RenderOptions:
             self.only,
             self.refine,
             self.sigma,
+            self.depth,
         )
 
     def setup(self) -> RendererSetup:

@@ -12,7 +12,7 @@ from .console import ConsoleProgress, emit
 from .options import Clip
 from .render_options import RenderOptions, with_render_options
 
-_NOT_TAKEN = ("speed", "audio", "redo", "resume", "resume_dir", "takes", "detector")
+_NOT_TAKEN = ("speed", "audio", "redo", "resume", "resume_dir", "takes", "detector", "depth")
 _OF_A_RETAKE = ("earlier", "retake", "only", "refine", "sigma")
 
 

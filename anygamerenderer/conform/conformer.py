@@ -62,7 +62,9 @@ class Conformed:
         if not self._is_repainted:
             blockout.save(path, progress)
             return self.inspect(progress)
-        with write_video(path, blockout.size, blockout.sound(), x264=FLAT_X264) as writer:
+        with write_video(
+            path, blockout.size, blockout.sound(), blockout.tags, x264=FLAT_X264
+        ) as writer:
             return inspect_grey_blockout(blockout, progress, writer.add_frame)
 
     def draft(self, inspection: Inspection) -> dict[str, Any]:

@@ -146,6 +146,7 @@ class ConformedSource:
         self._painter = painter
         self.placement = placement
         self._recording = painter.footage.recording
+        self.inner = self._recording.source
         self.name = self._recording.source.name
         self.size = painter.footage.size
         self.aspect = painter.footage.aspect

@@ -14,6 +14,7 @@ from typing import Literal
 from ..errors import AGRError
 from ..files import claim, clear_abandoned
 from ..progress import Progress
+from ..video.output import is_written
 from .checking import plan_batch
 from .job import Destination, Job, Renderer, RendererLostError, RendererSetup, WorkerLostError
 from .joblist import ListedJob
@@ -94,7 +95,7 @@ class Batch:
                 return
             with ExitStack() as held:
                 is_ours = self._claim(job, held, progress)
-                if job.out.exists():
+                if is_written(job.out):
                     outcome.status = "skipped"
                 elif is_ours:
                     if not self._render(label, job, outcome, renderer, progress):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ..errors import InputError
 from ..files import check_not_an_input, check_path
 from ..progress import Progress
+from ..video.output import is_written
 from .job import Destination, Framing, Job, RendererSetup
 from .joblist import ListedJob, listed_path, output_key, refuse
 from .overrides import idle_keys, options_for, own_setup
@@ -64,7 +65,7 @@ def plan_batch(
         progress.update("Checking the jobs", done, len(listed))
         try:
             check_path(line.out)
-            if line.out.is_file():
+            if is_written(line.out):
                 check_not_an_input(line.out, _inputs(line))
                 jobs.append(None)
                 continue

@@ -16,6 +16,7 @@ from ..render.settings import Settings
 from ..render.shots import ShotList
 from ..video.blockout import Blockout, open_source, plan_blockout
 from ..video.canvas import Fit, Size
+from ..video.output import Format
 from ..weights.catalogue import MAX_LORA_STRENGTH, NO_LORA
 from ..weights.few_step import FewStepAdapter, adapter_in
 
@@ -80,6 +81,8 @@ class Job:
     retake: Retake | None = None
     sampled: "tuple[SampledWindow, ...]" = field(default=(), repr=False)
     """Its windows that other workers have sampled."""
+    format: Format | None = None
+    """None is the one that `out` ends in."""
 
     def request(self, progress: Progress | None = None) -> Request:
         blockout = self.framing.plan(self.clip, progress)

@@ -25,6 +25,7 @@ from ..prompt.spec import known_version
 from ..render.settings import MAX_SEED, Audio
 from ..render.speed import Speed
 from ..video.canvas import Fit
+from ..video.output import names_folder
 
 MAX_JOBS = 100_000
 _FAULTS_SHOWN = 20
@@ -45,7 +46,7 @@ _JOB_WORDING = Wording(
     "the job",
     problems={
         ("primitive", "missing"): "is missing. Add the path of the blockout",
-        ("out", "missing"): "is missing. Add the path of the MP4 to write",
+        ("out", "missing"): "is missing. Add the path of the video to write",
     },
     field_name=lambda location: f'"{"from" if location[0] == "earlier" else location[0]}"',
 )
@@ -142,6 +143,7 @@ class ListedJob(BaseModel):
     only: Annotated[str, _AS_TEXT] | None = None
     refine: bool | None = None
     sigma: _Number | None = None
+    depth: _Whole | None = None
     strict: bool | None = None
     takes: _Whole | None = None
     detector: _WeightsName | None = None
@@ -160,6 +162,8 @@ class ListedJob(BaseModel):
     resume: bool | None = None
     resume_dir: ListedPath | None = None
     report: ListedPath | None = None
+    is_folder: bool = Field(False, exclude=True)
+    """Whether `out` was written with a last slash, which asks for pictures."""
     folder: Path = Field(Path(), exclude=True)
     """The list's folder, for the names of weights, which are paths only where they are rendered here."""
     where: str
@@ -174,7 +178,7 @@ class ListedJob(BaseModel):
         return self
 
 
-_KEYS = [key for key in ListedJob.model_fields if key not in ("folder", "where")]
+_KEYS = [key for key in ListedJob.model_fields if key not in ("is_folder", "folder", "where")]
 _NEGATIONS = {f"no_{key}": key for key in ("guide", "reuse", "resume", "strict")}
 
 
@@ -291,7 +295,8 @@ def _fields(line: str, where: str) -> dict[str, Any]:
 def _job(fields: dict[str, Any], where: str, folder: Path) -> ListedJob:
     name = fields.get("name", Path(str(fields.get("out"))).stem)
     try:
-        ours = {"name": name, "folder": folder, "where": where}
+        is_folder = names_folder(str(fields.get("out")))
+        ours = {"name": name, "is_folder": is_folder, "folder": folder, "where": where}
         return ListedJob.model_validate(fields | ours, context=folder)
     except ValidationError as error:
         raise explain_error(error, where, _JOB_WORDING) from error

@@ -74,7 +74,7 @@ class LocalRenderer(ExitStack):
             self.engine,
             request.blockout,
             job.caption,
-            writer_for(job.out),
+            writer_for(job.out, job.format),
             job.settings,
             progress,
             root,

@@ -22,7 +22,7 @@ from ..render.retake import REFINE_SIGMA, Retake, parse_only, parse_span
 from ..render.settings import Settings, source_sound
 from ..render.shots import direct, read_pictures
 from ..video.blockout import Blockout
-from ..video.output import check_render_output
+from ..video.output import Format, check_render_output, format_of
 from ..video.still import Still
 from .job import Framing, Job, Takes
 from .joblist import listed_path
@@ -54,6 +54,10 @@ class JobOptions:
     only: str = ""
     refine: bool = False
     sigma: float = REFINE_SIGMA
+    depth: int = 8
+    """The bits of a folder's pictures."""
+    is_folder: bool = False
+    """Whether the output is a folder of pictures. If not, its ending gives the format."""
 
     def change(self) -> Retake | None:
         """What is to change in the earlier take, if there is one."""
@@ -89,7 +93,8 @@ def plan_job(
     inputs = [path for path in (clip, prompt, scored_by, choices.earlier) if isinstance(path, Path)]
     for path in inputs:
         check_path(path)
-    check_render_output(out, inputs)
+    format = format_of(out, choices.is_folder, choices.depth)
+    check_render_output(out, inputs, format)
     content, name = _read(prompt, choices.style, progress)
     framing = choices.framing
     if choices.conform.strip().lower() not in ("", "none"):
@@ -106,7 +111,7 @@ def plan_job(
     takes = None
     if choices.takes != 1:
         scored, scored_name = _read(scored_by, "", progress) if scored_by else (content, name)
-        takes = _plan_takes(scored, scored_name, blockout, out, choices, inputs)
+        takes = _plan_takes(scored, scored_name, blockout, out, format, choices, inputs)
     shots = None
     if isinstance(content, Spec):
         from ..entities.inspection.inspector import inspect_blockout
@@ -128,7 +133,16 @@ def plan_job(
         )
     caption = check_caption(content, name=name)
     job = Job(
-        out.stem, clip, framing, caption, choices.settings, out, takes, shots=shots, retake=retake
+        out.stem,
+        clip,
+        framing,
+        caption,
+        choices.settings,
+        out,
+        takes,
+        shots=shots,
+        retake=retake,
+        format=format,
     )
     request = Request(blockout, caption, choices.settings, shots, retake)
     place_shots(request, ())
@@ -166,13 +180,14 @@ def _plan_takes(
     name: str,
     blockout: Blockout,
     out: Path,
+    format: Format,
     options: JobOptions,
     inputs: list[Path],
 ) -> Takes:
     from ..entities.scoring.scorer import check_scorable
     from .takes import checked_take_paths
 
-    checked_take_paths(out, options.settings.seed, options.takes, inputs)
+    checked_take_paths(out, options.settings.seed, options.takes, inputs, format)
     if 1 in dict(options.settings.redo):
         raise InputError(
             "redo names window 1, so every take would have its seed and be the same. Leave out redo, or takes."

@@ -62,5 +62,6 @@ def _best_take(job: Job, renderer: Renderer, progress: Progress) -> str:
             progress,
             _SharedDetector(detector),
             [job.clip],
+            job.format,
         )
     return reports[ranking[0].seed]

@@ -20,7 +20,8 @@ from ..prompt.spec import Subject
 from ..render.settings import MAX_SEED
 from ..table import format_table
 from ..video.blockout import Blockout, open_source
-from ..video.output import check_render_output
+from ..video.output import Format, check_render_output
+from ..video.writers.pictures import pictures_appear_whole
 
 TAKES_VERSION = 1
 MAX_TAKES = 1000
@@ -48,12 +49,13 @@ def take_paths(output: Path, seed: int, count: int) -> dict[int, Path]:
 
 
 def checked_take_paths(
-    output: Path, seed: int, count: int, inputs: Sequence[Path]
+    output: Path, seed: int, count: int, inputs: Sequence[Path], format: Format | None = None
 ) -> dict[int, Path]:
     """The file of each take, by its seed, or `InputError` if one of them or their ranking cannot be written."""
     paths = take_paths(output, seed, count)
-    for path in (*paths.values(), _ranking_path(output)):
-        check_output(path, inputs)
+    for path in paths.values():
+        check_render_output(path, inputs, format)
+    check_output(_ranking_path(output), inputs)
     return paths
 
 
@@ -71,14 +73,15 @@ def render_takes(
     progress: Progress,
     detector: str | BoxSource = DEFAULT_DETECTOR,
     inputs: Iterable[Path] = (),
+    format: Format | None = None,
 ) -> list[ScoredTake]:
     """Render `count` seeds from `seed` on, beside `output`, which becomes a copy of the best. Gives them best first.
 
     `render_seed` writes one take. If it keeps one engine, or one server, the reference is encoded once.
     """
     inputs = list(inputs)
-    check_render_output(output, inputs)
-    paths = checked_take_paths(output, seed, count, inputs)
+    check_render_output(output, inputs, format)
+    paths = checked_take_paths(output, seed, count, inputs, format)
     check_scorable(blockout)
     finder = open_detector(detector, None) if isinstance(detector, str) else detector
     proxies = track_proxies(blockout, progress)
@@ -102,8 +105,7 @@ def render_takes(
 
     write_text(_ranking_path(output), _ranking_json(takes) + "\n")
     # The output is written last, because a batch takes it to mean that the job is done.
-    with appear_whole(output) as scratch:
-        shutil.copyfile(takes[0].path, scratch)
+    _copy(takes[0].path, output)
     progress.note(_ranking_table(takes))
     if count > 1 and takes[0].card.overall == takes[-1].card.overall:
         progress.warn(
@@ -111,6 +113,15 @@ def render_takes(
         )
     progress.note(f"The best take is seed {takes[0].seed}, which is now also {output}.")
     return takes
+
+
+def _copy(take: Path, output: Path) -> None:
+    if take.is_dir():
+        with pictures_appear_whole(output) as folder:
+            shutil.copytree(take, folder, dirs_exist_ok=True)
+    else:
+        with appear_whole(output) as scratch:
+            shutil.copyfile(take, scratch)
 
 
 def _merit(take: ScoredTake) -> tuple[float, float]:

@@ -46,7 +46,7 @@ class Style(BaseModel):
     group: Phrase = "yours"
 
 
-class _StyleFile(BaseModel):
+class StyleFile(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     version: Annotated[int, AfterValidator(known_version(STYLES_VERSION))] = STYLES_VERSION
@@ -60,7 +60,7 @@ _STYLES_WORDING = Wording(
         "styles": '{"chalk": {"look": "a chalk drawing on slate"}}',
         "look": '"a chalk drawing on slate"',
     },
-    known_keys={*_StyleFile.model_fields, *Style.model_fields},
+    known_keys={*StyleFile.model_fields, *Style.model_fields},
 )
 
 
@@ -139,7 +139,7 @@ def _read(path: Path, warn: Callable[[str], None]) -> dict[str, Style]:
     if not text.strip():
         return {}
     try:
-        file = _StyleFile.model_validate(parse_json(text, str(path), _STYLES_TEXT))
+        file = StyleFile.model_validate(parse_json(text, str(path), _STYLES_TEXT))
     except ValidationError as error:
         raise explain_error(error, str(path), _STYLES_WORDING) from error
     styles: dict[str, Style] = {}

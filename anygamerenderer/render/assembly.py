@@ -13,7 +13,7 @@ from scipy import ndimage
 from ..geometry import FPS, SAMPLE_RATE
 from ..progress import Progress
 from ..video.canvas import Frame, Size
-from ..video.output import FloatFrame, resized_floats
+from ..video.floats import FloatFrame, as_floats, resized_floats
 from ..video.sound import Samples, Sound
 from .decoding import chain_sound, decoded_frames
 from .engine import Decoder
@@ -107,7 +107,7 @@ class Assembly:
                 if grounded != number:
                     ground = self._ground(number)
                 grounded = number + 1
-                frame = np.divide(next(ground), 255, dtype=np.float32)
+                frame = as_floats(next(ground))
                 if not shown:
                     self._progress.update("Copying the frames", number + 1, self._count)
             for above, opacity in shown:

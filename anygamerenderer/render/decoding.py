@@ -9,7 +9,8 @@ from torch import Tensor
 from ..geometry import AUDIO_LATENTS_PER_SECOND, CHUNK_FRAMES, SAMPLE_RATE
 from ..progress import PhaseLabel, Progress
 from ..video.blockout import Blockout
-from ..video.output import FloatFrame, Writer, as_writer
+from ..video.floats import FloatFrame
+from ..video.output import Writer, as_writer
 from ..video.sound import Samples, Sound
 from .engine import BAD_VAE, Decoder
 from .phases import Phase

@@ -49,6 +49,7 @@ class _TakeRecord(BaseModel):
     blockout: _BlockoutRecord | None = None
     shots: list[_ShotRecord] = []
     latents: list[LatentsRecord] = []
+    delivery: object = None
 
 
 class EarlierTake:
@@ -56,6 +57,10 @@ class EarlierTake:
 
     def __init__(self, path: Path, name: str = "") -> None:
         check_path(path)
+        if path.is_dir():
+            raise InputError(
+                f'{path}: is a folder, and a retake reads one file. Make one with: agr deliver "{path}" -o take.mov'
+            )
         self.name = name or path.name
         self._path = path
         source = VideoFile(path, name)
@@ -86,6 +91,11 @@ class EarlierTake:
     def check_shape(self, blockout: Blockout) -> None:
         """Refuse a blockout of another length or size. No frame is read."""
         if (self.video.frame_count, self.video.size) != (blockout.frame_count, blockout.size):
+            if self._record.delivery:
+                raise InputError(
+                    f"{self.name}: is a delivery of {self.video}, and the blockout is {blockout}. "
+                    "Give the take that it was made of."
+                )
             raise InputError(
                 f"{self.name}: is a take of another clip: it is {self.video}, and the blockout is {blockout}. "
                 "Give the recording, start, duration and size that it was rendered with."

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from ..errors import OutputInUseError, RenderError
 from ..files import check_not_an_input, temporary_folder
 from ..geometry import MAX_FRAMES, Geometry
 from ..progress import Progress
@@ -16,6 +17,7 @@ from .encoding import CheckedBlockout, checked_caption
 from .engine import Engine, KnowsEarlierTakes, ReleasesKernel, UnidentifiedError, explaining_memory
 from .handover import SampledWindow, hand_over, take_over, with_passes
 from .holding import EarlierLatents
+from .kept_take import KeptTake
 from .meter import Meter
 from .plan import Plan, WindowKey
 from .plan_text import UNTRIED_PICTURES
@@ -44,11 +46,13 @@ def render(
     shots: ShotList | None = None,
     retake: Retake | None = None,
     sampled: Sequence[SampledWindow] = (),
+    kept: KeptTake | None = None,
 ) -> Report:
     """Render one take, with as many frames as `blockout` has, to a file or a writer.
 
     Finished windows are kept under `resume`, if it is given. With `metadata`, the report travels with the video.
     `shots` take the place of `caption`. `sampled` are windows that `sample` made of this request, on any machine.
+    `kept` is given the take, to decode it again later.
     """
     meter = Meter(progress)
     request = _checked(Request(blockout, caption, settings, shots, retake), engine, meter)
@@ -64,12 +68,33 @@ def render(
         if settings.audio == "generated":
             sound = assembly.sound()
         tags = {METADATA_TAG: report.to_json()} if metadata else {}
-        with as_writer(out).open(blockout.size, sound, tags) as add_frame:
+        with (
+            _naming_what_is_saved(take),
+            as_writer(out).open(blockout.size, sound, tags) as add_frame,
+        ):
             for frame in assembly.frames():
                 add_frame(frame)
+        if kept:
+            kept.keep(plan, clip, take.latents_of)
     report = replace(report, usage=meter.usage())
     progress.note(report.summary())
     return report
+
+
+@contextmanager
+def _naming_what_is_saved(take: TakeSampler) -> Iterator[None]:
+    """Tell a user whose disk is full that the sampling is not lost."""
+    try:
+        yield
+    except RenderError as error:
+        is_unwritten = isinstance(error.__cause__, OSError) and not isinstance(
+            error, OutputInUseError
+        )
+        if is_unwritten and take.is_resumable:
+            error.args = (
+                f"{error} The take is saved: the same request, to any output, only decodes it.",
+            )
+        raise
 
 
 def sample(

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Self
+from typing import TYPE_CHECKING
 
 from ..entities.cuts.finder import CutFinder
 from ..errors import InputError
@@ -13,6 +13,9 @@ from .draft import resized
 from .proxy_cells import Cells, proxy_cells
 from .request import Request
 from .windows import Window
+
+if TYPE_CHECKING:
+    from typing import Self
 
 _READING = "Reading the blockout"
 
@@ -49,7 +52,7 @@ class BlockoutScan:
         self.cuts = finder.cuts()
 
     @classmethod
-    def of(cls, request: Request, progress: Progress) -> Self:
+    def of(cls, request: Request, progress: Progress) -> "Self":
         """The scan that finds all that a request needs."""
         is_by_colour = request.retake is not None and isinstance(request.retake.only, str)
         return cls(

@@ -18,7 +18,7 @@ SHOTS_VERSION = 1
 _SHOTS_TEXT = TextFormat("a shot list", 2**26)
 
 
-class _ListedShot(BaseModel):
+class ListedShot(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     start: Annotated[float, Field(ge=0, le=86_400)] = 0
@@ -31,15 +31,15 @@ class _ListedShot(BaseModel):
     first_caption: str | None = None
 
 
-class _ShotFile(BaseModel):
+class ShotFile(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     version: Annotated[int, AfterValidator(known_version(SHOTS_VERSION))] = SHOTS_VERSION
     frames: int | None = None
     cuts: str = "auto"
     automatic: bool = False
-    shots: Annotated[list[_ListedShot], Field(max_length=MAX_SHOTS + 1)]
-    rest: _ListedShot | None = None
+    shots: Annotated[list[ListedShot], Field(max_length=MAX_SHOTS + 1)]
+    rest: ListedShot | None = None
 
 
 class ReadShots(NamedTuple):
@@ -53,8 +53,8 @@ def shots_text(
     """`frames` is the length of the clip that the shots were found in. `file_of` gives each picture's file."""
     name = cache(file_of)
 
-    def listed(shot: Shot) -> _ListedShot:
-        return _ListedShot(
+    def listed(shot: Shot) -> ListedShot:
+        return ListedShot(
             start=round(shot.start, 6),
             caption=shot.caption,
             seed=shot.seed,
@@ -65,7 +65,7 @@ def shots_text(
             first_caption=shot.first_caption,
         )
 
-    file = _ShotFile(
+    file = ShotFile(
         frames=frames,
         cuts=cuts_text(cuts),
         automatic=shots.is_automatic,
@@ -78,7 +78,7 @@ def shots_text(
 def parse_shots(text: str, frames: int, read_picture: Callable[[str], Still]) -> ReadShots:
     """Read the list for a clip of so many `frames`."""
     try:
-        file = _ShotFile.model_validate(parse_json(text, "shots", _SHOTS_TEXT))
+        file = ShotFile.model_validate(parse_json(text, "shots", _SHOTS_TEXT))
     except ValidationError as error:
         fault = explain_error(error, "shots", Wording("the shot list", max_faults=3))
         raise InputError(f"{fault}\nConnect the shots output of Caption (AGR).") from error
@@ -89,7 +89,7 @@ def parse_shots(text: str, frames: int, read_picture: Callable[[str], Still]) ->
         )
     read = cache(read_picture)
 
-    def shot(listed: _ListedShot) -> Shot:
+    def shot(listed: ListedShot) -> Shot:
         return Shot(
             listed.start,
             check_caption(listed.caption, name="shots"),

@@ -43,7 +43,7 @@ class TakeSampler:
         earlier_latents: EarlierLatents | None = None,
     ) -> None:
         """`earlier_folder_of` gives the folder in which an earlier release began a run. That is only read."""
-        self._is_resumable = is_resumable
+        self.is_resumable = is_resumable
         self._engine = engine
         self._plan = plan
         self._clip = clip
@@ -113,7 +113,7 @@ class TakeSampler:
         )
         count = len(plan.windows)
         leading = next((index for index in range(count) if index + 1 not in saved), count)
-        explain_redo(plan, leading, self._is_resumable, self._progress)
+        explain_redo(plan, leading, self.is_resumable, self._progress)
         if leading == count > 0:
             self._progress.note("This take was already sampled and saved, so it is only decoded.")
         elif leading and plan.is_simple:

@@ -15,7 +15,7 @@ from .animation import AnimatedWebP, is_animated_webp
 from .canvas import TRAINED, Fit, Frame, Size, canvas_for, fit_picture
 from .file import VideoFile
 from .folder import open_folder
-from .placement import Placement
+from .placement import PREPARED_TAG, Placement
 from .sound import Sound
 from .source import Source
 from .timeline import exact_span, frame_count, resample
@@ -55,6 +55,11 @@ class Blockout:
         changes = {"start": inner.start + float(self.start), "fit": inner.fit or self.fit}
         return inner.model_copy(update=changes)
 
+    @property
+    def tags(self) -> dict[str, str]:
+        """The metadata of its file, by which a render of that file is laid back on the recording."""
+        return {PREPARED_TAG: self.placement.model_dump_json()}
+
     def frames(self) -> Generator[Frame, None, None]:
         shown = None
         frame = None
@@ -83,7 +88,7 @@ class Blockout:
         )
 
     def save(self, path: Path, progress: Progress) -> None:
-        with write_video(path, self.size, self.sound()) as writer:
+        with write_video(path, self.size, self.sound(), self.tags) as writer:
             for done, frame in enumerate(self.frames(), 1):
                 writer.add_frame(frame)
                 progress.update("Preparing the blockout", done, self.frame_count)

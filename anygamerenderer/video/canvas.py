@@ -38,7 +38,7 @@ Picture = Callable[[Size], Frame]
 TRAINED = Size(TRAINED_WIDTH, TRAINED_HEIGHT)
 
 
-def parse_size(text: str) -> Size | None:
+def parse_any_size(text: str) -> Size | None:
     """The size that is written as `WxH`, or None for `auto`."""
     if text.strip().lower() in ("", "auto"):
         return None
@@ -47,7 +47,14 @@ def parse_size(text: str) -> Size | None:
         raise InputError(
             f'size "{text}" is not understood. Use auto, or width x height such as {TRAINED}.'
         )
-    size = Size(int(match[1]), int(match[2]))
+    return Size(int(match[1]), int(match[2]))
+
+
+def parse_size(text: str) -> Size | None:
+    """The same, for a canvas."""
+    size = parse_any_size(text)
+    if size is None:
+        return None
     nearest = Size(*(min(MAX_SIDE, _snap(side)) for side in size))
     if size != nearest:
         raise InputError(
@@ -90,15 +97,21 @@ def scaled(picture: Image.Image, size: Size) -> Frame:
     return np.asarray(picture.convert("RGB").resize(size, Image.Resampling.LANCZOS))
 
 
+def fitted_size(aspect: float, canvas: Size, fit: Fit) -> Size:
+    """The size to which a picture of that shape is scaled, before it is cropped or padded about its middle."""
+    wider = 1 if fit == "stretch" else aspect / (canvas.width / canvas.height)
+    choose = max if fit == "crop" else min
+    width = max(1, round(canvas.width * choose(1, wider)))
+    height = max(1, round(canvas.height * choose(1, 1 / wider)))
+    return Size(width, height)
+
+
 def fit_picture(picture: Picture, aspect: float, canvas: Size, fit: Fit) -> Frame:
     """The picture cropped, padded or stretched to the canvas.
 
     `aspect` is the picture's true shape, which its pixels need not have.
     """
-    wider = 1 if fit == "stretch" else aspect / (canvas.width / canvas.height)
-    choose = max if fit == "crop" else min
-    width = max(1, round(canvas.width * choose(1, wider)))
-    height = max(1, round(canvas.height * choose(1, 1 / wider)))
+    width, height = fitted_size(aspect, canvas, fit)
     pixels = picture(Size(width, height))
     left = abs(width - canvas.width) // 2
     top = abs(height - canvas.height) // 2

@@ -13,6 +13,7 @@ from PIL import Image, ImageCms
 from ..errors import InputError
 from .canvas import Frame, Size, scaled
 from .filters import FrameFormat, filter_graph, push
+from .floats import FloatFrame, as_floats
 from .tags import Tags, quarter_turns
 from .tags import check_standard_range as check_standard_range
 
@@ -61,6 +62,12 @@ def to_pixels(
     return np.rot90(pixels[::-1] if tags.mirrored else pixels, tags.turns)
 
 
+def to_floats(frame: av.VideoFrame) -> FloatFrame:
+    """The frame as it is stored, at its full depth. Only its matrix and its range are obeyed."""
+    is_deep = frame.format.components[0].bits > 8
+    return as_floats(_to_array(frame, "rgb48le" if is_deep else "rgb24"))
+
+
 def _resized(frame: av.VideoFrame, size: Size, scaler: VideoReformatter | None) -> av.VideoFrame:
     far = frame.height >= _FAR_REDUCTION * size.height
     return (scaler or VideoReformatter()).reformat(
@@ -72,7 +79,7 @@ def _resized(frame: av.VideoFrame, size: Size, scaler: VideoReformatter | None) 
     )
 
 
-def _to_array(frame: av.VideoFrame, pixels: str = "rgb24") -> Frame:
+def _to_array(frame: av.VideoFrame, pixels: str = "rgb24") -> np.ndarray:
     matrix = _MATRICES.get(frame.colorspace, Colorspace.ITU601)
     return frame.to_ndarray(
         format=pixels,
@@ -81,7 +88,7 @@ def _to_array(frame: av.VideoFrame, pixels: str = "rgb24") -> Frame:
         dst_colorspace=Colorspace.ITU601 if matrix == Colorspace.ITU709 else Colorspace.ITU709,
         src_color_range=frame.color_range,
         dst_color_range=ColorRange.JPEG,
-    ).astype(np.uint8, copy=False)
+    )
 
 
 def _in_bt709(

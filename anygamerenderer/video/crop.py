@@ -26,7 +26,7 @@ class CroppedSource:
                 f"{source.name}: a crop of {width}x{height} at {left},{top} is not inside its {whole}."
             )
         check_source_size(width, height, f"{source.name}, as cropped")
-        self._source = source
+        self.inner = source
         self._box = left, top, left + width, top + height
         self.name = source.name
         self.size = Size(width, height)
@@ -36,15 +36,15 @@ class CroppedSource:
         self.rounding = source.rounding
 
     def end(self, start: Fraction, limit: Fraction) -> Fraction:
-        return self._source.end(start, limit)
+        return self.inner.end(start, limit)
 
     def pictures(self, start: Fraction) -> Generator[tuple[Fraction, Picture], None, None]:
-        with closing(self._source.pictures(start)) as pictures:
+        with closing(self.inner.pictures(start)) as pictures:
             for time, picture in pictures:
                 yield time, partial(self._cut, picture)
 
     def _cut(self, picture: Picture, size: Size) -> Frame:
-        return scaled(Image.fromarray(picture(self._source.size)).crop(self._box), size)
+        return scaled(Image.fromarray(picture(self.inner.size)).crop(self._box), size)
 
     def sound(self, start: Fraction) -> Sound | None:
-        return self._source.sound(start)
+        return self.inner.sound(start)

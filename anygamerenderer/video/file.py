@@ -22,7 +22,7 @@ from .colour import to_pixels
 from .decoder import DecodedFrame, as_shown, decode, packet_time
 from .filters import filter_graph
 from .formats import CONTAINERS, REMEDY, is_cut_short, undecodable, unreadable
-from .placement import PLACEMENT_TAG, Placement
+from .placement import PLACEMENT_TAG, PREPARED_TAG, Placement
 from .sound import Samples, Sound, laid_by_time
 from .tags import container_crop
 
@@ -52,8 +52,8 @@ class VideoFile:
             if kind := _PICTURE_BRANDS.get(container.metadata.get("major_brand", "")):
                 raise InputError(f"{self.name}: is {kind}, a format that is not read. {REMEDY}")
             self.metadata = {key.lower(): text for key, text in container.metadata.items()}
-            placed = self.metadata.get(PLACEMENT_TAG)
-            self.placement = Placement.from_tag(placed, self.name) if placed else None
+            self.placement = Placement.in_tag(self.metadata, PLACEMENT_TAG, self.name)
+            self.prepared_from = Placement.in_tag(self.metadata, PREPARED_TAG, self.name)
             stream = self._video(container)
             self._crop = container_crop(stream)
             codec = stream.codec_context
@@ -90,7 +90,7 @@ class VideoFile:
                 file, "r", container_options={"format_whitelist": CONTAINERS}, **_tag_options()
             )
         except av.FFmpegError as error:
-            with self._bytes() as data:
+            with self.as_bytes() as data:
                 raise unreadable(data, self.name, error) from error
         try:
             with container:
@@ -98,7 +98,7 @@ class VideoFile:
         except av.FFmpegError as error:
             raise undecodable(self.name, error) from error
 
-    def _bytes(self) -> BinaryIO:
+    def as_bytes(self) -> BinaryIO:
         try:
             return self.file.open("rb") if isinstance(self.file, Path) else io.BytesIO(self.file)
         except OSError as error:
@@ -153,7 +153,7 @@ class VideoFile:
         declared = self._declared_end(container)
         if declared - file_end <= max(Fraction(1, 4), 2 * self._period):
             return
-        with self._bytes() as data:
+        with self.as_bytes() as data:
             if is_cut_short(data, container.format.name):
                 raise self._truncated(
                     last, f"should last {float(declared - self.origin):.2f} s, but stops"

@@ -1,33 +1,29 @@
 """Where a render's float frames and sound go: the writer that the pipeline is handed, and the one for each format."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from fractions import Fraction
+from functools import partial
 from pathlib import Path
-from typing import Protocol
-
-import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
+from typing import Literal, Protocol
 
 from ..errors import InputError
-from ..files import check_output
-from .canvas import Size, scaled
+from ..files import check_not_an_input, check_output
+from ..geometry import FPS
+from .canvas import Size
+from .floats import FloatFrame
 from .sound import Sound
-from .write import write_video
+from .writers.gif import GifWriter
+from .writers.movie import PRORES, VP9, MovieWriter
+from .writers.pictures import PicturesWriter, check_pictures_output, is_render_folder
 
-FloatFrame = NDArray[np.float32]
-"""[height, width, 3]: RGB from 0 to 1."""
 AddFrame = Callable[[FloatFrame], None]
+Format = Literal["mp4", "prores", "webm", "gif", "png", "png16"]
 
-
-def resized_floats(frame: FloatFrame, size: Size) -> FloatFrame:
-    """A frame at another size, by Lanczos."""
-    if frame.shape[:2] == (size.height, size.width):
-        return frame
-    planes = (Image.fromarray(np.ascontiguousarray(frame[..., index])) for index in range(3))
-    resized = [np.asarray(plane.resize(size, Image.Resampling.LANCZOS)) for plane in planes]
-    return np.stack(resized, axis=2).clip(0, 1)
+ENDINGS: dict[Format, str] = {"mp4": ".mp4", "prores": ".mov", "webm": ".webm", "gif": ".gif"}
+"""The formats that are one file. The others are a folder."""
+_BY_ENDING = {ending: name for name, ending in ENDINGS.items()}
 
 
 class Writer(Protocol):
@@ -36,58 +32,75 @@ class Writer(Protocol):
     def open(
         self, size: Size, sound: Sound | None, metadata: Mapping[str, str]
     ) -> AbstractContextManager[AddFrame]:
-        """Take frames at 24 fps until the block ends, and keep them only if it ends without an error.
+        """Take frames until the block ends, and keep them only if it ends without an error.
 
-        A draft's frames are smaller than `size`: they come as decoded, so that a writer scales only once.
+        A render's come at 24 fps. A draft's are smaller than `size`: they come as decoded, to be scaled only once.
         `sound` is decoded as it is taken, and is padded with silence to any length.
         """
 
 
-@dataclass(frozen=True)
-class Mp4Writer:
-    """Writes 8-bit H.264 with AAC."""
-
-    path: Path
-
-    @contextmanager
-    def open(
-        self, size: Size, sound: Sound | None, metadata: Mapping[str, str]
-    ) -> Iterator[AddFrame]:
-        with write_video(self.path, size, sound, metadata) as video:
-
-            def add_frame(frame: FloatFrame) -> None:
-                pixels = np.rint(frame * 255).astype(np.uint8, order="C")
-                if pixels.shape[:2] != (size.height, size.width):
-                    pixels = scaled(Image.fromarray(pixels), size)
-                video.add_frame(pixels)
-
-            yield add_frame
+_WRITERS: dict[Format, Callable[[Path, Fraction], Writer]] = {
+    "mp4": MovieWriter,
+    "prores": partial(MovieWriter, codecs=PRORES),
+    "webm": partial(MovieWriter, codecs=VP9),
+    "gif": GifWriter,
+    "png": PicturesWriter,
+    "png16": partial(PicturesWriter, depth=16),
+}
 
 
-WRITERS: dict[str, Callable[[Path], Writer]] = {".mp4": Mp4Writer}
-"""The formats of a render, by the ending of the output's name.
-
-A render on a server passes through none of them: `jobs/server/` fetches the MP4 that ComfyUI saved.
-"""
+def names_folder(name: str | os.PathLike[str]) -> bool:
+    """Whether a name, as it was typed, asks for pictures. A `Path` has lost its last slash."""
+    return os.fspath(name).rstrip().endswith(("/", "\\"))
 
 
-def writer_for(path: Path) -> Writer:
-    """The writer that the name of `path` asks for. Nothing is written until it is opened."""
-    if path.suffix.lower() not in WRITERS:
+def output_path(name: str | os.PathLike[str]) -> Path:
+    text = os.fspath(name)
+    return Path(text.rstrip()[:-1] + "/" if names_folder(text) else text)
+
+
+def format_of(path: Path, is_folder: bool = False, depth: int = 8) -> Format:
+    """The format that an output's name asks for. `depth` is the bits of a folder's pictures."""
+    if depth not in (8, 16):
+        raise InputError(f"depth is {depth}. Give 8 or 16.")
+    if is_folder:
+        return "png" if depth == 8 else "png16"
+    if path.suffix.lower() not in _BY_ENDING:
         raise InputError(
-            f"{path}: no format has that ending. End its name with {' or '.join(WRITERS)}."
+            f"{path}: no format has that ending. End its name with {', '.join(_BY_ENDING)}, "
+            "or with / for a folder of PNG pictures."
         )
-    return WRITERS[path.suffix.lower()](path)
+    if depth != 8:
+        raise InputError(
+            f"{path}: depth is for pictures. End the name with /, or with .mov for 10-bit ProRes."
+        )
+    return _BY_ENDING[path.suffix.lower()]
+
+
+def writer_for(path: Path, format: Format | None = None, rate: Fraction = Fraction(FPS)) -> Writer:
+    """The writer of a format, by default the one that `path` ends in. Nothing is written until it is opened."""
+    return _WRITERS[format or format_of(path)](path, rate)
 
 
 def as_writer(out: Path | Writer) -> Writer:
     """The writer for a program's output. Programs may give an MP4 any name, such as `take.part`."""
     if isinstance(out, Path):
-        return WRITERS.get(out.suffix.lower(), Mp4Writer)(out)
+        return writer_for(out, _BY_ENDING.get(out.suffix.lower(), "mp4"))
     return out
 
 
-def check_render_output(path: Path, inputs: Iterable[Path] = ()) -> None:
+def check_render_output(
+    path: Path, inputs: Iterable[Path] = (), format: Format | None = None
+) -> None:
     """Refuse, before any work is done, an output that cannot be written, is one of the inputs, or has no writer."""
-    check_output(path, inputs)
-    writer_for(path)
+    if (format or format_of(path)) in ENDINGS:
+        check_output(path, inputs)
+        return
+    check_pictures_output(path)
+    for source in inputs:
+        check_not_an_input(path, [source, source.parent])
+
+
+def is_written(path: Path) -> bool:
+    """Whether there is a finished render of that name."""
+    return path.is_file() or is_render_folder(path)

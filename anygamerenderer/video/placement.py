@@ -1,9 +1,11 @@
 """Where a blockout lies in the user's recording, through any crop, conforming or excerpt on the way."""
 
+from collections.abc import Mapping
+
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, ValidationError
 
 from ..errors import InputError
-from .canvas import Fit, Size
+from .canvas import Fit, Size, fitted_size
 from .source import Source
 
 Box = tuple[int, int, int, int]
@@ -11,6 +13,8 @@ Box = tuple[int, int, int, int]
 
 PLACEMENT_TAG = "anygamerenderer_placement"
 """The tag in which an excerpt that is sent to another machine carries its `Placement`."""
+PREPARED_TAG = "anygamerenderer_prepared_from"
+"""The tag in which a saved blockout carries its `Placement` in the recording that it was made of."""
 
 
 class Placement(BaseModel):
@@ -28,18 +32,26 @@ class Placement(BaseModel):
     """How the crop met the canvas. None until it has."""
     hide: tuple[Box, ...] = ()
     """What Conform painted out."""
+    source_rate: PositiveFloat | None = None
+    prepared_from: "Placement | None" = None
+    """Where the recording is itself a saved blockout, that one's place in its own recording."""
 
     @classmethod
     def of(cls, source: Source) -> "Placement":
         own: Placement | None = getattr(source, "placement", None)
-        return own or cls(source_size=source.size, source_aspect=source.aspect)
+        return own or cls(
+            source_size=source.size,
+            source_aspect=source.aspect,
+            source_rate=float(source.rate),
+            prepared_from=getattr(source, "prepared_from", None),
+        )
 
     @classmethod
-    def from_tag(cls, text: str, name: str) -> "Placement":
+    def in_tag(cls, tags: Mapping[str, str], tag: str, name: str) -> "Placement | None":
         try:
-            return cls.model_validate_json(text)
+            return cls.model_validate_json(tags[tag]) if tags.get(tag) else None
         except ValidationError as error:
-            raise InputError(f"{name}: its {PLACEMENT_TAG} tag is damaged. Remove it.") from error
+            raise InputError(f"{name}: its {tag} tag is damaged. Remove it.") from error
 
     @property
     def shown(self) -> Box:
@@ -57,10 +69,9 @@ class Placement(BaseModel):
         """The left, top, right and bottom of a box of the recording, which may lie beyond the canvas."""
         left, top, width, height = self.shown
         aspect = self.source_aspect * (width / self.source_size[0]) / (height / self.source_size[1])
-        wider = 1 if self.fit == "stretch" else aspect / (canvas.width / canvas.height)
-        choose = max if self.fit == "crop" else min
-        across = canvas.width * choose(1, wider) / width
-        down = canvas.height * choose(1, 1 / wider) / height
-        x = canvas.width / 2 + (box[0] - left - width / 2) * across
-        y = canvas.height / 2 + (box[1] - top - height / 2) * down
+        fitted = fitted_size(aspect, canvas, self.fit or "stretch")
+        across = fitted.width / width
+        down = fitted.height / height
+        x = int((canvas.width - fitted.width) / 2) + (box[0] - left) * across
+        y = int((canvas.height - fitted.height) / 2) + (box[1] - top) * down
         return x, y, x + box[2] * across, y + box[3] * down

@@ -36,6 +36,12 @@ class Source(Protocol):
         """The sound from `start` on, if there is any. Nothing is read until some is taken."""
 
 
+def whole_recording(source: Source) -> Source:
+    """The user's recording, under any crop or conforming. A source that wraps another has it as its `inner`."""
+    inner: Source | None = getattr(source, "inner", None)
+    return whole_recording(inner) if inner else source
+
+
 class PictureSequence:
     """A `Source` of `count` pictures at a steady rate, each fetched by its index.
 

@@ -40,8 +40,9 @@ def resample(
     start: Fraction,
     count: int,
     rounding: Fraction = Fraction(0),
+    rate: Fraction = Fraction(FPS),
 ) -> Iterator[T]:
-    """For each instant start + i/24, the nearest frame that is at most 1/48 s ahead; the earlier on a tie.
+    """For each instant start + i/rate, the nearest frame that is at most half a step ahead; the earlier on a tie.
 
     The limit keeps a frame that ends a long hold from showing early. `rounding` is how far the container may have
     moved a timestamp, so that a tie falls the same way in every container.
@@ -52,12 +53,12 @@ def resample(
         return
     coming = next(source, None)
     for index in range(count):
-        now = start + Fraction(index, FPS)
+        now = start + index / rate
         while coming is not None:
             behind = now - current[0]
             ahead = coming[0] - now
             no_nearer = ahead >= behind - rounding
-            too_early = ahead > Fraction(1, 2 * FPS) + rounding / 2
+            too_early = ahead > (1 / rate + rounding) / 2
             if ahead > 0 and (no_nearer or too_early):
                 break
             current = coming

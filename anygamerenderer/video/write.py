@@ -1,9 +1,10 @@
-"""Writing MP4 that every browser plays with the right colours: H.264, yuv420p, tagged BT.709."""
+"""Encoding frames and sound into a file, tagged BT.709. By default it is an MP4 that every browser plays."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from ..errors import InputError
 from ..files import appear_whole, check_output
 from ..geometry import FPS
 from .canvas import Frame, Size
+from .filters import FrameFormat, filter_graph, push
+from .floats import DeepFrame
 from .sound import Sound
 
 METADATA_TAG = "anygamerenderer"
@@ -26,6 +29,22 @@ FLAT_X264 = {**X264_OPTIONS, "crf": "14", "preset": "veryfast"}
 _AAC_RATES = (32_000, 44_100, 48_000)  # the encoder resamples any other
 _TICKS = 10_000  # the fewest in a second
 _BT709 = 1  # its number in FFmpeg's lists of matrices, primaries and transfers alike
+# ProRes takes its tags from each frame, where PyAV 16 cannot set them.
+_TAG_BT709 = "setparams=color_primaries=bt709:color_trc=bt709:colorspace=bt709"
+
+
+class Codecs(NamedTuple):
+    """What a file is made of, by FFmpeg's names."""
+
+    container: str
+    video: str
+    pixels: str
+    audio: str
+    options: Mapping[str, str] | None = None
+    """The video encoder's. None takes the caller's for x264."""
+
+
+H264 = Codecs("mp4", "libx264", "yuv420p", "aac")
 
 
 class CopiedSound(NamedTuple):
@@ -36,7 +55,7 @@ class CopiedSound(NamedTuple):
 
 
 class VideoWriter:
-    """The H.264 encoder behind `write_video`: 8-bit frames into an open container, with the sound of each.
+    """The encoder behind `write_video`: frames of 8 or 16 bits into an open container, with the sound of each.
 
     A render reaches it through a `Writer` (`output.py`), which takes float frames.
     """
@@ -49,6 +68,8 @@ class VideoWriter:
         rate: Fraction | None = None,
         track: CopiedSound | None = None,
         x264: Mapping[str, str] = X264_OPTIONS,
+        codecs: Codecs = H264,
+        is_steady: bool = False,
     ) -> None:
         self._container = container
         self._sound = sound
@@ -58,28 +79,37 @@ class VideoWriter:
         self._next = Fraction(0)
         self._stamp = -1
         # A clip's own rate may vary, so it gets a clock fine enough for frames between the beats.
-        self._tick = self._period / (math.ceil(_TICKS * self._period) if rate else 1)
+        self._tick = self._period / (
+            math.ceil(_TICKS * self._period) if rate and not is_steady else 1
+        )
         self._reformatter = VideoReformatter()
+        self._graph_for = lru_cache(1)(filter_graph)
         self._copied = Fraction(0)
-        self._video = container.add_stream("libx264", rate=rate or FPS, options=dict(x264))
+        options = dict(codecs.options or x264)
+        video = container.add_stream(codecs.video, rate=rate or FPS, options=options)
+        assert isinstance(video, av.VideoStream)
+        self._video = video
         codec = self._video.codec_context
         codec.width, codec.height = size
-        codec.pix_fmt = "yuv420p"
+        codec.pix_fmt = codecs.pixels
         codec.thread_type = "AUTO"
         codec.time_base = self._tick
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = ColorRange.MPEG
-        self._audio = _add_aac_stream(container, sound.rate) if sound else None
+        self._audio = _add_audio_stream(container, codecs.audio, sound.rate) if sound else None
         self._copy = container.add_stream_from_template(track.stream) if track else None
 
-    def add_frame(self, pixels: Frame, time: Fraction | None = None) -> None:
+    def add_frame(self, pixels: Frame | DeepFrame, time: Fraction | None = None) -> None:
         """Add a frame that shows from `time`, or else one period after the last."""
         frame = self._reformatter.reformat(
-            av.VideoFrame.from_ndarray(pixels, format="rgb24"),
-            format="yuv420p",
+            av.VideoFrame.from_ndarray(
+                pixels, format="rgb24" if pixels.itemsize == 1 else "rgb48le"
+            ),
+            format=self._video.codec_context.pix_fmt,
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
         )
+        frame = next(push(self._graph_for(FrameFormat.of(frame), _TAG_BT709), frame))
         shown_at = self._next if time is None else time
         self._stamp = max(self._stamp + 1, round(shown_at / self._tick))
         frame.pts = self._stamp
@@ -122,10 +152,10 @@ class VideoWriter:
                 self._container.mux(packet)
 
 
-def _add_aac_stream(container: OutputContainer, rate: int) -> av.AudioStream:
-    stream = container.add_stream(
-        "aac", rate=rate if rate in _AAC_RATES else 48_000, layout="stereo"
-    )
+def _add_audio_stream(container: OutputContainer, codec: str, rate: int) -> av.AudioStream:
+    is_kept = codec == "aac" and rate in _AAC_RATES
+    stream = container.add_stream(codec, rate=rate if is_kept else 48_000, layout="stereo")
+    assert isinstance(stream, av.AudioStream)
     stream.codec_context.bit_rate = 192_000
     return stream
 
@@ -146,17 +176,19 @@ def write_video(
     rate: Fraction | None = None,
     track: CopiedSound | None = None,
     x264: Mapping[str, str] = X264_OPTIONS,
+    codecs: Codecs = H264,
+    is_steady: bool = False,
 ) -> Iterator[VideoWriter]:
-    """Write an MP4, which appears at `path` only once it is whole. `sound` is cut or padded to its frames.
+    """Write a video, which appears at `path` only once it is whole. `sound` is cut or padded to its frames.
 
-    It runs at 24 fps, unless a `rate` is given.
+    It runs at 24 fps, unless a `rate` is given. That may vary from frame to frame, unless it `is_steady`.
     """
-    options = {"movflags": "faststart+use_metadata_tags"}
+    options = {} if codecs.container == "webm" else {"movflags": "faststart+use_metadata_tags"}
     with (
         appear_whole(path) as scratch,
-        av.open(str(scratch.absolute()), "w", "mp4", options) as container,
+        av.open(str(scratch.absolute()), "w", codecs.container, options) as container,
     ):
         container.metadata.update(metadata or {})
-        writer = VideoWriter(container, size, sound, rate, track, x264)
+        writer = VideoWriter(container, size, sound, rate, track, x264, codecs, is_steady)
         yield writer
         writer.flush()

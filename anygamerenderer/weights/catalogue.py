@@ -11,6 +11,10 @@ COMFY_REPOSITORY = "Comfy-Org/MiniMax-H3"
 LICENCE = (
     "MiniMax-H3 Community License (https://huggingface.co/MiniMaxAI/MiniMax-H3/blob/main/LICENSE)"
 )
+LICENCE_NOTICE = (
+    f"By using these weights you accept the {LICENCE}. It is reported to exclude the EU, the UK, South Korea and the "
+    "US, and to require that published output be marked as generated. Read it first: its text is the authority."
+)
 NO_LORA = "none"
 MAX_LORA_STRENGTH = 2.0
 

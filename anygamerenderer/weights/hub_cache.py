@@ -12,7 +12,7 @@ from huggingface_hub.utils import filter_repo_objects
 
 from ..errors import RenderError
 from ..progress import Progress
-from .catalogue import HUB_MODEL
+from .catalogue import HUB_MODEL, LICENCE_NOTICE, LORA_REPOSITORY
 from .download import DownloadItem, check_room, list_files
 from .headers import describe_size
 from .hub import explaining_hub
@@ -75,6 +75,8 @@ def _fetch(files: Sequence[HubFile], progress: Progress) -> None:
     check_room(items, "HF_HUB_CACHE")
     repository = files[0].repository
     size = describe_size(sum(item.missing_bytes for item in items))
+    if repository in (HUB_MODEL, LORA_REPOSITORY):
+        progress.note(LICENCE_NOTICE)
     progress.note(f"Fetching {size} of {repository}. If it stops, the same command goes on.")
     if repository == HUB_MODEL and download_folder().is_dir():
         progress.warn(

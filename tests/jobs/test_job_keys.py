@@ -63,6 +63,7 @@ VALUES = {
     "only": "red",
     "refine": True,
     "sigma": 0.7,
+    "depth": 16,
     "turbo": "pika_h3_flex_ref2va.safetensors",
 }
 """For each option, a value that is not its default."""

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence, Sized
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import ray
@@ -13,6 +14,7 @@ from ... import __version__
 from ...errors import AGRError
 from ...files import write_bytes
 from ...progress import Progress
+from ...video.writers.pictures import pictures_appear_whole
 from ..batch import JobResult
 from ..job import Job, RendererSetup, WorkerLostError
 from ..portable import portable
@@ -97,7 +99,12 @@ class RemoteRenderer:
         with portable(job, progress) as sent:
             call = self._actor.render.remote(sent, sent.clip.read_bytes(), take)
         video, report = self._result(call, progress)
-        write_bytes(job.out, video)
+        if isinstance(video, bytes):
+            write_bytes(job.out, video)
+        else:
+            with pictures_appear_whole(job.out) as folder:
+                for name, data in video.items():
+                    (folder / Path(name).name).write_bytes(data)
         return report
 
     def sample(self, job: Job, progress: Progress) -> "list[SampledWindow]":

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from ...render.handover import SampledWindow
 
 T = TypeVar("T")
+Rendered = bytes | dict[str, bytes]
+"""A video's file, or the files of a folder by their names."""
 
 
 class CrashError(RenderError):
@@ -77,11 +79,15 @@ class Worker:
             return _returned(error)
         return None
 
-    def render(self, job: Job, recording: bytes, take: bytes = b"") -> tuple[bytes, str] | AGRError:
+    def render(
+        self, job: Job, recording: bytes, take: bytes = b""
+    ) -> tuple[Rendered, str] | AGRError:
         """`take` is the earlier take of a retake."""
 
-        def render(own: Job) -> tuple[bytes, str]:
+        def render(own: Job) -> tuple[Rendered, str]:
             report = self._opened(job).render(own, self._mailbox)
+            if own.out.is_dir():
+                return {path.name: path.read_bytes() for path in own.out.iterdir()}, report
             return own.out.read_bytes(), report
 
         return self._with_files(render, job, recording, take)

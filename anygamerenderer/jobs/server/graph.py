@@ -11,10 +11,11 @@ from typing import Any
 from ...attention.tuning import AUTO, Tuning
 from ...prompt.shots import cuts_text
 from ...render.shot_text import shots_text
+from ...video.output import format_of
 from ...video.still import Still
 from ...weights.catalogue import AUDIO_VAE, LORA, MODEL, TEXT_ENCODER, VIDEO_VAE, ModelPart
 from ..job import Job, RendererSetup
-from .inventory import TURBO_NODE
+from .inventory import DELIVER_NODE, TURBO_NODE
 
 Graph = dict[str, dict[str, Any]]
 
@@ -105,6 +106,9 @@ def build_graph(
     # A new name each time, or ComfyUI's cache would point at an earlier file, which may be gone.
     prefix = f"AnyGameRenderer/{plain_name(job.out.stem)}_{uuid.uuid4().hex[:8]}"
     graph[save]["inputs"].update(video=[sampler_id, 0], filename_prefix=prefix)
+    if (format := job.format or format_of(job.out)) != "mp4":
+        inputs = {"render": [sampler_id, 0], "format": format, "filename_prefix": prefix}
+        graph[save] = {"class_type": DELIVER_NODE, "inputs": inputs}
     return {
         **leading_to(graph, save),
         REPORT: {"class_type": "PreviewAny", "inputs": {"source": [sampler_id, 1]}},

@@ -22,6 +22,7 @@ from .connection import Connection
 _NODES = ("AGRSampler", "AGRAttention")
 """Those of our nodes whose inputs differ between releases."""
 TURBO_NODE = "AGRApplyTurbo"
+DELIVER_NODE = "AGRDeliver"
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class ServerInventory:
     devices: list[dict[str, Any]]
     """The device that ComfyUI uses comes first."""
     inputs: dict[str, dict[str, Any]]
-    """The inputs of each of `_NODES` and `TURBO_NODE` that the server has."""
+    """The inputs of each of `_NODES`, `TURBO_NODE` and `DELIVER_NODE` that the server has."""
     files: dict[str, list[str]]
     """The model files, by folder."""
     upload_limit: int
@@ -46,7 +47,7 @@ class ServerInventory:
         except (KeyError, TypeError) as error:
             raise server.error("is not a ComfyUI", "Check the address.") from error
         inputs = {}
-        for node in (*_NODES, TURBO_NODE):
+        for node in (*_NODES, TURBO_NODE, DELIVER_NODE):
             for name, info in server.json(f"/object_info/{node}").items():
                 inputs[name] = {**info["input"]["required"], **info["input"].get("optional", {})}
         folders = {part.folder for part in PARTS}

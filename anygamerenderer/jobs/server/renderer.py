@@ -1,6 +1,7 @@
 """Rendering a job on a server: upload the recording, submit the graph, follow it, and fetch the video."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,9 @@ import requests
 from ...errors import InputError, RenderError
 from ...files import appear_whole, file_digest, temporary_folder, write_bytes
 from ...progress import Progress
+from ...video.output import format_of, names_folder, output_path
 from ...video.still import Still
+from ...video.writers.pictures import REPORT_FILE, SOUND_FILE, picture_name, pictures_appear_whole
 from ...weights.catalogue import ModelPart
 from ..job import Job, RendererSetup
 from ..planning import JobOptions, plan_job
@@ -19,7 +22,7 @@ from ..portable import portable
 from ..running import check_detector, run_job
 from .connection import TIMEOUTS, Connection
 from .graph import REPORT, Graph, build_graph, node_of, plain_name
-from .inventory import ServerInventory
+from .inventory import DELIVER_NODE, ServerInventory
 from .submission import Submission
 
 _FORM_BYTES = 4096  # what an upload adds to its file
@@ -58,6 +61,11 @@ class ServerRenderer:
     def render(self, job: Job, progress: Progress) -> str:
         setup = self._setup.for_job(job)
         weights = self._weights(setup, progress)
+        is_delivered = (job.format or format_of(job.out)) != "mp4"
+        if is_delivered and DELIVER_NODE not in self._inventory.inputs:
+            raise RenderError(
+                f"{self._server.name}: has no {DELIVER_NODE}, so it writes only MP4. Update the pack on the server."
+            )
         limit = self._inventory.upload_limit - _FORM_BYTES
         with portable(job, progress, limit) as sent:
             if sent.clip.is_dir() or sent.clip.stat().st_size > limit:
@@ -71,9 +79,16 @@ class ServerRenderer:
         graph = build_graph(sent, upload, weights, setup, self._upload_others(job, limit, progress))
         self._check_inputs(graph)
         outputs = Submission(self._server, graph, progress).run()
-        (saved,) = outputs[node_of(graph, "SaveVideo")]["images"]
         progress.update("Fetching the video", 0, 1)
-        self._server.persist(lambda: self._fetch(saved, job.out), progress)
+        if is_delivered:
+            (saved,) = outputs[node_of(graph, DELIVER_NODE)]["agr_delivery"]
+        else:
+            (saved,) = outputs[node_of(graph, "SaveVideo")]["images"]
+        if "pictures" in saved:
+            self._fetch_pictures(saved, job.out, progress)
+        else:
+            with appear_whole(job.out) as scratch:
+                self._server.persist(partial(self._fetch, saved, scratch), progress)
         return outputs[REPORT]["text"][0]
 
     def _upload_others(self, job: Job, limit: float, progress: Progress) -> dict[Still | Path, str]:
@@ -116,13 +131,21 @@ class ServerRenderer:
                     "Update the pack on the server."
                 )
 
-    def _fetch(self, saved: dict[str, Any], out: Path) -> None:
-        with (
-            self._server.request("/view", params=saved, stream=True) as response,
-            appear_whole(out) as scratch,
-        ):
+    def _fetch_pictures(self, saved: dict[str, Any], out: Path, progress: Progress) -> None:
+        names = [*map(picture_name, range(saved["pictures"])), REPORT_FILE]
+        if saved["has_sound"]:
+            names.append(SOUND_FILE)
+        with pictures_appear_whole(out) as folder:
+            for done, name in enumerate(names, 1):
+                file = {**saved, "filename": name}
+                self._server.persist(partial(self._fetch, file, folder / name), progress)
+                progress.update("Fetching the pictures", done, len(names))
+
+    def _fetch(self, saved: dict[str, Any], path: Path) -> None:
+        place = {key: saved[key] for key in ("filename", "subfolder", "type")}
+        with self._server.request("/view", params=place, stream=True) as response:
             try:
-                with scratch.open("wb") as file:
+                with path.open("wb") as file:
                     file.writelines(response.iter_content(2**20))
             except requests.RequestException as error:
                 raise self._server.unreachable(error) from None
@@ -142,7 +165,9 @@ def render_on_server(
     It raises `InputError` for bad input and `RenderError` for work that failed.
     """
     progress = progress or Progress()
-    job = plan_job(Path(clip), Path(spec_or_caption), Path(out), choices or JobOptions(), progress)
+    choices = choices or JobOptions()
+    choices = replace(choices, is_folder=choices.is_folder or names_folder(out))
+    job = plan_job(Path(clip), Path(spec_or_caption), output_path(out), choices, progress)
     check_detector(job, progress)
     run_job(job, ServerRenderer(url, setup or RendererSetup(), progress), progress)
     return job.out

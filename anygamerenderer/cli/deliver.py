@@ -1,0 +1,77 @@
+"""`agr deliver`: a render at its source's size and rate, in an editor's format."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..delivery.interpolation import Interpolation
+from ..delivery.options import DeliveredAudio, Delivery, parse_keep
+from ..geometry import FPS
+from ..parsing import read_text
+from ..video.blockout import open_source
+from ..video.canvas import parse_any_size
+from ..video.output import check_render_output, format_of, names_folder, output_path
+from .console import ConsoleProgress, emit
+from .options import Depth, RenderOutput
+
+
+def deliver(
+    render: Annotated[Path, Argument(help="A take: a video, or a folder of pictures.")],
+    output: RenderOutput,
+    like: Annotated[
+        Path | None,
+        Option(metavar="SOURCE", help="The recording, whose size, shape and rate are restored."),
+    ] = None,
+    size: Annotated[
+        str, Option(metavar="WxH", help="auto is the source's, or with none the render's.")
+    ] = "auto",
+    fps: Annotated[
+        float | None, Option(help="By default the source's rate, or with none the render's.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(
+            metavar="X,Y,W,H|hud",
+            help="A box of the source to lay over the render. hud is all that Conform hid.",
+        ),
+    ] = None,
+    plan: Annotated[
+        Path | None, Option(metavar="FILE", help="A conform plan, whose hidden boxes are kept.")
+    ] = None,
+    audio: Annotated[
+        DeliveredAudio, Option(help="The render's sound, the source's, both, or none.")
+    ] = "generated",
+    interpolate: Annotated[
+        Interpolation, Option(help="How new frames are made. motion is much the slowest.")
+    ] = "motion",
+    depth: Depth = 8,
+) -> None:
+    """Write a render so that it lies on its source, as MP4, ProRes, WebM, GIF or pictures."""
+    from ..conform.plan import PLAN_TEXT, parse_plan
+    from ..delivery.deliver import deliver as write_delivery
+    from ..delivery.deliver import describe_delivery
+    from ..delivery.master import Master
+    from ..delivery.registration import recorded_rate
+
+    out = output_path(output)
+    format = format_of(out, names_folder(output), depth)
+    check_render_output(out, [path for path in (render, like, plan) if path], format)
+    with ConsoleProgress() as progress:
+        master = Master.open(render)
+        folder_rate = recorded_rate(master.record.blockout) or fps or FPS
+        conform_plan = None
+        if plan:
+            text = read_text(plan, PLAN_TEXT, warn=progress.warn)
+            conform_plan = parse_plan(text, str(plan), progress.warn)
+        delivery = Delivery(
+            open_source(like, folder_rate) if like else None,
+            parse_any_size(size),
+            fps,
+            parse_keep(";".join(keep or ())),
+            conform_plan,
+            audio,
+            interpolate,
+        )
+        progress.note(describe_delivery(write_delivery(master, out, delivery, progress, format)))
+    emit(str(out))

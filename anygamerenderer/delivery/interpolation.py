@@ -1,0 +1,110 @@
+"""Making the frames that lie between a render's own, within one shot."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from fractions import Fraction
+from typing import Literal, NamedTuple
+
+import av
+from av.filter import Graph
+
+from ..video.filters import FrameFormat, filter_graph, push
+from ..video.floats import FloatFrame, as_floats, in_8_bits
+
+Interpolation = Literal["motion", "blend", "nearest"]
+
+LEAST_FOR_MOTION = 32
+"""The pixels that a side needs for FFmpeg to follow motion in it."""
+_TICKS = 1000  # in one frame of the delivery
+
+
+class Placed(NamedTuple):
+    """A frame, at a position that is counted in the delivery's frames."""
+
+    position: Fraction
+    frame: FloatFrame
+
+
+def retimed(placed: Iterable[Placed], wanted: range, method: Interpolation) -> Iterator[FloatFrame]:
+    """A frame for each wanted position. Before the first and after the last, that one is held."""
+    frames = _FILLERS[method](_advancing(placed))
+    current = next(frames)
+    coming = next(frames, None)
+    for position in wanted:
+        while coming and coming.position - position < position - current.position:
+            current = coming
+            coming = next(frames, None)
+        yield current.frame
+
+
+def _advancing(placed: Iterable[Placed]) -> Iterator[Placed]:
+    """Of the frames that showed one frame of a slow source, only the first."""
+    last = None
+    for each in placed:
+        if each.position != last:
+            last = each.position
+            yield each
+
+
+def _with_blends(placed: Iterator[Placed]) -> Iterator[Placed]:
+    early = next(placed)
+    yield early
+    for late in placed:
+        for position in _between(early, late):
+            share = float((position - early.position) / (late.position - early.position))
+            yield Placed(Fraction(position), early.frame + share * (late.frame - early.frame))
+        yield late
+        early = late
+
+
+def _between(early: Placed, late: Placed) -> range:
+    return range(math.floor(early.position) + 1, math.ceil(late.position))
+
+
+def _with_motion(placed: Iterator[Placed]) -> Iterator[Placed]:
+    """FFmpeg's `minterpolate` works in 8 bits, so only the frames between are its own."""
+    early = next(placed)
+    yield early
+    picture = _as_yuv(early)
+    graph = filter_graph(FrameFormat.of(picture), f"minterpolate=fps=1/{_TICKS}:scd=none")
+    made = deque(push(graph, picture))
+    for late in _one_behind(placed, graph, made):
+        while made and (between := made[0].pts or 0) < late.position:
+            frame = made.popleft()
+            if between > early.position:
+                yield Placed(Fraction(between), as_floats(frame.to_ndarray(format="rgb24")))
+        yield late
+        early = late
+
+
+def _one_behind(
+    placed: Iterator[Placed], graph: Graph, made: deque[av.VideoFrame]
+) -> Iterator[Placed]:
+    """Give the filter each frame, and yield it once the filter has added the frames before it to `made`.
+
+    For that, the filter must have seen one more.
+    """
+    last = None
+    for each in placed:
+        made.extend(push(graph, _as_yuv(each)))
+        if last:
+            yield last
+        last = each
+    if last:
+        made.extend(push(graph, _as_yuv(Placed(last.position + 1, last.frame))))
+        yield last
+
+
+def _as_yuv(placed: Placed) -> av.VideoFrame:
+    frame = av.VideoFrame.from_ndarray(in_8_bits(placed.frame), "rgb24").reformat(format="yuvj444p")
+    frame.pts = round(placed.position * _TICKS)
+    frame.time_base = Fraction(1)
+    return frame
+
+
+_FILLERS: dict[Interpolation, Callable[[Iterator[Placed]], Iterator[Placed]]] = {
+    "motion": _with_motion,
+    "blend": _with_blends,
+    "nearest": iter,
+}

@@ -1,0 +1,169 @@
+"""The render that is delivered, read at the greatest depth that it has."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from pathlib import Path
+
+import av
+from PIL import Image
+
+from ..errors import InputError
+from ..files import check_path
+from ..progress import Progress
+from ..video import soundtrack
+from ..video.blockout import MAX_SECONDS, open_source
+from ..video.canvas import Frame, Size
+from ..video.colour import to_floats
+from ..video.file import VideoFile
+from ..video.floats import FloatFrame, as_floats
+from ..video.folder import numbered_pictures
+from ..video.formats import undecodable
+from ..video.retouch import shown_size
+from ..video.sound import Samples, Sound, laid_by_time
+from ..video.source import Source
+from ..video.timeline import resample
+from ..video.write import METADATA_TAG
+from ..video.writers.pictures import REPORT_FILE, SOUND_FILE, is_render_folder
+from .record import TakeRecord
+
+FrameReader = Callable[[Progress], Iterator[FloatFrame]]
+
+
+@dataclass(frozen=True)
+class Master:
+    """A finished render."""
+
+    source: Source
+    """Its pictures in 8 bits, and its sound."""
+    report: str = ""
+    deep_frames: FrameReader | None = None
+    """Reads the same frames with more precision, and reports its own progress."""
+    own_sound: Callable[[], Sound | None] | None = None
+    """Reads its sound, in place of the source's."""
+
+    @classmethod
+    def open(cls, path: Path) -> "Master":
+        """A video, or a folder of numbered pictures."""
+        check_path(path)
+        if not is_render_folder(path):
+            return cls.of(open_source(path))
+        report = (path / REPORT_FILE).read_text(encoding="utf-8-sig", errors="replace")
+        source = open_source(path, float(TakeRecord.read(report, str(path)).rate))
+        files = numbered_pictures(path)
+        return cls(
+            source,
+            report,
+            lambda progress: counted_frames(map(_png_floats, files), len(files), progress),
+            lambda: _wav_sound(path / SOUND_FILE),
+        )
+
+    @classmethod
+    def of(cls, source: Source) -> "Master":
+        """A source, with the report that it carries."""
+        if not isinstance(source, VideoFile):
+            return cls(source)
+        with source.opened() as container:
+            is_gif = container.format.name == "gif"
+            is_deep = any(_is_deep(stream) for stream in container.streams.video[:1])
+        plain = cls(
+            source, _gif_report(source) if is_gif else source.metadata.get(METADATA_TAG, "")
+        )
+        # Another program's file may have tags that only the 8-bit reader obeys.
+        if not (plain.report and is_deep):
+            return plain
+        count = plain.frame_count
+        return cls(source, plain.report, lambda it: counted_frames(_file_floats(source), count, it))
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def size(self) -> Size:
+        return shown_size(self.source)
+
+    @cached_property
+    def record(self) -> TakeRecord:
+        return TakeRecord.read(self.report, self.name)
+
+    @cached_property
+    def rate(self) -> Fraction:
+        """A GIF counts in hundredths of a second, so only its report knows its rate."""
+        if self.report and isinstance(self.source, VideoFile):
+            with self.source.opened() as container:
+                if container.format.name == "gif":
+                    return self.record.rate
+        return self.source.rate
+
+    @cached_property
+    def frame_count(self) -> int:
+        seconds = self.source.end(Fraction(0), Fraction(2 * MAX_SECONDS))
+        if seconds > MAX_SECONDS + 1:
+            raise InputError(f"{self.name}: lasts over 30 minutes. Deliver it in parts.")
+        return max(1, round(seconds * self.rate))
+
+    def pictures(self, size: Size) -> Generator[Frame, None, None]:
+        start = Fraction(0)
+        with closing(self.source.pictures(start)) as timed:
+            for picture in resample(
+                timed, start, self.frame_count, self.source.rounding, self.rate
+            ):
+                yield picture(size)
+
+    def frames(self, progress: Progress) -> Iterator[FloatFrame]:
+        if self.deep_frames:
+            return self.deep_frames(progress)
+        return counted_frames(map(as_floats, self.pictures(self.size)), self.frame_count, progress)
+
+    def sound(self) -> Sound | None:
+        return self.own_sound() if self.own_sound else self.source.sound(Fraction(0))
+
+
+def counted_frames(
+    frames: Iterator[FloatFrame], total: int, progress: Progress
+) -> Iterator[FloatFrame]:
+    for done, frame in enumerate(frames):
+        progress.update("Delivering", min(done, total), total)
+        yield frame
+    progress.update("Delivering", total, total)
+
+
+def _is_deep(stream: av.VideoStream) -> bool:
+    pixels = stream.codec_context.format
+    return pixels is not None and pixels.components[0].bits > 8
+
+
+def _file_floats(source: VideoFile) -> Iterator[FloatFrame]:
+    with source.opened() as container:
+        yield from map(to_floats, container.decode(video=0))
+
+
+def _png_floats(path: Path) -> FloatFrame:
+    """Pillow would keep only 8 of its bits."""
+    try:
+        (frame,) = av.CodecContext.create("png", "r").decode(av.Packet(path.read_bytes()))
+    except (av.FFmpegError, OSError, ValueError) as error:
+        raise InputError(f"{path}: is not a whole PNG picture. Write it again.") from error
+    return to_floats(frame)
+
+
+def _wav_sound(path: Path) -> Sound | None:
+    def samples() -> Iterator[Samples]:
+        try:
+            with av.open(str(path.absolute()), "r", "wav") as container:
+                timed = soundtrack.timed_samples(container, Fraction(0))
+                yield from laid_by_time(timed, soundtrack.RATE)
+        except av.FFmpegError as error:
+            raise undecodable(str(path), error) from error
+
+    return Sound(soundtrack.RATE, samples()) if path.is_file() else None
+
+
+def _gif_report(source: VideoFile) -> str:
+    """Other programs write comments of their own."""
+    with source.as_bytes() as file, Image.open(file) as picture:
+        comment = picture.info.get("comment", b"").decode(errors="replace")
+    return comment if comment.startswith('{\n  "version"') else ""

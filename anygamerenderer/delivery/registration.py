@@ -1,0 +1,130 @@
+"""Where a render lies on its source, in the picture and in time: the inverse of preparing its blockout."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from ..errors import InputError
+from ..geometry import FPS
+from ..video.canvas import Size
+from ..video.placement import Box, Placement
+from ..video.source import Source
+from ..video.timeline import exact
+
+_SAME_SHAPE = 0.03
+
+
+class Area(NamedTuple):
+    """A rectangle, in shares of a picture's width and height. It may reach beyond the picture."""
+
+    left: float = 0
+    top: float = 0
+    right: float = 1
+    bottom: float = 1
+
+    @classmethod
+    def of(cls, box: Box, size: tuple[int, int]) -> "Area":
+        x, y, width, height = box
+        return cls(x / size[0], y / size[1], (x + width) / size[0], (y + height) / size[1])
+
+    def within(self, outer: "Area") -> "Area":
+        """This part of a picture, once that picture lies at `outer` in another."""
+        width = outer.right - outer.left
+        height = outer.bottom - outer.top
+        return Area(
+            outer.left + self.left * width,
+            outer.top + self.top * height,
+            outer.left + self.right * width,
+            outer.top + self.bottom * height,
+        )
+
+    def inverse(self) -> "Area":
+        """Where the whole picture lies, in shares of this area."""
+        width = self.right - self.left
+        height = self.bottom - self.top
+        return Area(
+            -self.left / width, -self.top / height, (1 - self.left) / width, (1 - self.top) / height
+        )
+
+    def clipped(self, other: "Area") -> "Area":
+        return Area(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+    def pixels(self, size: Size) -> tuple[slice, slice]:
+        """The rows and the columns that it covers of a picture: at least one of each."""
+
+        def between(low: float, high: float, side: int) -> slice:
+            first = min(max(0, round(low * side)), side - 1)
+            return slice(first, min(max(first + 1, round(high * side)), side))
+
+        rows = between(self.top, self.bottom, size.height)
+        return rows, between(self.left, self.right, size.width)
+
+
+@dataclass(frozen=True)
+class Registration:
+    """A render's place on its source. By default it is stretched over all of it, from the start."""
+
+    canvas: Area = Area()  # noqa: RUF009 (a tuple)
+    """Where the render's edges lie. Any padding reaches beyond the source."""
+    shown: Area = Area()  # noqa: RUF009
+    """The part of the source that the render shows."""
+    start: Fraction = Fraction(0)
+    hidden: tuple[Area, ...] = ()
+    """What Conform painted out."""
+
+    @classmethod
+    def of(cls, placement: Placement, canvas: Size) -> "Registration":
+        size = placement.source_size
+        left, top, right, bottom = placement.on_canvas((0, 0, *size), canvas)
+        on_canvas = Area(
+            left / canvas.width, top / canvas.height, right / canvas.width, bottom / canvas.height
+        )
+        edges = on_canvas.inverse()
+        shown = Area.of(placement.shown, size).clipped(edges)
+        hidden = tuple(Area.of(box, size) for box in placement.hide)
+        return cls(edges, shown, exact(placement.start), hidden)
+
+    def through(self, outer: "Registration") -> "Registration":
+        """The place on a recording, where this one is on a blockout that was saved of it."""
+        return Registration(
+            self.canvas.within(outer.canvas),
+            self.shown.within(outer.canvas).clipped(outer.shown),
+            outer.start + Fraction(round(self.start * FPS), FPS),
+            (*(area.within(outer.canvas) for area in self.hidden), *outer.hidden),
+        )
+
+
+def register(placement: Placement, canvas: Size, source: Source) -> Registration:
+    """The place of a render of `canvas` on its recording, or on any that its recording was prepared from."""
+    steps = _generations(placement) - _generations(Placement.of(source))
+    if steps < 0:
+        raise InputError(
+            f"{source.name}: is a prepared blockout, and the take was not rendered from it. Give the recording."
+        )
+    registration = Registration.of(placement, canvas)
+    for _ in range(steps):
+        assert placement.prepared_from
+        outer = Registration.of(placement.prepared_from, Size(*placement.source_size))
+        registration = registration.through(outer)
+        placement = placement.prepared_from
+    if not has_shape(source, placement.source_aspect):
+        raise InputError(
+            f"{source.name}: is {source.size}, and the take was made from a recording of another shape, "
+            f"{Size(*placement.source_size)}. Give that recording."
+        )
+    return registration
+
+
+def has_shape(source: Source, aspect: float) -> bool:
+    return abs(source.aspect / aspect - 1) < _SAME_SHAPE
+
+
+def recorded_rate(placement: Placement | None) -> float | None:
+    """The rate at which the first recording was read. A folder of pictures has none of its own."""
+    if placement is None:
+        return None
+    return recorded_rate(placement.prepared_from) or placement.source_rate
+
+
+def _generations(placement: Placement) -> int:
+    return 1 + _generations(placement.prepared_from) if placement.prepared_from else 0

@@ -1,0 +1,50 @@
+"""A take's latents, kept after its render, so that it can be decoded again to float frames."""
+
+import shutil
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+
+from ..errors import RenderError
+from ..files import write_bytes
+from ..progress import Progress
+from .assembly import Assembly
+from .engine import Decoder
+from .plan import Plan
+from .recipe import Latents
+from .scan import BlockoutScan
+from .windows import Window
+
+
+class KeptTake:
+    """It has a copy of each window in a new `folder`, which is removed with it. The resume folder may be off."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._sampled: tuple[Plan, BlockoutScan] | None = None
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+
+    def keep(self, plan: Plan, scan: BlockoutScan, latents_of: Callable[[Window], Latents]) -> None:
+        for planned in plan.windows:
+            streams = latents_of(planned.window)._asdict()
+            data = save({name: stream.contiguous() for name, stream in streams.items()})
+            write_bytes(self._file(planned.window), data)
+        self._sampled = plan, scan
+
+    def assembly(self, decoder: Decoder, progress: Progress) -> Assembly:
+        assert self._sampled
+        return Assembly(*self._sampled, decoder, self._latents_of, progress)
+
+    def _latents_of(self, window: Window) -> Latents:
+        try:
+            return Latents(**load(self._file(window).read_bytes()))
+        except (OSError, SafetensorError) as error:
+            raise RenderError(
+                f"The take's latents were lost from {self._folder}. Restart ComfyUI, and run the same workflow."
+            ) from error
+
+    def _file(self, window: Window) -> Path:
+        return self._folder / f"{window.number}.safetensors"

@@ -1,0 +1,1 @@
+"""A writer for each format of a render. `video/output.py` chooses among them."""

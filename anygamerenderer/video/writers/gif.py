@@ -1,0 +1,56 @@
+"""Writing a render as a looping GIF, a frame at a time. It has no sound."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import count
+from pathlib import Path
+
+from PIL import GifImagePlugin, Image
+
+from ...files import appear_whole
+from ...geometry import FPS
+from ..canvas import Size
+from ..floats import FloatFrame, in_8_bits, resized_floats
+from ..sound import Sound
+from ..write import METADATA_TAG
+
+MAX_GIF_RATE = 50
+"""Browsers show a frame of under two hundredths of a second for a whole tenth."""
+_TRAILER = b";"
+
+
+@dataclass(frozen=True)
+class GifWriter:
+    """Each frame has its own 256 colours, dithered. The report is the file's comment."""
+
+    path: Path
+    rate: Fraction = Fraction(FPS)
+
+    @contextmanager
+    def open(
+        self, size: Size, sound: Sound | None, metadata: Mapping[str, str]
+    ) -> Iterator[Callable[[FloatFrame], None]]:
+        numbers = count()
+        with appear_whole(self.path) as scratch, scratch.open("wb") as file:
+
+            def add_frame(frame: FloatFrame) -> None:
+                number = next(numbers)
+                picture = Image.fromarray(in_8_bits(resized_floats(frame, size)))
+                picture = picture.quantize(palette=picture.quantize())
+                if number == 0:
+                    facts = {"loop": 0, "comment": metadata.get(METADATA_TAG, "").encode()}
+                    file.writelines(GifImagePlugin.getheader(picture.copy(), info=facts)[0])
+                shown = self._milliseconds(number + 1) - self._milliseconds(number)
+                file.writelines(
+                    GifImagePlugin.getdata(picture, duration=shown, include_color_table=True)
+                )
+
+            yield add_frame
+            file.write(_TRAILER)
+
+    def _milliseconds(self, number: int) -> int:
+        """When a frame starts, in the hundredths that a GIF counts."""
+        return 10 * math.floor(100 * number / self.rate)
