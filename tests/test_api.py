@@ -21,6 +21,7 @@ def test_the_pages_examples_run_in_order(tmp_path, monkeypatch):
     for example in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
         exec(example, names)
     assert describe(tmp_path / "dusk.mp4") == expected_description(24, (96, 64))
+    assert anygamerenderer.Master.open(tmp_path / "trailer.webm").frame_count == 30
     assert "watercolour" in names["caption"] and len(names["plan"].windows) == 1
     assert (names["report"].resumed, names["again"].resumed) == (0, 1)
     assert len(names["writer"].frames) == 24 and names["steps"] == [0, 1, 2]

@@ -82,7 +82,7 @@ def test_a_blank_name_passes_the_video_on_and_saves_nothing(comfy):
     assert describe(path)["size"] == (128, 96) and report_of(path)["delivery"]["width"] == 128
 
 
-def test_a_bad_input_is_refused_before_anything_is_sampled(comfy):
+def test_a_bad_input_is_named_and_a_mistyped_one_is_refused_on_queueing(comfy):
     for inputs, words in [
         ({"filename_prefix": "../out"}, "leads out of the output folder"),
         ({"size": "wide"}, "is not understood"),
