@@ -54,7 +54,7 @@ function describe({ summary, windows, window, one_pass, warnings, thumbnails }) 
   );
   return [
     ...warnings.map((warning) => box("agr-warning", warning)),
-    box("", element("strong", {}, `Becomes ${summary}. `), `${passes}.`),
+    box("", element("strong", {}, `Becomes ${summary}. `), `${passes}, if it has no cuts.`),
     box("agr-strip", ...pictures),
   ];
 }

@@ -139,7 +139,7 @@ class AGRCaption(io.ComfyNode):
                     "as a first frame."
                 )
             listed = shots_text(
-                shots, chosen, inspection.frame_count if inspection else None, file_of
+                shots, chosen, inspection.frame_count if inspection else None, file_of, caption
             )
         _SEEN_PICTURES.update(picture_files(parsed))
         tokens = [] if blockout is None else [token_of(blockout)]

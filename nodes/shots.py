@@ -72,7 +72,16 @@ def shots_for(
     listed = parse_shots(shots, blockout.frame_count, read_picture)
     if chosen not in ("auto", listed.cuts):
         progress.warn("cuts has no effect here while shots is connected. Set it on Caption (AGR).")
-    return listed
+    if listed.caption is not None and listed.caption.strip() != caption.strip():
+        if (
+            listed.shots.is_automatic
+        ):  # so nothing is lost if the user's own caption covers every shot
+            return None, listed.cuts
+        progress.warn(
+            "caption is not the one from Caption (AGR), and has no effect: each shot has its own. "
+            "Disconnect shots to use it."
+        )
+    return listed.shots, listed.cuts
 
 
 def _as_file(name: str) -> str:

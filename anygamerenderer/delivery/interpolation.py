@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 import av
 from av.filter import Graph
 
+from ..video.colour import to_floats
 from ..video.filters import FrameFormat, filter_graph, push
-from ..video.floats import FloatFrame, as_floats, in_8_bits
+from ..video.floats import FloatFrame, in_8_bits
 
 Interpolation = Literal["motion", "blend", "nearest"]
 
@@ -73,7 +74,7 @@ def _with_motion(placed: Iterator[Placed]) -> Iterator[Placed]:
         while made and (between := made[0].pts or 0) < late.position:
             frame = made.popleft()
             if between > early.position:
-                yield Placed(Fraction(between), as_floats(frame.to_ndarray(format="rgb24")))
+                yield Placed(Fraction(between), to_floats(frame))
         yield late
         early = late
 

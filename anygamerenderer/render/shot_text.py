@@ -38,6 +38,7 @@ class ShotFile(BaseModel):
     frames: int | None = None
     cuts: str = "auto"
     automatic: bool = False
+    caption: str | None = None
     shots: Annotated[list[ListedShot], Field(max_length=MAX_SHOTS + 1)]
     rest: ListedShot | None = None
 
@@ -45,10 +46,16 @@ class ShotFile(BaseModel):
 class ReadShots(NamedTuple):
     shots: ShotList
     cuts: Cuts
+    caption: str | None = None
+    """The whole clip's caption, as it was made with the list."""
 
 
 def shots_text(
-    shots: ShotList, cuts: Cuts, frames: int | None, file_of: Callable[[Still], str]
+    shots: ShotList,
+    cuts: Cuts,
+    frames: int | None,
+    file_of: Callable[[Still], str],
+    caption: str | None = None,
 ) -> str:
     """`frames` is the length of the clip that the shots were found in. `file_of` gives each picture's file."""
     name = cache(file_of)
@@ -69,6 +76,7 @@ def shots_text(
         frames=frames,
         cuts=cuts_text(cuts),
         automatic=shots.is_automatic,
+        caption=caption,
         shots=[*map(listed, shots.shots)],
         rest=listed(shots.rest) if shots.rest else None,
     )
@@ -103,4 +111,4 @@ def parse_shots(text: str, frames: int, read_picture: Callable[[str], Still]) ->
 
     rest = shot(file.rest) if file.rest else None
     shots = ShotList(tuple(map(shot, file.shots)), rest, file.automatic)
-    return ReadShots(shots, parse_cuts(file.cuts))
+    return ReadShots(shots, parse_cuts(file.cuts), file.caption)

@@ -81,7 +81,6 @@ def test_shots_are_filled_reworded_rendered_and_retaken(page, comfy, tmp_path, r
     retake = render()
     assert (retake["windows"], retake["seed"], retake["earlier"]["key"]) == (1, 43, second["key"])
     assert retake["earlier"]["held"] == [{"window": 1, "video": "saved", "audio": "saved"}]
-    page.screenshot(path="/tmp/w/direct.png")
 
     press(page, "Reset")
     assert len(json.loads(text_of(page))["shots"]) == 1

@@ -41,6 +41,10 @@ def test_each_workflow_loads_whole_and_equals_its_api_twin(page, path):
         json.loads(path.read_bytes()),
     )
     page.wait_for_function("app.canvas.ds.scale > 0.62 && app.canvas.ds.scale < 0.75")
+    if path.stem == "conform_capture":  # it has the narrowest Caption
+        form = page.locator(".agr-form")
+        expect(form.get_by_label("Subject 1 kind")).to_contain_text("auto: ")
+        assert form.evaluate("form => form.scrollWidth <= form.clientWidth")
 
 
 def recording():
@@ -70,7 +74,7 @@ def test_a_new_user_does_the_whole_job(page, comfy, tmp_path, new_renderer):
     set_widget(page, "AGRLoadBlockout", "size", "96x64")
     set_widget(page, "AGRSampler", "steps", 1)
     expect(
-        page.get_by_text("Becomes 96x64, 24 frames (1.00 s at 24 fps). One window.")
+        page.get_by_text("Becomes 96x64, 24 frames (1.00 s at 24 fps). One window, if")
     ).to_be_visible()
     expect(checks).to_contain_text("the clip has no red proxy")
 

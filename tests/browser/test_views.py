@@ -156,7 +156,7 @@ def test_a_workflow_of_the_first_release_opens_with_its_values(page):
     graph = {"version": 0.4, "last_node_id": 2, "last_link_id": 0, "nodes": saved, "links": []}
     page.evaluate("graph => app.loadGraphData(graph)", graph)
     assert [node["inputs"] for node in queued_graph(page).values()] == [
-        {"spec": text, "style": "a mosaic", "strict": False},
+        {"spec": text, "style": "a mosaic", "strict": False, "cuts": "auto"},
         LOADER,
     ]
 
@@ -180,7 +180,7 @@ def test_the_preview_says_what_a_clip_or_a_folder_becomes(page):
     load(page, clip=("AGRLoadBlockout", {**LOADER, "file": "numbers.mp4", "duration": 0}))
     preview = page.get_by_role("status", name="What the model will see")
     expect(preview).to_contain_text(
-        "Becomes 448x256, 400 frames (16.67 s at 24 fps). 4 windows of 124 frames."
+        "Becomes 448x256, 400 frames (16.67 s at 24 fps). 4 windows of 124 frames, if it has no cuts."
     )
     set_widget(page, "AGRLoadBlockout", "start", 20)
     expect(preview).to_contain_text("past the end of the clip")

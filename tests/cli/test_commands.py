@@ -155,7 +155,7 @@ def test_a_hub_id_and_the_miniature_it_holds_render_the_same(
 def test_a_render_that_is_killed_in_its_second_window_resumes(in_process, tmp_path):
     numbered_clip(tmp_path / "long.mp4", 75)
     (tmp_path / "caption.txt").write_text(command.CAPTION)
-    small = ("--size", "64x32", "--steps", 4, "--window", 73)
+    small = ("--size", "64x32", "--steps", 4, "--window", 73, "--cuts", "none")
     request = ("render", "long.mp4", "caption.txt", "--model", "miniature", *small)
     with command.agr_until(
         "Sampling (window 2 of 2)", *request, "-o", "a.mp4", "--resume-dir", "kept"

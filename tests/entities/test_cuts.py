@@ -14,6 +14,8 @@ from anygamerenderer.gameplay.world.builtin import builtin_scene
 from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size
 
+pytestmark = pytest.mark.slow
+
 SCENES = list(suite_scenes())
 
 
@@ -80,7 +82,6 @@ def test_flicker_is_no_run_of_cuts():
     assert find_cuts(map(numbered, range(200))) == ()
 
 
-@pytest.mark.slow
 def test_of_the_real_captures_only_the_one_that_switches_cameras_has_cuts(reference_data):
     """Each switch eases in over a few frames. The truth is the first frame that moves, model-labelled."""
     paths = [*(reference_data / "captures").iterdir(), *(reference_data / "clips").iterdir()]

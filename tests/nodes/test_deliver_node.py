@@ -110,28 +110,6 @@ def test_a_render_on_a_server_comes_back_in_the_format_of_its_name(comfy, record
 
 
 def test_the_shipped_workflow_enlarges_and_interpolates_with_comfyuis_models(comfy):
-    def write_models(host):
-        from pathlib import Path
-
-        import folder_paths
-        import torch
-        from comfy_extras.frame_interpolation_models.ifnet import IFNet
-        from safetensors.torch import save_file
-        from spandrel.architectures.Compact import Compact
-
-        def path(folder, name):
-            place = Path(folder_paths.get_folder_paths(folder)[0])
-            place.mkdir(parents=True, exist_ok=True)
-            return place / name
-
-        upscaler = Compact(num_feat=4, num_conv=1, upscale=2).state_dict()
-        zeros = {key: torch.zeros_like(value) for key, value in upscaler.items()}
-        torch.save(zeros, path("upscale_models", "RealESRGAN_x2.pth"))
-        rife = IFNet(channels=(8,) * 5).state_dict()
-        zeros = {key: torch.zeros_like(value) for key, value in rife.items()}
-        save_file(zeros, path("frame_interpolation", "rife_v4.26.safetensors"))
-
-    comfy.call(write_models)
     graph = api_workflow(
         "deliver_upscaled",
         AGRLoadBlockout=SPAN,

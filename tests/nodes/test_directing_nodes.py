@@ -163,3 +163,15 @@ def test_the_command_line_directs_and_retakes_on_a_server(comfy, tmp_path):
         [0, 0, 50, 50],
         [[0, 13]],
     )
+
+
+def test_a_caption_of_ones_own_covers_every_shot_unless_the_spec_directs_some(comfy):
+    def render(**more):
+        graph = graph_of(1709, {"caption": "a fox", "steps": 1}, **more)
+        run = comfy.run(graph)
+        captions = [shot["caption"] for shot in report_of(comfy.saved(run))["shots"]]
+        return captions, run.messages(node_id(graph, "AGRSampler"))
+
+    assert render()[0] == [None] * 3
+    captions, said = render(shots=[{"start": 1, "skip": True}, {"start": 2.5, "skip": True}])
+    assert "a courier" in captions[0] and "has no effect: each shot has its own" in said

@@ -36,6 +36,7 @@ def long(comfy):
         graph = api_workflow(
             "render_bf16",
             AGRLoadBlockout=blockout,
+            AGRCaption={"cuts": "none"},  # a carry in the frames' numbers looks like a cut
             AGRSampler={"steps": STEPS, "window": "73", **sampler},
         )
         del graph[node_id(graph, "AGRCompare")]
@@ -74,7 +75,9 @@ def watched(comfy, long):
 
         library = host.module("anygamerenderer.video.blockout")
         blockout = library.plan_blockout(library.open_source(Path(clip)), size=library.Size(64, 32))
-        settings = host.module("anygamerenderer.render.settings").Settings(steps=steps, window=73)
+        settings = host.module("anygamerenderer.render.settings").Settings(
+            steps=steps, window=73, cuts="none"
+        )
         render = host.module("anygamerenderer.render.pipeline").render
         engine = host.engine(host.model())
         with (

@@ -49,10 +49,12 @@ def test_the_templates_are_listed_with_twins_thumbnails_and_download_links(comfy
     for name in WORKFLOWS:
         assert (REPOSITORY / "workflows" / f"{name}.jpg").is_file()
         graph = json.loads((REPOSITORY / "workflows" / f"{name}.json").read_text(encoding="utf-8"))
+        assert "exclude the EU, the UK, South Korea and the US" in str(graph)
         loaders = [
             n
             for n in graph["nodes"]
             if str(n.get("widgets_values", "")).count(".safetensors'") == 1
+            and n["type"] != "FrameInterpolationModelLoader"
         ]
         assert len(loaders) == 5 + (name == "render_turbo")
         for loader in loaders:

@@ -74,7 +74,9 @@ def test_the_first_window_has_the_takes_seed_and_no_other_repeats_one():
 
 @pytest.mark.slow
 def test_a_minute_comes_back_with_every_frame_in_place_and_few_model_swaps(run, tmp_path):
-    report = run(engine := WatchedEngine(), numbered_clip(tmp_path / "in.mp4", 3600, 60))
+    report = run(
+        engine := WatchedEngine(), numbered_clip(tmp_path / "in.mp4", 3600, 60), cuts="none"
+    )
     assert read_numbers(tmp_path / "out.mp4") == [index * 5 // 2 for index in range(1440)]
     assert describe(tmp_path / "out.mp4") == expected_description(1440, SIZE)
     assert (report.window, report.windows) == (124, 14)

@@ -98,7 +98,8 @@ def test_loaders_that_cannot_map_a_file_do_not_call_it_broken(
     layers = {"blocks.0.mlp.fc1": (8, 4)}
     (path := tmp_path / "lora.safetensors").write_bytes(save(miniature_lora(layers)))
     monkeypatch.setattr(lora, "safe_open", refuse)
-    monkeypatch.setattr("safetensors.torch.load_file", refuse)
+    for reader in ("torch.load_file", "safe_open"):  # by diffusers' version
+        monkeypatch.setattr(f"safetensors.{reader}", refuse)
     lora.check_lora_file(path, layers)
     weights = Weights(str(miniature_folder), torch.device("cpu"))
     for load in (lambda: lora.load_lora(path, layers), lambda: weights.load(TRANSFORMER)):

@@ -44,7 +44,9 @@ class MovieWriter:
         ) as video:
 
             def add_frame(frame: FloatFrame) -> None:
-                pixels = quantised(resized_floats(frame, size))
-                video.add_frame(pixels if even == size else np.pad(pixels, padding, "edge"))
+                frame = resized_floats(frame, size)
+                video.add_frame(
+                    quantised(frame if even == size else np.pad(frame, padding, "edge"))
+                )
 
             yield add_frame

@@ -44,7 +44,8 @@ class PicturesWriter:
     ) -> Iterator[Callable[[FloatFrame], None]]:
         encoder = av.CodecContext.create("png", "w")
         encoder.width, encoder.height = size
-        encoder.pix_fmt = "rgb24" if self.depth == 8 else "rgb48be"
+        layout = "rgb24" if self.depth == 8 else "rgb48be"
+        encoder.pix_fmt = layout
         encoder.options = {"pred": "paeth", "compression_level": "3"}
         encoder.thread_count = 1  # so that each frame's file comes at once
         quantised = in_8_bits if self.depth == 8 else in_16_bits
@@ -54,7 +55,7 @@ class PicturesWriter:
             def add_frame(frame: FloatFrame) -> None:
                 nonlocal written
                 pixels = quantised(resized_floats(frame, size))
-                (packet,) = encoder.encode(av.VideoFrame.from_ndarray(pixels, encoder.pix_fmt))
+                (packet,) = encoder.encode(av.VideoFrame.from_ndarray(pixels, layout))
                 (folder / picture_name(written)).write_bytes(bytes(packet))
                 written += 1
 

@@ -118,7 +118,9 @@ def test_two_workers_give_the_in_process_videos_although_one_is_killed_mid_job(
     jobs = write_jobs(tmp_path / "jobs.jsonl", *lines)
     progress = Killer()
     batch = Batch(
-        read_jobs(jobs), JobOptions(Framing(size=Size(64, 32)), Settings(steps=4)), progress
+        read_jobs(jobs),
+        JobOptions(Framing(size=Size(64, 32)), Settings(steps=4, cuts="none")),
+        progress,
     )
     run_on_ray(batch, RendererSetup(str(miniature_folder), resume=False), progress)
     assert [outcome.status for outcome in batch.outcomes] == ["done", "done", "failed", "done"]
@@ -129,7 +131,7 @@ def test_two_workers_give_the_in_process_videos_although_one_is_killed_mid_job(
     assert len(set(pids(progress.killed))) == 2 and len(set(pids(r"Worker \d"))) == 3
     (tmp_path / "out").rename(tmp_path / "ray")
     alike = ("--model", miniature_folder, "--size", "64x32", "--steps", 4, "--no-resume")
-    agr("batch", jobs, *alike, status=1)
+    agr("batch", jobs, *alike, "--cuts", "none", status=1)
     assert sorted(os.listdir(tmp_path / "ray")) == ["1.mp4", "2.mp4", "4.mp4"]
     assert all(
         same_video(path, tmp_path / "out" / path.name) for path in (tmp_path / "ray").iterdir()

@@ -231,6 +231,20 @@ class Host:
             if name.startswith("latents_") or name.endswith("zero_k_bias"):
                 audio[name] = torch.full_like(buffer, float(name == "latents_std"))
         save_file(audio, self.path("vae", AUDIO_VAE))
+        self._write_enlargers()
+
+    def _write_enlargers(self):
+        """With weights of zero, the upscaler repeats each pixel, and RIFE blends two frames."""
+        from comfy_extras.frame_interpolation_models.ifnet import IFNet
+        from spandrel.architectures.Compact import Compact
+
+        def zeros(network):
+            return {key: torch.zeros_like(value) for key, value in network.state_dict().items()}
+
+        upscaler = zeros(Compact(num_feat=4, num_conv=1, upscale=2))
+        torch.save(upscaler, self.path("upscale_models", "RealESRGAN_x2.pth"))
+        rife = zeros(IFNet(channels=(8,) * 5))
+        save_file(rife, self.path("frame_interpolation", "rife_v4.26.safetensors"))
 
     def _write_adapters(self, network):
         """As published: the six-step one has no alphas, and the eight-step one has."""
