@@ -99,7 +99,8 @@ class RenderOptions:
     ] = ""
     resume: Annotated[bool, Option(help="Save finished windows, and reuse saved ones.")] = True
     resume_dir: Annotated[
-        Path | None, Option(envvar="AGR_RESUME_DIR", help="Where; a server has its own.")
+        Path | None,
+        Option(envvar="AGR_RESUME_DIR", help="The folder for saved windows. A server has its own."),
     ] = None
     kernel: Annotated[
         str, Option(help=f"The dense kernel: {', '.join((AUTO, *KERNEL_NAMES))}.")
@@ -153,7 +154,7 @@ class RenderOptions:
     cuts: CutsOption = AUTO
     earlier: Annotated[
         Path | None,
-        _retake_option("An earlier take of this clip to start from.", "--from", metavar="TAKE.mp4"),
+        _retake_option("An earlier take of this clip to start from.", "--from", metavar="TAKE"),
     ] = None
     retake: Annotated[
         str, _retake_option("Redo these seconds, and keep the rest.", metavar="START-END")

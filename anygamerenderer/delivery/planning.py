@@ -1,6 +1,7 @@
 """Working out a delivery before any frame of it is made: its place on the source, its rate and its shots."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -10,7 +11,7 @@ from ..errors import InputError
 from ..geometry import FPS
 from ..progress import Progress
 from ..video.blockout import Blockout
-from ..video.canvas import Size
+from ..video.canvas import Frame, Size
 from ..video.output import Format
 from ..video.retouch import shown_size
 from ..video.source import Source
@@ -134,18 +135,22 @@ def _end_of_span(
 def _found_cuts(
     master: Master, source: Source | None, timing: Timing, progress: Progress
 ) -> list[Cut]:
-    """A render that is interpolated already has its cuts smeared, so its source is searched instead."""
+    """The source's and the render's. One at another rate has been retimed since, which may have smeared its own."""
     shrink = min(1, math.sqrt(_SEARCHED_AREA / math.prod(master.size)))
     size = Size(*(round(side * shrink) for side in master.size))
-    frames = master.pictures(size)
-    count = master.frame_count
-    rate = master.rate
-    if source and rate > FPS:
-        count = math.ceil(count / rate * FPS)
+    firsts: list[int] = []
+    if source:
+        count = math.ceil(master.frame_count / master.rate * FPS)
         frames = Blockout(source, timing.start, count, size, "stretch").frames()
-        rate = Fraction(FPS)
+        firsts += _search(frames, count, progress)
+    if source is None or master.rate == FPS:
+        firsts += _search(master.pictures(size), master.frame_count, progress)
+    return cuts_at(firsts, Fraction(FPS) if source else master.rate)
+
+
+def _search(frames: Iterable[Frame], count: int, progress: Progress) -> tuple[int, ...]:
     finder = CutFinder()
     for done, frame in enumerate(frames, 1):
         finder.add(frame)
         progress.update("Finding the cuts", done, count)
-    return cuts_at(finder.cuts(), rate)
+    return finder.cuts()

@@ -88,7 +88,7 @@ class Timing:
             earliest = math.floor(self.position(cut.before)) + 1
             possible = range(earliest, math.ceil(self.position(cut.after)) + 1)
             first = locate(possible) if len(possible) > 1 else possible.stop - 1
-            firsts.append(min(first, self.frame_count))
+            firsts.append(min(max(first, firsts[-1]), self.frame_count))
         starts = [0, *(math.ceil(cut.after * rate) for cut in cuts)]
         stops = [*(math.floor(cut.before * rate) + 1 for cut in cuts), frame_count]
         edges = pairwise([*firsts, self.frame_count])

@@ -44,7 +44,9 @@ def open_folder(folder: Path, fps: float) -> PictureSequence:
                 f"{path}: is {size[0]}x{size[1]}, but {paths[0].name} is {first[0]}x{first[1]}. "
                 "All pictures of a clip must have one size."
             )
-    return PictureSequence(str(folder), len(paths), fps, lambda index: load_picture(paths[index]))
+    return PictureSequence(
+        str(folder), len(paths), fps, lambda index: load_picture(paths[index]), file=folder
+    )
 
 
 def picture_runs(folder: Path) -> dict[str, list[tuple[int, Path]]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator
 from fractions import Fraction
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 
 from PIL import Image
@@ -45,7 +46,7 @@ def whole_recording(source: Source) -> Source:
 class PictureSequence:
     """A `Source` of `count` pictures at a steady rate, each fetched by its index.
 
-    `audio` is a sample rate and its samples.
+    `audio` is a sample rate and its samples. `file` is the pictures' folder, if they have one.
     """
 
     rounding = Fraction(0)
@@ -57,6 +58,7 @@ class PictureSequence:
         fps: float,
         fetch: Callable[[int], Image.Image],
         audio: tuple[int, Samples] | None = None,
+        file: Path | None = None,
     ) -> None:
         if count < 1:
             raise InputError(f"{name}: has no pictures.")
@@ -65,6 +67,7 @@ class PictureSequence:
                 f"{name}: a rate of {fps} fps is not possible. Give one from 0.01 to 1000."
             )
         self.name = name
+        self.file = file
         self._count = count
         self.rate = exact(fps)
         self._fetch = fetch

@@ -13,6 +13,7 @@ from echo_command import use_echo_engine
 from ffmpeg_command import levels
 from playtest import three_shots
 
+from anygamerenderer import Delivery, InputError, Progress, deliver
 from anygamerenderer.delivery.interpolation import Placed, retimed
 from anygamerenderer.delivery.master import Master
 from anygamerenderer.video.writers import movie
@@ -275,6 +276,8 @@ def test_a_render_is_written_from_its_float_frames_in_any_format(tmp_path, take)
         "agr deliver"
         in render("source.mp4", *span, "--from", "frames.v2", "--refine", status=2).err
     )
+    with pytest.raises(InputError, match="is also an input"):
+        deliver(Master.open(Path("frames.v2")), Path("frames.v2"), Delivery(), Progress(), "png")
     agr("deliver", "frames.v2", "-o", "deep.mov")
     render("source.mp4", *span, "--from", "deep.mov", "--retake", "0-0.2", out="again.webm")
     assert (

@@ -24,6 +24,7 @@ from anygamerenderer.render import pipeline
 from anygamerenderer.render.settings import MAX_SEED, Settings
 from anygamerenderer.render.stand_ins.echo import EchoEngine
 from anygamerenderer.video.blockout import open_source, plan_blockout
+from anygamerenderer.video.output import writer_for
 
 SUBJECTS = subjects_of(json.dumps(SPEC))
 CASTS = {7: [KNIGHT, WOLF], 8: CAST, 9: [KNIGHT, WOLF, replace(VISITOR, first=18)]}
@@ -130,3 +131,19 @@ def test_the_takes_outlive_a_failure_in_scoring(blockout, tmp_path, progress):
     with pytest.raises(RenderError, match=r"Memory ran out.\nEvery take was rendered"):
         render_takes(planted, blockout, SUBJECTS, tmp_path / "out.mp4", 7, 2, progress, Failing())
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.seed7.mp4", "out.seed8.mp4"]
+
+
+@pytest.mark.slow
+def test_takes_can_be_folders_of_pictures(blockout, tmp_path, progress):
+    def as_pictures(seed, path):
+        with writer_for(path, "png").open(SIZE, None, {}) as add_frame:
+            for frame in render_frames(CASTS[seed]):
+                add_frame(frame.astype("float32") / 255)
+
+    out = tmp_path / "best"
+    render_takes(as_pictures, blockout, SUBJECTS, out, 7, 2, progress, DarkThings(), (), "png")
+    best, seven, eight = (
+        {path.name: path.read_bytes() for path in (tmp_path / name).iterdir()}
+        for name in ("best", "best.seed7", "best.seed8")
+    )
+    assert best == eight != seven

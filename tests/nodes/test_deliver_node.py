@@ -88,8 +88,10 @@ def test_a_bad_input_is_named_and_a_mistyped_one_is_refused_on_queueing(comfy):
         ({"size": "wide"}, "is not understood"),
         ({"keep": "1,2"}, "is not understood"),
     ]:
+        graph = delivering(**inputs)
+        del graph[node_id(graph, "SaveVideo")], graph[node_id(graph, "AGRCompare")]
         with pytest.raises(RefusedError, match=words):
-            comfy.run(delivering(**inputs))
+            comfy.run(graph)
     for graph, words in [
         (delivering(audio="mix"), "connect source"),
         (with_source(delivering(keep="500,0,8,8")), "outside the source"),
@@ -116,7 +118,7 @@ def test_the_shipped_workflow_enlarges_and_interpolates_with_comfyuis_models(com
         AGRCaption={"spec": json.dumps(SPEC)},
         AGRSampler={"steps": 1},
         ImageScale={"width": 224, "height": 128},
-        AGRDeliver={"format": "png", "keep": ""},
+        AGRDeliver={"format": "png", "size": "auto", "fps": 0},
     )
     path = delivered(comfy, comfy.run(graph), node_id(graph, "AGRDeliver"))
     record = json.loads(Master.open(path).report)["delivery"]

@@ -73,13 +73,17 @@ def test_one_clips_shots_are_spread_over_the_workers_and_give_the_in_process_vid
     from anygamerenderer.jobs.cluster.shots import ClusterRenderer
 
     clip = write_clip(tmp_path / "clip.mp4", three_shots(), options={"crf": "10"})
-    options = JobOptions(Framing(0.25, size=Size(64, 32)), Settings(steps=1))
-    job = plan_job(clip, "a fox", tmp_path / "spread.mp4", options, progress)
+    options = JobOptions(Framing(0.25, size=Size(64, 32)), Settings(steps=1), is_folder=True)
+    job = plan_job(clip, "a fox", tmp_path / "spread", options, progress)
     setup = RendererSetup(str(miniature_folder), resume=False, kernel="sdpa")
     report = json.loads(ClusterRenderer(setup).render(job, progress))
     with LocalRenderer(setup, progress) as renderer:
-        renderer.render(replace(job, out=tmp_path / "here.mp4"), progress)
-    assert same_video(tmp_path / "spread.mp4", tmp_path / "here.mp4")
+        renderer.render(replace(job, out=tmp_path / "here"), progress)
+    spread, here = (
+        {path.name: path.read_bytes() for path in (tmp_path / name).glob("[fs]*")}
+        for name in ("spread", "here")
+    )
+    assert len(here) == 78 + 1 and spread == here
     assert (report["windows"], report["resumed"], len(report["passes"])) == (3, 0, 3)
     assert report["blockout"]["start"] == 0.25
     started = [note.partition(":")[0] for note in progress.notes if note.endswith(": started")]

@@ -149,7 +149,7 @@ def test_streaming_that_we_do_not_know_gets_each_layer_called_once_and_the_node_
     )
 
 
-def render_lava(comfy, reference_data, size, dtype="default", **attention):
+def render_lava(comfy, reference_data, size, dtype="default", frames=39, **attention):
     """Through the shipped workflow, with streaming on. Random weights would not pass the guards, so those accept."""
 
     def start(host):
@@ -164,7 +164,7 @@ def render_lava(comfy, reference_data, size, dtype="default", **attention):
         AGRLoadBlockout={
             "file": "gamefactory-lava.mp4",
             "size": "{}x{}".format(*size),
-            "duration": 39 / 24,
+            "duration": frames / 24,
         },
         AGRSampler={"speed": "fast", "steps": 5, "caption": "A lake of lava.", "resume": False},
     )
@@ -194,7 +194,7 @@ def render_lava(comfy, reference_data, size, dtype="default", **attention):
         run = comfy.run(graph)
     finally:
         comfy.call(stop)
-    assert describe(comfy.saved(run)) == expected_description(39, size)
+    assert describe(comfy.saved(run)) == expected_description(frames, size)
     report = json.loads(run.messages("report"))
     (record,) = report["passes"]
     assert record["streamed_blocks"] == [2] * 5 and report["lora"] == [
@@ -220,7 +220,7 @@ def test_a_real_recording_renders_on_our_triton_kernel_under_the_interpreter(
     pytest.importorskip("triton")
     with ComfyServer(comfy.root, tmp_path, TRITON_INTERPRET="1") as server:
         record = render_lava(
-            server, reference_data, (256, 192), "fp16", backend="triton", density=0.9
+            server, reference_data, (256, 192), "fp16", 22, backend="triton", density=0.9
         )
     assert "triton" in record["kernels"] and max(record["density"][3:]) < 0.95
     assert 0 < record["guard_error"][3] < 0.5
