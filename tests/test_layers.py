@@ -33,6 +33,7 @@ ANYWHERE = {
     "safetensors",
     "scipy",
     "torch",
+    "typing_extensions",
 }
 ONLY_IN = {
     "nodes": {

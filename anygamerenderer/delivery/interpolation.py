@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import av
 from av.filter import Graph
 
-from ..video.colour import to_floats
+from ..video.colour import EXACT_COLOUR, to_floats
 from ..video.filters import FrameFormat, filter_graph, push
 from ..video.floats import FloatFrame, in_8_bits
 
@@ -98,7 +98,8 @@ def _one_behind(
 
 
 def _as_yuv(placed: Placed) -> av.VideoFrame:
-    frame = av.VideoFrame.from_ndarray(in_8_bits(placed.frame), "rgb24").reformat(format="yuvj444p")
+    frame = av.VideoFrame.from_ndarray(in_8_bits(placed.frame), "rgb24")
+    frame = frame.reformat(format="yuv444p", interpolation=EXACT_COLOUR)
     frame.pts = round(placed.position * _TICKS)
     frame.time_base = Fraction(1)
     return frame

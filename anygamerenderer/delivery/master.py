@@ -67,12 +67,13 @@ class Master:
             return cls(source)
         with source.opened() as container:
             is_gif = container.format.name == "gif"
-            is_deep = any(_is_deep(stream) for stream in container.streams.video[:1])
-        plain = cls(
-            source, _gif_report(source) if is_gif else source.metadata.get(METADATA_TAG, "")
-        )
-        # Another program's file may have tags that only the 8-bit reader obeys.
-        if not (plain.report and is_deep):
+            stream = container.streams.video[0]
+            is_upright = (stream.width, stream.height) == shown_size(source)
+        if is_gif:
+            return cls(source, _gif_report(source))
+        plain = cls(source, source.metadata.get(METADATA_TAG, ""))
+        # Another program's file may have tags or a timing that only the 8-bit reader obeys.
+        if not (plain.report and is_upright and source.rate == plain.record.rate):
             return plain
         count = plain.frame_count
         return cls(source, plain.report, lambda it: counted_frames(_file_floats(source), count, it))
@@ -129,11 +130,6 @@ def counted_frames(
         progress.update("Delivering", min(done, total), total)
         yield frame
     progress.update("Delivering", total, total)
-
-
-def _is_deep(stream: av.VideoStream) -> bool:
-    pixels = stream.codec_context.format
-    return pixels is not None and pixels.components[0].bits > 8
 
 
 def _file_floats(source: VideoFile) -> Iterator[FloatFrame]:

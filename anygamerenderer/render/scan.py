@@ -15,7 +15,7 @@ from .request import Request
 from .windows import Window
 
 if TYPE_CHECKING:
-    from typing import Self
+    from typing_extensions import Self
 
 _READING = "Reading the blockout"
 

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import av
 import numpy as np
@@ -28,6 +29,8 @@ _LINEAR = 8
 # swscale's fast path rounds down at each tap of its filter, which costs over 4 levels at this reduction.
 _FAR_REDUCTION = 5
 _ACCURATE_LANCZOS = 0x200 | 0x40000  # PyAV 16 has no name for SWS_ACCURATE_RND
+EXACT_COLOUR: Any = 0x2 | 0x2000 | 0x40000
+"""swscale's flags for a conversion that rounds to the nearest level. In PyAV 16, its default darkens by one or two."""
 
 
 def to_pixels(
@@ -65,7 +68,7 @@ def to_pixels(
 def to_floats(frame: av.VideoFrame) -> FloatFrame:
     """The frame as it is stored, at its full depth. Only its matrix and its range are obeyed."""
     is_deep = frame.format.components[0].bits > 8
-    return as_floats(_to_array(frame, "rgb48le" if is_deep else "rgb24"))
+    return as_floats(_to_array(frame, "rgb48le" if is_deep else "rgb24", EXACT_COLOUR))
 
 
 def _resized(frame: av.VideoFrame, size: Size, scaler: VideoReformatter | None) -> av.VideoFrame:
@@ -79,10 +82,11 @@ def _resized(frame: av.VideoFrame, size: Size, scaler: VideoReformatter | None) 
     )
 
 
-def _to_array(frame: av.VideoFrame, pixels: str = "rgb24") -> np.ndarray:
+def _to_array(frame: av.VideoFrame, pixels: str = "rgb24", flags: Any = None) -> np.ndarray:
     matrix = _MATRICES.get(frame.colorspace, Colorspace.ITU601)
     return frame.to_ndarray(
         format=pixels,
+        interpolation=flags,
         src_colorspace=matrix,
         # RGB has no matrix, but PyAV 16 ignores the source's unless this one differs from it.
         dst_colorspace=Colorspace.ITU601 if matrix == Colorspace.ITU709 else Colorspace.ITU709,

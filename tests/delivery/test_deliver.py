@@ -207,6 +207,13 @@ def test_a_frame_between_two_shows_what_moves_between_its_places(method, is_shar
     assert max(errors) < 0.05 if is_sharp else min(errors) > 0.1
 
 
+@pytest.mark.parametrize("colour", [(150, 150, 150), (250, 250, 250), (200, 60, 30), (20, 90, 210)])
+def test_frames_between_are_no_darker_than_the_renders_own(colour):
+    flat = np.tile(np.float32(colour) / 255, (64, 64, 1))
+    frames = retimed([Placed(Fraction(at), flat) for at in (0, 2, 5)], range(6), "motion")
+    assert np.abs(np.array(list(frames)) - flat).max() * 255 < 1.01
+
+
 @pytest.fixture
 def take():
     write_clip("source.mp4", marked(256, 144, 30, 1), 30, options=QUICK)
