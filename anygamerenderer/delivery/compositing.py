@@ -74,7 +74,8 @@ def kept_areas(
     if HUD in delivery.keep:
         if not registration.hidden:
             progress.warn(
-                "keep is hud, and Conform hid nothing in this take. Give boxes as X,Y,W,H."
+                f"keep is hud, and the take records nothing that Conform hid in {source.name}. "
+                "Give the recording that was conformed, or boxes as X,Y,W,H."
             )
         areas += registration.hidden
     if plan := delivery.plan:

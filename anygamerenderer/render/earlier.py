@@ -42,9 +42,10 @@ class _BlockoutRecord(BaseModel):
 
 
 class _TakeRecord(BaseModel):
-    """What is read of a report. Release 0.1.0 wrote only `audio` of it."""
+    """What is read of a report. Release 0.1.0 wrote only `audio` and `caption` of it."""
 
     audio: str = ""
+    caption: str | None = None
     key: str | None = None
     blockout: _BlockoutRecord | None = None
     shots: list[_ShotRecord] = []
@@ -74,6 +75,7 @@ class EarlierTake:
             ) from error
         self._record = record
         self.latents = record.latents
+        self.caption = record.caption
 
     @cached_property
     def key(self) -> str:

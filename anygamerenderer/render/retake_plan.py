@@ -91,6 +91,10 @@ def check_retake(request: Request, scan: BlockoutScan, progress: Progress) -> Re
     speed = request.settings.profile
     take = EarlierTake(asked.take, asked.name)
     take.check_blockout(blockout, scan.digest, progress)
+    if take.caption is not None and take.caption.strip() != request.caption.strip():
+        progress.note(
+            f"{take.name} had other wording. To keep its look, give the spec and the style that it had."
+        )
     frames = asked.frames(blockout.frame_count)
     if asked.refine and speed.half_size:
         raise InputError(

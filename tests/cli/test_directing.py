@@ -234,3 +234,11 @@ def test_a_released_spec_with_its_own_meaning_for_the_new_keys_still_renders():
         all(f'"{key}"' in said for key in ("shots", "first_frame", "image"))
         and said.count("is ignored") == 3
     )
+
+
+def test_a_style_that_is_left_out_of_a_refinement_is_mentioned():
+    short = "--duration", 0.5
+    render(spec(), *short, "--style", "ink-wash", out="first.mp4")
+    refine = *short, "--from", "first.mp4", "--refine", "--dry-run"
+    assert "first.mp4 had other wording" in render(spec(), *refine).err
+    assert "other wording" not in render(spec(), *refine, "--style", "ink-wash").err

@@ -1,6 +1,6 @@
 """What a release offers to programs and stores for users: its names, its resume keys and its latents.
 
-To record them, run this file in a checkout of that release: python tests/release/pins.py
+To add today's public names, run: python tests/release/pins.py. With --replace, it also records the rest again.
 """
 
 import json
@@ -220,6 +220,8 @@ def main():
         "anygamerenderer"
     ]
     _write("names.json", names)
+    if "--replace" not in sys.argv:
+        return
     with tempfile.TemporaryDirectory() as base, ComfyServer(find_comfyui(), Path(base)) as comfy:
         keys = {"comfyui": comfy.call(comfyui_identity)}
         latents = {"comfyui": {}, "headless": {}}

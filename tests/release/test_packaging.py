@@ -95,6 +95,28 @@ def test_the_wheel_renders_on_a_server_from_outside_the_checkout_without_torch(
     assert describe(tmp_path / "out.mp4") == expected_description(6, (64, 32))
 
 
+@pytest.mark.slow
+def test_the_wheel_runs_the_demo_from_outside_the_checkout(wheel, tmp_path):
+    site = tmp_path / "site"
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-index",
+        "--no-compile",
+        "--target",
+        site,
+        wheel,
+    )
+    outside = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}}
+    run(site / "bin" / "agr", "demo", "--size", "64x32", **outside)
+    assert describe(tmp_path / "demo" / "miniature_render.mp4") == expected_description(
+        124, (64, 32)
+    )
+
+
 def test_installing_the_pack_adds_nothing_to_comfyui(comfy):
     def names(lines):
         return {match[0].lower() for line in lines if (match := re.match(r"[\w-]+", line))}

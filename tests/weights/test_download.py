@@ -124,6 +124,7 @@ def test_a_preset_goes_into_comfyuis_folders_and_only_what_is_lacking_is_fetched
     assert (
         "2.0 MB" in said
         and "Community License" in said
+        and "exclude the EU, the UK, South Korea and the US" in said
         and not hub.transfers
         and not models.exists()
     )
