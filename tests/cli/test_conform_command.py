@@ -137,7 +137,14 @@ def test_a_spec_is_checked_against_the_conformed_clip_and_a_jobs_plan_leads_from
 
 @pytest.mark.parametrize(
     ("name", "key"),
-    [("spec", "subjects"), ("scene", "entities"), ("jobs", "conform"), ("conform", "proxies")],
+    [
+        ("spec", "subjects"),
+        ("scene", "entities"),
+        ("jobs", "conform"),
+        ("conform", "proxies"),
+        ("styles", "styles"),
+        ("shots", "rest"),
+    ],
 )
 def test_each_format_has_a_schema(name, key):
     schema = json.loads(agr("schema", name).out)

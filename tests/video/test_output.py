@@ -137,6 +137,14 @@ def test_pictures_replace_an_earlier_render_whole_and_nothing_else(tmp_path):
         write(tmp_path, "png", [BARS])
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege there")
+def test_pictures_go_where_a_linked_folder_leads(tmp_path):
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "out").symlink_to(tmp_path / "disk")
+    assert write(tmp_path, "png", [BARS]).is_symlink()
+    assert (tmp_path / "disk" / "frame_000000.png").is_file()
+
+
 _ON_A_FULL_DISK = """
 import resource, signal, sys
 from pathlib import Path

@@ -123,3 +123,8 @@ def test_an_unfinished_agr_download_is_pointed_out(weights, progress):
     download_folder().mkdir(parents=True)
     weights().fetch()
     assert "run `agr download --preset headless`" in progress.warnings[0]
+
+
+def test_the_licence_is_named_before_the_first_byte_of_the_weights(hub, weights, progress):
+    stop_within(BIG, hub, progress, weights().fetch)
+    assert "exclude the EU" in progress.notes[0] and "/LICENSE" in progress.notes[0]

@@ -69,6 +69,7 @@ class PicturesWriter:
 def pictures_appear_whole(path: Path) -> Iterator[Path]:
     """Yield a new folder, which takes the name `path` only if the block succeeds."""
     check_pictures_output(path)
+    path = path.resolve() if path.is_symlink() else path  # it may lead to a larger disk
     with appear_whole(path, may_replace=lambda: not _foreign_file(path)) as scratch:
         scratch.mkdir()
         yield scratch
