@@ -1,5 +1,6 @@
 """Making the frames that lie between a render's own, within one shot."""
 
+import gc
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -67,6 +68,7 @@ def _with_motion(placed: Iterator[Placed]) -> Iterator[Placed]:
     """FFmpeg's `minterpolate` works in 8 bits, so only the frames between are its own."""
     early = next(placed)
     yield early
+    gc.collect()  # the last shot's filter graph is a reference cycle, and holds some 300 MB
     picture = _as_yuv(early)
     graph = filter_graph(FrameFormat.of(picture), f"minterpolate=fps=1/{_TICKS}:scd=none")
     made = deque(push(graph, picture))

@@ -1,5 +1,6 @@
 """`agr deliver`, on takes of the echo engine, whose picture is the blockout's."""
 
+import gc
 import json
 from fractions import Fraction
 from pathlib import Path
@@ -212,6 +213,21 @@ def test_frames_between_are_no_darker_than_the_renders_own(colour):
     flat = np.tile(np.float32(colour) / 255, (64, 64, 1))
     frames = retimed([Placed(Fraction(at), flat) for at in (0, 2, 5)], range(6), "motion")
     assert np.abs(np.array(list(frames)) - flat).max() * 255 < 1.01
+
+
+def test_a_shots_filter_does_not_outlast_the_next_shot():
+    def graphs():
+        return sum(type(it) is av.filter.Graph for it in gc.get_objects())
+
+    placed = [Placed(Fraction(at), np.zeros((32, 32, 3), np.float32)) for at in (0, 2)]
+    before = graphs()
+    gc.disable()
+    try:
+        for _ in range(4):
+            list(retimed(placed, range(3), "motion"))
+        assert graphs() <= before + 1
+    finally:
+        gc.enable()
 
 
 @pytest.fixture
