@@ -44,9 +44,9 @@ class GifWriter:
                     facts = {"loop": 0, "comment": metadata.get(METADATA_TAG, "").encode()}
                     file.writelines(GifImagePlugin.getheader(picture.copy(), info=facts)[0])
                 shown = self._milliseconds(number + 1) - self._milliseconds(number)
-                file.writelines(
-                    GifImagePlugin.getdata(picture, duration=shown, include_color_table=True)
-                )
+                parts = GifImagePlugin.getdata(picture, duration=shown, include_color_table=True)
+                file.writelines(parts)
+                parts.clear()  # Pillow keeps the list in a reference cycle
 
             yield add_frame
             file.write(_TRAILER)
