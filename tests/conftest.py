@@ -109,10 +109,16 @@ def comfy(tmp_path_factory):
     """A real ComfyUI server, with this pack in custom_nodes and the miniature under the real file names."""
     from comfy_server import ComfyServer, find_comfyui
 
+    from anygamerenderer import Progress, examples, open_source, plan_blockout
+
     root = find_comfyui()
     if root is None:
         pytest.skip("no ComfyUI with MiniMax-H3 (0.33.0 or later) was found: set COMFYUI_PATH")
     with ComfyServer(root, tmp_path_factory.mktemp("comfy")) as server:
+        # The page conforms the bundled capture whenever its workflow opens, so it is shortened.
+        capture = open_source(examples.CAPTURE)
+        short = plan_blockout(capture, duration=0.25, size=capture.size)
+        short.save(server.input / examples.CAPTURE.name, Progress())
         yield server
 
 

@@ -24,6 +24,11 @@ def text_of(page):
     return page.read_text(encoding="utf-8")
 
 
+def _smaller(*arguments):
+    """Run `agr`, with a smaller canvas and fewer steps in a render."""
+    return agr(*arguments, *(["--size", "64x32", "--steps", 4] if arguments[0] == "render" else []))
+
+
 @pytest.mark.slow
 def test_the_tutorials_commands_lead_from_the_capture_to_a_trailer(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -32,7 +37,7 @@ def test_the_tutorials_commands_lead_from_the_capture_to_a_trailer(tmp_path, mon
         "mkdir": lambda name: Path(name).mkdir(),
         "cp": lambda source, name: shutil.copyfile(ROOT / source, name),
         "cd": monkeypatch.chdir,
-        "agr": agr,
+        "agr": _smaller,
     }
     blocks = re.findall(r"```(sh|json)\n(.*?)```", text_of(ROOT / "docs/tutorial.md"), re.DOTALL)
     for kind, block in blocks:

@@ -22,7 +22,7 @@ from .master import Master
 from .options import MAX_RATE, Delivery
 from .record import TakeRecord
 from .registration import Registration, register
-from .timing import Cut, TimedShot, Timing, cuts_at
+from .timing import Cut, DeliveryClock, TimedShot, cuts_at
 
 _FRAME = Fraction(1, FPS)
 _SEARCHED_AREA = 672 * 384  # pixels in which cuts are looked for
@@ -31,7 +31,7 @@ _SEARCHED_AREA = 672 * 384  # pixels in which cuts are looked for
 @dataclass(frozen=True)
 class DeliveryPlan:
     compositor: Compositor
-    timing: Timing
+    timing: DeliveryClock
     shots: list[TimedShot]
     knows_cuts: bool
     interpolation: Interpolation
@@ -48,12 +48,12 @@ def plan_delivery(
         registration = _registration(master, record, source, progress)
         end = _end_of_span(source, registration.start, seconds, record, progress)
         is_retimed = record.seconds is not None or master.rate == FPS
-        timing = Timing.on_source(source, registration.start, end, rate, is_retimed)
+        timing = DeliveryClock.on_source(source, registration.start, end, rate, is_retimed)
         kept = kept_areas(delivery, source, registration, progress)
         size = delivery.size or shown_size(source)
         compositor = Compositor(size, source.aspect, registration, kept)
     else:
-        timing = Timing(rate, max(1, round(seconds * rate)))
+        timing = DeliveryClock(rate, max(1, round(seconds * rate)))
         compositor = Compositor(delivery.size or master.size, master.source.aspect, Registration())
     interpolation = delivery.interpolate if rate > master.rate else "nearest"
     if interpolation == "motion" and min(master.size) < LEAST_FOR_MOTION:
@@ -133,7 +133,7 @@ def _end_of_span(
 
 
 def _found_cuts(
-    master: Master, source: Source | None, timing: Timing, progress: Progress
+    master: Master, source: Source | None, timing: DeliveryClock, progress: Progress
 ) -> list[Cut]:
     """The source's and the render's. One at another rate has been retimed since, which may have smeared its own."""
     shrink = min(1, math.sqrt(_SEARCHED_AREA / math.prod(master.size)))

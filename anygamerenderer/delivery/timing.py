@@ -38,7 +38,7 @@ class TimedShot(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Timing:
+class DeliveryClock:
     """A delivery's clock."""
 
     rate: Fraction
@@ -51,7 +51,7 @@ class Timing:
     @classmethod
     def on_source(
         cls, source: Source, start: Fraction, end: Fraction, rate: Fraction, is_retimed: bool
-    ) -> "Timing":
+    ) -> "DeliveryClock":
         """The clock of a span of the source. `is_retimed` says that the render was made from it at 24 fps.
 
         Each frame then goes back to the time of the source's frame that it showed, which takes out the judder.

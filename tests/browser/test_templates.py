@@ -41,7 +41,7 @@ def test_each_workflow_loads_whole_and_equals_its_api_twin(page, path):
         json.loads(path.read_bytes()),
     )
     page.wait_for_function("app.canvas.ds.scale > 0.62 && app.canvas.ds.scale < 0.75")
-    if path.stem == "conform_capture":  # it has the narrowest Caption
+    if path.stem == "deliver_upscaled":  # it has the narrowest Caption
         form = page.locator(".agr-form")
         expect(form.get_by_label("Subject 1 kind")).to_contain_text("auto: ")
         assert form.evaluate("form => form.scrollWidth <= form.clientWidth")

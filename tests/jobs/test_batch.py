@@ -90,7 +90,7 @@ def test_every_job_is_checked_before_a_model_is_opened(tmp_path, options):
         'Did you mean "box"': {"caption": None, "spec": {**spec, "shape": "bux"}},
         "a style cannot be applied": {"style": "a mosaic"},
         "also an input": {"out": "clip.mp4"},
-        "End its name with .mp4": {"out": "a.mov"},
+        "End its name with .mp4": {"out": "a.avi"},
         "name too long": {"out": "x" * 300 + ".mp4"},
     }
     jobs = write_jobs(tmp_path / "jobs.jsonl", {}, *faults.values())

@@ -164,7 +164,7 @@ def test_a_server_gets_each_jobs_own_weights_and_is_asked_for_them_first(jobs, m
     monkeypatch.setattr(ServerInventory, "of", lambda server: inventory)
     monkeypatch.setattr(renderer, "Submission", submission)
     monkeypatch.setattr(renderer.ServerRenderer, "_upload", lambda *_: "clip.mp4")
-    monkeypatch.setattr(renderer.ServerRenderer, "_fetch", lambda *_: None)
+    monkeypatch.setattr(renderer.ServerRenderer, "_fetch", lambda _, __, path: path.touch())
     server = ("--server", "127.0.0.1:1")
     said = agr("batch", jobs({}, {"lora": "absent.safetensors"}), *server, status=2)
     assert 'has no "absent.safetensors"' in said.err and not graphs

@@ -78,7 +78,7 @@ def test_an_inline_spec_an_absolute_path_a_default_name_and_a_long_seed(read):
     ("change", "message"),
     [
         ({"out": "x/../OUT/a.mp4"}, "is also the output of line 1"),
-        ({"out": None}, '"out" is missing. Add the path of the MP4'),
+        ({"out": None}, '"out" is missing. Add the path of the video'),
         ({"primitive": 3}, '"primitive" must be a path'),
         ({"out": "\ud800.mp4"}, '"out" has a character that file names cannot hold'),
         ({"spec": None}, 'needs one of "spec"'),

@@ -111,10 +111,12 @@ def test_the_wheel_runs_the_demo_from_outside_the_checkout(wheel, tmp_path):
         wheel,
     )
     outside = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}}
+    # The example is shortened, since the miniature's time goes with its frames and its caption.
+    examples = site / "anygamerenderer" / "examples"
+    assert describe(examples / "agr_market_street.mp4")["frames"] == 124
+    numbered_clip(examples / "agr_market_street.mp4", 5)
     run(site / "bin" / "agr", "demo", "--size", "64x32", **outside)
-    assert describe(tmp_path / "demo" / "miniature_render.mp4") == expected_description(
-        124, (64, 32)
-    )
+    assert describe(tmp_path / "demo" / "miniature_render.mp4") == expected_description(5, (64, 32))
 
 
 def test_installing_the_pack_adds_nothing_to_comfyui(comfy):

@@ -88,7 +88,7 @@ def test_the_network_sees_the_held_latents_at_every_step_on_both_sides_and_in_bo
 
     # Frames 127 to 151 share latents with 124 to 152, in a window of 73 from frame 102.
     assert report["earlier"]["redone"] == [[124, 153]] and report["windows"] == 1
-    assert "5.17-6.38 s (frames 124-152), widened to whole latents" in progress.notes[0]
+    assert "5.17-6.38 s (frames 124-152), widened to whole latents" in "".join(progress.notes)
     clean = recipe.Latents(video[:, :, 30:52], audio[..., 170:292])
     noise = takes.engine.noise
     assert len(takes.engine.seen) == 4

@@ -267,7 +267,7 @@ def test_a_shot_list_comes_back_from_its_text():
         Shot(2.5, "d", continues=True),
     )
     text = shots_text(shots, (1.25,), 96, lambda each: each.name)
-    assert parse_shots(text, 96, stills.get) == (shots, (1.25,))
+    assert parse_shots(text, 96, stills.get) == (shots, (1.25,), None)
     with pytest.raises(InputError, match="a clip of 96 frames, and this blockout has 95"):
         parse_shots(text, 95, stills.get)
     with pytest.raises(InputError, match="version 1"):
