@@ -67,8 +67,8 @@ def conform(
     """Turn a recording into what the LoRA learned from: a pale grey world, flat proxies and no HUD."""
     from ..conform import summary
     from ..conform.conformer import Conformer
-    from ..conform.editing import Amendments, parse_pick, parse_region
-    from ..conform.plan import ConformPlan
+    from ..conform.editing import Amendments, parse_pick
+    from ..conform.plan import ConformPlan, parse_region
 
     _check_outputs(output, save_plan, draft, sheet, [clip, *filter(None, [plan])])
     amendments = Amendments(

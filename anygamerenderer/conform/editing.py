@@ -17,15 +17,6 @@ from .plan import PLAN_WORDING, ConformPlan, Pick, ProxyPlan, ProxyShape, Region
 _NUMBER = r"\s*(-?\d+(?:\.\d*)?|-?\.\d+)\s*"
 
 
-def parse_region(text: str, option: str) -> Region:
-    match = re.fullmatch(",".join([r"\s*(-?\d{1,9})\s*"] * 4), text)
-    if not match or min(int(match[3]), int(match[4])) < 1:
-        raise InputError(
-            f'{option} "{text}" is not understood. Give X,Y,WIDTH,HEIGHT in whole pixels, such as 0,30,640,330.'
-        )
-    return Region(*map(int, match.groups()))
-
-
 def parse_pick(text: str) -> ProxyPlan:
     """`COLOR:X,Y[@SECONDS]`, as a class with that one pick."""
     match = re.fullmatch(rf"([^:]+):{_NUMBER},{_NUMBER}(?:@{_NUMBER}s?\s*)?", text)

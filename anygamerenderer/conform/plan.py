@@ -54,6 +54,15 @@ class Region(NamedTuple):
         return meets_across and -other.height < other.y - self.y < self.height
 
 
+def parse_region(text: str, option: str) -> Region:
+    match = re.fullmatch(",".join([r"\s*(-?\d{1,9})\s*"] * 4), text)
+    if not match or min(int(match[3]), int(match[4])) < 1:
+        raise InputError(
+            f'{option} "{text}" is not understood. Give X,Y,WIDTH,HEIGHT in whole pixels, such as 0,30,640,330.'
+        )
+    return Region(*map(int, match.groups()))
+
+
 class Pick(LenientModel):
     """A point in the upright recording's pixels, at a time in seconds from the start of the span."""
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, get_args
 
-from ..conform.editing import parse_region
-from ..conform.plan import ConformPlan
+from ..conform.plan import ConformPlan, parse_region
 from ..errors import InputError
 from ..video.blockout import Blockout
 from ..video.canvas import MAX_SIDE, Size

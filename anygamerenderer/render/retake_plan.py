@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from ..entities.proxies.proxy_map import COLOURS
 from ..errors import InputError
@@ -57,6 +56,8 @@ class RetakePlan:
         """The rows of a window that may change, as [latent frames, rows down, rows across]."""
         grid = window.geometry.grid
         if isinstance(self.asked.only, str):
+            from scipy import ndimage  # here, because every command would wait for it
+
             cells = latent_cells(self.scan.cells(window.frames), window.geometry)
             shown = cells >> COLOURS.index(self.asked.only) & 1 > 0
             # A subject reaches beyond its proxy.
