@@ -177,12 +177,13 @@ def test_a_render_that_is_killed_in_its_second_window_resumes(in_process, tmp_pa
 
 
 @pytest.mark.slow
-def test_bench_video(agr):
-    rows = json.loads(agr("bench", "video", "--seconds", 0.1, "--json").stdout)["rows"]
+def test_bench_video(in_process, monkeypatch):
+    monkeypatch.setattr("anygamerenderer.bench.video.LONGER", 2)
+    rows = json.loads(in_process("bench", "video", "--seconds", 0.1, "--json").out)["rows"]
     assert {(row["name"], row["clip_seconds"]) for row in rows} >= {
         ("prepare", 0.1),
-        ("prepare", 1),
-        ("render", 1),
+        ("prepare", 0.2),
+        ("render", 0.2),
     }
     assert all(row["seconds"] > 0 and row["peak_bytes"] > 1e7 for row in rows)
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from anygamerenderer.conform.editing import parse_pick, parse_region
-from anygamerenderer.conform.plan import ConformPlan, Pick, parse_plan
+from anygamerenderer.conform.editing import parse_pick
+from anygamerenderer.conform.plan import ConformPlan, Pick, parse_plan, parse_region
 from anygamerenderer.errors import InputError
 
 VERSION_1 = """{
