@@ -17,7 +17,6 @@ from ..entities.boxes import best_pairs
 from ..entities.proxies.blobs import MIN_AREA
 from ..entities.proxies.proxy_map import proxy_map
 from ..entities.scoring.scores import POSITION_IOU
-from ..errors import InputError
 from ..files import temporary_folder
 from ..gameplay.world.scene import Scene
 from ..geometry import FPS
@@ -32,7 +31,7 @@ from .harness import (
     measure_process,
     new_result,
 )
-from .video import LONGER, repeat_recording
+from .video import LONGER, check_seconds, repeat_recording
 
 _CAPTURE_SIZE = Size(1920, 1080)
 _TIMED_SCENE = "city_crossing"
@@ -132,10 +131,7 @@ def dressed_table(result: Result) -> str:
 
 def bench_conform(seconds: float, progress: Progress) -> Result:
     """Time `agr conform` and `agr prepare` on a dressed 1080p capture of `seconds`, and on a longer one."""
-    if not 0.5 <= seconds <= 30:
-        raise InputError(
-            f"--seconds is {seconds}. Give 0.5 to 30: the long clip is {LONGER} times that."
-        )
+    check_seconds(seconds, 0.5, 30)
     check_can_measure_processes()
     rows = []
     with temporary_folder() as folder:

@@ -6,7 +6,6 @@ from concurrent.futures import ProcessPoolExecutor
 from fractions import Fraction
 from pathlib import Path
 
-from ..errors import InputError
 from ..files import temporary_folder
 from ..geometry import FPS
 from ..progress import Progress
@@ -21,7 +20,7 @@ from .harness import (
     measure_process,
     new_result,
 )
-from .video import LONGER, RATE, repeat_recording, write_recording
+from .video import LONGER, RATE, check_seconds, repeat_recording, write_recording
 
 _HUD = "40,40,400,80"
 
@@ -30,10 +29,7 @@ def bench_delivery(
     seconds: int, formats: Sequence[Format], interpolate: str, progress: Progress
 ) -> Result:
     """Measure laying a render of `seconds`, and a longer one, on its 1080p60 source."""
-    if not 1 <= seconds <= 180:
-        raise InputError(
-            f"--seconds is {seconds}. Give 1 to 180: the long clip is {LONGER} times that."
-        )
+    check_seconds(seconds, 1, 180)
     check_can_measure_processes()
     rows = []
     with temporary_folder() as folder:

@@ -42,12 +42,17 @@ pipeline.render(echo.EchoEngine(), blockout, "-", Path(sys.argv[2]), settings.Se
 """
 
 
+def check_seconds(seconds: float, least: float, most: float) -> None:
+    """Refuse a `--seconds` that a benchmark of a short and a long clip does not take."""
+    if not least <= seconds <= most:
+        raise InputError(
+            f"--seconds is {seconds}. Give {least} to {most}: the long clip is {LONGER} times that."
+        )
+
+
 def bench_video(seconds: float, progress: Progress) -> Result:
     """Measure preparing, rendering and ffmpeg on a recording of `seconds`, and on a longer one."""
-    if not 0.1 <= seconds <= 180:
-        raise InputError(
-            f"--seconds is {seconds}. Give 0.1 to 180: the long clip is {LONGER} times that."
-        )
+    check_seconds(seconds, 0.1, 180)
     check_can_measure_processes()
     rows = []
     with temporary_folder() as folder:
