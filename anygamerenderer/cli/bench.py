@@ -10,10 +10,11 @@ from typer import Argument, Exit, Option, Typer
 
 from .. import examples
 from ..attention.tuning import Tuning
-from ..bench.harness import format_result
+from ..bench.harness import Result, format_result
 from ..delivery.interpolation import Interpolation
 from ..entities.detection.kinds import DEFAULT_DETECTOR
 from ..errors import InputError
+from ..files import check_output, write_text
 from ..geometry import BLOCKS, FPS, TRAINED_FRAMES
 from ..render.speed import Speed
 from ..video.canvas import TRAINED, Size, parse_size
@@ -146,6 +147,14 @@ def render(
             metavar="FOLDER", help="Where the weights are written; by default the temporary folder."
         ),
     ] = None,
+    skip: Annotated[
+        list[str] | None,
+        Option(metavar="RUN", help="Leave out fast, draft or stock. It may be repeated."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="A JSON file for the result, written as each run ends."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Rehearse a render on random weights of the real size, to learn what this machine will do before any download."""
@@ -155,11 +164,24 @@ def render(
 
     encoder = text_encoder or ("nvfp4" if weights == "int8" else "bf16")
     canvas = parse_size(size) or (_MINIATURE_SIZE if miniature else None)
-    rehearsal = Rehearsal(blocks, weights, encoder, vram, canvas, duration, miniature)
-    with ConsoleProgress() as progress:
-        result = rehearse(comfyui, rehearsal, progress, scratch)
-    emit(format_result(result, as_table, as_json))
-    if any(speed in result["failures"] for speed in get_args(Speed)):
+    skipped = tuple(skip or ())
+    rehearsal = Rehearsal(blocks, weights, encoder, vram, canvas, duration, miniature, skipped)
+    if output:
+        check_output(output)
+    latest: Result = {}
+
+    def keep(result: Result) -> None:
+        latest.update(result)
+        if output:
+            write_text(output, format_result(result, as_table, as_json=True) + "\n")
+
+    try:
+        with ConsoleProgress() as progress:
+            rehearse(comfyui, rehearsal, progress, scratch, keep)
+    finally:
+        if latest:
+            emit(format_result(latest, as_table, as_json))
+    if any(speed in latest["failures"] for speed in get_args(Speed)):
         raise Exit(1)
 
 

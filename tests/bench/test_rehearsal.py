@@ -3,6 +3,8 @@
 import json
 import shutil
 import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -10,10 +12,12 @@ from comfy_server import find_comfyui
 from command import agr
 
 from anygamerenderer.bench.rehearsal import run
-from anygamerenderer.bench.rehearsal.graphs import Rehearsal
-from anygamerenderer.bench.rehearsal.run import whole_model, whole_schedule
+from anygamerenderer.bench.rehearsal.graphs import RESULT, Rehearsal
+from anygamerenderer.bench.rehearsal.host import Host
+from anygamerenderer.bench.rehearsal.result import whole_model, whole_schedule
 from anygamerenderer.bench.rehearsal.table import as_table
 from anygamerenderer.errors import RenderError
+from anygamerenderer.jobs.server.graph import REPORT
 
 
 @pytest.fixture
@@ -89,18 +93,65 @@ def test_a_short_models_steps_are_scaled_by_its_middle_blocks_and_fasts_go_on_al
     assert whole_schedule([1] * 8, "draft") == [1] * 8
 
 
-def test_a_later_run_that_fails_does_not_lose_the_others(monkeypatch, progress):
-    def submit(server, graph, progress):
-        if graph["probe"]["inputs"]["run"] == "stock":
-            raise RenderError("out of memory")
-        return {}
+@pytest.fixture
+def rehearse_with(fake_comfyui, monkeypatch):
+    """Runs the command on a server that answers at once, or raises a run's fault. Gives what it said and saved."""
+    stats = {
+        "system": {"pytorch_version": "2", "comfyui_version": "0.33.0", "ram_total": 1},
+        "devices": [{"name": "cpu", "type": "cpu", "index": None}],
+    }
+    report = {"width": 96, "height": 64, "frames": 5, "lora": [], "passes": [{}]}
+    probe = {"steps": [{"seconds": 2, "blocks": [1]}] * 3, "peak_card_bytes": None, "distances": {}}
+    server = SimpleNamespace(json=lambda path: stats)
+    monkeypatch.setattr(Host, "card", lambda *_: nullcontext())
+    monkeypatch.setattr(Host, "serving", lambda *_, on_cpu: nullcontext(server))
+    scratch = fake_comfyui.parent / "scratch"
+    output = fake_comfyui.parent / "result.json"
 
-    monkeypatch.setattr(run, "_submit", submit)
-    measured, failures = run._run_all(None, Rehearsal(), progress)
-    assert (list(measured), failures) == (
-        ["exact", "fast", "draft", "no LoRA"],
-        {"stock": "out of memory"},
-    )
+    def rehearse_with(faults, *options, status=0):
+        def submit(server, graph, progress):
+            if "probe" not in graph:
+                return {RESULT: 1000}
+            if fault := faults.get(graph["probe"]["inputs"]["run"]):
+                raise fault
+            return {RESULT: probe, REPORT: {**report, "seconds": {"Sampling": 7}}}
+
+        monkeypatch.setattr(run, "_submit", submit)
+        places = ("--comfyui", fake_comfyui, "--scratch", scratch, "-o", output)
+        said = agr("bench", "render", *places, "--miniature", *options, status=status)
+        assert not list(scratch.iterdir())
+        return said, json.loads(output.read_text()) if output.exists() else None
+
+    return rehearse_with
+
+
+@pytest.mark.parametrize(("failing", "status"), [("stock", 0), ("fast", 1)])
+def test_a_later_run_that_fails_does_not_lose_the_others(rehearse_with, failing, status):
+    said, saved = rehearse_with({failing: RenderError("out of memory")}, "--json", status=status)
+    assert json.loads(said.out) == saved
+    assert saved["runs"].keys() == {"exact", "fast", "draft", "stock"} - {failing}
+    assert (saved["failures"], saved["unfinished"]) == ({failing: "out of memory"}, [])
+
+
+@pytest.mark.parametrize(("stop", "status"), [(KeyboardInterrupt(), 130), (SystemExit(143), 143)])
+def test_an_interrupted_rehearsal_gives_the_runs_that_had_finished(rehearse_with, stop, status):
+    said, saved = rehearse_with({"draft": stop}, status=status)
+    assert list(saved["runs"]) == ["exact", "fast"]
+    assert saved["unfinished"] == ["draft", "stock", "no LoRA"]
+    assert said.out == as_table(saved) + "\n"
+    assert "stopped before these runs had finished: draft, stock, no LoRA." in said.out
+
+
+def test_a_rehearsal_that_is_interrupted_in_its_first_run_has_no_result(rehearse_with):
+    said, saved = rehearse_with({"exact": KeyboardInterrupt()}, status=130)
+    assert (said.out, saved) == ("", None)
+
+
+def test_skipped_runs_are_not_made(rehearse_with):
+    faults = dict.fromkeys(["fast", "stock", "no LoRA"], RenderError("it ran"))
+    _, saved = rehearse_with(faults, "--skip", "stock", "--skip", "fast")
+    assert list(saved["runs"]) == ["exact", "draft"]
+    assert (saved["skipped"], saved["failures"], saved["unfinished"]) == (["stock", "fast"], {}, [])
 
 
 @pytest.mark.parametrize(
@@ -109,6 +160,8 @@ def test_a_later_run_that_fails_does_not_lose_the_others(monkeypatch, progress):
         ((), 40e9, "need 46.7 GB of disk space, and 40.0 GB is free"),
         (("--weights", "bf16"), 100e9, "need 127.2 GB"),
         (("--blocks", 51), 1e12, "--blocks is 51"),
+        (("--skip", "exact"), 1e12, "exact always runs"),
+        (("-o", "."), 1e12, "the output is a folder"),
         (("--vram", 0), 1e12, "--vram is 0"),
         (("--vram", 24), 1e12, "sees no CUDA GPU"),
         (("--scratch", "absent"), 1e12, "absent: cannot be written to"),

@@ -19,6 +19,7 @@ STOCK = "stock"
 NO_LORA = "no LoRA"
 STEPS = {"exact": 2, "fast": 13, "draft": DRAFT_STEPS, STOCK: 2, NO_LORA: 1}
 """Each run, in order, with enough steps to get past what is paid only once: loading, trials and dense steps."""
+_OPTIONAL_RUNS = ("fast", "draft", STOCK)
 _ACCEPT_ALL = {"error_budget": 10, "drift_limit": 10, "cache": 10}
 """Limits that fix the guards' verdict while they still do their work. Random weights say nothing of real sparsity."""
 
@@ -45,6 +46,8 @@ class Rehearsal:
     duration: float = 0
     """The seconds to take of the example. 0 is all of it, which has the trained length."""
     miniature: bool = False
+    skipped: tuple[str, ...] = ()
+    """The runs to leave out."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.blocks <= BLOCKS:
@@ -55,6 +58,18 @@ class Rehearsal:
             raise InputError(
                 f"--duration is {self.duration:g}. Give the seconds to take of the 5 s example."
             )
+        for run in self.skipped:
+            if run not in _OPTIONAL_RUNS:
+                raise InputError(
+                    f"--skip is {run!r}. Give one of {', '.join(_OPTIONAL_RUNS)}. "
+                    "exact always runs, because the other figures build on it."
+                )
+
+    @property
+    def runs(self) -> list[str]:
+        """The runs to make, in order. `no LoRA` is only a scale for `stock`, and is left out with it."""
+        skipped = {*self.skipped, NO_LORA} if STOCK in self.skipped else self.skipped
+        return [run for run in STEPS if run not in skipped]
 
     @property
     def disk_bytes(self) -> int:

@@ -60,6 +60,8 @@ def _heading(result: Result) -> str:
 
 
 def _remarks(result: Result) -> Iterator[str]:
+    if unfinished := result.get("unfinished"):
+        yield f"The rehearsal was stopped before these runs had finished: {', '.join(unfinished)}."
     for run, error in result["failures"].items():
         yield f"{run} failed: {error}"
     if (distance := result["first_prediction"]["from_stock"]) is not None:
