@@ -17,7 +17,7 @@ from ..attention.kernels.dense import (
     installed,
     require_cuda,
 )
-from ..attention.kernels.dispatch import Dispatcher
+from ..attention.kernels.dispatch import Dispatcher, within_32_bit_offsets
 from ..attention.kernels.pool import KernelRefusedError
 from ..attention.kernels.trial import Float32Baseline, run_trial
 from ..attention.sparse.backends import BACKENDS, SPARSE_POOL
@@ -99,7 +99,10 @@ def bench_attention(
     progress = progress or Progress()
     setup = BenchSetup.of(heads, frames, runs)
     layout = real_layout(setup.geometry)
-    qkv = model_inputs(layout.rows, setup.heads, setup.device, setup.dtype)
+    # The baselines and the peers are called directly, so they need the dispatcher's precaution.
+    views = model_inputs(layout.rows, setup.heads, setup.device, setup.dtype)
+    q, k, v = map(within_32_bit_offsets, views)
+    qkv = q, k, v
     dense = Dispatcher(progress=progress)
     sparse = Dispatcher(AUTO, progress, SPARSE_POOL)
 

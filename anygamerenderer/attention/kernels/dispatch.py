@@ -1,5 +1,6 @@
 """The dispatcher: every attention call of the sampler goes to the fastest kernel that has proved correct."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -68,23 +69,22 @@ class Dispatcher:
         self.kernel = None
 
     def __call__(self, *inputs: Any) -> Tensor:
-        inputs = tuple(map(within_32_bit_offsets, inputs))
-        return self._record(self._pool.run(self.choice, inputs), inputs[1])
+        return self._run(self.choice, inputs)
 
     def quickest(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """A lossy kernel may take the call, where it passes its check and beats the one that ran before."""
         if self._asked != AUTO or self.kernel is None:
             return self(q, k, v)
-        rivals = [self.kernel, *self._pool.lossy]
-        return self._record(self._pool.run(AUTO, (q, k, v), among=rivals), k)
+        return self._run(AUTO, (q, k, v), among=[self.kernel, *self._pool.lossy])
 
-    def _record(self, result: KernelResult, k: Tensor) -> Tensor:
+    def _run(self, choice: str, inputs: tuple[Any, ...], among: Sequence[str] = ()) -> Tensor:
+        result = self._pool.run(choice, tuple(map(within_32_bit_offsets, inputs)), among)
         if result.name is not None:
             self.calls += 1
             self.last = result.name
             if result.name not in self._pool.lossy:
                 self.kernel = result.name
-            self._announce(result, k)
+            self._announce(result, inputs[1])
         return result.out
 
     def _announce(self, result: KernelResult, k: Tensor) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from ...errors import is_out_of_memory
+from ...errors import RenderError, is_out_of_memory
 from .dense import UnavailableError
 from .properties import properties_of
 
@@ -96,12 +96,25 @@ def run_trial(
         except Exception as failure:  # a third-party kernel can fail in any way
             if is_out_of_memory(failure):
                 raise  # no fault of the kernel's, so it must not be remembered as one
+            _check_device_survived(name, qkv[1], failure)
             return Trial(name, f"cannot run here ({_reasons(failure, caught)})")
     if not error <= tolerance:
         return Trial(
             name, f"gave wrong numbers (relative error {error:.2g}, limit {tolerance})", wrong=True
         )
     return Trial(name, seconds=best_time(kernel, qkv, runs))
+
+
+def _check_device_survived(name: str, k: Tensor, failure: Exception) -> None:
+    """After a fault such as an illegal memory access, every call to CUDA fails, and other kernels would be blamed."""
+    try:
+        wait_for(k.device)
+    except RuntimeError:
+        reason = str(failure).strip().partition("\n")[0]
+        raise RenderError(
+            f"The kernel {name} crashed the GPU at {k.shape[2]:,} rows ({reason}). This process cannot use "
+            "the GPU again. Restart ComfyUI or the command, and name another kernel or backend."
+        ) from failure
 
 
 def _reasons(failure: Exception, caught: list[warnings.WarningMessage]) -> str:
@@ -117,10 +130,17 @@ def best_time(kernel: Callable[..., object], qkv: tuple[Any, ...], runs: int) ->
 
 def timed(work: Callable[[], object], device: torch.device) -> float:
     """The seconds that `work` takes, until the device has finished it."""
-    synchronize = torch.get_device_module(device).synchronize
-    wait = (lambda: synchronize(device)) if device.type == "cuda" else synchronize
-    wait()
+    wait_for(device)
     start = time.perf_counter()
     work()
-    wait()
+    wait_for(device)
     return time.perf_counter() - start
+
+
+def wait_for(device: torch.device) -> None:
+    """Return when the device has done all its work. A fault in that work is raised here."""
+    synchronize = torch.get_device_module(device).synchronize
+    if device.type == "cuda":
+        synchronize(device)
+    else:
+        synchronize()

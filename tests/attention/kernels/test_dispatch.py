@@ -164,8 +164,32 @@ def test_views_past_32_bit_offsets_reach_the_kernels_as_compact_copies(rows, cop
     q, k, v = (
         part.transpose(1, 2) for part in torch.empty(1, rows, 3, 56, 128, device="meta").unbind(2)
     )
-    pool = SimpleNamespace(run=lambda choice, given: SimpleNamespace(name=None, out=given))
-    assert [part.is_contiguous() for part in Dispatcher(pool=pool)(q, k, v)] == [copied] * 3
+    pool = SimpleNamespace(
+        run=lambda choice, given, among: SimpleNamespace(name=None, out=given), lossy={}
+    )
+    dispatcher = Dispatcher(pool=pool)
+    dispatcher.kernel = "cudnn"
+    for call in (dispatcher, dispatcher.quickest):
+        assert [part.is_contiguous() for part in call(q, k, v)] == [copied] * 3
+
+
+def test_a_kernel_that_crashes_the_device_is_named_and_the_others_are_not_blamed(
+    monkeypatch, costing
+):
+    def fault(*_):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered\nFor debugging…")
+
+    def reckless(q, k, v):
+        # As on CUDA, the fault stays.
+        monkeypatch.setattr(torch.cpu, "synchronize", fault)
+        fault()
+
+    innocent = costing(1)
+    pool = KernelPool({"absent": crashing, "reckless": reckless, "sdpa": innocent})
+    message = r"reckless crashed the GPU at 300 rows \(CUDA error: .* encountered\)\. .* Restart"
+    with pytest.raises(RenderError, match=message):
+        Dispatcher(pool=pool)(*inputs())
+    assert innocent.calls == 0
 
 
 def test_a_correct_int8_kernel_passes_at_the_real_models_magnitudes_and_a_wrong_one_does_not():
