@@ -29,13 +29,13 @@ if TYPE_CHECKING:
     from .prompt.spec import Spec, parse_spec
     from .render.headless.open import open_engine
     from .render.pipeline import render as render_take
-    from .render.plan import Plan
-    from .render.planner import plan_request
+    from .render.planning.plan import Plan
+    from .render.planning.planner import plan_request
+    from .render.planning.request import Request
+    from .render.planning.shots import Shot, ShotList, direct
     from .render.report import Report
-    from .render.request import Request
-    from .render.retake import Retake
+    from .render.retakes.retake import Retake
     from .render.settings import Settings
-    from .render.shots import Shot, ShotList, direct
     from .video.blockout import Blockout, open_source, plan_blockout
     from .video.canvas import Size
     from .video.output import Writer, writer_for
@@ -63,17 +63,17 @@ _HOMES = {
     "Tuning": "attention.tuning:Tuning",
     "Settings": "render.settings:Settings",
     "Still": "video.still:Still",
-    "Shot": "render.shots:Shot",
-    "ShotList": "render.shots:ShotList",
-    "direct": "render.shots:direct",
-    "Retake": "render.retake:Retake",
+    "Shot": "render.planning.shots:Shot",
+    "ShotList": "render.planning.shots:ShotList",
+    "direct": "render.planning.shots:direct",
+    "Retake": "render.retakes.retake:Retake",
     "writer_for": "video.output:writer_for",
     "Master": "delivery.master:Master",
     "Delivery": "delivery.options:Delivery",
     "deliver": "delivery.deliver:deliver",
-    "Request": "render.request:Request",
-    "Plan": "render.plan:Plan",
-    "plan_request": "render.planner:plan_request",
+    "Request": "render.planning.request:Request",
+    "Plan": "render.planning.plan:Plan",
+    "plan_request": "render.planning.planner:plan_request",
     "Report": "render.report:Report",
     "open_engine": "render.headless.open:open_engine",
     "render_take": "render.pipeline:render",

@@ -13,8 +13,8 @@ from ..anygamerenderer.parsing import read_text
 from ..anygamerenderer.prompt.shots import named_pictures, parse_cuts
 from ..anygamerenderer.prompt.spec import parse_spec
 from ..anygamerenderer.prompt.styles import styles_for, user_style_file
-from ..anygamerenderer.render.shot_text import shots_text
-from ..anygamerenderer.render.shots import direct
+from ..anygamerenderer.render.planning.shot_text import shots_text
+from ..anygamerenderer.render.planning.shots import direct
 from .inputs import CATEGORY
 from .inputs import cuts as cuts_input
 from .inspections import inspect_video, style_file, token_of

@@ -15,12 +15,12 @@ from ..anygamerenderer.progress import Progress
 from ..anygamerenderer.render.decoding import chain_sound, decode, decoded_frames
 from ..anygamerenderer.render.draft import shrunk
 from ..anygamerenderer.render.encoding import condition
-from ..anygamerenderer.render.placing import place_shots
-from ..anygamerenderer.render.plan_text import UNTRIED_PICTURES
+from ..anygamerenderer.render.planning.placing import place_shots
+from ..anygamerenderer.render.planning.plan_text import UNTRIED_PICTURES
+from ..anygamerenderer.render.planning.request import Request
+from ..anygamerenderer.render.planning.shots import Shot
 from ..anygamerenderer.render.recipe import Latents, check_finite, schedule
-from ..anygamerenderer.render.request import Request
 from ..anygamerenderer.render.settings import Audio, Settings, source_sound
-from ..anygamerenderer.render.shots import Shot
 from ..anygamerenderer.render.speed import overridden_steps, resolve_speed
 from ..anygamerenderer.render.windows import single_pass
 from ..anygamerenderer.video.output import writer_for

@@ -11,12 +11,12 @@ from comfy_api.latest import io
 
 from ..anygamerenderer.progress import Progress, Unheard
 from ..anygamerenderer.prompt.shots import parse_cuts
-from ..anygamerenderer.render.kept_take import KeptTake
 from ..anygamerenderer.render.pipeline import render
-from ..anygamerenderer.render.placing import place_shots
-from ..anygamerenderer.render.planner import plan_request
-from ..anygamerenderer.render.request import Request
-from ..anygamerenderer.render.retake import Retake
+from ..anygamerenderer.render.planning.placing import place_shots
+from ..anygamerenderer.render.planning.planner import plan_request
+from ..anygamerenderer.render.planning.request import Request
+from ..anygamerenderer.render.retakes.retake import Retake
+from ..anygamerenderer.render.saving.kept_take import KeptTake
 from ..anygamerenderer.render.settings import (
     MAX_SEED,
     Audio,

@@ -11,9 +11,9 @@ from ..anygamerenderer.files import write_bytes
 from ..anygamerenderer.progress import Progress
 from ..anygamerenderer.prompt.shots import Cuts, named_pictures, parse_cuts
 from ..anygamerenderer.prompt.spec import MAX_PICTURES, Spec
+from ..anygamerenderer.render.planning.shot_text import parse_shots
+from ..anygamerenderer.render.planning.shots import ShotList, read_pictures
 from ..anygamerenderer.render.recipe import to_bytes
-from ..anygamerenderer.render.shot_text import parse_shots
-from ..anygamerenderer.render.shots import ShotList, read_pictures
 from ..anygamerenderer.video.blockout import Blockout
 from ..anygamerenderer.video.still import Still
 from .recordings import resolve

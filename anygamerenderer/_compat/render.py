@@ -13,11 +13,11 @@ from ..render.conditioning import Conditioning
 from ..render.decoding import decode_sound
 from ..render.encoding import Briefing, CheckedBlockout, encode_windows
 from ..render.engine import Decoder, Encoder, Engine
-from ..render.planner import Planner
+from ..render.planning.planner import Planner
+from ..render.planning.request import Request
 from ..render.recipe import Held, Latents, Predict, Sigmas, denoise
-from ..render.request import Request
-from ..render.resume import ResumeFolder
 from ..render.sampling import continuing, sample_window
+from ..render.saving.resume import ResumeFolder
 from ..render.settings import Settings
 from ..render.take import TakeSampler
 from ..render.windows import OVERLAP_AUDIO_LATENTS, Window

@@ -6,11 +6,11 @@ from dataclasses import replace
 from ..jobs.job import Job
 from ..progress import Progress
 from ..prompt.shots import describe_span
-from ..render.plan import Plan
-from ..render.plan_text import UNTRIED_PICTURES, describe_plan
-from ..render.planner import Planner
-from ..render.saved import SavedRuns
-from ..render.scan import BlockoutScan
+from ..render.planning.plan import Plan
+from ..render.planning.plan_text import UNTRIED_PICTURES, describe_plan
+from ..render.planning.planner import Planner
+from ..render.planning.scan import BlockoutScan
+from ..render.saving.saved import SavedRuns
 from ..table import format_table
 
 _KEY_DIGITS = 12

@@ -18,7 +18,7 @@ from ..prompt.lint import report
 from ..prompt.shots import parse_cuts
 from ..prompt.spec import parse_spec
 from ..prompt.styles import styles_for
-from ..render.shots import read_pictures
+from ..render.planning.shots import read_pictures
 from ..video.blockout import Blockout, open_source, plan_blockout
 from ..video.canvas import parse_size
 from ..video.still import as_png

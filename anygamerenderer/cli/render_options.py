@@ -20,7 +20,7 @@ from ..jobs.local import LocalRenderer
 from ..jobs.planning import JobOptions
 from ..progress import Progress
 from ..prompt.shots import parse_cuts
-from ..render.retake import REFINE_SIGMA
+from ..render.retakes.retake import REFINE_SIGMA
 from ..render.settings import Audio, Settings, parse_redo, parse_window
 from ..render.speed import Speed
 from ..video.canvas import parse_size

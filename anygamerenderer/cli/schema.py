@@ -20,7 +20,7 @@ def schema(
     from ..jobs.joblist import line_schema
     from ..prompt.spec import Spec
     from ..prompt.styles import StyleFile
-    from ..render.shot_text import ShotFile
+    from ..render.planning.shot_text import ShotFile
 
     models: dict[str, type[BaseModel]] = {
         "spec": Spec,

@@ -10,10 +10,10 @@ from ..errors import InputError, RenderError
 from ..geometry import FPS
 from ..progress import Progress
 from ..prompt.spec import Subject
-from ..render.request import Request
-from ..render.retake import Retake
+from ..render.planning.request import Request
+from ..render.planning.shots import ShotList
+from ..render.retakes.retake import Retake
 from ..render.settings import Settings
-from ..render.shots import ShotList
 from ..video.blockout import Blockout, open_source, plan_blockout
 from ..video.canvas import Fit, Size
 from ..video.output import Format
@@ -21,7 +21,7 @@ from ..weights.catalogue import MAX_LORA_STRENGTH, NO_LORA
 from ..weights.few_step import FewStepAdapter, adapter_in
 
 if TYPE_CHECKING:
-    from ..render.handover import SampledWindow
+    from ..render.saving.handover import SampledWindow
 
 Destination = Literal["here", "server", "ray"]
 """Where jobs are rendered, which decides what the names of their weights mean."""

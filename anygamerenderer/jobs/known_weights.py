@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ..errors import AGRError
 from ..files import cache_folder, write_text
-from ..render.request import digest
-from ..render.saved import WINDOW_FILES, SavedRuns
+from ..render.planning.request import digest
+from ..render.saving.saved import WINDOW_FILES, SavedRuns
 from .job import RendererSetup
 
 KNOWN_WEIGHTS_VERSION = 1

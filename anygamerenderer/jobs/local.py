@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..progress import Progress
-from ..render.request import Request
+from ..render.planning.request import Request
 from ..video.output import writer_for
 from ..weights.catalogue import HUB_MODEL, MINIATURE
 from .job import Job, RendererSetup
@@ -17,7 +17,7 @@ from .known_weights import remember_identity, resume_root
 
 if TYPE_CHECKING:
     from ..render.engine import Engine
-    from ..render.handover import SampledWindow
+    from ..render.saving.handover import SampledWindow
 
 
 class LocalRenderer(ExitStack):

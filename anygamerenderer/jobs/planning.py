@@ -15,12 +15,12 @@ from ..progress import Progress, Unheard
 from ..prompt.caption import check_caption, load_spec_or_caption
 from ..prompt.spec import Spec, parse_spec
 from ..prompt.styles import styles_for
-from ..render.placing import place_shots
-from ..render.planner import plan_request
-from ..render.request import Request
-from ..render.retake import REFINE_SIGMA, Retake, parse_only, parse_span
+from ..render.planning.placing import place_shots
+from ..render.planning.planner import plan_request
+from ..render.planning.request import Request
+from ..render.planning.shots import direct, read_pictures
+from ..render.retakes.retake import REFINE_SIGMA, Retake, parse_only, parse_span
 from ..render.settings import Settings, source_sound
-from ..render.shots import direct, read_pictures
 from ..video.blockout import Blockout
 from ..video.output import Format, check_render_output, format_of
 from ..video.still import Still

@@ -17,10 +17,10 @@ from ..video.floats import FloatFrame, as_floats, resized_floats
 from ..video.sound import Samples, Sound
 from .decoding import chain_sound, decoded_frames
 from .engine import Decoder
-from .plan import Join, Plan, PlannedWindow
+from .planning.plan import Join, Plan, PlannedWindow
+from .planning.scan import BlockoutScan
 from .recipe import Latents
-from .retake_plan import FEATHER_FRAMES, FEATHER_PIXELS
-from .scan import BlockoutScan
+from .retakes.retake_plan import FEATHER_FRAMES, FEATHER_PIXELS
 from .windows import OVERLAP_FRAMES, Window, latent_starts
 
 CUT_FADE = 0.005

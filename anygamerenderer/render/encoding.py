@@ -19,8 +19,8 @@ from . import recipe
 from .conditioning import Conditioning, Guide, Picture, Prompt
 from .engine import BAD_VAE, Encoder, ShowsPictures
 from .phases import Phase
+from .planning.scan import BlockoutScan, picture_hash
 from .proxy_rows import proxy_rows
-from .scan import BlockoutScan, picture_hash
 from .windows import Window, single_pass
 
 

@@ -17,12 +17,12 @@ from ..video.sound import silence
 from . import recipe
 from .conditioning import Guide
 from .draft import resized
-from .earlier import EarlierTake, LatentsRecord
 from .encoding import encode_frames
 from .engine import BAD_VAE, EncodesSound, Engine
-from .plan import PlannedWindow
+from .planning.plan import PlannedWindow
 from .recipe import Held, Latents
-from .retake_plan import RetakePlan
+from .retakes.earlier import EarlierTake, LatentsRecord
+from .retakes.retake_plan import RetakePlan
 from .windows import OVERLAP_FRAMES, OVERLAP_LATENTS, Window, audio_latents, latent_starts
 
 Origin = Literal["saved", "encoded"]

@@ -15,19 +15,19 @@ from ..video.output import Writer, as_writer
 from .assembly import Assembly
 from .encoding import CheckedBlockout, checked_caption
 from .engine import Engine, KnowsEarlierTakes, ReleasesKernel, UnidentifiedError, explaining_memory
-from .handover import SampledWindow, hand_over, take_over, with_passes
 from .holding import EarlierLatents
-from .kept_take import KeptTake
 from .meter import Meter
-from .plan import Plan, WindowKey
-from .plan_text import UNTRIED_PICTURES
-from .planner import Planner
+from .planning.plan import Plan, WindowKey
+from .planning.plan_text import UNTRIED_PICTURES
+from .planning.planner import Planner
+from .planning.request import Request
+from .planning.shots import ShotList
 from .report import METADATA_TAG, Report
-from .request import Request
-from .resume import ResumeStore
-from .retake import Retake
+from .retakes.retake import Retake
+from .saving.handover import SampledWindow, hand_over, take_over, with_passes
+from .saving.kept_take import KeptTake
+from .saving.resume import ResumeStore
 from .settings import Settings, source_sound
-from .shots import ShotList
 from .source_sound import kept_sound
 from .speed import overridden_steps
 from .take import TakeSampler

@@ -11,15 +11,15 @@ from .conditioning import Conditioning
 from .encoding import Briefing, CheckedBlockout, encode_windows
 from .engine import GROUP, Engine
 from .holding import EarlierLatents, edge_guides, held_from_take, overlap_of
-from .plan import Join, Plan, PlannedWindow, WindowKey
-from .plan_text import describe_plan
-from .provenance import SavedAt, provenance
+from .planning.plan import Join, Plan, PlannedWindow, WindowKey
+from .planning.plan_text import describe_plan
 from .recipe import Held, Latents
-from .redo import explain_redo
 from .report import Report
-from .resume import ResumeFolder, SavedWindow
+from .retakes.provenance import SavedAt, provenance
 from .sampling import TimeEstimator, sample_window
-from .saved import FAST_REVISION
+from .saving.redo import explain_redo
+from .saving.resume import ResumeFolder, SavedWindow
+from .saving.saved import FAST_REVISION
 from .windows import Window
 
 

@@ -31,7 +31,7 @@ from ...anygamerenderer.prompt.caption import build_caption, check_caption
 from ...anygamerenderer.prompt.shots import ShotSpan, parse_cuts
 from ...anygamerenderer.prompt.spec import SPEC_WORDING, Kind, Shape, parse_spec
 from ...anygamerenderer.prompt.styles import kind_of, load_styles, styles_for
-from ...anygamerenderer.render.shots import spec_within
+from ...anygamerenderer.render.planning.shots import spec_within
 from ...anygamerenderer.render.windows import DEFAULT_WINDOW, plan_windows
 from ...anygamerenderer.video.blockout import Blockout
 from ...anygamerenderer.video.canvas import Size

@@ -184,7 +184,7 @@ def comfyui_identity(host):
     text = re.sub(
         r'\["[^"]*?(\w+\.safetensors)", \d+, \d+\]', r'["\1"]', json.dumps(identity, sort_keys=True)
     )
-    return host.module("anygamerenderer.render.request").digest(
+    return host.module("anygamerenderer.render.planning.request").digest(
         re.sub(r'"[^"]*embeddings"', '""', text)
     )
 

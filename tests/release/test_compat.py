@@ -20,8 +20,8 @@ from anygamerenderer.render.draft import shrunk
 from anygamerenderer.render.encoding import CheckedBlockout, encode_group
 from anygamerenderer.render.pipeline import render
 from anygamerenderer.render.recipe import Latents, euler, schedule
-from anygamerenderer.render.resume import ResumeFolder
 from anygamerenderer.render.sampling import sample
+from anygamerenderer.render.saving.resume import ResumeFolder
 from anygamerenderer.render.settings import Settings
 from anygamerenderer.render.take import Take
 from anygamerenderer.video.blockout import open_source, plan_blockout

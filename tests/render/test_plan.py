@@ -12,10 +12,10 @@ from anygamerenderer.attention.tuning import Tuning
 from anygamerenderer.progress import Progress
 from anygamerenderer.render import recipe
 from anygamerenderer.render.encoding import CheckedBlockout
-from anygamerenderer.render.plan import Join
-from anygamerenderer.render.planner import Planner
-from anygamerenderer.render.request import Request
-from anygamerenderer.render.resume import ResumeStore
+from anygamerenderer.render.planning.plan import Join
+from anygamerenderer.render.planning.planner import Planner
+from anygamerenderer.render.planning.request import Request
+from anygamerenderer.render.saving.resume import ResumeStore
 from anygamerenderer.render.settings import Settings
 from anygamerenderer.render.take import TakeSampler
 from anygamerenderer.video.blockout import open_source, plan_blockout

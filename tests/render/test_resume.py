@@ -17,7 +17,7 @@ from anygamerenderer.errors import InputError, RenderError
 from anygamerenderer.render.engine import UnidentifiedError
 from anygamerenderer.render.pipeline import render
 from anygamerenderer.render.recipe import Latents
-from anygamerenderer.render.resume import ResumeFolder, SavedWindow
+from anygamerenderer.render.saving.resume import ResumeFolder, SavedWindow
 from anygamerenderer.render.settings import Settings
 from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size

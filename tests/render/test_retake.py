@@ -18,8 +18,8 @@ from anygamerenderer.geometry import Geometry
 from anygamerenderer.progress import Progress
 from anygamerenderer.render import recipe
 from anygamerenderer.render.pipeline import render
-from anygamerenderer.render.retake import Retake, parse_only, parse_span
-from anygamerenderer.render.retake_plan import passes_around, whole_latents
+from anygamerenderer.render.retakes.retake import Retake, parse_only, parse_span
+from anygamerenderer.render.retakes.retake_plan import passes_around, whole_latents
 from anygamerenderer.render.settings import Settings
 from anygamerenderer.render.windows import WINDOW_LENGTHS
 from anygamerenderer.video.blockout import open_source, plan_blockout

@@ -15,12 +15,12 @@ from anygamerenderer.errors import InputError
 from anygamerenderer.progress import Progress
 from anygamerenderer.render.conditioning import Guide, Picture
 from anygamerenderer.render.pipeline import render, sample
-from anygamerenderer.render.plan import Join
-from anygamerenderer.render.planner import plan_request
-from anygamerenderer.render.request import Request
+from anygamerenderer.render.planning.plan import Join
+from anygamerenderer.render.planning.planner import plan_request
+from anygamerenderer.render.planning.request import Request
+from anygamerenderer.render.planning.shot_text import parse_shots, shots_text
+from anygamerenderer.render.planning.shots import Shot, ShotList
 from anygamerenderer.render.settings import Settings
-from anygamerenderer.render.shot_text import parse_shots, shots_text
-from anygamerenderer.render.shots import Shot, ShotList
 from anygamerenderer.video.canvas import Size
 from anygamerenderer.video.still import Still
 

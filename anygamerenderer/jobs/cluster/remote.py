@@ -22,7 +22,7 @@ from .sizing import WorkerPlan
 from .worker import CrashError, Worker
 
 if TYPE_CHECKING:
-    from ...render.handover import SampledWindow
+    from ...render.saving.handover import SampledWindow
 
 RETRIES = 2
 """How often Ray runs a job again after its worker has died."""

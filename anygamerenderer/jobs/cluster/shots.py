@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from ...errors import AGRError
 from ...geometry import FPS
 from ...progress import Progress
-from ...render.plan import PlannedShot
-from ...render.plan_text import describe_plan
-from ...render.planner import plan_request
-from ...render.shots import ShotList
+from ...render.planning.plan import PlannedShot
+from ...render.planning.plan_text import describe_plan
+from ...render.planning.planner import plan_request
+from ...render.planning.shots import ShotList
 from ..batch import JobResult
 from ..job import Job, RendererSetup, WorkerLostError
 from ..portable import excerpt
@@ -20,7 +20,7 @@ from .driver import run_on_ray
 from .remote import RemoteRenderer
 
 if TYPE_CHECKING:
-    from ...render.handover import SampledWindow
+    from ...render.saving.handover import SampledWindow
 
 Timeline = tuple[PlannedShot, ...]
 """The shots between two cuts, which one worker samples. An empty one stands for rendering the whole take."""

@@ -19,7 +19,7 @@ from ..job import Job, RendererSetup
 from ..local import LocalRenderer
 
 if TYPE_CHECKING:
-    from ...render.handover import SampledWindow
+    from ...render.saving.handover import SampledWindow
 
 T = TypeVar("T")
 Rendered = bytes | dict[str, bytes]

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...attention.tuning import AUTO, Tuning
 from ...prompt.shots import cuts_text
-from ...render.shot_text import shots_text
+from ...render.planning.shot_text import shots_text
 from ...video.output import format_of
 from ...video.still import Still
 from ...weights.catalogue import AUDIO_VAE, LORA, MODEL, TEXT_ENCODER, VIDEO_VAE, ModelPart

@@ -4,15 +4,15 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ..entities.cuts.finder import CutFinder
-from ..errors import InputError
-from ..progress import Progress
-from ..video.blockout import Blockout
-from ..video.canvas import Frame, Size
-from .draft import resized
-from .proxy_cells import Cells, proxy_cells
+from ...entities.cuts.finder import CutFinder
+from ...errors import InputError
+from ...progress import Progress
+from ...video.blockout import Blockout
+from ...video.canvas import Frame, Size
+from ..draft import resized
+from ..proxy_cells import Cells, proxy_cells
+from ..windows import Window
 from .request import Request
-from .windows import Window
 
 if TYPE_CHECKING:
     from typing_extensions import Self

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
-from ..geometry import FPS
-from ..prompt.shots import describe_span
+from ...geometry import FPS
+from ...prompt.shots import describe_span
+from ..retakes.retake_plan import FEATHER_FRAMES, FEATHER_PIXELS, RetakePlan
+from ..windows import CHAIN_SECONDS, OVERLAP_FRAMES
 from .plan import Join, Plan, PlannedShot, PlannedWindow, counted
-from .retake_plan import FEATHER_FRAMES, FEATHER_PIXELS, RetakePlan
-from .windows import CHAIN_SECONDS, OVERLAP_FRAMES
 
 UNTRIED_PICTURES = (
     "Pictures are untried with this LoRA, which learned from none. They may weaken its sync."

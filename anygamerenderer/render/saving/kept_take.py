@@ -8,15 +8,15 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from ..errors import RenderError
-from ..files import write_bytes
-from ..progress import Progress
-from .assembly import Assembly
-from .engine import Decoder
-from .plan import Plan
-from .recipe import Latents
-from .scan import BlockoutScan
-from .windows import Window
+from ...errors import RenderError
+from ...files import write_bytes
+from ...progress import Progress
+from ..assembly import Assembly
+from ..engine import Decoder
+from ..planning.plan import Plan
+from ..planning.scan import BlockoutScan
+from ..recipe import Latents
+from ..windows import Window
 
 
 class KeptTake:

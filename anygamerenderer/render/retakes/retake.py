@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from ..errors import InputError
-from ..geometry import FPS
-from ..parsing import nearest_word
-from ..prompt.shots import parse_seconds
-from ..prompt.spec import Color
-from ..video.placement import Box
+from ...errors import InputError
+from ...geometry import FPS
+from ...parsing import nearest_word
+from ...prompt.shots import parse_seconds
+from ...prompt.spec import Color
+from ...video.placement import Box
 
 REFINE_SIGMA = 0.85
 """Published recipes start between 0.7 and 0.91."""

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..entities.proxies.proxy_map import COLOURS
-from ..errors import InputError
-from ..geometry import CHUNK_FRAMES, Geometry
-from ..progress import Progress
-from ..prompt.shots import describe_span
+from ...entities.proxies.proxy_map import COLOURS
+from ...errors import InputError
+from ...geometry import CHUNK_FRAMES, Geometry
+from ...progress import Progress
+from ...prompt.shots import describe_span
+from ..planning.request import Request
+from ..planning.scan import BlockoutScan
+from ..proxy_cells import latent_cells
+from ..schedule import schedule
+from ..windows import OVERLAP_FRAMES, Window, latent_starts
 from .earlier import EarlierTake
-from .proxy_cells import latent_cells
-from .request import Request
 from .retake import Retake
-from .scan import BlockoutScan
-from .schedule import schedule
-from .windows import OVERLAP_FRAMES, Window, latent_starts
 
 FEATHER_FRAMES = 4
 FEATHER_PIXELS = 16

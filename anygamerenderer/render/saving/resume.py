@@ -13,13 +13,13 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from ..errors import RenderError
-from ..files import SCRATCH_FILES, write_bytes
-from ..progress import Progress
-from .earlier import LatentsRecord
-from .plan import WindowKey
-from .recipe import Latents
-from .request import digest
+from ...errors import RenderError
+from ...files import SCRATCH_FILES, write_bytes
+from ...progress import Progress
+from ..planning.plan import WindowKey
+from ..planning.request import digest
+from ..recipe import Latents
+from ..retakes.earlier import LatentsRecord
 from .saved import FAST_REVISION, KNOWS_SHOTS, WINDOW_FILES, SavedRuns, window_file
 from .saved import RESUME_VERSION as RESUME_VERSION
 

@@ -1,7 +1,7 @@
 """Telling the user what `redo` keeps, what it renders again, and why."""
 
-from ..progress import Progress
-from .plan import Plan
+from ...progress import Progress
+from ..planning.plan import Plan
 
 
 def explain_redo(plan: Plan, saved: int, is_resumable: bool, progress: Progress) -> None:

@@ -6,12 +6,12 @@ from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from ..errors import InputError
-from ..parsing import TextFormat, Wording, explain_error, parse_json
-from ..prompt.caption import check_caption
-from ..prompt.shots import Cuts, cuts_text, parse_cuts
-from ..prompt.spec import MAX_PICTURES, MAX_SEED, MAX_SHOTS, ShotJoin, known_version
-from ..video.still import Still
+from ...errors import InputError
+from ...parsing import TextFormat, Wording, explain_error, parse_json
+from ...prompt.caption import check_caption
+from ...prompt.shots import Cuts, cuts_text, parse_cuts
+from ...prompt.spec import MAX_PICTURES, MAX_SEED, MAX_SHOTS, ShotJoin, known_version
+from ...video.still import Still
 from .shots import Shot, ShotList
 
 SHOTS_VERSION = 1

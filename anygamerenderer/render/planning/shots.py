@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, get_args
 
-from ..errors import InputError
-from ..geometry import FPS
-from ..prompt.caption import build_caption, check_caption
-from ..prompt.shots import SNAP_FRAMES, ShotSpan, divide, named_pictures, spec_of_shot
-from ..prompt.spec import Color, ShotEntry, Spec, Subject
-from ..prompt.styles import Style, kind_of
-from ..video.still import Still
+from ...errors import InputError
+from ...geometry import FPS
+from ...prompt.caption import build_caption, check_caption
+from ...prompt.shots import SNAP_FRAMES, ShotSpan, divide, named_pictures, spec_of_shot
+from ...prompt.spec import Color, ShotEntry, Spec, Subject
+from ...prompt.styles import Style, kind_of
+from ...video.still import Still
 
 if TYPE_CHECKING:
-    from ..entities.inspection.findings import Inspection
+    from ...entities.inspection.findings import Inspection
 
 
 @dataclass(frozen=True)

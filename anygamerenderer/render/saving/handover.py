@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..attention.record import PassRecord
-from .plan import Plan, WindowKey
-from .report import Report
+from ...attention.record import PassRecord
+from ..planning.plan import Plan, WindowKey
+from ..report import Report
+from ..take import TakeSampler
 from .resume import ResumeStore, SavedWindow
-from .take import TakeSampler
 
 
 class SampledWindow(NamedTuple):

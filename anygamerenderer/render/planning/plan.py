@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from ..errors import InputError
-from ..geometry import FPS
-from ..video.still import Still
+from ...errors import InputError
+from ...geometry import FPS
+from ...video.still import Still
+from ..retakes.retake_plan import RetakePlan
+from ..windows import Window
 from .request import Request, digest
-from .retake_plan import RetakePlan
 from .shots import Shot
-from .windows import Window
 
 PLAN_VERSION = 1
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..geometry import CHUNK_FRAMES, FPS
+from ...geometry import CHUNK_FRAMES, FPS
+from ..planning.plan import Join, Plan, PlannedShot, PlannedWindow
+from ..planning.request import digest
+from ..planning.scan import BlockoutScan
 from .earlier import LatentsRecord
-from .plan import Join, Plan, PlannedShot, PlannedWindow
-from .request import digest
-from .scan import BlockoutScan
 
 
 class SavedAt(NamedTuple):

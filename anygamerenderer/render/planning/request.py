@@ -4,9 +4,9 @@ import hashlib
 import json
 from dataclasses import dataclass
 
-from ..video.blockout import Blockout
-from .retake import Retake
-from .settings import Settings
+from ...video.blockout import Blockout
+from ..retakes.retake import Retake
+from ..settings import Settings
 from .shots import ShotList
 
 

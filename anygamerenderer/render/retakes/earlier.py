@@ -7,13 +7,13 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
-from ..errors import InputError
-from ..files import check_path, file_digest
-from ..progress import Progress
-from ..video.blockout import Blockout, plan_blockout
-from ..video.file import VideoFile
-from ..video.write import METADATA_TAG
-from .request import digest
+from ...errors import InputError
+from ...files import check_path, file_digest
+from ...progress import Progress
+from ...video.blockout import Blockout, plan_blockout
+from ...video.file import VideoFile
+from ...video.write import METADATA_TAG
+from ..planning.request import digest
 
 _Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 

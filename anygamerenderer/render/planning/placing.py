@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from ..errors import InputError
-from ..geometry import CHUNK_FRAMES, FPS
-from ..prompt.shots import chosen_cuts, divide
+from ...errors import InputError
+from ...geometry import CHUNK_FRAMES, FPS
+from ...prompt.shots import chosen_cuts, divide
+from ..windows import OVERLAP_FRAMES
 from .plan import PlannedShot
 from .request import Request
 from .shots import Shot
-from .windows import OVERLAP_FRAMES
 
 
 def place_shots(request: Request, found: Sequence[int]) -> tuple[PlannedShot, ...]:

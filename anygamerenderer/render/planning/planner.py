@@ -5,16 +5,16 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from ..errors import InputError
-from ..geometry import FPS, MAX_FRAMES, Geometry
-from ..progress import Progress
-from .keys import RunKeys, run_keys
+from ...errors import InputError
+from ...geometry import FPS, MAX_FRAMES, Geometry
+from ...progress import Progress
+from ..retakes.retake_plan import RetakePlan, check_retake, passes_around, whole_latents
+from ..saving.keys import RunKeys, run_keys
+from ..windows import CHAIN_SECONDS, DEFAULT_WINDOW, OVERLAP_FRAMES, SEAM, Window, plan_windows
 from .placing import place_shots
 from .plan import Join, Plan, PlannedShot, PlannedWindow, WindowKey
 from .request import Request
-from .retake_plan import RetakePlan, check_retake, passes_around, whole_latents
 from .scan import BlockoutScan, picture_hash
-from .windows import CHAIN_SECONDS, DEFAULT_WINDOW, OVERLAP_FRAMES, SEAM, Window, plan_windows
 
 
 def plan_request(request: Request, progress: Progress) -> Plan:

@@ -5,11 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..progress import Progress
-from ..weights.headers import read_header, read_metadata
-from .plan import Plan, WindowKey
-from .planner import Planner
-from .request import digest
+from ...progress import Progress
+from ...weights.headers import read_header, read_metadata
+from ..planning.plan import Plan, WindowKey
+from ..planning.planner import Planner
+from ..planning.request import digest
 
 RESUME_VERSION = 1
 FAST_REVISION = 2

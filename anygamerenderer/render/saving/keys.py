@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..attention.tuning import Tuning
-from .settings import Settings
+from ...attention.tuning import Tuning
+from ..settings import Settings
 
 _FIRST_BUDGET = 0.15
 """The default error budget of release 0.1.0."""
