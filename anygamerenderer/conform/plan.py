@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, Validati
 from ..errors import InputError
 from ..parsing import TextFormat, Wording, explain_error, parse_json, unknown_key
 from ..prompt.spec import Color, LenientModel, known_version, one_of
+from ..video.placement import read_box
 
 PLAN_VERSION = 1
 MAX_ITEMS = 64
@@ -55,12 +56,12 @@ class Region(NamedTuple):
 
 
 def parse_region(text: str, option: str) -> Region:
-    match = re.fullmatch(",".join([r"\s*(-?\d{1,9})\s*"] * 4), text)
-    if not match or min(int(match[3]), int(match[4])) < 1:
+    box = read_box(text)
+    if box is None:
         raise InputError(
             f'{option} "{text}" is not understood. Give X,Y,WIDTH,HEIGHT in whole pixels, such as 0,30,640,330.'
         )
-    return Region(*map(int, match.groups()))
+    return Region(*box)
 
 
 class Pick(LenientModel):

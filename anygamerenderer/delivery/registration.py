@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..geometry import FPS
-from ..video.canvas import Size
+from ..video.canvas import Size, is_same_shape
 from ..video.placement import Box, Placement
 from ..video.source import Source
 from ..video.timeline import exact
-
-_SAME_SHAPE = 0.03
 
 
 class Area(NamedTuple):
@@ -116,7 +114,7 @@ def register(placement: Placement, canvas: Size, source: Source) -> Registration
 
 
 def has_shape(source: Source, aspect: float) -> bool:
-    return abs(source.aspect / aspect - 1) < _SAME_SHAPE
+    return is_same_shape(source.aspect, aspect)
 
 
 def recorded_rate(placement: Placement | None) -> float | None:

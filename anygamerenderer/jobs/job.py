@@ -16,7 +16,7 @@ from ..render.retakes.retake import Retake
 from ..render.settings import Settings
 from ..video.blockout import Blockout, open_source, plan_blockout
 from ..video.canvas import Fit, Size
-from ..video.output import Format
+from ..video.output import Format, format_of
 from ..weights.catalogue import MAX_LORA_STRENGTH, NO_LORA
 from ..weights.few_step import FewStepAdapter, adapter_in
 
@@ -83,6 +83,10 @@ class Job:
     """Its windows that other workers have sampled."""
     format: Format | None = None
     """None is the one that `out` ends in."""
+
+    @property
+    def output_format(self) -> Format:
+        return self.format or format_of(self.out)
 
     def request(self, progress: Progress | None = None) -> Request:
         blockout = self.framing.plan(self.clip, progress)

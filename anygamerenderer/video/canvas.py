@@ -28,6 +28,11 @@ class Size(NamedTuple):
     def __str__(self) -> str:
         return f"{self.width}x{self.height}"
 
+    @property
+    def even(self) -> "Size":
+        """With each side rounded up to an even number, as subsampled chroma needs."""
+        return Size(self.width + self.width % 2, self.height + self.height % 2)
+
 
 Frame = NDArray[np.uint8]
 """A picture's pixels, as [height, width, 3] RGB."""
@@ -36,6 +41,18 @@ Picture = Callable[[Size], Frame]
 """An upright picture at a given size, made only if it is called for: most frames of a 144 fps capture never are."""
 
 TRAINED = Size(TRAINED_WIDTH, TRAINED_HEIGHT)
+
+
+def is_same_shape(aspect: float, other: float) -> bool:
+    """Whether two width-to-height ratios differ by no more than rounding makes them."""
+    return abs(aspect / other - 1) < _SAME_SHAPE
+
+
+def with_even_sides(pixels: NDArray) -> NDArray:
+    """A picture whose last row and column are repeated where it needs that to have `Size.even`."""
+    rows = pixels.shape[0] % 2
+    columns = pixels.shape[1] % 2
+    return np.pad(pixels, ((0, rows), (0, columns), (0, 0)), "edge") if rows or columns else pixels
 
 
 def parse_any_size(text: str) -> Size | None:
@@ -79,7 +96,7 @@ def canvas_for(aspect: float) -> Size:
     """H3's canvas for a width-to-height ratio: short side 768, shrunk to the area of 1344×768, then rounded."""
     if aspect < 1:
         return Size(*reversed(canvas_for(1 / aspect)))
-    if abs(aspect / (16 / 9) - 1) < _SAME_SHAPE:
+    if is_same_shape(aspect, 16 / 9):
         return TRAINED
     height = min(TRAINED.height, math.sqrt(TRAINED.width * TRAINED.height / aspect))
     return Size(_snap(height * aspect), _snap(height))
@@ -124,6 +141,6 @@ def fit_picture(picture: Picture, aspect: float, canvas: Size, fit: Fit) -> Fram
 
 def in_shape(picture: Picture, aspect: float, shape: float) -> Picture:
     """A picture of one `aspect` in a clip of another `shape`: padded with grey, unless the two nearly agree."""
-    if abs(aspect / shape - 1) < _SAME_SHAPE:
+    if is_same_shape(aspect, shape):
         return picture
     return lambda size: fit_picture(picture, aspect / shape * size.width / size.height, size, "pad")

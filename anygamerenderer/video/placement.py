@@ -1,5 +1,6 @@
 """Where a blockout lies in the user's recording, through any crop, conforming or excerpt on the way."""
 
+import re
 from collections.abc import Mapping
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, ValidationError
@@ -15,6 +16,15 @@ PLACEMENT_TAG = "anygamerenderer_placement"
 """The tag in which an excerpt that is sent to another machine carries its `Placement`."""
 PREPARED_TAG = "anygamerenderer_prepared_from"
 """The tag in which a saved blockout carries its `Placement` in the recording that it was made of."""
+
+
+def read_box(text: str) -> Box | None:
+    """The box in a text such as `0,30,640,330`, with or without the brackets that a plan has, or else None."""
+    match = re.fullmatch(r"[\s(\[]*" + r"\s*,\s*".join([r"(-?\d{1,9})"] * 4) + r"[\s)\]]*", text)
+    if not match:
+        return None
+    x, y, width, height = map(int, match.groups())
+    return (x, y, width, height) if min(width, height) > 0 else None
 
 
 class Placement(BaseModel):

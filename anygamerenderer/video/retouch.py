@@ -6,12 +6,11 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
-import numpy as np
 
 from ..errors import InputError
 from ..progress import Progress
 from . import soundtrack
-from .canvas import Frame, Size
+from .canvas import Frame, Size, with_even_sides
 from .file import VideoFile
 from .source import Source
 from .timeline import exact_span
@@ -50,13 +49,11 @@ def retouch(
         )
     total = max(1, round((end - begin) * source.rate))
     slack = source.rounding
-    padding = (0, size.height % 2), (0, size.width % 2), (0, 0)
     with ExitStack() as stack:
         track = None if start or duration else _copyable_track(source, stack)
-        even = Size(size.width + size.width % 2, size.height + size.height % 2)
         sound = None if track else source.sound(begin)
         writer = stack.enter_context(
-            write_video(path, even, sound, _report_tag(source), source.rate, track)
+            write_video(path, size.even, sound, _report_tag(source), source.rate, track)
         )
         first = None
         for time, picture in stack.enter_context(closing(source.pictures(begin))):
@@ -67,7 +64,7 @@ def retouch(
             first = time if first is None else first
             steady = round((time - first) * source.rate) / source.rate
             time = steady if abs(time - first - steady) <= slack else time - first
-            writer.add_frame(np.pad(draw(picture(size), time), padding, "edge"), time)
+            writer.add_frame(with_even_sides(draw(picture(size), time)), time)
             progress.update(phase, min(total, round(time * source.rate) + 1), total)
         if first is None:
             raise InputError(

@@ -58,7 +58,8 @@ def test_a_fault_is_named(text, message):
 
 def test_picks_and_boxes_on_a_command_line():
     assert parse_pick("Red: 12, 30.5 @1.5s").picks == [Pick(x=12, y=30.5, time=1.5)]
-    assert parse_region("1, 2,3,4", "--crop") == (1, 2, 3, 4)
+    for text in ("1, 2,3,4", "[1, 2, 3, 4]", " (1,2,3,4) "):
+        assert parse_region(text, "--crop") == (1, 2, 3, 4)
     for text, message in (("12,30", "COLOR:X,Y"), ("rde:1,2", 'Did you mean "red"')):
         with pytest.raises(InputError, match=message):
             parse_pick(text)

@@ -11,7 +11,6 @@ from typing import Any
 from ...attention.tuning import AUTO, Tuning
 from ...prompt.shots import cuts_text
 from ...render.planning.shot_text import shots_text
-from ...video.output import format_of
 from ...video.still import Still
 from ...weights.catalogue import AUDIO_VAE, LORA, MODEL, TEXT_ENCODER, VIDEO_VAE, ModelPart
 from ..job import Job, RendererSetup
@@ -106,8 +105,8 @@ def build_graph(
     # A new name each time, or ComfyUI's cache would point at an earlier file, which may be gone.
     prefix = f"AnyGameRenderer/{plain_name(job.out.stem)}_{uuid.uuid4().hex[:8]}"
     graph[save]["inputs"].update(video=[sampler_id, 0], filename_prefix=prefix)
-    if (format := job.format or format_of(job.out)) != "mp4":
-        inputs = {"render": [sampler_id, 0], "format": format, "filename_prefix": prefix}
+    if job.output_format != "mp4":
+        inputs = {"render": [sampler_id, 0], "format": job.output_format, "filename_prefix": prefix}
         graph[save] = {"class_type": DELIVER_NODE, "inputs": inputs}
     return {
         **leading_to(graph, save),

@@ -12,7 +12,7 @@ import requests
 from ...errors import InputError, RenderError
 from ...files import appear_whole, file_digest, temporary_folder, write_bytes
 from ...progress import Progress
-from ...video.output import format_of, names_folder, output_path
+from ...video.output import names_folder, output_path
 from ...video.still import Still
 from ...video.writers.pictures import REPORT_FILE, SOUND_FILE, picture_name, pictures_appear_whole
 from ...weights.catalogue import ModelPart
@@ -61,7 +61,7 @@ class ServerRenderer:
     def render(self, job: Job, progress: Progress) -> str:
         setup = self._setup.for_job(job)
         weights = self._weights(setup, progress)
-        is_delivered = (job.format or format_of(job.out)) != "mp4"
+        is_delivered = job.output_format != "mp4"
         if is_delivered and DELIVER_NODE not in self._inventory.inputs:
             raise RenderError(
                 f"{self._server.name}: has no {DELIVER_NODE}, so it writes only MP4. Update the pack on the server."

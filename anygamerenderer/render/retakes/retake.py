@@ -11,7 +11,7 @@ from ...geometry import FPS
 from ...parsing import nearest_word
 from ...prompt.shots import parse_seconds
 from ...prompt.spec import Color
-from ...video.placement import Box
+from ...video.placement import Box, read_box
 
 REFINE_SIGMA = 0.85
 """Published recipes start between 0.7 and 0.91."""
@@ -99,9 +99,9 @@ def parse_only(text: str) -> str | Box | None:
     if not re.search(r"\d", text):
         colour = re.sub(r"[\s_-]+", "-", text.strip().lower())
         return _check_colour(colour) if colour else None
-    match = re.fullmatch(r"[\s(\[]*" + r"\s*,\s*".join([r"(\d{1,6})"] * 4) + r"[\s)\]]*", text)
-    if not match or not (int(match[3]) and int(match[4])):
+    box = read_box(text)
+    if box is None or min(box) < 0:
         raise InputError(
             f'only "{text}" is not understood. Give a proxy colour, or a box of the recording as X,Y,W,H.'
         )
-    return int(match[1]), int(match[2]), int(match[3]), int(match[4])
+    return box

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-import numpy as np
-
 from ...geometry import FPS
-from ..canvas import Size
+from ..canvas import Size, with_even_sides
 from ..floats import FloatFrame, in_8_bits, in_16_bits, resized_floats
 from ..sound import Sound
 from ..write import H264, Codecs, write_video
@@ -36,17 +34,13 @@ class MovieWriter:
     def open(
         self, size: Size, sound: Sound | None, metadata: Mapping[str, str]
     ) -> Iterator[Callable[[FloatFrame], None]]:
-        even = Size(*(side + side % 2 for side in size))
-        padding = (0, size.height % 2), (0, size.width % 2), (0, 0)
         quantised = in_8_bits if self.codecs.pixels == "yuv420p" else in_16_bits
         with write_video(
-            self.path, even, sound, metadata, self.rate, codecs=self.codecs, is_steady=True
+            self.path, size.even, sound, metadata, self.rate, codecs=self.codecs, is_steady=True
         ) as video:
 
             def add_frame(frame: FloatFrame) -> None:
                 frame = resized_floats(frame, size)
-                video.add_frame(
-                    quantised(frame if even == size else np.pad(frame, padding, "edge"))
-                )
+                video.add_frame(quantised(with_even_sides(frame)))
 
             yield add_frame
