@@ -1,7 +1,6 @@
 """The node that turns a recording of any prototype into a blockout."""
 
 import json
-from dataclasses import replace
 from typing import Any
 
 from comfy_api.latest import io
@@ -93,8 +92,7 @@ class AGRConform(io.ComfyNode):
                 conformed = _with_masks(kept, plan, masks, progress)
             else:
                 proposal = kept.proposal(plan, progress)
-                conformed = kept.result(proposal.plan, progress)
-                conformed = replace(conformed, doubts=(*proposal.doubts, *conformed.doubts))
+                conformed = kept.result(proposal.plan, progress).with_doubts(proposal.doubts)
             inspection = conformed.inspect(progress)
             for doubt in conformed.doubts:
                 progress.warn(str(doubt))

@@ -48,6 +48,8 @@ class Doubt:
     """When to look, from the start of the span."""
     color: Color | None = None
     """The colour that the plan gives it, if any."""
+    point: tuple[float, float] | None = None
+    """A point on it, at `seconds`."""
 
     def __str__(self) -> str:
         return self.message
@@ -172,7 +174,8 @@ def _doubts_about_entities(
     for candidate in survey.candidates:
         (view,) = _clear_views(candidate.patches, 1)
         name = colour_name(candidate.rgb)
-        thing = f"The {name} thing at {places.pick(view)}"
+        pick = places.pick(view)
+        thing = f"The {name} thing at {pick}"
         colour = colours.get(candidate)
         code: DoubtCode
         if colour and candidate.verdict == "doubtful":
@@ -192,7 +195,7 @@ def _doubts_about_entities(
             message = f"{thing} was left grey. Pick it if it is an entity."
         else:
             continue
-        yield Doubt(code, message, places.region(view.box), places.seconds(view), colour)
+        yield Doubt(code, message, places.region(view.box), pick.time, colour, (pick.x, pick.y))
 
 
 def _in_samples(region: Region, size: Size, sample_size: Size) -> Rectangle:

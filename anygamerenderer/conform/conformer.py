@@ -50,6 +50,22 @@ class Conformed:
     def _is_repainted(self) -> bool:
         return self.painter is not None and self.painter.world is not None
 
+    def with_doubts(self, about_plan: Sequence[Doubt]) -> "Conformed":
+        """With the doubts about its plan before its own, except those that the result settles."""
+        standing = [doubt for doubt in about_plan if not self._settles(doubt)]
+        return replace(self, doubts=(*standing, *self.doubts))
+
+    def _settles(self, doubt: Doubt) -> bool:
+        """Whether what the survey left out was coloured after all, as a part of an entity."""
+        if doubt.code != "left-out" or not (doubt.point and self.painter and self.followed):
+            return False
+        x, y = doubt.point
+        frame, column, row = self.painter.footage.place(Pick(x=x, y=y, time=doubt.seconds or 0))
+        return any(
+            body.group < len(self.plan.proxies) and body.is_at(column, row)
+            for body in self.followed.bodies(frame)
+        )
+
     def inspect(self, progress: Progress) -> Inspection:
         """What the inspector finds in it."""
         if self._is_repainted:
@@ -123,7 +139,7 @@ class Conformer:
         `masks` are by colour, and stand in for that class's picks. `doubts` are those about the plan itself.
         """
         result = self._apply(plan, range(self.recording.frame_count), progress, masks or {})
-        return replace(result, doubts=(*doubts, *result.doubts))
+        return result.with_doubts(doubts)
 
     def glimpse(self, plan: ConformPlan, number: int) -> Conformed:
         """A quick result for one frame. It knows only those nearby, so a point to leave out in another is not seen."""

@@ -65,7 +65,7 @@ def conform_frame(question: ConformQuery) -> dict[str, Any]:
         "frames": recording.frame_count,
         **recording.source.size._asdict(),
         "plan": proposal.plan.as_json(),
-        "doubts": summary.doubts_as_json([*proposal.doubts, *shown.doubts]),
+        "doubts": summary.doubts_as_json(shown.with_doubts(proposal.doubts).doubts),
         "before": data_url(frame_of(recording, number, _picture_size(recording.source.aspect))),
         "after": data_url(
             frame_of(shown.blockout, number, _picture_size(shown.blockout.source.aspect))

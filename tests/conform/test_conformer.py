@@ -23,6 +23,7 @@ from clips import beep, beep_time, write_clip
 from scipy import ndimage
 
 from anygamerenderer import examples
+from anygamerenderer.conform.automatic import Doubt
 from anygamerenderer.conform.conformer import Conformer
 from anygamerenderer.conform.editing import clicked
 from anygamerenderer.conform.footage import Footage
@@ -236,6 +237,14 @@ def test_sound_and_timing_are_kept_and_times_count_from_the_span(tmp_path):
     assert len(frames) == 24 and iou(painted(frames[8], "cyan"), enemy(0, 16) | enemy(1, 16)) > 0.8
     blockout.save(tmp_path / "out.mp4", QUIET)
     assert beep_time(tmp_path / "out.mp4") == pytest.approx(0.25, abs=0.01)
+
+
+def test_what_was_coloured_after_all_is_not_said_to_be_left_grey(conformer):
+    on_the_hero = Doubt("left-out", "", seconds=0.25, point=HERO)
+    on_an_enemy = Doubt("left-out", "", seconds=0.25, point=enemy_at(0, 6))
+    weak = Doubt("weak-entity", "", seconds=0.25, point=HERO)
+    result = conformer.apply(plan_of(HERO_AS_BLUE), QUIET, doubts=[on_the_hero, on_an_enemy, weak])
+    assert result.doubts == (on_an_enemy, weak)
 
 
 def test_a_pick_on_the_scenery_is_doubted(conformer):
