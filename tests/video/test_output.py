@@ -94,6 +94,13 @@ def test_a_gif_loops_and_each_frame_has_its_own_colours(tmp_path):
         assert picture.info["loop"] == 0
 
 
+def test_a_small_vivid_thing_keeps_its_colour_in_a_gif(tmp_path):
+    frame = np.random.default_rng(0).uniform(0.3, 0.5, (256, 256, 3)).astype(np.float32)
+    frame[100:106, 100:106] = 1, 0.1, 0.1
+    (written,) = levels(write(tmp_path, "gif", [frame], size=Size(256, 256)))
+    assert np.abs(written[100:106, 100:106] - (255, 26, 26)).max() <= 8
+
+
 @pytest.mark.parametrize(
     ("name", "options", "words"),
     [

@@ -39,7 +39,9 @@ class GifWriter:
             def add_frame(frame: FloatFrame) -> None:
                 number = next(numbers)
                 picture = Image.fromarray(in_8_bits(resized_floats(frame, size)))
-                picture = picture.quantize(palette=picture.quantize())
+                # A median cut takes far longer, and gives a small, vivid thing no colour of its own.
+                palette = picture.quantize(method=Image.Quantize.FASTOCTREE)
+                picture = picture.quantize(palette=palette)
                 if number == 0:
                     facts = {"loop": 0, "comment": metadata.get(METADATA_TAG, "").encode()}
                     file.writelines(GifImagePlugin.getheader(picture.copy(), info=facts)[0])
