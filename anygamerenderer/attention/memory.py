@@ -1,16 +1,21 @@
 """Free memory on the GPU and the host, and keeping rows from one step to the next wherever they fit."""
 
 import math
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..progress import Progress
+
+if TYPE_CHECKING:
+    import psutil
 
 HOST_SHARE = 0.75
 """The largest share of the free host memory that is taken: pinned memory cannot be swapped out."""
@@ -29,10 +34,15 @@ class FreeMemory(NamedTuple):
     host: int
 
 
-def host_used() -> int:
+@cache
+def _process(pid: int) -> "psutil.Process":
     import psutil  # ComfyUI and the headless engine have it; the benchmarks must not need it
 
-    return psutil.Process().memory_info().rss
+    return psutil.Process(pid)
+
+
+def host_used() -> int:
+    return _process(os.getpid()).memory_info().rss
 
 
 def host_free(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

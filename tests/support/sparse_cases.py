@@ -28,11 +28,11 @@ def masked_attention(q, k, v, query_tile, key_tile, keep):
     k = k.double()
     v = v.double()
     members = torch.nn.functional.one_hot(key_tile).double()
-    averaging = members @ (members / members.sum(0)).T
+    averaged = [(x, members @ ((members / members.sum(0)).T @ x)) for x in (k, v)]
     out = torch.empty_like(q)
     for tile in query_tile.unique():
         kept = keep[:, tile][:, key_tile, None]
-        keys, values = (torch.where(kept, x, averaging @ x) for x in (k, v))
+        keys, values = (torch.where(kept, x, means) for x, means in averaged)
         out[:, query_tile == tile] = (
             q[:, query_tile == tile] @ keys.mT / q.shape[2] ** 0.5
         ).softmax(-1) @ values

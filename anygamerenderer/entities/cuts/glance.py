@@ -1,13 +1,15 @@
 """A frame as a thumbnail, and how much of one thumbnail is missing from the next."""
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
-from scipy import fft
+from scipy import fft, ndimage
 
 from ...video.canvas import Frame
 from ..proxies.proxy_map import proxy_map
@@ -25,7 +27,19 @@ _FEW_BLOCKS = 3
 _FEW_PIXELS = 6
 
 
-class Glance(NamedTuple):
+class _Shifts(NamedTuple):
+    """A thumbnail's gradients at every shift within reach, and the norm of each block's."""
+
+    gradients: Floats
+    energy: Floats
+
+    @classmethod
+    def of(cls, gradients: Floats) -> "_Shifts":
+        return cls(_shifted(gradients), np.sqrt(_block_sums(_shifted((gradients**2).sum(0)))))
+
+
+@dataclass(frozen=True, eq=False)
+class Glance:
     """What is compared of one frame."""
 
     grey: Floats
@@ -52,13 +66,21 @@ class Glance(NamedTuple):
         area = np.count_nonzero(proxy_map(np.asarray(picture))) / math.prod(picture.size)
         return cls(grey, gradients, energy, proxy_map(np.asarray(small)) > 0, float(area))
 
-    @property
+    @cached_property
     def detailed(self) -> NDArray[np.bool_]:
         return self.energy > _FAINT * _BLOCK
 
     @property
     def is_blank(self) -> bool:
         return not self.detailed.any()
+
+    @cached_property
+    def _shifts(self) -> _Shifts:
+        return _Shifts.of(self.gradients)
+
+    @cached_property
+    def _is_near_proxy(self) -> NDArray[np.bool_]:
+        return np.asarray(ndimage.maximum_filter(self.is_proxy, 2 * _REACH + 1))
 
     def _pan_to(self, other: "Glance") -> tuple[int, int]:
         """The shift, down and across, that best lays this picture on `other`."""
@@ -71,20 +93,19 @@ class Glance(NamedTuple):
 
     def lost_detail(self, other: "Glance") -> float:
         """The share of its detailed blocks that `other` has neither nearby nor after a pan, at any brightness."""
-        lost = self.detailed & ~self._found(other.gradients)
+        lost = self.detailed & ~self._found(other._shifts)
         if lost.sum() > _MUCH * self.detailed.sum():
             down, across = self._pan_to(other)
-            lost &= ~self._found(np.roll(other.gradients, (-down, -across), (1, 2)))
+            lost &= ~self._found(_Shifts.of(np.roll(other.gradients, (-down, -across), (1, 2))))
         return float(lost.sum() / max(self.detailed.sum(), _FEW_BLOCKS))
 
-    def _found(self, gradients: Floats) -> NDArray[np.bool_]:
-        products = np.einsum("chw,cyxhw->yxhw", self.gradients, _shifted(gradients))
-        energy = np.sqrt(_block_sums(_shifted((gradients**2).sum(0))))
-        return np.asarray((_block_sums(products) > _ALIKE * self.energy * energy).any((0, 1)))
+    def _found(self, shifts: _Shifts) -> NDArray[np.bool_]:
+        products = _block_sums(np.einsum("chw,cyxhw->yxhw", self.gradients, shifts.gradients))
+        return np.asarray((products > _ALIKE * self.energy * shifts.energy).any((0, 1)))
 
     def lost_proxies(self, other: "Glance") -> float:
         """The share of its proxies' pixels that have no proxy nearby in `other`."""
-        lost = self.is_proxy & ~_shifted(other.is_proxy).any((0, 1))
+        lost = self.is_proxy & ~other._is_near_proxy
         return float(lost.sum() / max(self.is_proxy.sum(), _FEW_PIXELS))
 
 
@@ -96,7 +117,10 @@ def _block_sums(values: Floats) -> Floats:
     )
 
 
-def _shifted(values: NDArray) -> NDArray:
+def _shifted(values: Floats) -> Floats:
     """[..., shift down, shift across, height, width]: every shift within reach."""
-    margins = [(0, 0)] * (values.ndim - 2) + [(_REACH, _REACH)] * 2
-    return sliding_window_view(np.pad(values, margins), values.shape[-2:], axis=(-2, -1))
+    *leading, height, width = values.shape
+    # np.pad would take longer than the comparison that this is for.
+    padded = np.zeros((*leading, height + 2 * _REACH, width + 2 * _REACH), np.float32)
+    padded[..., _REACH:-_REACH, _REACH:-_REACH] = values
+    return sliding_window_view(padded, (height, width), axis=(-2, -1))
