@@ -74,6 +74,8 @@ def _group_of(item, workers):
         return "comfy"
     if "browser_page" in item.fixturenames:
         return "browser"
+    if item.path.stem in ("test_cuts", "test_shots", "test_retake"):
+        return "playtest"  # whose scenes are drawn once in a process
     return f"{item.path.parent.name}.{item.path.stem}"
 
 

@@ -57,7 +57,7 @@ def run(recording, tmp_path, progress):
     def run(engine=None, folder="kept", caption="x", clip=recording, size=Size(64, 64), **settings):  # noqa: B008
         progress.updates.clear()
         blockout = plan_blockout(open_source(clip), size=size)
-        settings = Settings(**{"steps": 2, "window": 73, **settings})
+        settings = Settings(**{"steps": 2, "window": 73, "cuts": "none", **settings})
         run.report = render(
             engine or Engine(),
             blockout,
