@@ -42,8 +42,8 @@ def capture(request, reference_data):
     if not path.is_file():
         pytest.skip(f"the reference data has no {path.name}")
     source = open_source(path)
-    half = Size(*(side // 2 for side in canvas_for(source.aspect)))
-    return Conformer(plan_blockout(source, size=half, fit="stretch")), CAPTURES[request.param]
+    third = Size(*(side // 3 for side in canvas_for(source.aspect)))
+    return Conformer(plan_blockout(source, size=third, fit="stretch")), CAPTURES[request.param]
 
 
 def found(conformed):

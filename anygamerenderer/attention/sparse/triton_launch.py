@@ -47,6 +47,8 @@ HOPPER = (
 
 def launches_for(capability: tuple[int, int] | None, int8: bool) -> tuple[Launch, ...]:
     """The launches that the trial times on such a GPU. None stands for Triton's interpreter."""
+    if capability is None:
+        return PORTABLE[-1:]  # there, times mean nothing
     if capability != (9, 0):
         return PORTABLE
     return (*HOPPER[:-1], PORTABLE[0]) if int8 else HOPPER

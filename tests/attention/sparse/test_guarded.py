@@ -108,12 +108,12 @@ def test_each_head_gets_its_own_density_and_comes_back_down_when_its_error_falls
     layout, good, _ = planted()
     bad = noise(layout, heads=1, dim=64)
     attention = Watched(layout, size=64, error_budget=0.3)
+    truth = {id(head): dense(*head)[:, 0] for head in (good, bad)}
 
     def run(*heads, block=0):
         qkv = [torch.cat(parts, dim=1) for parts in zip(*heads, strict=True)]
         out = attention(*qkv, block=block)
-        truth = dense(*qkv)
-        assert all(relative(out[:, head], truth[:, head]) <= 0.3 for head in range(len(heads)))
+        assert all(relative(out[:, at], truth[id(head)]) <= 0.3 for at, head in enumerate(heads))
         return attention.attention.levels[block]
 
     assert run(good, bad, good) == [0, 1, 0] and 0 < attention.record.error <= 0.3
