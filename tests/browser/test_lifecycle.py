@@ -25,6 +25,8 @@ from page import (
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.usefixtures("renderer")
+# For what a panel says, which does not depend on how its node is drawn.
+in_one_renderer = pytest.mark.parametrize("renderer", ["classic"], indirect=True)
 
 RED = (235, 28, 28)
 BLUE = (28, 60, 235)
@@ -120,6 +122,7 @@ def test_a_slow_upload_is_previewed_when_it_arrives_even_after_a_change_of_tab(
     assert page.evaluate(f"{widget('AGRLoadBlockout', 'file')}.value") == path.name
 
 
+@in_one_renderer
 def test_a_long_clip_is_green_only_once_it_is_checked_and_shows_what_the_run_found(
     page, comfy, renderer
 ):
@@ -138,6 +141,7 @@ def test_a_long_clip_is_green_only_once_it_is_checked_and_shows_what_the_run_fou
     expect(page.get_by_text("the clip has no red proxy")).to_have_count(1)
 
 
+@in_one_renderer
 def test_thumbnails_and_checks_follow_a_recording_that_is_overwritten(page, comfy):
     path = proxy_clip(comfy.input / "overwritten.mp4", RED)
     checks = edit(page, json.dumps(SPEC), **{**SMALL, "file": path.name})
@@ -147,6 +151,7 @@ def test_thumbnails_and_checks_follow_a_recording_that_is_overwritten(page, comf
     expect(page.get_by_role("img", name="Frame 8")).to_be_visible()
 
 
+@in_one_renderer
 def test_what_a_run_found_is_forgotten_when_the_clip_before_prepare_changes(page, comfy, renderer):
     path = proxy_clip(comfy.input / f"before {renderer}.mp4", RED)
     page.evaluate("app.refreshComboInNodes()")
