@@ -8,12 +8,15 @@ PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup --no-loadscop
 # pip is spared compiling all of torch, so Python must keep what it compiles: the tests start it many times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint
+.PHONY: demo test test-all quick lint
 
 demo: .venv/installed
 	$(BIN)/agr demo $(if $(MODEL),--model "$(MODEL)") $(if $(LORA),--lora "$(LORA)")
 
 test: .venv/installed
+	$(PYTEST) -m "not extended" $(ARGS)
+
+test-all: .venv/installed
 	$(PYTEST) $(ARGS)
 
 quick: .venv/installed

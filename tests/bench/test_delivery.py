@@ -10,6 +10,7 @@ from anygamerenderer.video.canvas import Size
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_short_and_a_longer_delivery_are_measured(monkeypatch):
     for name, value in {"WIDTH": 640, "HEIGHT": 360, "LONGER": 2}.items():
         monkeypatch.setattr(video, name, value)

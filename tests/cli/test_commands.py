@@ -177,6 +177,7 @@ def test_a_render_that_is_killed_in_its_second_window_resumes(in_process, tmp_pa
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_bench_video(in_process, monkeypatch):
     monkeypatch.setattr("anygamerenderer.bench.video.LONGER", 2)
     rows = json.loads(in_process("bench", "video", "--seconds", 0.1, "--json").out)["rows"]

@@ -34,6 +34,12 @@ CAPTURES = {
     },
 }
 """For each, a pick on each class, and whether that class has many."""
+VARIED = ("aai_reward.gif", "gr_3d_bars05.gif", "unity_dodgeball.gif")
+extended_beyond_the_varied = pytest.mark.parametrize(
+    "capture",
+    [pytest.param(name, marks=() if name in VARIED else pytest.mark.extended) for name in CAPTURES],
+    indirect=True,
+)
 
 
 @pytest.fixture(scope="module", params=CAPTURES)
@@ -50,6 +56,7 @@ def found(conformed):
     return {use.color: use.many for use in conformed.inspect(QUIET).colours}
 
 
+@extended_beyond_the_varied
 def test_one_pick_for_each_class_gives_its_many(capture):
     conformer, truth = capture
     given = Amendments([parse_pick(pick) for pick in truth]).applied_to(ConformPlan())
@@ -70,6 +77,7 @@ def test_the_automatic_plan_colours_each_of_those_entities_and_has_no_other_clas
     assert found(conformed) == colours and len(colours) == len(truth)
 
 
+@extended_beyond_the_varied
 def test_the_inspector_points_to_conform_drafts_no_extra_class_and_is_never_certain(capture):
     conformer, truth = capture
     inspection = inspect_blockout(conformer.recording, QUIET)

@@ -49,7 +49,9 @@ _TYPES = {
 }
 
 
-@pytest.mark.parametrize("arch", SHARED_KB)
+@pytest.mark.parametrize(
+    "arch", [89, 90, *(pytest.param(arch, marks=pytest.mark.extended) for arch in (80, 120))]
+)
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.slow
 def test_every_launch_fits_in_shared_memory_and_in_registers(arch, int8, tmp_path):
