@@ -69,5 +69,5 @@ class Delivery:
 
 def parse_keep(text: str) -> tuple[Box | str, ...]:
     """The boxes in a text such as `hud; 16,40,300,32`."""
-    parts = (part.strip() for part in re.split(r"[;\n]", text) if part.strip())
+    parts = (part.strip().strip("[]()") for part in re.split(r"[;\n]", text) if part.strip())
     return tuple(HUD if part.lower() == HUD else parse_region(part, "keep") for part in parts)
