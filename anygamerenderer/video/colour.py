@@ -106,8 +106,7 @@ def _in_bt709(
     transfer = _TRANSFERS.get(tags.transfer, "bt709")
     graph = graphs(
         FrameFormat.of(frame),
-        f"scale={size.width + size.width % 2}:{size.height + size.height % 2}"
-        ":flags=lanczos+accurate_rnd:out_range=tv",
+        f"scale={size.even.width}:{size.even.height}:flags=lanczos+accurate_rnd:out_range=tv",
         "format=yuv444p12",
         f"colorspace=all=bt709:range=tv:trc={'srgb' if tags.transfer == _LINEAR else transfer}"
         f":ispace={matrix}:irange=tv:iprimaries={_GAMUTS.get(tags.primaries, 'bt709')}:itrc={transfer}",

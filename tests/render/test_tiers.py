@@ -24,8 +24,8 @@ from anygamerenderer.render.engine import Conditioning, Prompt
 from anygamerenderer.render.headless.engine import HeadlessEngine
 from anygamerenderer.render.headless.transformer import Predictor
 from anygamerenderer.render.pipeline import render
+from anygamerenderer.render.planning.request import digest
 from anygamerenderer.render.proxy_rows import proxy_cells, proxy_rows
-from anygamerenderer.render.saving.resume import digest
 from anygamerenderer.render.settings import Settings
 from anygamerenderer.render.stand_ins.random_weights import seeded
 from anygamerenderer.video.blockout import open_source, plan_blockout

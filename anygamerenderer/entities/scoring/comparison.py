@@ -9,7 +9,7 @@ from typing import Any
 from ...errors import InputError
 from ...progress import Progress
 from ...video.blockout import Blockout
-from ...video.canvas import Frame, Size
+from ...video.canvas import Frame, Size, is_same_shape
 from ...video.side_by_side import write_side_by_side
 from ...video.similarity import Similarity
 from ..proxies.backdrop import find_backdrop
@@ -87,7 +87,7 @@ def compare(
 
 
 def _same_shape(one: Size, other: Size) -> bool:
-    return abs(one.width * other.height / (one.height * other.width) - 1) < 0.03
+    return is_same_shape(one.width / one.height, other.width / other.height)
 
 
 def _fitted(clip: Blockout, size: Size, count: int) -> Blockout:

@@ -31,7 +31,7 @@ _LEGEND = {MATCHED: "matched", MISSED: "missed", INVENTED: "invented"}
 def write_overlay(card: Scorecard, render: Blockout, path: Path, progress: Progress) -> None:
     """Write the render with its boxes and its sound. A small render is enlarged, so that the labels can be read."""
     zoom = math.ceil(_MIN_SIDE / max(card.size))
-    size = Size(*(side * zoom + side * zoom % 2 for side in card.size))
+    size = Size(*(side * zoom for side in card.size)).even
     line_width = max(2, round(max(size) / 450))
     font = ImageFont.load_default(max(12, max(size) // 80))
     proxies = by_frame([entity.paired.track for entity in card.proxies], card.frame_count)

@@ -50,7 +50,11 @@ _TYPES = {
 
 
 @pytest.mark.parametrize(
-    "arch", [89, 90, *(pytest.param(arch, marks=pytest.mark.extended) for arch in (80, 120))]
+    "arch",
+    [
+        pytest.param(arch, marks=pytest.mark.extended if arch in (80, 120) else ())
+        for arch in SHARED_KB
+    ],
 )
 @pytest.mark.parametrize("int8", [False, True])
 @pytest.mark.slow
