@@ -148,7 +148,7 @@ class AGRDeliver(io.ComfyNode):
         report: str | None = None,
     ) -> io.NodeOutput:
         with NodeProgress(cls.hidden.unique_id) as progress, recovering_memory():
-            master = _master_of(render)
+            master = _master_of(render, progress)
             if report and report.strip():
                 master = replace(master, report=report)
             recording, blockout = _recording_of(source)
@@ -182,10 +182,13 @@ class AGRDeliver(io.ComfyNode):
         return io.NodeOutput(InputImpl.VideoFromFile(str(path)), str(path), ui=ui)
 
 
-def _master_of(video: Any) -> Master:
+def _master_of(video: Any, progress: Progress) -> Master:
     if isinstance(video, DecodedVideo):
         source = open_video(video)[0]
         source.name = "render"
+        if video.float_frames is None:
+            progress.warn("The take's latents were not kept, so it is read from its MP4.")
+            return replace(Master.of(source), report=video.report)
         return Master(source, video.report, video.float_frames, video.generated_sound)
     if isinstance(video, InputImpl.VideoFromFile) and not any(video.get_active_trim_window()):
         return Master.of(open_video(video)[0])

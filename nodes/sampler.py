@@ -1,7 +1,6 @@
 """Sampler (AGR), the node that renders a blockout: the fourth and last stage."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -202,11 +201,19 @@ class AGRSampler(io.ComfyNode):
                 retake=retake,
                 kept=kept,
             )
-        assembly = partial(kept.assembly, ComfyDecoder(video_vae, audio_vae))
-        video = DecodedVideo(
-            path,
-            lambda progress: assembly(progress).frames(),
-            (lambda: assembly(Progress()).sound()) if audio == "generated" else None,
-            report.to_json(),
-        )
+        decoder = ComfyDecoder(video_vae, audio_vae)
+        video = _as_video(path, kept, decoder, audio, report.to_json())
         return io.NodeOutput(video, video.report, ui=progress.ui)
+
+
+def _as_video(
+    path: Path, kept: KeptTake, decoder: ComfyDecoder, audio: Audio, report: str
+) -> DecodedVideo:
+    if not kept.is_kept:
+        return DecodedVideo(path, None, None, report)
+    return DecodedVideo(
+        path,
+        lambda progress: kept.assembly(decoder, progress).frames(),
+        (lambda: kept.assembly(decoder, Progress()).sound()) if audio == "generated" else None,
+        report,
+    )

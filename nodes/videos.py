@@ -88,9 +88,13 @@ class DecodedVideo(InputImpl.VideoFromFile):
     """A render as a VIDEO. Other nodes read its MP4, and Deliver (AGR) decodes its latents again."""
 
     def __init__(
-        self, path: Path, frames: FrameReader, sound: Callable[[], Sound] | None, report: str = ""
+        self,
+        path: Path,
+        frames: FrameReader | None,
+        sound: Callable[[], Sound] | None,
+        report: str = "",
     ) -> None:
-        """`sound` decodes the generated sound, where that is the render's."""
+        """`frames` is None if the latents were not kept. `sound` decodes the generated sound, if that is used."""
         super().__init__(str(path))
         self.float_frames = frames
         self.generated_sound = sound

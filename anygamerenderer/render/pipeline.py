@@ -74,8 +74,8 @@ def render(
         ):
             for frame in assembly.frames():
                 add_frame(frame)
-            if kept:
-                kept.keep(plan, clip, take.latents_of)
+        if kept:
+            kept.keep(plan, clip, take.latents_of, meter)
     report = replace(report, usage=meter.usage())
     progress.note(report.summary())
     return report

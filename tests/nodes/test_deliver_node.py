@@ -11,6 +11,7 @@ from ffmpeg_command import levels, probe
 from playtest import three_shots
 
 from anygamerenderer.delivery.master import Master
+from anygamerenderer.progress import Progress
 
 SPEC = {"shape": "box", "setting": "a moor", "subjects": [{"color": "red", "desc": "a courier"}]}
 SPAN = {"file": "at 48.mp4", "size": "96x64", "start": 0.5, "duration": 1}
@@ -51,11 +52,16 @@ def delivered(comfy, run, node="deliver"):
     return comfy.base / saved["type"] / saved["subfolder"] / saved.get("filename", "")
 
 
+def as_deliver_reads(path):
+    """On noise, FFmpeg's own command gives other levels, since it enlarges colour in another way."""
+    return 255 * np.stack(list(Master.open(path).frames(Progress())))
+
+
 @pytest.mark.parametrize("name", ["render_bf16", "stock_sampler"])
 def test_a_samplers_video_is_delivered_from_its_float_frames_and_on_its_source(comfy, name):
     run = comfy.run(delivering(name, format="png16"))
     deep = levels(delivered(comfy, run))
-    compressed = levels(comfy.saved(run))
+    compressed = as_deliver_reads(comfy.saved(run))
     # H.264 halves the resolution of colour, which is most of the miniature's noise.
     assert np.abs(deep - deep.round()).mean() > 0.15 and np.abs(deep - compressed).mean() > 3
     assert np.corrcoef(deep.mean(3).flatten(), compressed.mean(3).flatten())[0, 1] > 0.7
@@ -70,6 +76,35 @@ def test_a_samplers_video_is_delivered_from_its_float_frames_and_on_its_source(c
     assert "AGRDeliver" in probe(path)[0]["tags"]["prompt"]
     assert "on at 48.mp4 from 0.50 s: output/cuts/trailer_" in run.messages("deliver")
     assert not any(text.startswith("Sampling") for text in run.texts)
+
+
+def test_a_disk_with_room_for_the_video_but_not_its_latents_loses_no_take(comfy):
+    def fill(host, is_full):
+        files = host.module("anygamerenderer.files")
+
+        def write_half(path, data):
+            with files.appear_whole(path) as scratch:
+                scratch.write_bytes(data[: len(data) // 2])
+                raise OSError(28, "No space left on device")
+
+        kept_take = host.module("anygamerenderer.render.saving.kept_take")
+        kept_take.write_bytes = write_half if is_full else files.write_bytes
+
+    graph = delivering(format="png")
+    sampler = node_id(graph, "AGRSampler")
+    graph[sampler]["inputs"]["seed"] = 28
+    del graph[node_id(graph, "AGRCompare")]
+    comfy.call(fill, True)
+    try:
+        run = comfy.run(graph)
+    finally:
+        comfy.call(fill, False)
+    assert "No space left" in run.messages(sampler)
+    assert "is read from its MP4" in run.messages("deliver")
+    master = Master.open(delivered(comfy, run))
+    assert json.loads(master.report)["seed"] == 28 and master.sound()
+    pictures = as_deliver_reads(delivered(comfy, run))
+    assert np.abs(pictures - as_deliver_reads(comfy.saved(run))).max() < 1
 
 
 def test_a_blank_name_passes_the_video_on_and_saves_nothing(comfy):

@@ -27,12 +27,30 @@ class KeptTake:
         self._sampled: tuple[Plan, BlockoutScan] | None = None
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
 
-    def keep(self, plan: Plan, scan: BlockoutScan, latents_of: Callable[[Window], Latents]) -> None:
-        for planned in plan.windows:
-            streams = latents_of(planned.window)._asdict()
-            data = save({name: stream.contiguous() for name, stream in streams.items()})
-            write_bytes(self._file(planned.window), data)
-        self._sampled = plan, scan
+    @property
+    def is_kept(self) -> bool:
+        return self._sampled is not None
+
+    def keep(
+        self,
+        plan: Plan,
+        scan: BlockoutScan,
+        latents_of: Callable[[Window], Latents],
+        progress: Progress,
+    ) -> None:
+        """The video is finished by now, so a disk that cannot take the copy costs only a warning."""
+        try:
+            for planned in plan.windows:
+                streams = latents_of(planned.window)._asdict()
+                data = save({name: stream.contiguous() for name, stream in streams.items()})
+                write_bytes(self._file(planned.window), data)
+        except RenderError as error:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            progress.warn(
+                f"The video is whole, but its latents were not kept for delivery. {error}"
+            )
+        else:
+            self._sampled = plan, scan
 
     def assembly(self, decoder: Decoder, progress: Progress) -> Assembly:
         assert self._sampled
