@@ -210,7 +210,8 @@ def denoise(
 
 
 def check_finite(values: Tensor, what: str, remedy: str) -> None:
-    if not values.isfinite().all():
+    """Any NaN or infinity shows in the extremes, which are far quicker to find than a test of each value."""
+    if values.numel() and not (values.amin().isfinite() and values.amax().isfinite()):
         raise RenderError(
             f"NaN or infinity appeared in {what}, so the render was stopped. {remedy}"
         )

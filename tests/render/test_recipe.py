@@ -118,6 +118,19 @@ def test_euler_steps_each_stream_along_its_own_sigmas_in_float32():
         assert x.audio.item() == pytest.approx(1 - 3 * (1 - sigmas.audio), abs=1e-6)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf])
+def test_one_bad_value_is_found_anywhere_and_the_largest_good_ones_pass(dtype, value):
+    good = torch.full((3, 2, 37, 41), torch.finfo(dtype).max, dtype=dtype)[:, 1]
+    for values in (good, -good, good[:0]):
+        recipe.check_finite(values, "it", "")
+    for place in [(0, 0, 0), (1, 20, 17), (2, 36, 40)]:
+        values = torch.zeros(3, 2, 37, 41, dtype=dtype)[:, 1]
+        values[place] = value
+        with pytest.raises(RenderError, match="NaN or infinity appeared in it"):
+            recipe.check_finite(values, "it", "")
+
+
 @pytest.mark.parametrize(("stream", "value"), [("video", torch.nan), ("audio", torch.inf)])
 def test_it_stops_at_the_step_where_a_nan_appears(stream, value):
     calls = []
