@@ -1,8 +1,10 @@
 """Finding MiniMax-H3's weights, in a folder or on the hub, and loading one component at a time."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -99,19 +101,18 @@ class Weights:
         return torch.float32 if self.device.type == "cpu" else _GPU_DTYPES.get(part, torch.float32)
 
     def outline(self, part: str) -> Any:
-        """The network with no weights, for its sizes."""
-        with self._explaining_files(part), init_empty_weights():
-            if part == TEXT_ENCODER:
-                return Qwen3VLModel(self._text_config())
-            return _DIFFUSERS[part].from_config(_DIFFUSERS[part].load_config(self.folder / part))
+        """The network with no weights, for its sizes. Equal configurations share one, so only read it."""
+        with self._explaining_files(part):
+            return _outline(part, (self.folder / part / "config.json").read_bytes())
 
     def load(self, part: str) -> Any:
         """The network in the host's memory."""
         options = {"dtype": self.dtype(part), "output_loading_info": True, "use_safetensors": True}
         with self._explaining_files(part):
             if part == TEXT_ENCODER:
+                config = _without_later_layers(Qwen3VLConfig.from_pretrained(self.folder / part))
                 model, info = Qwen3VLModel.from_pretrained(
-                    self.folder / part, config=self._text_config(), **options
+                    self.folder / part, config=config, **options
                 )
                 model.language_model.norm = nn.Identity()
             else:
@@ -127,16 +128,6 @@ class Weights:
         with self._explaining_files(PROCESSOR):
             return Qwen3VLProcessor.from_pretrained(self.folder / PROCESSOR, local_files_only=True)
 
-    def _text_config(self) -> Any:
-        """H3 reads the state after layer 50 with no final norm, so the later layers are never loaded."""
-        config = Qwen3VLConfig.from_pretrained(self.folder / TEXT_ENCODER)
-        if config.text_config.num_hidden_layers < TEXT_LAYERS:
-            raise ValueError(
-                f"it has {config.text_config.num_hidden_layers} layers, and H3 needs {TEXT_LAYERS}"
-            )
-        config.text_config.num_hidden_layers = TEXT_LAYERS
-        return config
-
     @contextmanager
     def _explaining_files(self, part: str) -> Iterator[None]:
         try:
@@ -149,3 +140,22 @@ class Weights:
             raise InputError(
                 f"{self.folder / part}: cannot be loaded ({error}). Download it again."
             ) from error
+
+
+@lru_cache(maxsize=len(NETWORKS))
+def _outline(part: str, config_file: bytes) -> Any:
+    config = json.loads(config_file)
+    with init_empty_weights():
+        if part == TEXT_ENCODER:
+            return Qwen3VLModel(_without_later_layers(Qwen3VLConfig.from_dict(config)))
+        return _DIFFUSERS[part].from_config(config)
+
+
+def _without_later_layers(config: Any) -> Any:
+    """H3 reads the state after layer 50 with no final norm, so the later layers are never loaded."""
+    if config.text_config.num_hidden_layers < TEXT_LAYERS:
+        raise ValueError(
+            f"it has {config.text_config.num_hidden_layers} layers, and H3 needs {TEXT_LAYERS}"
+        )
+    config.text_config.num_hidden_layers = TEXT_LAYERS
+    return config

@@ -1,5 +1,6 @@
 """The headless engine on the miniature, against diffusers' and transformers' own code."""
 
+import json
 import re
 import shutil
 from types import SimpleNamespace
@@ -267,3 +268,18 @@ def test_the_lora_comes_from_the_models_folder(files):
         == files.folder / LORA_FILE
         == files.folder / "anygamerenderer_lora.safetensors"
     )
+
+
+def test_an_outline_is_shared_by_equal_configurations_and_follows_an_edit(
+    miniature_folder, tmp_path
+):
+    copy = shutil.copytree(miniature_folder, tmp_path / "copy")
+    first, second = (Weights(str(folder), CPU) for folder in (miniature_folder, copy))
+    assert second.outline("text_encoder") is first.outline("text_encoder")
+    file = copy / "text_encoder" / "config.json"
+    config = json.loads(file.read_bytes())
+    config["text_config"]["num_hidden_layers"] = 49
+    for text, cause in [(json.dumps(config), "49 layers, and H3 needs 50"), ("{", "line 1")]:
+        file.write_text(text)
+        with pytest.raises(InputError, match=f"text_encoder: cannot be loaded .*{cause}"):
+            second.outline("text_encoder")
