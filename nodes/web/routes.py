@@ -2,10 +2,11 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, replace
+from functools import lru_cache
 from typing import Any, TypeVar, get_args
 
 from aiohttp import web
@@ -193,7 +194,13 @@ def plan(question: CaptionQuery) -> dict[str, Any]:
     """What the model will see of a recording: its size, its windows and a few thumbnails."""
     if not isinstance(question.clip, BlockoutInputs):
         raise InputError("Choose a recording.")
-    blockout = question.clip.plan()
+    return _described(question.clip, question.clip.identity())
+
+
+@lru_cache(maxsize=32)
+def _described(clip: BlockoutInputs, identity: Hashable) -> dict[str, Any]:
+    """Every undo and change of tab asks again, and a thumbnail is decoded from the key frame before it."""
+    blockout = clip.plan()
     count = blockout.frame_count
     shown = sorted({(count - 1) * step // (_THUMBNAILS - 1) for step in range(_THUMBNAILS)})
     return {

@@ -132,7 +132,6 @@ def test_the_routes_read_only_the_input_folder_and_see_a_replaced_file(comfy):
         comfy.request("/anygamerenderer/plan", {"clip": {"start": "soon"}})
     for count in (2, 3):
         numbered_clip(comfy.input / "replaced.mp4", count)
-        answer = comfy.request(
-            "/anygamerenderer/inspect", {"clip": {**LOADER, "file": "replaced.mp4"}}
-        )
-        assert answer["frames"] == count
+        question = {"clip": {**LOADER, "file": "replaced.mp4"}}
+        assert comfy.request("/anygamerenderer/inspect", question)["frames"] == count
+        assert len(comfy.request("/anygamerenderer/plan", question)["thumbnails"]) == count
