@@ -170,6 +170,8 @@ def _doubts_about_entities(
 ) -> Iterator[Doubt]:
     if not colours:
         yield Doubt("no-entities", "No entity was found, so all is grey. Pick each one.")
+    # A camera follows one thing. Over a short span, far scenery keeps its place too.
+    followed = [candidate for candidate in colours if candidate.followed]
     left_out = 0
     for candidate in survey.candidates:
         (view,) = _clear_views(candidate.patches, 1)
@@ -181,7 +183,7 @@ def _doubts_about_entities(
         if colour and candidate.verdict == "doubtful":
             code = "weak-entity"
             message = f"{thing} is only the likeliest entity, and became {colour}. Check it."
-        elif colour and not (candidate.followed or candidate.moves):
+        elif colour and not (followed == [candidate] or candidate.moves):
             code = "may-be-scenery"
             message = (
                 f"{thing} became {colour}, but was not seen to move. Remove it if it is scenery."

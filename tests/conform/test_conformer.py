@@ -211,6 +211,20 @@ def test_a_followed_heros_shadow_and_a_line_that_runs_up_to_it_stay_grey(tmp_pat
     assert mask[hero()].mean() > 0.95 and not mask[:, :128].any() and not mask[:, 182:].any()
 
 
+def test_of_two_things_that_keep_their_place_either_may_be_scenery(conformer, tmp_path):
+    def with_a_far_tower(picture, _):
+        picture[disc(220, 50, 9, 16)] = 240, 200, 30
+        return picture
+
+    def doubted(conformer):
+        doubts = conformer.propose(QUIET).doubts
+        return {doubt.color for doubt in doubts if doubt.code == "may-be-scenery"}
+
+    assert "red" not in doubted(conformer)
+    both = Conformer(recording(write_capture(tmp_path / "tower.mp4", with_a_far_tower)))
+    assert doubted(both) - doubted(conformer) == {"red", "yellow"}
+
+
 def test_a_title_bar_is_cropped_and_the_canvas_has_the_pictures_shape(tmp_path):
     def windowed(picture, frame):
         bar = np.full((24, SIZE.width, 3), 245, np.uint8)
