@@ -41,7 +41,8 @@ _DROP = """async ([name, data]) => {
 
 
 def find_chromium():
-    names = ("chromium", "chromium-browser", "google-chrome")
+    """The headless shell comes first, as it takes less of the CPU."""
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     return os.environ.get("CHROMIUM_PATH") or next(filter(None, map(shutil.which, names)), None)
 
 
