@@ -11,6 +11,7 @@ from torch.nn.functional import interpolate, pad
 
 from ..errors import InputError, RenderError
 from ..geometry import PROMPT_STRIDE, Geometry
+from ..tensors import is_finite
 from ..video.canvas import Frame
 from .schedule import AUDIO_SHIFT as AUDIO_SHIFT
 from .schedule import VIDEO_SHIFT as VIDEO_SHIFT
@@ -210,8 +211,7 @@ def denoise(
 
 
 def check_finite(values: Tensor, what: str, remedy: str) -> None:
-    """Any NaN or infinity shows in the extremes, which are far quicker to find than a test of each value."""
-    if values.numel() and not (values.amin().isfinite() and values.amax().isfinite()):
+    if not is_finite(values):
         raise RenderError(
             f"NaN or infinity appeared in {what}, so the render was stopped. {remedy}"
         )

@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from ..errors import InputError
+from ..tensors import is_finite
 from .catalogue import LORA_FILE, LORA_REPOSITORY
 from .headers import BrokenFileError, read_header, unreadable
 
@@ -107,7 +108,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     with explaining_file(path), safe_open(str(path), framework="pt") as file:
         tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
     for key, tensor in tensors.items():
-        if not tensor.float().isfinite().all():
+        if not is_finite(tensor.float()):
             raise InputError(
                 f"{path}: {key} holds NaN or infinity, so the file is damaged. Download it again."
             )
