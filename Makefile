@@ -31,7 +31,8 @@ lint: .venv/installed
 	if command -v npm >/dev/null; then npm ci --silent --no-audit --no-fund --no-update-notifier && node_modules/.bin/tsc; \
 	else echo "js/ is not type-checked: npm is not installed"; fi
 
+# The pip that Python 3.11 bundles takes about 20 s longer over these packages.
 .venv/installed: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/python || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet --upgrade pip; }
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	touch $@
