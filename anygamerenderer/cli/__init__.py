@@ -1,10 +1,10 @@
 """The `agr` command. Exit status: 0 for success, 1 for work that failed, 2 for bad input."""
 
-import signal
 import sys
 
 from ..errors import AGRError
 from ..table import escape_lines
+from .stopping import listen_for_stop
 
 _EXTRAS = {
     "cli": (
@@ -24,8 +24,7 @@ _EXTRAS = {
 
 
 def main() -> None:
-    # SIGTERM becomes an exception, so that no scratch file is left behind.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    listen_for_stop()
     try:
         from .app import app
 

@@ -8,6 +8,7 @@ from rich.console import Console
 
 from ..progress import Progress, describe_time_left
 from ..table import escape_controls, escape_lines
+from .stopping import raise_if_stopped
 
 
 class ConsoleProgress(Progress):
@@ -40,6 +41,7 @@ class ConsoleProgress(Progress):
             self._bar.stop()
 
     def update(self, phase: str, done: int, total: int) -> None:
+        raise_if_stopped()
         phase = escape_controls(phase)
         if self._console.is_terminal:
             self._bar.update(
