@@ -73,7 +73,9 @@ def test_the_automatic_plan_colours_each_class_whole_and_nothing_else(automatic)
             > 0.85
             < iou(painted(frame, "purple"), enemies) + 0.05
         )
-        assert not proxy_map(frame)[~ndimage.binary_dilation(hero() | enemies, iterations=4)].any()
+        # Compression may bleed a colour across a block of 8 pixels, and a little of that is keyed.
+        outside = ndimage.distance_transform_edt(~(hero() | enemies))[proxy_map(frame) > 0]
+        assert outside.max() < 8 and (outside > 4).mean() < 0.005
         assert len(np.unique(frame[ndimage.binary_erosion(hero(), iterations=3)], axis=0)) == 1
 
 
@@ -211,18 +213,28 @@ def test_a_followed_heros_shadow_and_a_line_that_runs_up_to_it_stay_grey(tmp_pat
     assert mask[hero()].mean() > 0.95 and not mask[:, :128].any() and not mask[:, 182:].any()
 
 
+def doubted(conformer):
+    doubts = conformer.propose(QUIET).doubts
+    return {doubt.color for doubt in doubts if doubt.code == "may-be-scenery"}
+
+
 def test_of_two_things_that_keep_their_place_either_may_be_scenery(conformer, tmp_path):
     def with_a_far_tower(picture, _):
         picture[disc(220, 50, 9, 16)] = 240, 200, 30
         return picture
 
-    def doubted(conformer):
-        doubts = conformer.propose(QUIET).doubts
-        return {doubt.color for doubt in doubts if doubt.code == "may-be-scenery"}
-
     assert "red" not in doubted(conformer)
     both = Conformer(recording(write_capture(tmp_path / "tower.mp4", with_a_far_tower)))
     assert doubted(both) - doubted(conformer) == {"red", "yellow"}
+
+
+def test_the_larger_of_a_pair_is_not_taken_for_what_the_camera_follows(tmp_path):
+    def with_two_far_towers(picture, _):
+        picture[disc(220, 50, 9, 16) | disc(130, 50, 8, 15)] = 240, 200, 30
+        return picture
+
+    colours = doubted(Conformer(recording(write_capture(tmp_path / "a.mp4", with_two_far_towers))))
+    assert "yellow" in colours and "red" not in colours
 
 
 def test_a_title_bar_is_cropped_and_the_canvas_has_the_pictures_shape(tmp_path):

@@ -31,6 +31,8 @@ _ATTACHED = 0.7  # of a part's patches. An entity touches another only in passin
 _SHADED = 0.3  # the same, for a colour whose hue is so near that it may be the other's shade
 _NEAR_HUE = 24  # degrees. The palette's own hues are 26 apart, or more
 _FOLLOWED = 0.6  # of the samples, in which one point of the screen shows it
+# Of a colour's area, in each frame's largest patch. Not a half, which the larger of any pair has.
+_ALONE = 2 / 3
 _TIMED = 8  # patches whose motion is measured, each the largest of its frame
 
 
@@ -53,7 +55,7 @@ class Candidate:
     compact: float
     """The share of it that stands alone, and is neither a line nor a part of something that sprawls."""
     followed: bool
-    """Whether it keeps its place on the screen while the world moves."""
+    """Whether it is one thing that keeps its place on the screen while the world moves."""
     moves: bool
     """Whether it was seen to move against its surroundings."""
     bulk: float
@@ -159,9 +161,10 @@ def _candidates(
         rgb = _colour(largest, samples)
         colourless = max(rgb) - min(rgb) < _COLOURLESS
         glints = colourless and usual < _GLINT * width * height
-        is_alone = 2 * sum(patch.area for patch in largest) > sum(patch.area for patch in found)
+        in_largest = sum(patch.area for patch in largest) / sum(patch.area for patch in found)
+        is_alone = in_largest > _ALONE
         is_arrow = colourless and _share(clear, lambda patch: _is_arrow(patch, height)) >= 0.5
-        is_cursor = is_alone and (is_arrow or (glints and min(rgb) > 200))
+        is_cursor = in_largest > 0.5 and (is_arrow or (glints and min(rgb) > 200))
         timed = largest[:: -(-len(largest) // _TIMED)]
         candidates.append(
             Candidate(
