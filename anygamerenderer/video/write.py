@@ -23,7 +23,8 @@ from .sound import Sound
 METADATA_TAG = "anygamerenderer"
 """The tag in which a video carries its take's report."""
 # Without cpu-independent, x264 with AVX-512 encodes the same frames differently from run to run.
-X264_OPTIONS = {"crf": "16", "preset": "medium", "x264-params": "cpu-independent=1"}
+_REPEATABLE = {"x264-params": "cpu-independent=1"}
+X264_OPTIONS = {"crf": "16", "preset": "medium", **_REPEATABLE}
 FLAT_X264 = {**X264_OPTIONS, "crf": "14", "preset": "veryfast"}
 """For a blockout that we paint: as faithful as the default settings, and quicker, for a larger file."""
 _AAC_RATES = (32_000, 44_100, 48_000)  # the encoder resamples any other
@@ -85,7 +86,7 @@ class VideoWriter:
         self._reformatter = VideoReformatter()
         self._graph_for = lru_cache(1)(filter_graph)
         self._copied = Fraction(0)
-        options = dict(codecs.options or x264)
+        options = dict(codecs.options or {**_REPEATABLE, **x264})
         video = container.add_stream(codecs.video, rate=rate or FPS, options=options)
         assert isinstance(video, av.VideoStream)
         self._video = video

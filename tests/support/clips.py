@@ -7,6 +7,11 @@ import numpy as np
 
 SIDE = 64
 COLOURS = np.array([(235, 28, 28), (28, 235, 28), (28, 76, 235), (200, 200, 200)], np.uint8)
+_ENCODER_OPTIONS = {
+    # Otherwise a clip's pixels change with the number of cores and, under AVX-512, from run to run.
+    "libx264": {"x264-params": "cpu-independent=1", "threads": "1"},
+    "libx265": {"x265-params": "log-level=none"},
+}
 
 
 def numbered(number, width=SIDE, height=SIDE):
@@ -52,9 +57,9 @@ def write_clip(
         for f in frames
     ]
     tick = Fraction(1, 1000) if times else 1 / Fraction(rate)
-    quiet = {"libx265": {"x265-params": "log-level=none"}}.get(codec, {})
+    options = _ENCODER_OPTIONS.get(codec, {}) | (options or {})
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate=rate, options={**quiet, **(options or {})})
+        stream = container.add_stream(codec, rate=rate, options=options)
         stream.codec_context.width = frames[0].width
         stream.codec_context.height = frames[0].height
         stream.codec_context.pix_fmt = pixels

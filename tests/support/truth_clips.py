@@ -139,5 +139,5 @@ def frames_of(scene, effect=lambda frame: frame, count=FRAMES):
 
 
 def blockout_of(path, frames, crf=18):
-    write_clip(path, frames, options={"crf": str(crf), "preset": "veryfast", "threads": "1"})
+    write_clip(path, frames, options={"crf": str(crf), "preset": "veryfast"})
     return plan_blockout(open_source(path), size=Size(*frames[0].shape[1::-1]))

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from clips import bar_error, colour_bars, describe, expected_description, read_frames
+from captures import draw
+from clips import bar_error, colour_bars, describe, expected_description, read_frames, write_clip
 
 from anygamerenderer import examples
 from anygamerenderer.errors import InputError, RenderError
@@ -26,16 +27,26 @@ def test_the_file_is_what_browsers_play_in_true_colours(tmp_path):
     assert path.read_bytes().index(b"moov") < path.read_bytes().index(b"mdat")
 
 
-def test_the_picture_does_not_depend_on_the_processors_instructions(tmp_path):
+@pytest.mark.parametrize("x264", [X264_OPTIONS, {"crf": "25"}], ids=["default", "a caller's"])
+def test_the_picture_does_not_depend_on_the_processors_instructions(tmp_path, x264):
     frames = [frame[::2, ::2].copy() for frame in islice(read_frames(examples.BLOCKOUT), 12)]
 
     def encoded(**options):
-        with write_video(tmp_path / "a.mp4", Size(672, 384), x264=X264_OPTIONS | options) as writer:
+        with write_video(tmp_path / "a.mp4", Size(672, 384), x264=x264 | options) as writer:
             for frame in frames:
                 writer.add_frame(frame)
         return list(read_frames(tmp_path / "a.mp4"))
 
     assert np.array_equal(encoded(), encoded(x264opts="asm=0"))
+
+
+def test_the_tests_own_clips_depend_on_neither_the_instructions_nor_the_cores(tmp_path):
+    frames = [draw(number) for number in range(24)]
+
+    def encoded(**options):
+        return list(read_frames(write_clip(tmp_path / "a.mp4", frames, options=options)))
+
+    assert np.array_equal(encoded(), encoded(x264opts="asm=0", threads="1"))
 
 
 @pytest.mark.parametrize(
