@@ -107,6 +107,11 @@ def _fringes(
     def any_neighbour(condition: NDArray[np.bool_]) -> NDArray[np.bool_]:
         return np.bincount(own, condition, len(hue)) > 0
 
+    def nearest_hue(condition: NDArray[np.bool_]) -> NDArray[np.float64]:
+        degrees = np.full(len(hue), np.inf)
+        np.minimum.at(degrees, own[condition], np.abs(hue_shift[condition]))
+        return degrees
+
     widest = np.clip(patches.width[neighbour] / 4, _FRINGE_WIDTH, 2 * _FRINGE_WIDTH)
     narrow = any_neighbour(patches.width[own] < widest)
     in_contact = np.bincount(own, np.r_[shared, shared], len(hue))
@@ -114,11 +119,11 @@ def _fringes(
 
     faded = any_neighbour(chroma[neighbour] * np.cos(np.radians(hue_shift)) > chroma[own])
     strong = chroma[neighbour] > 0.7 * chroma[own]
-    has_higher_hue = any_neighbour(strong & (hue_shift > 0) & (hue_shift < 100))
-    has_lower_hue = any_neighbour(strong & (hue_shift < 0) & (hue_shift > -100))
+    # A blend of two hues lies on the shorter way from one to the other.
+    between = nearest_hue(strong & (hue_shift > 0)) + nearest_hue(strong & (hue_shift < 0)) < 180
     muted = chroma[own] < np.minimum(VIVID, 1.5 * chroma[neighbour])
     backdrop_seam = any_neighbour(is_backdrop[neighbour] & muted)
-    return narrow & along & (faded | (has_higher_hue & has_lower_hue) | backdrop_seam)
+    return narrow & along & (faded | between | backdrop_seam)
 
 
 def scraps(pieces: Pieces) -> NDArray[np.bool_]:

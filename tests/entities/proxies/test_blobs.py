@@ -1,4 +1,5 @@
 import colorsys
+from itertools import combinations
 
 import numpy as np
 from hypothesis import given
@@ -8,7 +9,7 @@ from scipy import ndimage
 
 from anygamerenderer.entities.inspection.sheet import swatch
 from anygamerenderer.entities.proxies.blobs import find_proxies
-from anygamerenderer.entities.proxies.proxy_map import HUES, proxy_map
+from anygamerenderer.entities.proxies.proxy_map import HUES, hue_difference, proxy_map
 from anygamerenderer.entities.proxies.runs import PixelRuns, components
 
 
@@ -58,6 +59,21 @@ def test_a_blend_between_two_proxies_is_no_proxy_and_a_thin_one_in_front_is():
     ]
     assert (proxies.mask(0) == (proxies.ids[10:50, 10:40] == 1)).all()
     assert proxies.mask(0).sum() == 1182
+
+
+def colours_with_a_seam(one, other, hue):
+    frame = np.full((60, 90, 3), 190, np.uint8)
+    frame[10:50, 10:40] = swatch(one)
+    frame[10:50, 40:42] = np.multiply(colorsys.hsv_to_rgb(hue / 360 % 1, 0.88, 0.92), 255)
+    frame[10:50, 42:72] = swatch(other)
+    return {blob.color for blob in find_proxies(frame).blobs}
+
+
+def test_a_vivid_seam_is_a_blend_anywhere_on_the_shorter_way_between_two_hues():
+    for one, other in combinations(HUES, 2):
+        for hue in HUES[one] + np.linspace(0, hue_difference(HUES[other], HUES[one]), 12):
+            assert colours_with_a_seam(one, other, hue) == {one, other}, hue
+    assert colours_with_a_seam("red", "green", HUES["blue"]) == {"red", "green", "blue"}
 
 
 def test_a_faint_echo_beside_a_proxy_is_no_proxy_and_a_vivid_speck_is():
