@@ -16,6 +16,7 @@ from .runs import Ints, PixelRuns, components
 
 _SAME_HUE = 14  # degrees. Named hues are at least 26 apart
 _FRINGE_WIDTH = 3.5  # pixels; more beside a large patch, whose edge an encoder blurs further
+_HAIRLINE = 2.5  # pixels: little more than one sample of a video's chroma
 _ABOVE_BACKDROP = 8  # levels of chroma by which a whole patch must clear the backdrop's ceiling
 _MAX_PIECES = 400  # of one colour. More are texture, and pairing them all would take long
 _REACH = 2  # pixels from a piece's edge at which its surroundings are read
@@ -119,8 +120,11 @@ def _fringes(
 
     faded = any_neighbour(chroma[neighbour] * np.cos(np.radians(hue_shift)) > chroma[own])
     strong = chroma[neighbour] > 0.7 * chroma[own]
-    # A blend of two hues lies on the shorter way from one to the other.
-    between = nearest_hue(strong & (hue_shift > 0)) + nearest_hue(strong & (hue_shift < 0)) < 180
+    to_higher = nearest_hue(strong & (hue_shift > 0))
+    to_lower = nearest_hue(strong & (hue_shift < 0))
+    between = np.maximum(to_higher, to_lower) < 100
+    # A hairline may have any hue on the shorter way from one neighbour's to the other's.
+    between |= (patches.width < _HAIRLINE) & (to_higher + to_lower < 180)
     muted = chroma[own] < np.minimum(VIVID, 1.5 * chroma[neighbour])
     backdrop_seam = any_neighbour(is_backdrop[neighbour] & muted)
     return narrow & along & (faded | between | backdrop_seam)
@@ -148,7 +152,7 @@ def scraps(pieces: Pieces) -> NDArray[np.bool_]:
         & (sticks_out <= sides[large].max(1) / 5 + _REACH)
     )
     echo = (
-        (pieces.width[:, None] < 2.5)
+        (pieces.width[:, None] < _HAIRLINE)
         & (sticks_out <= 3 * _REACH)
         & (hue_shift < 20)
         & (chroma[:, None] < 0.7 * chroma[large])

@@ -76,6 +76,14 @@ def test_a_vivid_seam_is_a_blend_anywhere_on_the_shorter_way_between_two_hues():
     assert colours_with_a_seam("red", "green", HUES["blue"]) == {"red", "green", "blue"}
 
 
+def test_a_far_proxy_between_two_near_ones_of_distant_hues_is_no_seam():
+    frame = np.full((90, 160, 3), 190, np.uint8)
+    frame[10:70, 10:70] = swatch("red")
+    frame[25:55, 70:78] = swatch("magenta")
+    frame[10:70, 78:138] = swatch("cyan")
+    assert {blob.color for blob in find_proxies(frame).blobs} == {"red", "magenta", "cyan"}
+
+
 def test_a_faint_echo_beside_a_proxy_is_no_proxy_and_a_vivid_speck_is():
     frame = np.full((60, 90, 3), 190, np.uint8)
     frame[10:50, 10:40] = swatch("yellow")
