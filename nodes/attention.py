@@ -97,6 +97,7 @@ class AGRAttention(io.ComfyNode):
             ],
             outputs=[io.Model.Output(tooltip="The model, with its attention routed.")],
             hidden=[io.Hidden.unique_id, io.Hidden.prompt],
+            has_intermediate_output=True,
         )
 
     @classmethod

@@ -84,6 +84,7 @@ class AGRLoadBlockout(io.ComfyNode):
             ],
             outputs=[io.Video.Output(display_name="blockout", tooltip="What the model will see.")],
             hidden=[io.Hidden.unique_id],
+            has_intermediate_output=True,
         )
 
     @classmethod
@@ -144,6 +145,7 @@ class AGRPrepareBlockout(io.ComfyNode):
             ],
             outputs=[io.Video.Output(display_name="blockout", tooltip="What the model will see.")],
             hidden=[io.Hidden.unique_id],
+            has_intermediate_output=True,
         )
 
     @classmethod

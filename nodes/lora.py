@@ -113,6 +113,7 @@ class AGRApplyLoRA(io.ComfyNode):
             ],
             outputs=[io.Model.Output(tooltip="The model with the LoRA.")],
             hidden=[io.Hidden.unique_id],
+            has_intermediate_output=True,
         )
 
     @classmethod

@@ -54,6 +54,7 @@ class AGRApplyTurbo(io.ComfyNode):
             ],
             outputs=[io.Model.Output(tooltip="The model with the adapter and its schedule.")],
             hidden=[io.Hidden.unique_id],
+            has_intermediate_output=True,
         )
 
     @classmethod

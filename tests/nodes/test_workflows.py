@@ -238,3 +238,14 @@ def test_around_a_stock_sampler_the_sources_sound_is_the_one_from_before_samplin
 
     video = comfy.saved(comfy.run(graph, replace_it))
     assert not other.exists() and beep_time(video) == pytest.approx(0.25, abs=0.01)
+
+
+def test_every_node_has_comfyui_repeat_its_messages_when_it_is_cached(comfy):
+    nodes = {name: node for name, node in comfy.request("/object_info").items() if "AGR" in name}
+    silent = [
+        name
+        for name, node in nodes.items()
+        if "unique_id" in node["input"].get("hidden", {})
+        and not (node["output_node"] or node["has_intermediate_output"])
+    ]
+    assert "AGRCaption" in nodes and not silent

@@ -113,6 +113,15 @@ def test_a_render_is_what_the_shipped_workflow_gives(comfy, folder):
     assert same_video("new/out.mp4", comfy.saved(comfy.run(graph)))
 
 
+def test_another_seed_has_the_messages_of_the_nodes_that_comfyui_cached(comfy, folder):
+    write_blockout(folder / "red.mp4")
+    (folder / "spec.json").write_text(SPEC.replace('"red"', '"green"'))
+    for seed in (705, 706):
+        options = f"--duration 0.25 --audio none --seed {seed}"
+        said = render_command(comfy.url, "red.mp4", "spec.json", f"{seed}.mp4", options)
+        assert said.err.count("Applied to all") == said.err.count("has no green proxy") == 1
+
+
 def test_the_same_request_works_again_after_the_servers_copy_is_deleted(comfy, folder):
     first = call(comfy.url, 710, audio="generated").rename("first.mp4")
     for path in comfy.base.glob("output/AnyGameRenderer/out_*"):
