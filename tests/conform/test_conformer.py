@@ -68,11 +68,8 @@ def test_the_automatic_plan_colours_each_class_whole_and_nothing_else(automatic)
     assert classes(automatic.draft(automatic.inspect(QUIET))) == {"red": False, "purple": True}
     for number, frame in enumerate(automatic.blockout.frames()):
         enemies = enemy(0, number) | enemy(1, number)
-        assert (
-            iou(painted(frame, "red"), hero())
-            > 0.85
-            < iou(painted(frame, "purple"), enemies) + 0.05
-        )
+        assert iou(painted(frame, "red"), hero()) > 0.85
+        assert iou(painted(frame, "purple"), enemies) > 0.8
         # Compression may bleed a colour across a block of 8 pixels, and a little of that is keyed.
         outside = ndimage.distance_transform_edt(~(hero() | enemies))[proxy_map(frame) > 0]
         assert outside.max() < 8 and (outside > 4).mean() < 0.005
