@@ -292,11 +292,8 @@ def test_masks_stand_in_for_picks_at_any_size_with_their_holes_filled(conformer)
     frame = frames_of(conformer, plan_of(HERO_AS_BLUE), masks={"orange": GivenMasks(FRAMES, mask)})[
         9
     ]
-    assert (
-        iou(painted(frame, "orange"), disc(69, 160, 15))
-        > 0.85
-        < iou(painted(frame, "blue"), hero())
-    )
+    assert iou(painted(frame, "orange"), disc(69, 160, 15)) > 0.85
+    assert iou(painted(frame, "blue"), hero()) > 0.85
 
 
 @pytest.mark.parametrize(
