@@ -193,3 +193,14 @@ def test_a_comfyui_that_does_not_start_is_quoted_and_cleaned_up_after(fake_comfy
     )
     assert "stopped with status 1" in said.err and "No module named torchsde" in said.err
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGKILL")
+def test_a_comfyui_that_is_killed_is_said_to_have_probably_run_out_of_ram(fake_comfyui):
+    (fake_comfyui / "main.py").write_text("import signal; signal.raise_signal(signal.SIGKILL)")
+    scratch = fake_comfyui.parent / "scratch"
+    said = agr(
+        "bench", "render", "--comfyui", fake_comfyui, "--scratch", scratch, "--miniature", status=1
+    )
+    assert "was killed, most likely because RAM ran out" in said.err
+    assert not list(scratch.iterdir())

@@ -27,6 +27,8 @@ _RUN_SCRIPT = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__ma
 """Code that runs a script. Unlike `python SCRIPT`, it keeps our modules off the path, where they could hide others."""
 _START_SECONDS = 600
 _LOG_LINES = 15
+_KILLED = -9
+"""The status after SIGKILL, which Linux sends when RAM runs out. The process's log then has no word of it."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,11 @@ class _OwnServer(Connection):
 
     def request(self, path: str, allow: tuple[int, ...] = (), **options: Any) -> requests.Response:
         status = self._process.poll()
+        if status == _KILLED:
+            raise self._failure(
+                "was killed, most likely because RAM ran out. "
+                "Close other programs, or rehearse smaller weights or a smaller --size"
+            )
         if status is not None:
             raise self._failure(f"stopped with status {status}")
         return super().request(path, allow, **options)
