@@ -30,7 +30,9 @@ def fake_comfyui(tmp_path, monkeypatch):
     """A folder that passes for one, and whose server fails as it starts."""
     (root := tmp_path / "ComfyUI").mkdir()
     (root / "comfyui_version.py").write_text('__version__ = "0.33.0"\n')
-    (root / "main.py").write_text("raise SystemExit('No module named torchsde')")
+    (root / "main.py").write_text(
+        r"raise SystemExit('\033[31m[ERROR]\033[0m No module named torchsde')"
+    )
     (tmp_path / "scratch").mkdir()
     monkeypatch.setenv("COMFYUI_PYTHON", sys.executable)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
@@ -102,17 +104,18 @@ def rehearse_with(fake_comfyui, monkeypatch):
     }
     report = {"width": 96, "height": 64, "frames": 5, "lora": [], "passes": [{}]}
     probe = {"steps": [{"seconds": 2, "blocks": [1]}] * 3, "peak_card_bytes": None, "distances": {}}
-    server = SimpleNamespace(json=lambda path: stats)
+    server = SimpleNamespace(json=lambda path: stats, has_stopped=False)
     monkeypatch.setattr(Host, "card", lambda *_: nullcontext())
     monkeypatch.setattr(Host, "serving", lambda *_, on_cpu: nullcontext(server))
     scratch = fake_comfyui.parent / "scratch"
     output = fake_comfyui.parent / "result.json"
 
-    def rehearse_with(faults, *options, status=0):
+    def rehearse_with(faults, *options, status=0, fatal=False):
         def submit(server, graph, progress):
             if "probe" not in graph:
                 return {RESULT: 1000}
             if fault := faults.get(graph["probe"]["inputs"]["run"]):
+                server.has_stopped = fatal
                 raise fault
             return {RESULT: probe, REPORT: {**report, "seconds": {"Sampling": 7}}}
 
@@ -131,6 +134,15 @@ def test_a_later_run_that_fails_does_not_lose_the_others(rehearse_with, failing,
     assert json.loads(said.out) == saved
     assert saved["runs"].keys() == {"exact", "fast", "draft", "stock"} - {failing}
     assert (saved["failures"], saved["unfinished"]) == ({failing: "out of memory"}, [])
+
+
+def test_the_runs_after_comfyui_has_stopped_are_not_said_to_have_failed(rehearse_with):
+    faults = dict.fromkeys(["fast", "draft", "stock", "no LoRA"], RenderError("ComfyUI was killed"))
+    said, saved = rehearse_with(faults, status=1, fatal=True)
+    assert list(saved["runs"]) == ["exact"]
+    assert saved["failures"] == {"fast": "ComfyUI was killed"}
+    assert saved["unfinished"] == ["draft", "stock", "no LoRA"]
+    assert "draft failed" not in said.out
 
 
 @pytest.mark.parametrize(("stop", "status"), [(KeyboardInterrupt(), 130), (SystemExit(143), 143)])
@@ -191,7 +203,8 @@ def test_a_comfyui_that_does_not_start_is_quoted_and_cleaned_up_after(fake_comfy
     said = agr(
         "bench", "render", "--comfyui", fake_comfyui, "--scratch", scratch, "--miniature", status=1
     )
-    assert "stopped with status 1" in said.err and "No module named torchsde" in said.err
+    assert "stopped with status 1" in said.err
+    assert "[ERROR] No module named torchsde" in said.err
     assert not list(scratch.iterdir())
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -27,6 +28,8 @@ _RUN_SCRIPT = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__ma
 """Code that runs a script. Unlike `python SCRIPT`, it keeps our modules off the path, where they could hide others."""
 _START_SECONDS = 600
 _LOG_LINES = 15
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
+"""ComfyUI colours its log even in a file."""
 _KILLED = -9
 """The status after SIGKILL, which Linux sends when RAM runs out. The process's log then has no word of it."""
 
@@ -92,7 +95,7 @@ class Host:
         )
 
     @contextmanager
-    def serving(self, base: Path, on_cpu: bool) -> Iterator[Connection]:
+    def serving(self, base: Path, on_cpu: bool) -> Iterator["OwnServer"]:
         """Run ComfyUI for the length of the `with` block, with its models, inputs and outputs in the empty `base`."""
         self._copy_pack(base / "custom_nodes" / _PACK_NAME)
         for name in ("input", "page"):
@@ -117,7 +120,7 @@ class Host:
                 command, cwd=self.root, env=environment, stdout=output, stderr=output
             ) as process,
         ):
-            server = _OwnServer(f"127.0.0.1:{port}", process, log)
+            server = OwnServer(f"127.0.0.1:{port}", process, log)
             server.wait_until_ready()
             yield server
 
@@ -159,13 +162,17 @@ def _running(command: list[str], **options: Any) -> Iterator["subprocess.Popen[b
             process.kill()
 
 
-class _OwnServer(Connection):
+class OwnServer(Connection):
     """A server whose end we can see, so that it is never waited for in vain."""
 
     def __init__(self, url: str, process: "subprocess.Popen[bytes]", log: Path) -> None:
         super().__init__(url)
         self._process = process
         self._log = log
+
+    @property
+    def has_stopped(self) -> bool:
+        return self._process.poll() is not None
 
     def request(self, path: str, allow: tuple[int, ...] = (), **options: Any) -> requests.Response:
         status = self._process.poll()
@@ -192,5 +199,6 @@ class _OwnServer(Connection):
         raise self._failure(f"did not start within {_START_SECONDS} s")
 
     def _failure(self, what: str) -> RenderError:
-        lines = self._log.read_text(encoding="utf-8", errors="replace").splitlines()
+        log = self._log.read_text(encoding="utf-8", errors="replace")
+        lines = _COLOUR_CODE.sub("", log).splitlines()
         return RenderError("\n".join([f"ComfyUI {what}. Its log ends:", *lines[-_LOG_LINES:]]))

@@ -49,6 +49,8 @@ def rehearse(
             for run in rehearsal.runs:
                 _measure(server, run, findings, progress)
                 after_run(findings.result())
+                if run in findings.failures and server.has_stopped:
+                    break
     return findings.result()
 
 
