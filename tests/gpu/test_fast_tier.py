@@ -56,6 +56,14 @@ def test_each_triton_launch_equals_the_masked_reference(int8, limit, dtype, size
         assert error_from_its_plan(backend, dtype, DEVICE, size, outliers=True) < limit, launch
 
 
+@pytest.mark.parametrize(("int8", "limit"), [(False, 0.015), (True, 0.07)])
+def test_each_triton_launch_is_right_where_an_exponential_would_overflow(int8, limit):
+    for launch in launches_for(torch.cuda.get_device_capability(), int8):
+        backend = partial(run_launch, launch, int8)
+        error = error_from_its_plan(backend, torch.bfloat16, DEVICE, 256, peaked=True)
+        assert error < limit, launch
+
+
 @pytest.mark.parametrize("name", ["triton", "triton-int8", "gather", "sol"])
 def test_a_sparse_call_waits_for_the_gpu_once(name):
     skip_if_absent(name)

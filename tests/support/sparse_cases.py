@@ -104,15 +104,20 @@ def real_magnitudes(rows, heads=2, dim=128, outliers=False):
     return q, k, v
 
 
-def error_from_its_plan(backend, dtype, device="cpu", size=128, asked="everything", outliers=False):
+def error_from_its_plan(
+    backend, dtype, device="cpu", size=128, asked="everything", outliers=False, peaked=False
+):
     """A whole call of that back end, against the masked reference for the plan that it made.
 
     It has ragged tiles, a head that is left out, two densities, and q and k as views into one projection.
+    With `peaked`, a few queries score their own key so high that float32 cannot hold the exponential.
     """
     layout = layout_of((6, 9, 13) if size == 128 else (12, 9, 13), vision=40, caption=4, audio=6)
     asking = layout.everything if asked == "everything" else (layout.results,)
     rows = [row for span in asking for row in span]
     q, k, v = (x.to(dtype) for x in real_magnitudes(layout.rows, 3, outliers=outliers))
+    if peaked:
+        q[:, :, ::400] = 5 * k[:, :, ::400]
     projection = torch.stack([q, k]).permute(1, 3, 0, 2, 4).contiguous().to(device)
     on_device = [x.transpose(1, 2) for x in projection.unbind(2)]
     tiling = Tiling(layout.rows, layout.videos, size)

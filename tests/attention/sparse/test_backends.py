@@ -120,16 +120,18 @@ import json, torch
 from functools import partial
 from sparse_cases import TorchCalls, Watched, error_from_its_plan, layout_of, packed_kernel_errors, real_magnitudes
 from anygamerenderer.attention.sparse import triton_launch
-from anygamerenderer.attention.sparse.triton_launch import HOPPER, PORTABLE, run_launch
+from anygamerenderer.attention.sparse.triton_launch import HOPPER, HOPPER_INT8, PORTABLE, run_launch
 from anygamerenderer.attention.sparse_triton import triton_attention as released
 
-def error(launch, int8, **case):
-    return error_from_its_plan(partial(run_launch, launch, int8), torch.float16, **case)
+def error(launch, int8, dtype=torch.float16, **case):
+    return error_from_its_plan(partial(run_launch, launch, int8), dtype, **case)
 
 found = {
     "fp16": [error(PORTABLE[0], False, asked="results"), error(HOPPER[0], False, size=256, outliers=True)],
     "int8": error(PORTABLE[1], True, asked="results"),
-    "rotated": error(HOPPER[0], True, asked="results", outliers=True),
+    "rotated": error(HOPPER_INT8[0], True, asked="results", outliers=True),
+    # The interpreter cannot multiply in bf16, and float32 has the same range.
+    "unshifted": error(HOPPER_INT8[0], False, torch.float32, asked="results", peaked=True),
     "released": packed_kernel_errors(released, torch.float16, "cpu", 128, 32)[:2],
 }
 triton_launch.rotation = lambda dim: torch.eye(dim).half()
@@ -156,6 +158,7 @@ def test_the_triton_kernels_equal_the_masked_reference_under_the_interpreter():
     errors = json.loads(done.stdout)
     print(errors)
     assert max(*errors["fp16"], *errors["released"]) < 2e-3 < errors["int8"] < 0.03
+    assert errors["unshifted"] < 1e-5
     assert errors["rotated"] < 0.07 and errors["unrotated"] > 2.5 * errors["rotated"]
 
 
@@ -193,7 +196,8 @@ def test_the_rotation_changes_no_score_and_spreads_every_channel_evenly():
 
 
 def test_the_trial_takes_the_quickest_launch_that_is_right_and_remembers_it(monkeypatch):
-    broken, wrong, slow, quick = HOPPER
+    launches = (*PORTABLE, HOPPER[0])
+    broken, wrong, slow, quick = launches
     ran = []
 
     def run(launch, int8, *inputs):
@@ -213,7 +217,7 @@ def test_the_trial_takes_the_quickest_launch_that_is_right_and_remembers_it(monk
     qkv = real_magnitudes(layout.rows, dim=32)
     backend = TritonBackend("triton", int8=False)
     Watched(layout, backend=backend)(*qkv)
-    assert backend.launch == str(quick) and set(ran) == set(HOPPER)
+    assert backend.launch == str(quick) and set(ran) == set(launches)
     ran.clear()
     Watched(layout, backend=backend)(*qkv)
     assert ran == [quick]
