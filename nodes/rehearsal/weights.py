@@ -26,8 +26,9 @@ from ..lora import adapted_layers
 from .shrink import shrink_fixed_networks
 from .tensor_file import NamedTensors, write_tensors
 
-_LORA_NORM = 0.05
-"""The LoRA's norm as a share of the weights': far enough above bf16's rounding that a wrong strength shows."""
+_LORA_NORM = 0.5
+"""The LoRA's norm as a share of the weights'. A wrong strength must show beside bf16's rounding, which moves a
+prediction half as far as a LoRA of 5% does."""
 _PRUNED = {"adaln_curve_grid": 1025, "time_embed_dim": 8}
 _MINIATURE = {
     "token_refiner_num_layers": 1,

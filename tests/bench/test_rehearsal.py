@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+import torch
 from comfy_server import find_comfyui
 from command import agr
 
@@ -73,6 +74,7 @@ def test_the_miniature_is_rehearsed_in_a_real_comfyui_and_nothing_is_left(comfyu
     assert runs["fast"]["steps_reused"] == [11] and runs["exact"]["peak_host_bytes"] > 0
     distances = result["first_prediction"]
     assert distances["from_stock"] < distances["without_lora"] / 5
+    assert distances["without_lora"] > 2 * torch.finfo(torch.bfloat16).eps
 
     del runs["stock"]
     result |= {

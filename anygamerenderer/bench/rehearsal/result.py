@@ -24,6 +24,7 @@ _PASS_KEYS = (
     "reuse_kept",
     "reuse_stopped",
     "streamed_blocks",
+    "fused_blocks",
 )
 
 
