@@ -8,8 +8,6 @@ import triton
 import triton.language as tl
 
 _SUMMED_ROWS = tl.constexpr(64)
-_LARGEST_TOTAL = tl.constexpr(2.0**96)
-"""The most that a query's unshifted weights may add up to. Times a value of up to 2³¹, that still fits float32."""
 
 
 @triton.jit
@@ -140,51 +138,6 @@ def _absorb(
     return new_top, total, tl.dot(weights.to(v.dtype), v, out * fade[:, None])
 
 
-@triton.jit
-def _attend_kept(
-    q: tl.tensor,
-    query_factor: tl.tensor,
-    keys: tl.tensor,
-    key_scales: tl.tensor,
-    values: tl.tensor,
-    kept: tl.tensor,
-    count: tl.tensor,
-    first_block: tl.tensor,
-    SPLIT: tl.constexpr,
-    BLOCK_K: tl.constexpr,
-    INT8: tl.constexpr,
-    DESCRIPTORS: tl.constexpr,
-    SHIFTED: tl.constexpr,
-) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    """The softmax over the `count` tiles in the list `kept`: each query's shift, its total, and its weighted values.
-
-    The keys are centred, so a query's logits average 0 and its greatest is not under that. With the shift left at 0,
-    nothing that matters underflows, and no sum needs rescaling. SHIFTED follows the greatest, and cannot overflow.
-    """
-    DIM: tl.constexpr = q.shape[1]
-    top = tl.zeros_like(query_factor)
-    total = tl.zeros_like(query_factor)
-    out = tl.zeros(q.shape, tl.float32)
-    # The list is read a turn ahead, so that the loads of keys and values do not wait for it.
-    following = first_block + tl.load(kept) * SPLIT
-    for turn in range(1, count * SPLIT + 1):
-        block = following
-        following = first_block + tl.load(kept + turn // SPLIT) * SPLIT + turn % SPLIT
-        factor = query_factor
-        if INT8:
-            factor *= tl.load(key_scales + block)
-        k = _load_block(keys, block, DIM, BLOCK_K, DESCRIPTORS)
-        scores = tl.dot(q, tl.trans(k)).to(tl.float32)
-        v = _load_block(values, block, DIM, BLOCK_K, DESCRIPTORS)
-        if SHIFTED:
-            top, total, out = _absorb(scores, factor, v, top, total, out)
-        else:
-            weights = tl.exp2(scores * factor[:, None])
-            total += tl.sum(weights, 1)
-            out = tl.dot(weights.to(v.dtype), v, out)
-    return top, total, out
-
-
 @triton.jit(do_not_specialize=["tiles", "tail_blocks"])
 def attend_tiles(
     source: tl.tensor,
@@ -213,13 +166,11 @@ def attend_tiles(
     BLOCK_K: tl.constexpr,
     INT8: tl.constexpr,
     DESCRIPTORS: tl.constexpr,
-    SHIFTED: tl.constexpr,
 ) -> None:
     """A program for each block of queries in each head. It reads them from `source`, and writes into `result` in place.
 
     For each query tile, `lists` has the key tiles with the kept ones first and a spare entry last, `counts` the number
     kept, and `padding` the rows of those that are not real. `scale` and `tail_bias` are in base 2.
-    Without SHIFTED, a block in which a query overflows is computed again with it.
     """
     SPLIT: tl.constexpr = SIZE // BLOCK_K
     head = tl.program_id(1)
@@ -237,39 +188,23 @@ def attend_tiles(
         query_scale = tl.maximum(tl.max(tl.abs(q), 1), 1e-20) / 127
         q = _to_int8(q * (1 / query_scale)[:, None])
         query_factor *= query_scale
+    # The keys are centred, so a query's logits average 0, and its greatest is not under that.
+    top = tl.zeros([BLOCK_Q], tl.float32)
+    total = tl.zeros([BLOCK_Q], tl.float32)
+    out = tl.zeros([BLOCK_Q, DIM], tl.float32)
 
-    count = tl.load(counts + tile)
-    top, total, out = _attend_kept(
-        q,
-        query_factor,
-        keys,
-        key_scales,
-        values,
-        lists,
-        count,
-        first_block,
-        SPLIT,
-        BLOCK_K,
-        INT8,
-        DESCRIPTORS,
-        SHIFTED,
-    )
-    if not SHIFTED and tl.max(total) > _LARGEST_TOTAL:
-        top, total, out = _attend_kept(
-            q,
-            query_factor,
-            keys,
-            key_scales,
-            values,
-            lists,
-            count,
-            first_block,
-            SPLIT,
-            BLOCK_K,
-            INT8,
-            DESCRIPTORS,
-            SHIFTED=True,
-        )
+    # The list is read a turn ahead, so that the loads of keys and values do not wait for it.
+    following = first_block + tl.load(lists) * SPLIT
+    for turn in range(1, tl.load(counts + tile) * SPLIT + 1):
+        block = following
+        following = first_block + tl.load(lists + turn // SPLIT) * SPLIT + turn % SPLIT
+        factor = query_factor
+        if INT8:
+            factor *= tl.load(key_scales + block)
+        k = _load_block(keys, block, DIM, BLOCK_K, DESCRIPTORS)
+        scores = tl.dot(q, tl.trans(k)).to(tl.float32)
+        v = _load_block(values, block, DIM, BLOCK_K, DESCRIPTORS)
+        top, total, out = _absorb(scores, factor, v, top, total, out)
     # No score above was masked. Each padding row had the logit 0 and the value 0, so it only added to the total.
     total -= tl.load(padding + tile) * tl.exp2(-top)
 

@@ -28,22 +28,17 @@ class Launch(NamedTuple):
     stages: int
     descriptors: bool = False
     """Whether keys and values are loaded through tensor descriptors, which Hopper copies in hardware."""
-    shifted: bool = True
-    """Whether the softmax always subtracts a running maximum. Doing so only after an overflow takes more registers."""
 
     def __str__(self) -> str:
         loads = ", descriptors" if self.descriptors else ""
-        softmax = "" if self.shifted else ", unshifted"
-        blocks = f"{self.block_q}x{self.block_k}"
-        return f"{blocks}, {self.warps} warps, {self.stages} stages{loads}{softmax}"
+        return f"{self.block_q}x{self.block_k}, {self.warps} warps, {self.stages} stages{loads}"
 
 
 PORTABLE = (Launch(128, 64, 8, 3), Launch(128, 32, 8, 3), Launch(64, 64, 4, 2))
 """The launches that fit in 99 KB of shared memory, from sm_80 to sm_120."""
 HOPPER = (Launch(128, 128, 8, 3, descriptors=True), Launch(128, 128, 8, 2))
-"""The last serves an older Triton, with no descriptors."""
-HOPPER_INT8 = (HOPPER[0]._replace(shifted=False), HOPPER[0], PORTABLE[0])
-"""On an H100, that launch gains from going unshifted only in int8. Hopper's last would spill registers here."""
+"""The first is the quickest on an H100, of 10 timed in bf16 and 5 in int8. The last serves an older Triton, with no
+descriptors. In int8 it spills registers, so a portable one stands in."""
 
 
 def launches_for(capability: tuple[int, int] | None, int8: bool) -> tuple[Launch, ...]:
@@ -52,7 +47,7 @@ def launches_for(capability: tuple[int, int] | None, int8: bool) -> tuple[Launch
         return PORTABLE[-1:]  # there, times mean nothing
     if capability != (9, 0):
         return PORTABLE
-    return HOPPER_INT8 if int8 else HOPPER
+    return (*HOPPER[:-1], PORTABLE[0]) if int8 else HOPPER
 
 
 def require_triton(q: Tensor) -> None:
@@ -143,8 +138,6 @@ class _GroupLaunch:
             BLOCK_K=launch.block_k,
             INT8=self._int8,
             DESCRIPTORS=launch.descriptors,
-            # Unshifted weights need float32's range, which bf16 has and fp16 lacks.
-            SHIFTED=launch.shifted or v.dtype == torch.float16,
             num_warps=launch.warps,
             num_stages=launch.stages,
         )

@@ -120,18 +120,16 @@ import json, torch
 from functools import partial
 from sparse_cases import TorchCalls, Watched, error_from_its_plan, layout_of, packed_kernel_errors, real_magnitudes
 from anygamerenderer.attention.sparse import triton_launch
-from anygamerenderer.attention.sparse.triton_launch import HOPPER, HOPPER_INT8, PORTABLE, run_launch
+from anygamerenderer.attention.sparse.triton_launch import HOPPER, PORTABLE, run_launch
 from anygamerenderer.attention.sparse_triton import triton_attention as released
 
-def error(launch, int8, dtype=torch.float16, **case):
-    return error_from_its_plan(partial(run_launch, launch, int8), dtype, **case)
+def error(launch, int8, **case):
+    return error_from_its_plan(partial(run_launch, launch, int8), torch.float16, **case)
 
 found = {
     "fp16": [error(PORTABLE[0], False, asked="results"), error(HOPPER[0], False, size=256, outliers=True)],
     "int8": error(PORTABLE[1], True, asked="results"),
-    "rotated": error(HOPPER_INT8[0], True, asked="results", outliers=True),
-    # The interpreter cannot multiply in bf16, and float32 has the same range.
-    "unshifted": error(HOPPER_INT8[0], False, torch.float32, asked="results", peaked=True),
+    "rotated": error(HOPPER[0], True, asked="results", outliers=True),
     "released": packed_kernel_errors(released, torch.float16, "cpu", 128, 32)[:2],
 }
 triton_launch.rotation = lambda dim: torch.eye(dim).half()
@@ -158,7 +156,6 @@ def test_the_triton_kernels_equal_the_masked_reference_under_the_interpreter():
     errors = json.loads(done.stdout)
     print(errors)
     assert max(*errors["fp16"], *errors["released"]) < 2e-3 < errors["int8"] < 0.03
-    assert errors["unshifted"] < 1e-5
     assert errors["rotated"] < 0.07 and errors["unrotated"] > 2.5 * errors["rotated"]
 
 

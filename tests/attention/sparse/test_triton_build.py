@@ -80,7 +80,6 @@ def test_every_launch_fits_in_shared_memory_and_in_registers(arch, int8, tmp_pat
             "BLOCK_K": launch.block_k,
             "INT8": int8,
             "DESCRIPTORS": launch.descriptors,
-            "SHIFTED": launch.shifted,
         }
         options = {"num_warps": launch.warps, "num_stages": launch.stages}
         ptx = build(kernels.attend_tiles, arch, types, constants, tmp_path, **options)
