@@ -85,6 +85,8 @@ def test_the_miniature_is_rehearsed_in_a_real_comfyui_and_nothing_is_left(comfyu
     assert (
         "3 of 50 blocks" in table and "step 8" in table and "stock failed: out of memory" in table
     )
+    assert "can be far too high" in table
+    assert "can be far too high" not in as_table(result | {"blocks": 4})
 
 
 def test_a_short_models_steps_are_scaled_by_its_middle_blocks_and_fasts_go_on_alternating():
@@ -95,6 +97,11 @@ def test_a_short_models_steps_are_scaled_by_its_middle_blocks_and_fasts_go_on_al
     fast = whole_schedule([9, 9, 9, 1, 1, 1, 5, 1, 1, 1, 3, 1, 5], "fast")
     assert sorted(fast) == [1] * 9 + [3] * 4 + [5] * 4 + [9] * 3
     assert whole_schedule([1] * 8, "draft") == [1] * 8
+
+
+def test_a_kernels_trial_is_not_counted_for_every_missing_block():
+    with_trial = [0.5, 5.5, 0.25, 0.25]
+    assert whole_model({"seconds": 6.5, "blocks": with_trial}) == 6.5 + 46 * 0.25
 
 
 @pytest.fixture

@@ -15,6 +15,8 @@ from .host import Card
 REHEARSAL_VERSION = 1
 _EDGE_BLOCKS = 1
 """The blocks at each end of the model that differ from the rest: they stay dense, and the last computes fewer rows."""
+FEWEST_BLOCKS = 2 * _EDGE_BLOCKS + 2
+"""With fewer, no typical block is timed apart from the kernels' trials."""
 _PASS_KEYS = (
     "kernels",
     "density",
@@ -113,10 +115,13 @@ def _summarise(run: str, measured: Mapping[str, Result], card: Card | None) -> R
 
 
 def whole_model(step: Mapping[str, Any]) -> float:
-    """A step's seconds with all 50 blocks: each missing one takes as long as the median of those in the middle."""
+    """A step's seconds with all 50 blocks: each missing one takes as long as the median of those in the middle.
+
+    One of those can also hold the kernels' trials, so of two it is the shorter.
+    """
     blocks = step["blocks"]
     edge = min(_EDGE_BLOCKS, (len(blocks) - 1) // 2)
-    typical = statistics.median(blocks[edge : len(blocks) - edge])
+    typical = statistics.median_low(blocks[edge : len(blocks) - edge])
     return step["seconds"] + (BLOCKS - len(blocks)) * typical
 
 

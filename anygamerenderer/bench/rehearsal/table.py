@@ -6,6 +6,7 @@ from itertools import zip_longest
 from ...geometry import BLOCKS
 from ...progress import SAMPLING
 from ..harness import Result, format_report
+from .result import FEWEST_BLOCKS
 
 _NOT_MEASURED = "-"
 _PEAKS = {
@@ -71,6 +72,11 @@ def _remarks(result: Result) -> Iterator[str]:
     yield f"The estimates are for {BLOCKS} blocks and every step. stock is ComfyUI's own sampler, blocks and attention."
     if result["blocks"] < BLOCKS:
         yield "A shortened model streams less than the whole one, so on a small card the estimates are low."
+    if result["blocks"] < FEWEST_BLOCKS:
+        yield (
+            f"With under {FEWEST_BLOCKS} blocks, the kernels' trials count again for each missing block, "
+            "so the estimates can be far too high."
+        )
     if fast := result["runs"].get("fast"):
         yield "fast is timed with its guards accepting everything. On the real weights it can be as slow as exact."
         if fast["steps_cached"]:
