@@ -36,6 +36,7 @@ _STEADY_SHARE = 0.15  # of the frames, in footage: light and scenery split an en
 _GLANCE = 336  # pixels on the long side, at which a blockout is told from footage
 _SMALL_CANVAS = 256  # pixels on the short side
 _SHAPE_FRAMES = 24  # that vote on the shape
+_FLASH = 0.95  # of the picture: a colour that covers more is a flash, and no proxy
 
 
 def inspect_blockout(
@@ -155,6 +156,8 @@ def _read(
     finder = CutFinder()
     for index, frame in enumerate(_read_ahead(blockout)):
         proxies = reader(frame)
+        if proxies.areas.sum() > _FLASH * math.prod(proxies.size):
+            proxies = find_proxies(np.zeros_like(frame))
         counter.add(proxies)
         finder.add(frame)
         if watch:

@@ -18,11 +18,13 @@ Frames = NDArray[np.uint8]
 _COUNT = 16
 _LONG_SIDE = 640  # at which the smallest entity that the model can render still has a few pixels
 _STEP = 3  # frames: enough for a walker to move a few pixels, too few for it to change its look
+_SAME_LIGHT = 12  # levels by which the mean colour of a scene varies as things move in it
+_UNUSUAL = 4  # times the usual difference from the clip's mean colour, from which a frame is odd
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Frames spread evenly over a clip, each with one from a moment later."""
+    """Frames spread over a clip, each with one from a moment later. Flashes and fades are left out."""
 
     numbers: list[int]
     frames: Frames
@@ -41,7 +43,9 @@ class Samples:
             replace(clip, size=size), wanted, progress, "Looking at the recording"
         )
         frames = np.stack([taken[number] for number in numbers])
-        return cls(numbers, frames, np.stack([taken[number + step] for number in numbers]))
+        later = np.stack([taken[number + step] for number in numbers])
+        kept = _typical(frames, later)
+        return cls(np.array(numbers)[kept].tolist(), frames[kept], later[kept])
 
     @property
     def size(self) -> Size:
@@ -50,6 +54,20 @@ class Samples:
     def cropped(self, box: Rectangle) -> "Samples":
         window = slice(None), *window_of(box)
         return Samples(self.numbers, self.frames[window].copy(), self.later[window].copy())
+
+
+def _typical(frames: Frames, later: Frames) -> NDArray[np.bool_]:
+    """Which samples have the clip's usual light, or else a picture in a light that lasts, as a darker level has."""
+    pixels = np.stack([frames[:, ::4, ::4], later[:, ::4, ::4]]).reshape(2, len(frames), -1, 3)
+    light, later_light = lights = pixels.mean(2)
+    apart = np.abs(lights - np.median(light, 0)).max((0, 2))
+    is_usual = apart <= max(_SAME_LIGHT, _UNUSUAL * np.quantile(apart, 0.25))
+    like_next = np.abs(np.diff(light, axis=0)).max(1) <= _SAME_LIGHT
+    lasts = np.append(like_next, False) | np.append(False, like_next)
+    is_steady = np.abs(later_light - light).max(1) <= _SAME_LIGHT / 4
+    # The quantiles pass over a HUD that stays lit.
+    is_blank = np.ptp(np.quantile(pixels[0], [0.05, 0.95], axis=1), axis=0).max(1) <= _SAME_LIGHT
+    return np.asarray(is_usual | (lasts & is_steady & ~is_blank))
 
 
 def sample_frames(
