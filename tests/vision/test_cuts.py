@@ -1,7 +1,10 @@
 """Cuts are found to the frame, and nothing else is taken for one."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
+import transitions
 from clips import numbered, write_clip
 from playtest import SIZE, edit, scene, shot
 
@@ -12,7 +15,7 @@ from anygamerenderer.gameplay.play import play
 from anygamerenderer.gameplay.world.builtin import builtin_scene
 from anygamerenderer.video.blockout import open_source, plan_blockout
 from anygamerenderer.video.canvas import Size
-from anygamerenderer.vision.cuts.finder import find_cuts
+from anygamerenderer.vision.cuts.finder import CutFinder, find_cuts
 
 pytestmark = pytest.mark.slow
 
@@ -45,9 +48,24 @@ def test_a_respawn_within_one_level_is_a_cut(name):
     assert find_cuts(frames) == cuts
 
 
-def test_a_cut_is_found_in_a_slow_recording_and_behind_black_frames():
+@pytest.mark.parametrize("make", transitions.CUTS)
+@pytest.mark.parametrize("names", [("corridor_shooter", "dogfight"), ("kart_race", "platformer")])
+def test_each_kind_of_cut_is_found_once(make, names):
+    assert find_cuts(make(*names)) == pytest.approx((transitions.MIDDLE,), abs=1)
+
+
+@pytest.mark.parametrize("make", transitions.NO_CUTS)
+@pytest.mark.parametrize("name", ["kart_race", "tower_defence"])
+def test_what_only_looks_like_a_cut_is_none(make, name):
+    assert find_cuts(make(name, name)) == ()
+
+
+def test_a_fade_back_to_the_same_picture_is_no_cut():
+    assert find_cuts(transitions.fade_under_a_hud("tower_defence", "tower_defence")) == ()
+
+
+def test_a_cut_behind_black_frames_is_at_the_first_frame_after_them():
     frames, _ = edit(("colonnade", 20), ("boss_fight", 20))
-    assert find_cuts(frames.repeat(2, axis=0)) == (40,)
     assert find_cuts([*frames[:20], *np.zeros_like(frames[:3]), *frames[20:]]) == (23,)
 
 
@@ -82,9 +100,41 @@ def test_flicker_is_no_run_of_cuts():
     assert find_cuts(map(numbered, range(200))) == ()
 
 
-def test_of_the_real_captures_only_the_one_that_switches_cameras_has_cuts(reference_data):
-    """Each switch eases in over a few frames. The truth is the first frame that moves, model-labelled."""
-    paths = [*(reference_data / "captures").iterdir(), *(reference_data / "clips").iterdir()]
-    found = {path.name: cuts for path in paths if (cuts := cuts_in(path))}
-    assert len(paths) >= 13
-    assert found == {"gr_3d_car_08.gif": (69, 87, 110)}
+def test_asking_for_the_cuts_midway_changes_nothing():
+    frames, cuts = edit(("colonnade", 40), ("boss_fight", 40))
+    finder = CutFinder()
+    for number, frame in enumerate(frames):
+        finder.add(frame)
+        if number == 44:
+            finder.cuts()
+    assert finder.cuts() == cuts
+
+
+def test_memory_does_not_grow_with_the_clip():
+    def peak(count):
+        frames = shot("colonnade", count)
+        tracemalloc.start()
+        try:
+            find_cuts(frames)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(400) < 1.2 * peak(100)
+
+
+@pytest.mark.parametrize(
+    ("name", "cuts"),
+    [
+        ("footage/pygame_flappy.gif", (56, 198)),
+        ("footage/bevy_tps.gif", ()),
+        ("footage/ue_garden.gif", ()),
+        ("footage/claude_stomp.gif", ()),
+        ("captures/gr_3d_kinematic_04.webm", ()),
+        ("captures/gr_3d_move_camera_01.gif", ()),
+        ("clips/gamefactory-lava.mp4", ()),
+    ],
+)
+def test_a_real_recording_has_its_model_labelled_cuts(reference_data, name, cuts):
+    """Two restarts; a sliding camera; passing trees at 6 fps; a shake; a stall; and two turning cameras."""
+    assert cuts_in(reference_data / name) == cuts

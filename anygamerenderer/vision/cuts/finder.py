@@ -1,171 +1,145 @@
-"""Telling hard cuts and respawns from flashes, spawns and quick turns.
+"""Telling cuts from flashes, shakes and quick moves.
 
-A cut is one step at which the picture both loses its detail and gains other detail, among steps that do neither.
-A flash only loses detail, a spawn only gains some, and a turn takes several steps.
+A cut changes the picture far more than any step in the second before or after it, and the picture does not come
+back. It is one step, or it runs through blended frames, or through blank ones as a fade does.
 """
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from ...video.canvas import Frame
-from .glance import Glance
+from .glance import Change, Glance, Thumbnail, is_blend, thumbnail
 
-_REPEAT = 0.02  # levels by which the thumbnail of a repeated frame differs, on average
-_LONGEST_HOLD = 4  # frames for which a slow recording shows one picture
-_AROUND = 12  # frames to either side, which set the usual change
-_OTHER_CUTS = 4  # among those: more are flicker
-_CONTRAST = 4  # how many times the odds of a cut's change exceed those of the usual one
-_SOME = 0.12  # of the detail
-_MOST = 0.65
-_SOME_PROXIES = 0.05
-_MOST_PROXIES = 0.5
-_QUIET = 0.02
-_EASING = 8  # frames in which a camera eases from one place to another
-_RESIZED = 1.5  # the change in the area of what that camera follows
-_TILTING = 2  # levels by which the brightness of the rows changes at each of its first steps
-
-
-class _Change(NamedTuple):
-    """Two shares, from 0 to 1."""
-
-    lost: float
-    gained: float
+_LEAST = 0.25  # of the detail, which a cut changes. Less is a spawn
+_AROUND = 24  # frames to either side, with whose steps a cut is compared
+_OVER_AROUND = 3  # times the strength of any of those steps, which a cut has
+_MARGIN = 0.2  # the strength that it has beyond that, which a recording that stalls lacks
+_OVER_BESIDE = 4.5  # times the strength of all that changes just before it, or just after
+_PLAIN_CUT = 4  # the strength from which a step around it is taken for another cut, and left out
+_SHORTEST = 3  # frames in a shot. Large steps that lie closer are a quick turn
+_HOLD = 6  # frames for which a slow recording shows one picture, at 4 fps
+_REPEAT = 0.05  # levels by which a repeated picture differs, on average
+_RETURN = 12  # frames within which a picture comes back after a flash or a passing tree
+_BLANK = 3  # times fewer detailed blocks, and none new: such a frame is blank but for its HUD
+_BLENDS = (1, 2, 4, 8)  # frames from the middle of a dissolve to its ends
 
 
-class _Step(NamedTuple):
-    """The change from one picture to the next."""
-
+class _Picture(NamedTuple):
     frame: int
-    blanks: int
-    """The frames just before it that were passed over, because they showed nothing."""
-    detail: _Change
-    proxies: _Change
-    proxy_area: float
-    tilt: float
-    """The mean change in the brightness of a row, which a level turn leaves as it is."""
-
-
-_Cue = Callable[[_Step], _Change]
+    pixels: Thumbnail
+    blocks: int
+    step: Change | None
+    """From the picture before it, or None if it repeats that one."""
+    blank: "_Picture | None" = None
+    """The last of the emptiest frames that were passed over between the two."""
 
 
 class CutFinder:
-    """Takes a clip's frames in order, and keeps a few numbers of each."""
+    """Takes a clip's frames in order, and keeps thumbnails of the last few seconds."""
 
     def __init__(self) -> None:
-        self._steps: list[_Step] = []
-        self._count = 0
-        self._blanks = 0
+        self._ahead = _AROUND + max(_BLENDS)
+        self._pictures: deque[_Picture] = deque(maxlen=2 * self._ahead + 1)
+        self._blank: _Picture | None = None
         self._last: Glance | None = None
+        self._count = 0
+        self._cuts: dict[int, int] = {}
+        """Each cut so far, and the first frame that is wholly of its shot."""
 
     def add(self, frame: Frame) -> None:
-        glance = Glance.of(frame)
-        last = self._last or glance
+        pictures, blank = self._pictures, self._blank
+        seen = Glance(thumbnail(frame))
+        last = self._last or seen
+        is_repeat = np.abs(seen.pixels - last.pixels).mean() < _REPEAT
+        step = None if is_repeat else last.change_to(seen)
+        picture = _Picture(self._count, seen.pixels, len(seen.detail), step)
         self._count += 1
-        if glance.is_blank:
-            self._blanks += 1
+        most = max((each.blocks for each in list(pictures)[-_RETURN:]), default=0)
+        if _BLANK * picture.blocks <= most and not (step and step.gained >= _LEAST):
+            if not blank or picture.blocks <= blank.blocks:
+                self._blank = picture
             return
-        if last is glance or np.abs(glance.grey - last.grey).mean() >= _REPEAT:
-            detail = _Change(last.lost_detail(glance), glance.lost_detail(last))
-            proxies = _Change(last.lost_proxies(glance), glance.lost_proxies(last))
-            tilt = float(np.abs((glance.grey - last.grey).mean(1)).mean())
-            step = _Step(self._count - 1, self._blanks, detail, proxies, glance.proxy_area, tilt)
-            self._steps.append(step)
-            self._last = glance
-        self._blanks = 0
+        if blank:
+            picture = picture._replace(step=_change(last.pixels, seen.pixels, blank), blank=blank)
+        self._last, self._blank = seen, None
+        pictures.append(picture)
+        self._judge(len(pictures) - 1 - self._ahead, self._cuts)
 
     def cuts(self) -> tuple[int, ...]:
         """The first frame of each shot after the first."""
-        cuts = []
-        settled = 0
-        for index, step in enumerate(self._steps):
-            # With nothing to compare a change with, it cannot stand out.
-            is_at_edge = not 1 < step.frame < self._count - 1 or self._count < _AROUND
-            if is_at_edge or step.frame < settled:
-                continue
-            if self._starts_switch(index):
-                cuts.append(step.frame)
-                settled = step.frame + _EASING
-            elif self._is_hard_cut(step):
-                cuts.append(step.frame)
+        cuts = self._cuts.copy()
+        for index in range(len(self._pictures))[-self._ahead :]:
+            self._judge(index, cuts)
         return tuple(cuts)
 
-    def _between(self, first: int, stop: int) -> list[_Step]:
-        start, end = (
-            bisect_left(self._steps, at, key=lambda step: step.frame) for at in (first, stop)
-        )
-        return self._steps[start:end]
-
-    def _is_hard_cut(self, step: _Step) -> bool:
-        detail = min(step.detail)
-        proxies = min(step.proxies)
-        # A recording that stalls, or a camera that slips through a wall, changes some detail and moves no proxy.
-        is_jump = detail >= _SOME and proxies >= _SOME_PROXIES and not step.blanks
-        if detail >= _MOST or is_jump:
-            return self._stands_out(step, lambda each: each.detail) and (
-                detail >= _MOST or self._stands_out(step, lambda each: each.proxies, quiet=0)
-            )
-        # Under a fixed camera, a respawn moves the proxies alone.
-        is_respawn = proxies >= _MOST_PROXIES and not step.blanks
-        return is_respawn and self._stands_out(step, lambda each: each.proxies)
-
-    def _stands_out(self, step: _Step, cue: _Cue, quiet: float = _QUIET) -> bool:
-        """Whether a step changes far more than the steps beside it, and than is usual around it."""
-        gap = step.frame - step.blanks
-        before = self._between(gap - _AROUND, gap)
-        after = self._between(step.frame + 1, step.frame + 1 + _AROUND)
-        if _spikes([min(other.detail) for other in (*before, step, *after)]) > 1 + _OTHER_CUTS:
-            return False
-        around = sorted((max(cue(other)) for other in before + after), reverse=True)
-        # A slow recording repeats its pictures, so its next step is some frames away.
-        hold = _LONGEST_HOLD if _is_slow(before) or _is_slow(after) else 1
-        beside = [
-            *self._between(gap - hold, gap),
-            *self._between(step.frame + 1, step.frame + 1 + hold),
-        ]
-        usual = max([quiet, *around[_OTHER_CUTS:], *(min(cue(other)) for other in beside)])
-        # The camera may have moved on behind blank frames.
-        usual = 1 - (1 - usual) ** (1 + min(step.blanks, _LONGEST_HOLD))
-        return _odds(min(cue(step))) >= _CONTRAST * _odds(usual)
-
-    def _starts_switch(self, index: int) -> bool:
-        """Whether a game switches to another camera here, and eases into it.
-
-        From rest, the horizon moves at once and goes on moving, and what is followed stays in view at another size.
-        """
-        step = self._steps[index]
-        if step.tilt < _TILTING or step.frame < _AROUND:
-            return False
-        rest = self._between(step.frame - _AROUND, step.frame)
-        easing = self._between(step.frame, step.frame + _EASING)
-        areas = [other.proxy_area for other in (self._steps[index - 1], *easing)]
-        first_steps = self._between(step.frame, step.frame + 3)
-        return (
-            all(other.tilt < _TILTING / 4 for other in rest)
-            and not any(other.blanks for other in easing)
-            and sum(other.tilt >= _TILTING for other in first_steps) == 3
-            and max(min(other.detail) for other in easing) >= _SOME
-            and 0 < _RESIZED * min(areas) <= max(areas)
-        )
+    def _judge(self, index: int, cuts: dict[int, int]) -> None:
+        """Add the cut that has its middle at this picture, if there is one."""
+        pictures = list(self._pictures)
+        if not _SHORTEST <= index <= len(pictures) - _SHORTEST:
+            return
+        middle = pictures[index]
+        settled = next(reversed(cuts.values()), 0)
+        for first, last in [(index - 1, index), *((index - by, index + by) for by in _BLENDS)]:
+            if first < 0 or last >= len(pictures) or pictures[first].frame < settled:
+                return
+            if last == index:
+                may_be = bool(middle.step and middle.step.share >= _LEAST)
+            else:
+                is_whole = pictures[last].frame - pictures[first].frame == last - first
+                may_be = is_whole and is_blend(
+                    *(pictures[at].pixels for at in (first, index, last))
+                )
+            if may_be and _is_cut(pictures, first, last):
+                cuts[middle.blank.frame + 1 if middle.blank else middle.frame] = pictures[
+                    last
+                ].frame
+                return
 
 
-def _spikes(changes: list[float]) -> int:
-    """How many of a run of changes are large, and far over those beside them."""
-    padded = np.array([0, *changes, 0])
-    beside = np.maximum(padded[:-2], padded[2:])
-    return int((padded[1:-1] >= np.maximum(_SOME, 1.5 * beside)).sum())
+def _change(one: Thumbnail, other: Thumbnail, blank: _Picture | None) -> Change:
+    """A HUD that stays lit through a fade is no sign that the shot goes on, so it is taken out of both."""
+    hud = blank.pixels if blank else 0
+    return Glance(one - hud).change_to(Glance(other - hud))
 
 
-def _is_slow(steps: list[_Step]) -> bool:
-    """Whether pictures keep coming, but not at every frame."""
-    gaps = np.diff([step.frame for step in steps])
-    return bool(((gaps > 1) & (gaps <= _LONGEST_HOLD)).sum() >= 2)
+def _is_cut(pictures: list[_Picture], first: int, last: int) -> bool:
+    """Whether the change between these two pictures stands out, and lasts."""
+    blank = pictures[last].blank
 
+    def between(*ends: int) -> Change:
+        one, other = (pictures[min(max(at, 0), len(pictures) - 1)].pixels for at in ends)
+        return _change(one, other, blank)
 
-def _odds(share: float) -> float:
-    return share / (1 + _QUIET - share)
+    cut = between(first, last)
+    # A change of light is a blend too, but it only hides detail, or only shows more.
+    if last - first > 1 and min(cut.gained, between(last, first).gained) < 2 * _LEAST:
+        return False
+    before = [each.step for each in pictures[first:0:-1][:_AROUND]]
+    after = [each.step for each in pictures[last + 1 :][:_AROUND]]
+    around = before + after
+    if 3 * sum(step.share >= _LEAST for step in around if step) >= len(around):
+        return False  # flicker
+    # A camera that eases to another place may begin with its largest step, so the next ones count together.
+    near = _HOLD if 2 * around.count(None) >= len(around) else _SHORTEST - 1
+    beside = [sum(step.strength for step in side[:near] if step) for side in (before, after)]
+    # Things move on during a dissolve, and behind blank frames.
+    gap = min(pictures[last].frame - pictures[first].frame, _HOLD) if blank else last - first
+    if gap > 1:
+        beside += [between(first - gap, first).strength, between(last, last + gap).strength]
+    others = [step.strength for step in around if step and step.strength < _PLAIN_CUT]
+    bar = max(_MARGIN + _OVER_AROUND * max(others, default=0), _OVER_BESIDE * max(beside))
+    # Blank frames are half of the evidence.
+    if cut.strength < (bar / 2 if blank else bar):
+        return False
+    # A marching crowd soon looks as it did before a respawn. A flash that weak fails above, by its way back.
+    return (cut.strength < 1 and not blank) or all(
+        between(*ends).share > cut.share / 2
+        for by in range(1, _RETURN + 1)
+        for ends in ((first, last + by), (first - by, last), (first - by, last + by))
+    )
 
 
 def find_cuts(frames: Iterable[Frame]) -> tuple[int, ...]:
