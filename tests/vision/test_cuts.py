@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import transitions
 from clips import numbered, write_clip
-from playtest import SIZE, edit, scene, shot
+from playtest import BLUE, RED, SIZE, edit, scene, shot
 
 from anygamerenderer.bench.suite import suite_scenes
 from anygamerenderer.gameplay.actions.script import parse_script
@@ -58,6 +58,14 @@ def test_each_kind_of_cut_is_found_once(make, names):
 @pytest.mark.parametrize("name", ["kart_race", "tower_defence"])
 def test_what_only_looks_like_a_cut_is_none(make, name):
     assert find_cuts(make(name, name)) == ()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_proxy_that_leaves_or_spawns_in_an_empty_world_is_no_cut(order):
+    frames = np.full((48, 128, 224, 3), 190, np.uint8)
+    frames[:, 40:56, 180:196] = BLUE
+    frames[:24, 40:56, 40:56] = RED
+    assert find_cuts(frames[::order]) == ()
 
 
 def test_a_fade_back_to_the_same_picture_is_no_cut():

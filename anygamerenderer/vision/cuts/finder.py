@@ -13,7 +13,7 @@ import numpy as np
 from ...video.canvas import Frame
 from .glance import Change, Glance, Thumbnail, is_blend, thumbnail
 
-_LEAST = 0.25  # of the detail, which a cut changes. Less is a spawn
+_LEAST = 0.25  # of the detail, which a cut changes
 _AROUND = 24  # frames to either side, with whose steps a cut is compared
 _OVER_AROUND = 3  # times the strength of any of those steps, which a cut has
 _MARGIN = 0.2  # the strength that it has beyond that, which a recording that stalls lacks
@@ -114,8 +114,9 @@ def _is_cut(pictures: list[_Picture], first: int, last: int) -> bool:
         return _change(one, other, blank)
 
     cut = between(first, last)
-    # A change of light is a blend too, but it only hides detail, or only shows more.
-    if last - first > 1 and min(cut.gained, between(last, first).gained) < 2 * _LEAST:
+    # A spawn only adds detail, and a death only removes some. A blend may be a change of light, so it needs more.
+    own = _LEAST / 2 if last - first == 1 else 2 * _LEAST
+    if cut.gained < own or between(last, first).gained < own:
         return False
     before = [each.step for each in pictures[first:0:-1][:_AROUND]]
     after = [each.step for each in pictures[last + 1 :][:_AROUND]]
