@@ -13,7 +13,7 @@ from ..prompt.spec import Color
 from ..video.canvas import BLOCKOUT_GREY, Frame, Size
 from ..vision.boxes import Rectangle, as_boxes, as_rectangle, rescaled, window_of
 from ..vision.footage.candidates import find_patches, without_hairlines
-from ..vision.footage.evidence import Candidate
+from ..vision.footage.evidence import Candidate, largest_of_each_frame
 from ..vision.footage.naming import colour_name
 from ..vision.footage.scenery import encode
 from ..vision.footage.survey import Survey
@@ -31,7 +31,7 @@ class HudPart(NamedTuple):
     """Something that is drawn on the screen, and is not in the world."""
 
     kind: str
-    """A panel, bar, crosshair, floating bar, cursor or border."""
+    """A panel, bar, floating bar or border."""
     box: Rectangle | None = None
     """Its left, top, right and bottom on the canvas, if it keeps its place."""
 
@@ -111,14 +111,15 @@ def _bodies(entity: Candidate, codes: NDArray[np.uint16]) -> list[Region]:
     """Each of a class's entities in one frame. Patches that only a seam or an attached part divides are one."""
     _, height, width = codes.shape
     main = without_hairlines(entity.shades[codes])
-    seam = 2 * max(1, round(np.sqrt(entity.area) / 8)) + 1
+    area = np.median([patch.area for patch in largest_of_each_frame(entity.patches)])
+    seam = 2 * max(1, round(np.sqrt(area) / 8)) + 1
     beside = ndimage.maximum_filter(main, (1, 2 * seam + 1, 2 * seam + 1))
     whole: Mask = entity.all_shades[codes] & beside
     closed = ndimage.minimum_filter(ndimage.maximum_filter(whole, (1, seam, seam)), (1, seam, seam))
     return [
         patch
         for patch in find_patches(closed)
-        if main[patch.window][patch.mask].sum() >= max(MIN_AREA, _SMALLEST * entity.area)
+        if main[patch.window][patch.mask].sum() >= max(MIN_AREA, _SMALLEST * area)
         and patch.is_compact(Size(width, height))
     ]
 
@@ -144,5 +145,5 @@ def hud_of(survey: Survey, size: Size, floating: bool) -> tuple[HudPart, ...]:
     ]
     parts += [placed("border", box) for box in survey.borders]
     if floating:
-        parts += map(HudPart, survey.overlays)
+        parts += {HudPart(each.overlay) for each in survey.candidates if each.overlay}
     return tuple(parts)

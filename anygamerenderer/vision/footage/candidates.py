@@ -1,17 +1,21 @@
 """Candidates for classes of entity: the colours that stand out from the scenery, grouped by hue, and their patches."""
 
+from dataclasses import replace
+from heapq import nlargest
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
 from ..proxies.proxy_map import Floats, hue_and_chroma, hue_difference
-from ..regions import TOUCHING, Mask, Region
+from ..regions import TOUCHING, Mask, Region, regions_of
 from .scenery import SHADES, Codes
 
 STANDS_OUT = 25
 """The contrast with the scenery that compression and the blend at an edge seldom reach."""
 
 _MOST = 16  # groups of colours: the palette's nine, and room for what is turned down
+_MOST_PATCHES = 60  # of a colour, in a frame
 _HUE_RANGE = 16  # degrees by which light and shade turn a hue, to either side
 _PALE = 0.15  # the saturation under which a hue is the light's, and not the object's
 
@@ -20,39 +24,23 @@ _VALUE = SHADES.max(1)
 _SATURATION = _CHROMA / (_VALUE + 24)  # damped, as the hue of a nearly black pixel is noise
 
 
-def find_patches(pixels: Mask, most: int = 60) -> list[Region]:
-    """The `most` largest connected regions in each frame of a [frame, height, width] mask, if over a pixel thick."""
+def find_patches(pixels: Mask) -> list[Region]:
+    """The largest connected regions in each frame of a [frame, height, width] mask, less its hairlines."""
     patches = []
-    for frame, picture in enumerate(pixels):
-        rows = np.flatnonzero(picture.any(1))
-        if not len(rows):
-            continue
-        columns = np.flatnonzero(picture.any(0))
-        top = int(rows[0])
-        left = int(columns[0])
-        picture = picture[top : rows[-1] + 1, left : columns[-1] + 1]
-        labels, count = ndimage.label(picture, TOUCHING)
-        areas = np.bincount(labels[picture], minlength=count + 1)
-        thick = np.unique(labels[:-1, :-1][blocks(picture)])
-        windows = ndimage.find_objects(labels)
-        for label in thick[np.argsort(-areas[thick], kind="stable")][:most]:
-            down, across = windows[label - 1]
-            mask = labels[down, across] == label
-            patches.append(Region(left + across.start, top + down.start, mask, frame))
+    for frame, picture in enumerate(without_hairlines(pixels)):
+        regions = regions_of(ndimage.label(picture, TOUCHING)[0]) if picture.any() else ()
+        largest = nlargest(_MOST_PATCHES, regions, key=lambda region: region.area)
+        patches += [replace(region, frame=frame) for region in largest]
     return patches
-
-
-def blocks(mask: Mask) -> Mask:
-    """The top left pixels of a mask's 2x2 blocks. It is a row and a column smaller."""
-    pairs = mask[..., 1:] & mask[..., :-1]
-    return pairs[..., 1:, :] & pairs[..., :-1, :]
 
 
 def without_hairlines(masks: Mask) -> Mask:
     """Masks, as [..., height, width], less what is one pixel thick, as the blend along an edge is."""
-    corners = np.zeros((*masks.shape[:-2], masks.shape[-2] + 1, masks.shape[-1] + 1), bool)
-    corners[..., 1:-1, 1:-1] = blocks(masks)
-    return ~blocks(~corners)
+    pairs = masks[..., 1:] & masks[..., :-1]
+    blocks = np.zeros((*masks.shape[:-2], masks.shape[-2] + 1, masks.shape[-1] + 1), bool)
+    blocks[..., 1:-1, 1:-1] = pairs[..., 1:, :] & pairs[..., :-1, :]
+    pairs = blocks[..., 1:] | blocks[..., :-1]
+    return pairs[..., 1:, :] | pairs[..., :-1, :]
 
 
 def group_colours(codes: Codes, figures: Mask, contrast: Floats) -> NDArray[np.uint8]:
@@ -63,15 +51,13 @@ def group_colours(codes: Codes, figures: Mask, contrast: Floats) -> NDArray[np.u
     weights = (counts * contrast**2)[shades]
     nearest = np.ones(len(shades))
     groups = np.zeros(len(SHADES), np.uint8)
-    for number in range(1, _MOST + 1):
-        if not weights.any():
-            break
+    while weights.any() and groups.max() < _MOST:
         seed = shades[weights.argmax()]
         near = _apart(shades, _HUE[seed], _SATURATION[seed], _VALUE[seed]) < 1
         turn = np.average(hue_difference(_HUE[shades], _HUE[seed]), weights=weights * near)
         saturation = np.average(_SATURATION[shades], weights=weights * near)
         apart = _apart(shades, _HUE[seed] + turn, saturation, _VALUE[seed])
-        groups[shades[apart < nearest]] = number
+        groups[shades[apart < nearest]] = groups.max() + 1
         np.minimum(nearest, apart, out=nearest)
         weights[(apart < 1) | (shades == seed)] = 0
     return groups

@@ -10,13 +10,13 @@ from ...video.canvas import BLOCKOUT_GREY, Size
 from ..boxes import Rectangle, as_rectangle, moved, widened
 from ..proxies.proxy_map import COLOURS, Floats
 from ..regions import Mask
-from ..samples import Samples
-from .borders import find_picture
+from ..samples import Frames, Samples
+from .borders import FRAME, find_picture
 from .candidates import STANDS_OUT, without_hairlines
-from .evidence import Candidate, Overlay, find_candidates
-from .hud import FixedEdges, Fixture, find_fixtures, is_in_corner
+from .evidence import Candidate, find_candidates
+from .hud import Fixture, find_fixtures, fixed_edges
 from .look import Look
-from .scenery import Codes, contrast_with, encode, find_scenery
+from .scenery import Codes, encode, find_contrast
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,17 +52,13 @@ class Survey:
         """The bars around the picture that are more than a window's frame, in the uncropped samples."""
         left, top, right, bottom = self.picture
         width, height = self.size
-        bars = (
-            (0, 0, width, top),
-            (0, bottom, width, height),
-            (0, 0, left, height),
-            (right, 0, width, height),
-        )
-        return [bar for bar in bars if min(bar[2] - bar[0], bar[3] - bar[1]) > 0.02 * height]
+        bars = [(0, 0, width, top), (0, bottom, width, height)]
+        bars += [(0, 0, left, height), (right, 0, width, height)]
+        return [bar for bar in bars if min(bar[2] - bar[0], bar[3] - bar[1]) > FRAME * height]
 
     @property
     def world_moves(self) -> bool:
-        return self._edges.world_moves
+        return self._edges[1]
 
     @cached_property
     def look(self) -> Look:
@@ -74,15 +70,7 @@ class Survey:
 
     @cached_property
     def fixtures(self) -> list[Fixture]:
-        fixtures = find_fixtures(self._edges, self._figures)
-        if any(fixture.sure for fixture in fixtures) and Look.of(self.samples.frames).is_grey:
-            # In a blockout, a proxy that stands still is far likelier than a panel anywhere but in a corner.
-            return [
-                each
-                for each in fixtures
-                if each.kind != "panel" or is_in_corner(each.box, *self.samples.size)
-            ]
-        return fixtures
+        return find_fixtures(*self._edges)
 
     @cached_property
     def candidates(self) -> list[Candidate]:
@@ -98,11 +86,6 @@ class Survey:
         return [each for each in self.candidates if each.verdict == "entity"][: len(COLOURS)]
 
     @property
-    def overlays(self) -> list[Overlay]:
-        """The kinds of HUD that move about."""
-        return list(dict.fromkeys(each.overlay for each in self.candidates if each.overlay))
-
-    @property
     def left_out(self) -> list[Rectangle]:
         """The boxes of the HUD, and the `hidden` ones."""
         return [*(fixture.box for fixture in self.fixtures if fixture.sure), *self.hidden]
@@ -114,12 +97,12 @@ class Survey:
     @cached_property
     def contrast(self) -> Floats:
         """How far each of SHADES stands out from the scenery."""
-        return contrast_with(find_scenery(self.codes))
+        return find_contrast(self.codes)
 
     @cached_property
     def _figures(self) -> Mask:
         return without_hairlines((self.contrast > STANDS_OUT)[self.codes])
 
     @cached_property
-    def _edges(self) -> FixedEdges:
-        return FixedEdges.find(self.samples.frames, self._figures)
+    def _edges(self) -> tuple[Frames, bool]:
+        return fixed_edges(self.samples.frames, self._figures)
