@@ -20,7 +20,7 @@ from .scenery import Codes
 _STRIKING = 60  # contrast: what a designer paints so differently is meant to be noticed
 _LASTS = 0.25  # of the samples
 _COMPACT = 0.85  # of its patches. An entity is cut, or joins others, for a part of the time
-_SPECK = 16  # pixels: compression tints a block of 4x4
+_SPECK = 20  # pixels: compression tints a block of 4x4, or a little more
 _GLINT = 80  # pixels: sparks, snow and a mouse's arrow are smaller, and colourless
 _COLOURLESS = 45  # chroma, under which lie stone, walls and a pale sky
 _DRAB = 0.9  # the most that such a colour scores, unless it moves or is followed
@@ -77,7 +77,7 @@ def find_candidates(
         shades = groups == group
         rgb = _colour(patches, samples)
         contrasts = np.concatenate([contrast[codes[it.window][it.mask]] for it in patches])
-        striking = np.quantile(contrasts, 0.75) / _STRIKING
+        striking = float(np.quantile(contrasts, 0.75)) / _STRIKING
         are_bars = _share(patches, [striking >= 1 and _is_bar(it, labels) for it in patches]) >= 0.5
         if not are_bars and (owner := _owner(wholes, rgb, claimed)):
             owner.all_shades |= shades

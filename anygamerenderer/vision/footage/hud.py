@@ -53,7 +53,7 @@ def find_fixtures(edges: Frames, world_moves: bool) -> list[Fixture]:
     fixtures: list[Fixture] = []
     for level in _HARD:
         joined = ndimage.binary_fill_holes(ndimage.grey_closing(edges > level, (3, gap)))
-        solid = ndimage.grey_opening(joined, _STROKE, mode="constant")
+        solid = ndimage.grey_opening(joined, (_STROKE, _STROKE), mode="constant")
         for region in regions_of(ndimage.label(solid)[0]):
             left, top, right, bottom = box = region.box
             at_side, at_end = _near_edges(box, width, height)
