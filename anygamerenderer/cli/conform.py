@@ -15,6 +15,8 @@ from .flags import with_options
 from .options import AsJson, Clip, Output
 from .outputs import check_outputs, write_png
 
+_PICK = "COLOR:X,Y[,W,H][@SECONDS]"
+
 
 @with_options
 def conform(
@@ -32,15 +34,42 @@ def conform(
         Path | None, Option(metavar="OUT.json", help="Write a spec to fill in, as a new file.")
     ] = None,
     sheet: Annotated[
-        Path | None, Option(metavar="OUT.png", help="Write a few frames before and after.")
+        Path | None,
+        Option(
+            metavar="OUT.png", help="Write frames before and after, and the numbered candidates."
+        ),
+    ] = None,
+    take: Annotated[
+        list[str] | None,
+        Option(
+            metavar="N=COLOR", help="Give this colour to the thing with that number on the sheet."
+        ),
+    ] = None,
+    drop: Annotated[
+        list[int] | None,
+        Option(metavar="N", help="Neither colour nor paint out the thing with that number."),
     ] = None,
     pick: Annotated[
         list[str] | None,
         Option(
-            metavar="COLOR:X,Y[@SECONDS]",
-            help="Give this colour to the entity at that pixel and to others like it, as in red:320,180@1.5. "
-            "With any pick, nothing else is coloured.",
+            metavar=_PICK,
+            help="Give this colour to the entity at that pixel or in that box, and to others like it, "
+            "as in red:320,180@1.5. With any pick, nothing is coloured automatically.",
         ),
+    ] = None,
+    pick_one: Annotated[
+        list[str] | None,
+        Option(
+            metavar=_PICK, help="Give this colour to that one entity, and leave the rest as it is."
+        ),
+    ] = None,
+    add: Annotated[
+        list[str] | None,
+        Option(metavar=_PICK, help="Add that part to the nearest entity of this colour."),
+    ] = None,
+    subtract: Annotated[
+        list[str] | None,
+        Option(metavar=_PICK, help="Take that part from the nearest entity of this colour."),
     ] = None,
     crop: Annotated[
         str | None, Option(metavar="X,Y,W,H", help="Keep only this box of the picture.")
@@ -51,7 +80,7 @@ def conform(
     segment: Annotated[
         Literal["auto", "colour", "color", "sam2"],
         Option(
-            help="How entities are found. Use sam2, a model, for those that have the scenery's colours."
+            help="How entities are followed. auto asks the model SAM 2, and colour needs no model."
         ),
     ] = "auto",
     shape: Annotated[
@@ -60,15 +89,21 @@ def conform(
     ] = None,
     sam2_model: Annotated[
         str,
-        Option(metavar="HUB_ID|FOLDER", envvar="AGR_SAM2", help="The model for --segment sam2."),
+        Option(
+            metavar="HUB_ID|FOLDER",
+            envvar="AGR_SAM2",
+            help="The model that finds and follows entities.",
+        ),
     ] = DEFAULT_SAM2,
     as_json: AsJson = False,
 ) -> None:
     """Turn a recording into what the LoRA learned from: a pale grey world, flat proxies and no HUD."""
     from ..conform import summary
+    from ..conform.automatic import Proposal, renumbered
     from ..conform.conformer import Conformer
-    from ..conform.editing import Amendments, parse_pick, stamped
+    from ..conform.editing import Action, Amendments, parse_pick, parse_take, stamped
     from ..conform.plan import ConformPlan, parse_region
+    from ..conform.sheet import draw_sheet
 
     outputs = (output, ".mp4"), (save_plan, ".json"), (draft, ".json"), (sheet, ".png")
     check_outputs(clip, [plan], *outputs)
@@ -76,26 +111,39 @@ def conform(
         raise InputError(
             f"{draft}: is taken, and a draft must not replace what you wrote. Choose another name."
         )
+    corrections: list[tuple[Action, str, list[str] | None]] = [
+        ("alone", "--pick-one", pick_one),
+        ("add", "--add", add),
+        ("subtract", "--subtract", subtract),
+    ]
     amendments = Amendments(
         [parse_pick(text) for text in pick or ()],
         None if crop is None else parse_region(crop, "--crop"),
         [parse_region(text, "--hide") for text in hide or ()],
         "colour" if segment == "color" else segment,
         shape,
+        [parse_take(text) for text in take or ()],
+        drop or (),
+        [
+            (action, parse_pick(it, flag))
+            for action, flag, texts in corrections
+            for it in texts or ()
+        ],
     )
     recording = options.plan(clip)
     conformer = Conformer(recording, sam2_model)
     with ConsoleProgress() as progress:
         if plan:
-            given = load_plan(plan, progress.warn)
-            conformed = conformer.apply(stamped(amendments.applied_to(given), recording), progress)
+            given = conformer.fit(amendments.applied_to(load_plan(plan, progress.warn)), progress)
+            proposal = Proposal(stamped(given, recording))
+            if (take or drop or sheet) and not given.passthrough:
+                found = conformer.candidates(given, progress, amendments.segment)
+                proposal = Proposal(renumbered(proposal.plan, found), (), tuple(found))
         else:
-            proposal = conformer.propose(
-                progress, amendments.applied_to(ConformPlan()), amendments.segment
-            )
-            conformed = conformer.apply(
-                amendments.styled(proposal.plan), progress, doubts=proposal.doubts
-            )
+            given = amendments.applied_to(ConformPlan())
+            proposal = conformer.propose(progress, given, amendments.segment)
+        corrected = amendments.corrected(proposal.plan, proposal.candidates)
+        conformed = conformer.apply(corrected, progress, doubts=proposal.doubts)
         inspection = conformed.save(output, progress)
         summary.announce(conformed, inspection, progress)
     spec = json.dumps(conformed.draft(inspection), indent=2)
@@ -104,8 +152,9 @@ def conform(
     if draft:
         write_text(draft, spec + "\n")
     if sheet:
-        write_png(sheet, summary.before_and_after(recording, conformed.blockout))
+        write_png(sheet, draw_sheet(conformer, conformed, proposal.candidates))
     if as_json:
-        emit(json.dumps({"output": str(output), **summary.as_json(conformed, inspection)}))
+        result = summary.as_json(conformed, inspection, proposal.candidates)
+        emit(json.dumps({"output": str(output), **result}))
     else:
         emit(str(output) if draft else f"{output}\n\n{spec}")

@@ -12,13 +12,13 @@ from typing import IO
 
 import numpy as np
 from scipy import ndimage
+from scipy.cluster.hierarchy import DisjointSet
 
 from ..errors import RenderError
-from ..vision.boxes import box_of, enclosing, window_of
+from ..vision.boxes import as_boxes, box_of, enclosing, overlaps, window_of
 from ..vision.regions import TOUCHING, Mask, Region, regions_of
 
 _FRAGMENT = 0.25  # of a neighbour's area: anything smaller, across a seam, is a part of it
-_NECK = 1.2  # of a body's side: the furthest above or below it that a piece of the same figure lies
 _FEWEST_PIXELS = 5
 _SEAM = 0.06  # of a body's side: half the width of an outline or a gap in its paint
 
@@ -70,47 +70,23 @@ def bodies_in(mask: Mask, group: int, left: int = 0, top: int = 0) -> Iterator[R
         yield replace(body, group=group)
 
 
-def joined(bodies: Sequence[Region], as_one_figure: bool = False) -> list[Region]:
-    """One class's bodies, with those joined that overlap.
-
-    With `as_one_figure`, so are those that stand one above another, as a head does over a neck of the scenery's
-    colour. Pieces side by side stay apart, since something may stand in front of them.
-    """
-    bodies = sorted(bodies, key=lambda body: -body.area)
-    boxes = np.reshape([body.box for body in bodies], (-1, 4))
-    is_taken = np.zeros(len(bodies), bool)
-    results = []
-    for index, body in enumerate(bodies):
-        if is_taken[index]:
-            continue
-        is_taken[index] = True
-        reach = _NECK * np.sqrt(body.area) if as_one_figure else 0
-        while True:
-            across, down = np.maximum(boxes[:, :2] - body.box[2:], body.box[:2] - boxes[:, 2:]).T
-            near = np.flatnonzero((across < 0) & (down < reach) & ~is_taken)
-            unions = ((other, _union(body, bodies[other], as_one_figure)) for other in near)
-            other, union = next((pair for pair in unions if pair[1]), (None, None))
-            if union is None:
-                break
-            is_taken[other] = True
-            body = union
-        results.append(body)
-    return results
+def joined(bodies: Sequence[Region]) -> list[Region]:
+    """One class's bodies, with those joined that overlap."""
+    boxes = as_boxes([body.box for body in bodies])
+    pairs = np.argwhere(np.triu(overlaps(boxes, boxes), 1) > 0).tolist()
+    sets = DisjointSet(range(len(bodies)))
+    for one, other in pairs:
+        if bodies[one].shared(bodies[other]):
+            sets.merge(one, other)
+    return [_union([bodies[index] for index in sorted(each)]) for each in sets.subsets()]
 
 
-def _union(one: Region, other: Region, bridge: bool) -> Region | None:
-    """The two as one if they overlap, or else with `bridge`, by filling the columns in which they come nearest."""
-    box = enclosing([one.box, other.box])
-    masks = np.stack([one.mask_in(box), other.mask_in(box)])
-    if not (bridge or masks.all(0).any()):
-        return None
-    whole: Mask = masks[0] | masks[1]
-    if bridge:
-        between = np.logical_or.accumulate(whole) & np.logical_or.accumulate(whole[::-1])[::-1]
-        gaps = np.where(masks.any(1).all(0), (between & ~whole).sum(0), np.inf)
-        whole |= between & (gaps <= 1.5 * gaps.min() + 2)
-    likeness = max(one.likeness, other.likeness)
-    return Region(*box[:2], _made_whole(whole, 1), group=one.group, likeness=likeness)
+def _union(parts: Sequence[Region]) -> Region:
+    if len(parts) == 1:
+        return parts[0]
+    box = enclosing(part.box for part in parts)
+    whole = _made_whole(np.any([part.mask_in(box) for part in parts], axis=0), 1)
+    return replace(max(parts, key=lambda it: it.likeness), left=box[0], top=box[1], mask=whole)
 
 
 def _made_whole(mask: Mask, seam: int) -> Mask:

@@ -1,38 +1,36 @@
 """Conforming a recording by a plan: find each class's entities, follow them, and paint them in a grey world."""
 
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ..errors import InputError
 from ..inspection.inspector import Inspection, inspect_blockout, inspect_grey_blockout
 from ..progress import Progress
 from ..video.blockout import Blockout
 from ..video.canvas import Frame, Size, canvas_for
 from ..video.write import FLAT_X264, write_video
-from ..vision.footage.survey import Survey
-from ..vision.regions import Region
-from ..vision.samples import Samples
-from .automatic import Doubt, Proposal, propose_classes, propose_view, survey_of
-from .bodies import BodyFile
-from .following import Clicks, Followed, follow
-from .footage import Footage, check_plan
+from .automatic import Proposal, propose_classes, propose_view, with_candidate
+from .candidates import Candidate, Places, candidates_by_colour, candidates_by_objects
+from .doubts import Doubt
+from .finding import SURVEYED, Finder
+from .following import Followed
+from .footage import Footage, fitted, stamp
 from .given_masks import GivenMasks
-from .keying import ClassColours, Keyer, PickedPixel, colours_to_erase, learn_colours
 from .painting import ConformedSource, Painter
-from .plan import DEFAULT_SAM2, ConformPlan, Pick, ProxyPlan, Segment
+from .plan import DEFAULT_SAM2, ConformPlan, Pick, Segment
+from .sam2 import Sam2, lend_sam2
+from .shots import Shots
+from .ways import Model, Way
 from .world import GreyWorld
 
-_GLIMPSE = 8  # frames to either side of the one that is previewed: enough to tell a flicker
-_THREADS = 2
+Lender = Callable[[str], AbstractContextManager[Sam2]]
+"""Gives the model of that name, on a device, for as long as one piece of work takes."""
+
+_METHOD = 2  # is in the resume key: raise it when the same plan comes to paint other pixels
 _SPEC_SHAPES = {"box": "box", "cylinder": "cylinder", "ellipsoid": "sphere"}
 
 
@@ -52,19 +50,22 @@ class Conformed:
         return self.painter is not None and self.painter.world is not None
 
     def with_doubts(self, about_plan: Sequence[Doubt]) -> "Conformed":
-        """A copy that also has the plan's doubts, less those that the result has settled."""
+        """A copy that also has the plan's doubts, less those that the plan or the result has settled."""
         standing = [doubt for doubt in about_plan if not self._settles(doubt)]
         return replace(self, doubts=(*standing, *self.doubts))
 
     def _settles(self, doubt: Doubt) -> bool:
-        """Whether what the survey left out was coloured after all, as a part of an entity."""
-        if doubt.code != "left-out" or not (doubt.point and self.painter and self.followed):
-            return False
-        x, y = doubt.point
-        frame, column, row = self.painter.footage.place(Pick(x=x, y=y, time=doubt.seconds or 0))
-        return any(
-            body.group < len(self.plan.proxies) and body.is_at(column, row)
-            for body in self.followed.bodies(frame)
+        """Whether what was left out is coloured after all, or what was doubted has been dropped."""
+        if doubt.code == "left-out" and doubt.point and self.painter and self.followed:
+            x, y = doubt.point
+            pick = Pick(x=x, y=y, time=doubt.seconds or 0)
+            body = self.followed.body_at(self.painter.footage.place(pick))
+            return bool(body and self.followed.kept.get(body.track, 99) < len(self.plan.proxies))
+        if doubt.code == "no-entities" and doubt.during:
+            first, last = doubt.during
+            return any(first <= it.time < last for each in self.plan.proxies for it in each.picks)
+        return bool(
+            doubt.candidate and self.plan.use_of(doubt.candidate) != (doubt.color or "erased")
         )
 
     def inspect(self, progress: Progress) -> Inspection:
@@ -94,43 +95,91 @@ class Conformed:
 
 
 class Conformer:
-    """Conforms one span of a recording. It keeps its samples, so that another plan costs no new survey of them."""
+    """Conforms one span of a recording. It keeps what it has found, so that another plan costs only what differs."""
 
-    def __init__(self, recording: Blockout, sam2_model: str = DEFAULT_SAM2) -> None:
+    def __init__(
+        self, recording: Blockout, sam2_model: str = DEFAULT_SAM2, lend: Lender = lend_sam2
+    ) -> None:
         """The result has the size of `recording`. If that size was left on auto, it follows the shape of the crop."""
         self.recording = recording
         self._sam2_model = sam2_model
-        self._samples: Samples | None = None
-        self._survey: tuple[object, Survey] | None = None
+        self._lend = lend
+        self.shots = Shots(recording)
+        self._candidates: dict[object, list[Candidate]] = {}
+        self._ways: dict[object, Way] = {}
         self._automatic = ""
 
-    def samples(self, progress: Progress) -> Samples:
-        if self._samples is None:
-            whole = replace(self.recording, size=self.recording.source.size, fit="stretch")
-            self._samples = Samples.take(whole, progress)
-        return self._samples
-
-    def survey(self, plan: ConformPlan, progress: Progress) -> Survey:
-        """The survey of what the plan leaves in view."""
-        kept = self._survey
-        if kept is None or kept[0] != (plan.crop, plan.hide):
-            size = self.recording.source.size
-            survey = survey_of(self.samples(progress), size, plan, find_borders=False)
-            kept = self._survey = (plan.crop, plan.hide), survey
-        return kept[1]
+    @contextmanager
+    def _model(self) -> Iterator[Model]:
+        with ExitStack() as lent:
+            yield cache(lambda: lent.enter_context(self._lend(self._sam2_model)))
 
     def propose(
         self, progress: Progress, given: ConformPlan | None = None, segment: Segment = "auto"
     ) -> Proposal:
         """The automatic plan. What is `given` stands: its boxes are added to, and its classes are the only ones."""
-        given = given or ConformPlan()
-        check_plan(given, self.recording)
-        view = propose_view(self.recording, self.samples(progress), given)
-        survey = self.survey(view.plan, progress)
-        proposal = propose_classes(view, survey, self.recording.source.size, segment)
+        given = fitted(given or ConformPlan(), self.recording)
+        view = self._view(given.model_copy(update={"clip": stamp(self.recording)}), progress)
+        survey = self.shots.survey(self.shots.span, view.plan, progress)
+        if survey.look.is_clean:
+            proposal = Proposal(view.plan.model_copy(update={"passthrough": not given.proxies}))
+        else:
+            candidates = self.candidates(given, progress, segment)
+            players = [
+                it.views[0] for it in candidates if it.kind == "player" and not given.proxies
+            ]
+            hide = [
+                it for it in view.plan.hide if it in given.hide or not any(map(it.has, players))
+            ]
+            view = replace(view, plan=view.plan.model_copy(update={"hide": hide}))
+            proposal = propose_classes(view, candidates, self._surveyed(progress), segment)
         if segment == "auto" and _choices(given) == _choices(ConformPlan()):
             self._automatic = _choices(proposal.plan)
         return proposal
+
+    def _view(self, given: ConformPlan, progress: Progress) -> Proposal:
+        survey = self.shots.survey(self.shots.span, given, progress, find_borders=True)
+        return propose_view(survey, self.recording.source.size, given)
+
+    def _surveyed(self, progress: Progress) -> list[range]:
+        shots = self.shots.ranges(progress)
+        return [shot for shot in shots if len(shot) >= SURVEYED] or [max(shots, key=len)]
+
+    def candidates(
+        self, plan: ConformPlan, progress: Progress, segment: Segment = "auto"
+    ) -> list[Candidate]:
+        """All that is found within a plan's crop, numbered from 1. Its picks and hidden boxes change no number."""
+        if plan.proxies and all(proxy.segment in ("colour", "mask") for proxy in plan.proxies):
+            segment = "colour"
+        view = self._view(ConformPlan(crop=plan.crop), progress).plan
+        if (key := (view.crop, segment)) not in self._candidates:
+            found: list[Candidate] = []
+            with self._model() as model:
+                for shot in self._surveyed(progress):
+                    survey = self.shots.survey(shot, view, progress)
+                    places = Places(survey, self.recording.source.size, shot)
+                    if segment == "colour":
+                        found += candidates_by_colour(places)
+                    else:
+                        found += candidates_by_objects(places, model(), progress, segment == "sam2")
+            span = self.shots.span
+            places = Places(self.shots.survey(span, view, progress), places.size, span)
+            found += (places.of_group(it) for it in places.survey.candidates if it.overlay)
+            found += (Candidate("hud", span, (Pick(**it._asdict()),), it) for it in view.hide)
+            self._candidates[key] = [replace(it, number=at) for at, it in enumerate(found, 1)]
+        return self._candidates[key]
+
+    def fit(self, plan: ConformPlan, progress: Progress) -> ConformPlan:
+        """The plan for this span and its own crop. A class whose automatic picks are all gone is looked for again."""
+        result = fitted(plan, self.recording)
+        for proxy in plan.proxies:
+            if not result.proxy(proxy.color):
+                for each in self.candidates(plan, progress):
+                    if each.color == proxy.color:
+                        result = with_candidate(result, each, proxy.color)
+                if again := result.proxy(proxy.color):
+                    result = result.with_proxy(proxy.model_copy(update={"picks": again.picks}))
+        return result
 
     def apply(
         self,
@@ -143,15 +192,11 @@ class Conformer:
 
         `masks` are by colour, and stand in for that class's picks. `doubts` are those about the plan itself.
         """
-        result = self._apply(plan, range(self.recording.frame_count), progress, masks or {})
-        return result.with_doubts(doubts)
+        return self._apply(plan, None, progress, masks or {}).with_doubts(doubts)
 
     def glimpse(self, plan: ConformPlan, number: int) -> Conformed:
         """A quick result for one frame, from only the frames near it. An `exclude` point in another is not seen."""
-        span = range(
-            max(0, number - _GLIMPSE), min(self.recording.frame_count, number + _GLIMPSE + 1)
-        )
-        return self._apply(plan, span, Progress(), {})
+        return self._apply(plan, number, Progress(), {})
 
     def _recipe(self, plan: ConformPlan) -> str:
         """What identifies the result in a resume key.
@@ -159,13 +204,17 @@ class Conformer:
         The automatic plan is just "automatic", because its details vary a little with the version of PyAV.
         """
         text = _choices(plan)
-        return f"{self._sam2_model} {'automatic' if text == self._automatic else text}"
+        return f"{_METHOD} {self._sam2_model} {'automatic' if text == self._automatic else text}"
 
     def _apply(
-        self, plan: ConformPlan, span: range, progress: Progress, masks: Mapping[str, GivenMasks]
+        self,
+        plan: ConformPlan,
+        only: int | None,
+        progress: Progress,
+        masks: Mapping[str, GivenMasks],
     ) -> Conformed:
         recording = self.recording
-        check_plan(plan, recording)
+        plan = self.fit(plan, progress)
         for colour, given in masks.items():
             given.check(recording, f"the {colour} mask")
             plan = plan.with_proxy(plan.proxy_or_new(colour, "mask"))
@@ -173,9 +222,10 @@ class Conformer:
         if keeps_colours and not (plan.crop or plan.hide or plan.erase):
             return Conformed(plan, recording)
         footage = Footage(recording, plan.crop)
-        survey = self.survey(plan, progress)
-        finder = _Finder(plan, footage, survey, masks)
-        followed = finder.follow(span, self._sam2_model, progress)
+        survey = self.shots.survey(self.shots.span, plan, progress)
+        with self._model() as model:
+            finder = Finder(plan, footage, self.shots, masks, model, progress, self._ways)
+            followed = finder.follow(only)
         world = None if keeps_colours else GreyWorld(survey.samples.frames)
         painter = Painter(footage, world, finder.hidden, plan.proxies, followed.bodies)
         is_own_canvas = recording.fit == "stretch" and recording.size == canvas_for(
@@ -186,7 +236,7 @@ class Conformer:
         recipe = None if masks else self._recipe(plan)
         source = ConformedSource(painter, placement.model_copy(update={"fit": None}), recipe)
         blockout = replace(recording, source=source, start=Fraction(0), size=size)
-        return Conformed(plan, blockout, tuple(finder.doubts(followed)), painter, followed)
+        return Conformed(plan, blockout, tuple(finder.doubts), painter, followed)
 
 
 def _choices(plan: ConformPlan) -> str:
@@ -196,131 +246,3 @@ def _choices(plan: ConformPlan) -> str:
 def frame_of(blockout: Blockout, number: int, size: Size) -> Frame:
     """The whole picture of one frame, at any size."""
     return replace(blockout, size=size, fit="stretch").frame(number)
-
-
-class _Finder:
-    """Finds each class of a plan by its own source of masks. Each thing to erase is a further class."""
-
-    def __init__(
-        self, plan: ConformPlan, footage: Footage, survey: Survey, masks: Mapping[str, GivenMasks]
-    ) -> None:
-        self._plan = plan
-        self._footage = footage
-        self._survey = survey
-        self._masks = masks
-        self.hidden = [footage.rectangle(region) for region in plan.hide]
-        self._classes = [*plan.proxies, *(ProxyPlan(color="red", picks=[it]) for it in plan.erase)]
-        self._segments = [_segment(proxy, masks) for proxy in plan.proxies]
-        self._segments += ["colour"] * len(plan.erase)
-
-    def _groups(self, segment: Segment) -> dict[int, ProxyPlan]:
-        return {
-            group: proxy
-            for group, proxy in enumerate(self._classes)
-            if self._segments[group] == segment
-        }
-
-    def _picked(self, pick: Pick) -> PickedPixel:
-        """A pick with its frame. The survey's small copy is used if it has one, which saves a seek."""
-        number, x, y = self._footage.place(pick)
-        samples = self._survey.samples
-        if number not in samples.numbers:
-            return PickedPixel(self._footage.frame(number), x, y)
-        x, y = (np.add((x, y), 0.5) * samples.size / self._footage.size).astype(int).tolist()
-        return PickedPixel(samples.frames[samples.numbers.index(number)], x, y)
-
-    @cached_property
-    def _colours(self) -> dict[int, ClassColours]:
-        keyed = self._groups("colour")
-        picked = {group: [*map(self._picked, proxy.picks)] for group, proxy in keyed.items()}
-        entities = {
-            group: learn_colours(self._survey, picked[group], proxy.keys)
-            for group, proxy in keyed.items()
-            if group < len(self._plan.proxies)
-        }
-        return entities | {
-            group: colours_to_erase(self._survey, picked[group][0], entities.values())
-            for group in keyed.keys() - entities.keys()
-        }
-
-    def follow(self, span: range, sam2_model: str, progress: Progress) -> Followed:
-        place = self._footage.place
-        clicks = [
-            Clicks(
-                [*map(place, proxy.picks)],
-                [*map(place, proxy.exclude)],
-                only_picked=group in self._colours and not self._colours[group].is_distinct,
-                is_single=group in self._colours and self._colours[group].is_single,
-                may_be_slender=group >= len(self._plan.proxies),
-                is_trusted=group not in self._colours,
-            )
-            for group, proxy in enumerate(self._classes)
-        ]
-        picks = [(group, pick) for group in self._groups("sam2") for pick in clicks[group].picks]
-        segmented = None
-        if picks:
-            from .sam2 import open_sam2
-
-            segmented = open_sam2(sam2_model).follow(self._footage, span, picks, progress)
-        return follow(self._bodies(span, segmented, progress), clicks, self._footage.size)
-
-    def _bodies(
-        self, span: range, segmented: BodyFile | None, progress: Progress
-    ) -> Iterator[tuple[int, list[Region]]]:
-        for number, keyed in zip(span, self._keyed(span), strict=True):
-            bodies = [*keyed, *(segmented[number] if segmented else ())]
-            for group, proxy in self._groups("mask").items():
-                bodies += self._masks[proxy.color].bodies(number, group, self._footage)
-            yield number, bodies
-            progress.update("Finding the entities", number + 1 - span.start, len(span))
-
-    def _keyed(self, span: range) -> Iterator[Sequence[Region]]:
-        if not self._colours:
-            yield from [()] * len(span)
-            return
-        keyer = Keyer(self._colours, self.hidden)
-        waiting: deque[Future[list[Region]]] = deque()
-        shown = None
-        with (
-            closing(self._footage.frames(span.start, len(span))) as frames,
-            ThreadPoolExecutor(_THREADS) as pool,
-        ):
-            for frame in frames:
-                if frame is not shown:
-                    shown = frame
-                    bodies = pool.submit(keyer, frame)
-                waiting.append(bodies)
-                if len(waiting) > 2 * _THREADS:
-                    yield waiting.popleft().result()
-            for bodies in waiting:
-                yield bodies.result()
-
-    def doubts(self, followed: Followed) -> Iterator[Doubt]:
-        for group, proxy in enumerate(self._plan.proxies):
-            if group in self._colours and not self._colours[group].is_distinct:
-                message = (
-                    f"The {proxy.color} pick has the scenery's colour, so only the patch that it is on is coloured. "
-                    "If that is wrong, pick again, or set segment to sam2."
-                )
-                yield Doubt("scenery-colour", message, color=proxy.color)
-            for pick in proxy.picks:
-                if (group, self._footage.place(pick)) in followed.missed:
-                    message = f"Nothing was found at the {proxy.color} pick {pick}. Pick nearer to its middle."
-                    yield Doubt("missed-pick", message, seconds=pick.time, color=proxy.color)
-        for group, pick in enumerate(self._plan.erase, len(self._plan.proxies)):
-            if (group, self._footage.place(pick)) in followed.missed:
-                message = f"Nothing is erased at {pick}: it has the colour of the scenery, or of an entity."
-                yield Doubt("missed-pick", message, seconds=pick.time)
-
-
-def _segment(proxy: ProxyPlan, masks: Mapping[str, GivenMasks]) -> Segment:
-    """Where a class's masks come from, or `InputError` if it lacks what that needs."""
-    if proxy.color in masks:
-        return "mask"
-    if proxy.segment == "mask":
-        raise InputError(
-            f"The plan takes {proxy.color} from masks, and there are none. Connect them, or remove that colour."
-        )
-    if not proxy.picks and (proxy.segment == "sam2" or not proxy.keys):
-        raise InputError(f"The plan has no pick for {proxy.color}. Add one, or remove that colour.")
-    return "sam2" if proxy.segment == "sam2" else "colour"

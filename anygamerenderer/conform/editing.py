@@ -3,33 +3,56 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
+import numpy as np
 from pydantic import ValidationError
 
 from ..errors import InputError
 from ..parsing import explain_error
 from ..video.blockout import Blockout
-from ..vision.footage.naming import RGB, has_hue, palette_colours
+from ..vision.boxes import as_boxes, centres
+from ..vision.footage.naming import has_hue, palette_colours
 from ..vision.proxies.proxy_map import COLOURS
-from .conformer import Conformed
-from .footage import Footage, check_plan, stamp
+from .automatic import with_candidate, without_candidate
+from .candidates import PLAYER, Candidate
+from .conformer import Conformed, Conformer
+from .footage import Footage, fitted, stamp
 from .plan import PLAN_WORDING, ConformPlan, Pick, PlanBox, ProxyPlan, ProxyShape, Segment
 
+Action = Literal["pick", "alone", "add", "subtract"]
+
 _NUMBER = r"\s*(-?\d+(?:\.\d*)?|-?\.\d+)\s*"
+_PICK = rf"([^:]+):{_NUMBER},{_NUMBER}(?:,{_NUMBER},{_NUMBER})?(?:@{_NUMBER}s?\s*)?"
 
 
-def parse_pick(text: str) -> ProxyPlan:
-    """`COLOR:X,Y[@SECONDS]`, as a class with that one pick."""
-    match = re.fullmatch(rf"([^:]+):{_NUMBER},{_NUMBER}(?:@{_NUMBER}s?\s*)?", text)
+def parse_pick(text: str, option: str = "--pick") -> ProxyPlan:
+    """`COLOR:X,Y[,W,H][@SECONDS]`, as a class with that one pick."""
+    match = re.fullmatch(_PICK, text)
     if not match:
         raise InputError(
-            f'--pick "{text}" is not understood. Give COLOR:X,Y or COLOR:X,Y@SECONDS, such as red:320,180@1.5.'
+            f'{option} "{text}" is not understood. Give COLOR:X,Y for a point or COLOR:X,Y,W,H for a box, '
+            "and then any @SECONDS, such as red:320,180@1.5."
         )
-    pick = {"x": match[2], "y": match[3], "time": match[4] or 0}
+    pick = dict(zip(("x", "y", "width", "height", "time"), match.groups()[1:], strict=True))
+    return _class(f'{option} "{text}"', match[1], [pick | {"time": pick["time"] or 0}])
+
+
+def parse_take(text: str) -> tuple[int, str]:
+    """`N=COLOR`, as a candidate's number and a colour."""
+    match = re.fullmatch(r"\s*#?(\d{1,9})\s*[=:](.+)", text)
+    if not match:
+        raise InputError(
+            f'--take "{text}" is not understood. Give a number from the sheet and a colour, such as 3=blue.'
+        )
+    return int(match[1]), _class(f'--take "{text}"', match[2], []).color
+
+
+def _class(name: str, colour: str, picks: list[dict[str, object]]) -> ProxyPlan:
     try:
-        return ProxyPlan.model_validate({"color": match[1], "picks": [pick]})
+        return ProxyPlan.model_validate({"color": colour, "picks": picks})
     except ValidationError as error:
-        raise explain_error(error, f'--pick "{text}"', PLAN_WORDING) from error
+        raise explain_error(error, name, PLAN_WORDING) from error
 
 
 @dataclass(frozen=True)
@@ -41,14 +64,30 @@ class Amendments:
     hide: Sequence[PlanBox] = ()
     segment: Segment = "auto"
     shape: ProxyShape | None = None
+    take: Sequence[tuple[int, str]] = ()
+    drop: Sequence[int] = ()
+    corrections: Sequence[tuple[Action, ProxyPlan]] = ()
 
     def applied_to(self, plan: ConformPlan) -> ConformPlan:
+        """The plan with what must be known before anything is looked for."""
         for picked in self.picks:
-            plan = _with_picks(plan, picked.color, picked.picks)
+            plan = _with(plan, picked.color, "pick", picked.picks)
         plan = _checked(plan, crop=self.crop or plan.crop, hide=[*plan.hide, *self.hide])
-        return self.styled(plan)
+        return self._styled(plan)
 
-    def styled(self, plan: ConformPlan) -> ConformPlan:
+    def corrected(self, plan: ConformPlan, candidates: Sequence[Candidate]) -> ConformPlan:
+        """The plan with the corrections to what was found."""
+        for number in self.drop:
+            plan = without_candidate(plan, _numbered(candidates, number, "--drop"))
+        for number, colour in self.take:
+            plan = with_candidate(plan, _numbered(candidates, number, "--take"), colour)
+            if plan.use_of(number) != colour:
+                raise InputError(f"--take {number}: that thing is hidden or cropped away.")
+        for action, picked in self.corrections:
+            plan = _with(plan, picked.color, action, picked.picks)
+        return self._styled(_checked(plan))
+
+    def _styled(self, plan: ConformPlan) -> ConformPlan:
         """The plan with the `segment` and the `shape`, where those are given, in every class."""
         for proxy in plan.proxies:
             segment = proxy.segment if self.segment == "auto" else self.segment
@@ -57,15 +96,32 @@ class Amendments:
         return plan
 
 
+def _numbered(candidates: Sequence[Candidate], number: int, option: str) -> Candidate:
+    if not 1 <= number <= len(candidates):
+        known = f"1 to {len(candidates)}" if candidates else "no numbers"
+        raise InputError(f"{option} {number}: the sheet has {known}. Write it with --sheet.")
+    return candidates[number - 1]
+
+
 def stamped(plan: ConformPlan, recording: Blockout) -> ConformPlan:
     """The plan as it is stored: checked against its recording, and with that recording's identity."""
-    check_plan(plan, recording)
-    return plan.model_copy(update={"clip": stamp(recording)})
+    return fitted(plan, recording).model_copy(update={"clip": stamp(recording)})
 
 
-def _with_picks(plan: ConformPlan, colour: str, picks: Sequence[Pick]) -> ConformPlan:
+def _with(plan: ConformPlan, colour: str, action: Action, picks: Sequence[Pick]) -> ConformPlan:
+    known = plan.proxy(colour)
+    if known is None and action in ("add", "subtract"):
+        raise InputError(
+            f"Nothing is {colour}, so there is nothing to {action} that part to or from."
+        )
+    if known and action == "alone" and not known.alone:
+        raise InputError(f"{colour} is a whole class already. Give the one entity a free colour.")
     proxy = plan.proxy_or_new(colour)
-    return plan.with_proxy(proxy.model_copy(update={"picks": [*proxy.picks, *picks]}))
+    name = "picks" if action in ("pick", "alone") else action
+    changes = {name: [*getattr(proxy, name), *picks], "alone": proxy.alone or action == "alone"}
+    if action != "pick" and proxy.segment == "colour":
+        changes["segment"] = "auto"
+    return plan.with_proxy(proxy.model_copy(update=changes))
 
 
 def _checked(plan: ConformPlan, **changes: object) -> ConformPlan:
@@ -77,39 +133,79 @@ def _checked(plan: ConformPlan, **changes: object) -> ConformPlan:
 
 
 def clicked(
-    plan: ConformPlan, shown: Conformed, footage: Footage, click: Pick, colour: str | None
+    conformer: Conformer,
+    plan: ConformPlan,
+    shown: Conformed,
+    click: Pick,
+    colour: str | None = None,
+    action: Action = "pick",
 ) -> ConformPlan:
-    """The plan after a click on what is `shown`: a coloured entity is removed, and anything else is added.
+    """The plan after a click, or a dragged box, on what is `shown`.
 
-    With no `colour`, it joins the class that has its colour, or else gets the free palette colour that suits it best.
+    To `pick` a coloured entity with a click leaves it grey. With no `colour`, a new thing gets the free one that suits
+    it best, and a part goes with the nearest entity.
     """
-    frame, x, y = footage.place(click)
+    footage = Footage(conformer.recording, plan.crop)
+    spot = footage.place(click)
     followed = shown.followed
-    body = followed.body_at((frame, x, y)) if followed else None
-    known = None
-    if followed and body and body.group < len(shown.plan.proxies):
-        known = plan.proxy(shown.plan.proxies[body.group].color)
-    if not (followed and body and known):
-        red, green, blue = footage.frame(frame)[y, x].tolist()
-        return _checked(
-            _with_picks(plan, colour or _free_colour(plan, (red, green, blue)), [click])
-        )
-    if body.track in followed.kept:
-        if list(followed.kept.values()).count(body.group) == 1:
-            return _checked(plan, proxies=[proxy for proxy in plan.proxies if proxy is not known])
-        exclude = [*known.exclude, click]
-        return _checked(plan.with_proxy(known.model_copy(update={"exclude": exclude})))
-    undone = followed.exclusions.get(body.track, set())
-    exclude = [point for point in known.exclude if footage.place(point) not in undone]
-    plan = plan.with_proxy(known.model_copy(update={"exclude": exclude}))
-    return _checked(_with_picks(plan, colour or known.color, [click]))
+    colours = [proxy.color for proxy in shown.plan.proxies]
+    if action in ("add", "subtract"):
+        bodies = [
+            body
+            for body in (followed.bodies(spot.frame) if followed else ())
+            if body.group < len(colours) and colour in (None, colours[body.group])
+        ]
+        if not bodies:
+            raise InputError(
+                f"Nothing is {colour or 'coloured'} in this frame. Pick the entity first."
+            )
+        away = np.hypot(*(centres(as_boxes([it.box for it in bodies])) - spot.middle).T)
+        nearest = followed and followed.body_at(spot)
+        body = nearest if nearest in bodies and nearest else bodies[away.argmin()]
+        if sum(it.group == body.group for it in bodies) > 1:  # say which of them is meant
+            plan = _with(plan, colours[body.group], "pick", [footage.pick_of(body, click.time)])
+        return _checked(_with(plan, colours[body.group], action, [click]))
+    under = followed.body_at(spot) if followed else None
+    known = plan.proxy(colours[under.group]) if under and under.group < len(colours) else None
+    if followed and under and known and under.track not in followed.kept:
+        undone = followed.exclusions.get(under.track, set())
+        exclude = [point for point in known.exclude if footage.place(point) not in undone]
+        plan = plan.with_proxy(known.model_copy(update={"exclude": exclude}))
+        colour = colour or (known.color if action == "pick" else None)
+    elif followed and under and known:
+        is_only = known.alone or [*followed.kept.values()].count(under.group) == 1
+        if is_only:
+            plan = _without(plan, known, conformer.shots.shot_of(spot.frame), footage)
+        if action == "pick" and click.width:
+            colour = colour or known.color
+            plan = plan if plan.proxy(colour) else plan.with_proxy(_emptied(known, colour))
+        elif action == "pick":
+            exclude = known.model_copy(update={"exclude": [*known.exclude, click]})
+            return _checked(plan if is_only else plan.with_proxy(exclude))
+    colour = colour or _free_colour(plan, footage.pixels_at(click), action)
+    return _checked(_with(plan, colour, action, [click]))
 
 
-def _free_colour(plan: ConformPlan, rgb: RGB) -> str:
+def _without(plan: ConformPlan, proxy: ProxyPlan, shot: range, footage: Footage) -> ConformPlan:
+    """The plan without a class, but for what Conform picked of it in other shots."""
+    picks = [it for it in proxy.picks if it.candidate and footage.place(it).frame not in shot]
+    if picks:
+        return plan.with_proxy(proxy.model_copy(update={"picks": picks}))
+    return plan.model_copy(update={"proxies": [it for it in plan.proxies if it is not proxy]})
+
+
+def _emptied(proxy: ProxyPlan, colour: str) -> ProxyPlan:
+    return ProxyPlan.model_validate({"color": colour, "alone": proxy.alone, "shape": proxy.shape})
+
+
+def _free_colour(plan: ConformPlan, pixels: np.ndarray, action: Action) -> str:
     free = [colour for colour in COLOURS if not plan.proxy(colour)]
     if not free:
         raise InputError(
             "All nine colours are in use. Choose the one that this entity should have."
         )
-    (nearest,) = palette_colours([rgb])
-    return nearest if has_hue(rgb) and nearest in free else free[0]
+    red, green, blue = np.median(pixels, axis=0).astype(int).tolist()
+    (nearest,) = palette_colours([(red, green, blue)])
+    if action == "alone" and PLAYER in free:
+        return PLAYER
+    return nearest if has_hue((red, green, blue)) and nearest in free else free[0]

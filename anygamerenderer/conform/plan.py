@@ -6,7 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from ..errors import InputError
 from ..parsing import (
@@ -23,9 +31,11 @@ from ..prompt.spec import Color, LenientModel, known_version, one_of
 from ..video.identity import FootageId
 from ..video.placement import read_box
 
-PLAN_VERSION = 1
+PLAN_VERSION = 2
 MAX_ITEMS = 64
-"""The most picks, keys or hidden boxes in one list."""
+"""The most keys, points to erase or hidden boxes in one list."""
+MAX_PICKS = 4096
+"""The most picks of one colour. Each shot has its own."""
 DEFAULT_SAM2 = "facebook/sam2.1-hiera-tiny"
 
 PLAN_TEXT = TextFormat("a conform plan", if_empty="`agr conform --save-plan` writes one.")
@@ -35,6 +45,7 @@ ProxyShape = Literal["silhouette", "box", "cylinder", "ellipsoid"]
 
 _Byte = Annotated[int, Field(ge=0, le=255)]
 _Finite = Annotated[float, Field(allow_inf_nan=False)]
+_Side = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _SHORT = Field(max_length=MAX_ITEMS)
 
 
@@ -55,7 +66,8 @@ class PlanBox(NamedTuple):
         return self.x, self.y, self.x + self.width, self.y + self.height
 
     def has(self, pick: "Pick") -> bool:
-        return 0 <= pick.x - self.x < self.width and 0 <= pick.y - self.y < self.height
+        x, y = pick.middle
+        return 0 <= x - self.x < self.width and 0 <= y - self.y < self.height
 
 
 def parse_region(text: str, option: str) -> PlanBox:
@@ -68,14 +80,34 @@ def parse_region(text: str, option: str) -> PlanBox:
 
 
 class Pick(LenientModel):
-    """A point in the upright recording's pixels, at a time in seconds from the start of the span."""
+    """A point or a box in the upright recording's pixels, at a time in seconds from the start of the span."""
 
     x: _Finite
     y: _Finite
+    width: _Side | None = None
+    """With `height`, it makes the pick a box, whose top left corner is `x` and `y`."""
+    height: _Side | None = None
     time: _Finite = 0
+    candidate: Annotated[int, Field(ge=1)] | None = None
+    """The number on the sheet of the thing that it is on, if Conform made the pick itself."""
+
+    @model_validator(mode="after")
+    def _has_both_sides_or_none(self) -> "Pick":
+        if (self.width is None) != (self.height is None):
+            raise ValueError("needs both a width and a height for a box, or neither for a point")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_blanks(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in write(self).items() if value is not None}
+
+    @property
+    def middle(self) -> tuple[float, float]:
+        return self.x + (self.width or 0) / 2, self.y + (self.height or 0) / 2
 
     def __str__(self) -> str:
-        return f"{self.x:g},{self.y:g}@{self.time:g}"
+        sides = f",{self.width:g},{self.height:g}" if self.width else ""
+        return f"{self.x:g},{self.y:g}{sides}@{self.time:g}"
 
 
 class ColourKey(LenientModel):
@@ -93,7 +125,12 @@ class ProxyPlan(LenientModel):
     """One class of entity: how it is found, and how it is painted."""
 
     color: Annotated[Color, one_of(get_args(Color))]
-    picks: Annotated[list[Pick], _SHORT] = Field(default_factory=list)
+    picks: Annotated[list[Pick], Field(max_length=MAX_PICKS)] = Field(default_factory=list)
+    alone: bool = False
+    """Whether it is only the picked thing, and not others that look like it."""
+    add: Annotated[list[Pick], _SHORT] = Field(default_factory=list)
+    """Parts that belong to the picked thing that is nearest to each."""
+    subtract: Annotated[list[Pick], _SHORT] = Field(default_factory=list)
     keys: Annotated[list[ColourKey], _SHORT] = Field(default_factory=list)
     exclude: Annotated[list[Pick], _SHORT] = Field(default_factory=list)
     """Points on things that look like the class, and are no part of it."""
@@ -106,6 +143,15 @@ class ProxyPlan(LenientModel):
         BeforeValidator(lambda word: "ellipsoid" if word == "sphere" else word),
         one_of(("silhouette", "box", "cylinder", "sphere")),
     ] = "silhouette"
+
+
+PICK_LISTS = {
+    "picks": "the {} pick",
+    "add": "the part to add to {}",
+    "subtract": "the part to subtract from {}",
+    "exclude": "the point to leave out of {}",
+}
+"""A class's lists of picks, and what a message calls an entry of each."""
 
 
 class ClipStamp(LenientModel):
@@ -129,6 +175,12 @@ def _one_of_each_colour(proxies: list[ProxyPlan]) -> list[ProxyPlan]:
     return proxies
 
 
+def _keyed_unless_told(proxy: object) -> object:
+    if isinstance(proxy, dict) and str(proxy.get("segment", "auto")).strip().lower() == "auto":
+        return {**proxy, "segment": "colour"}
+    return proxy
+
+
 class ConformPlan(LenientModel):
     """How one recording becomes a blockout."""
 
@@ -144,6 +196,17 @@ class ConformPlan(LenientModel):
         default_factory=list
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, data: Any) -> Any:
+        """In version 1, `auto` was the colour key."""
+        if not (isinstance(data, dict) and data.get("version") == 1):
+            return data
+        data = {**data, "version": PLAN_VERSION}
+        if isinstance(data.get("proxies"), list):
+            data["proxies"] = [*map(_keyed_unless_told, data["proxies"])]
+        return data
+
     def proxy(self, color: str) -> ProxyPlan | None:
         return next((proxy for proxy in self.proxies if proxy.color == color), None)
 
@@ -154,6 +217,30 @@ class ConformPlan(LenientModel):
         """The plan with `proxy` added, or in place of the one of its colour."""
         proxies = {known.color: known for known in [*self.proxies, proxy]}
         return self.model_copy(update={"proxies": list(proxies.values()), "passthrough": False})
+
+    def use_of(self, candidate: int) -> str | None:
+        """The colour that a candidate has, or "erased"."""
+        lists = {**{proxy.color: proxy.picks for proxy in self.proxies}, "erased": self.erase}
+        uses = (use for use, picks in lists.items() for it in picks if it.candidate == candidate)
+        return next(uses, None)
+
+    def shows(self, pick: Pick) -> bool:
+        """Whether a pick is neither cropped away nor hidden."""
+        is_hidden = any(box.has(pick) for box in self.hide)
+        return not is_hidden and (self.crop is None or self.crop.has(pick))
+
+    def with_picks(self, change: Callable[[Pick], Pick | None]) -> "ConformPlan":
+        """The plan with every pick changed, or left out for None. A class goes with its last pick."""
+
+        def changed(picks: list[Pick]) -> list[Pick]:
+            return [*filter(None, map(change, picks))]
+
+        proxies = []
+        for proxy in self.proxies:
+            lists = {name: changed(getattr(proxy, name)) for name in PICK_LISTS}
+            if lists["picks"] or proxy.keys or not proxy.picks:
+                proxies.append(proxy.model_copy(update=lists))
+        return self.model_copy(update={"proxies": proxies, "erase": changed(self.erase)})
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -1,145 +1,179 @@
-"""Following picked entities with SAM 2, through transformers. Import this only when it is asked for."""
+"""SAM 2, through transformers: the things at some points of a picture, and one thing from picture to picture."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
-from itertools import islice
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
 
 from ..errors import InputError, MemoryShortError, is_out_of_memory
-from ..progress import Progress
 from ..scoring.detection.choice import HubModel, first_line
 from ..video.canvas import Frame
-from ..vision.regions import Mask, Region
-from .bodies import BodyFile, bodies_in, joined
-from .following import Point
-from .footage import Footage
+from ..vision.proxies.proxy_map import Floats
+from ..vision.regions import Mask
 from .plan import DEFAULT_SAM2
 
+# The model was trained at 1024 pixels. It is shown a window around each thing, so far fewer do.
+_STILL_SIDE = 448
+_VIDEO_SIDE = 320
 _REMEMBERED = 16  # frames: the furthest that the model looks back
-_REWOUND = 24  # frames that are held at once, to go through them backwards
-_FRAGMENT = 0.05  # of an entity's largest piece in a frame
+_BATCH = 16  # prompts, each of which needs its own copy of the picture's features
 _REMEDY = f"Give the folder of a whole copy of {DEFAULT_SAM2}, or set segment to colour."
 
 
-@lru_cache(maxsize=1)
-def open_sam2(name: str) -> "Sam2":
-    """Load the model in a folder or at a hub id. The last one stays in host memory."""
+class Guess(NamedTuple):
+    """One mask that the model proposes."""
+
+    logits: Floats
+    """Above 0 on the thing. They cover the whole picture, at a size of their own."""
+    quality: float
+    """The model's own estimate of the mask's overlap with the true one, from 0 to 1."""
+
+
+def load_sam2(name: str) -> "Sam2":
+    """Load the model in a folder or at a hub id, into host memory."""
     try:
-        from transformers import Sam2VideoModel, Sam2VideoProcessor
+        import transformers
     except ImportError as error:
         raise InputError(
-            f"SAM 2 needs torch, torchvision and a recent transformers ({error}). "
+            f"Conform finds entities with SAM 2 ({name}), which needs torch and transformers ({error}). "
             "Install anygamerenderer[score], or set segment to colour."
         ) from error
     folder = HubModel("SAM 2", DEFAULT_SAM2, "set segment to colour").folder(name)
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()  # it would list the weights that only a video needs
+    transformers.logging.disable_progress_bar()
     try:
-        processor = Sam2VideoProcessor.from_pretrained(folder, local_files_only=True)
-        model, info = Sam2VideoModel.from_pretrained(
-            folder, local_files_only=True, use_safetensors=True, output_loading_info=True
+        return Sam2(
+            _load(folder, "Sam2Model", _STILL_SIDE), _load(folder, "Sam2VideoModel", _VIDEO_SIDE)
         )
     except Exception as error:  # each of its files has its own reader, with its own errors
         raise InputError(
             f"SAM 2 {name}: cannot be loaded ({first_line(error)}). {_REMEDY}"
         ) from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+def _load(folder: Path, kind: str, side: int) -> Any:
+    import transformers
+
+    model_class = getattr(transformers, kind)
+    config = model_class.config_class.from_pretrained(folder, local_files_only=True)
+    config.image_size = config.prompt_encoder_config.image_size = side
+    config.memory_attention_rope_feat_sizes = [side // 16] * 2
+    config.vision_config.backbone_feature_sizes = [[side // stride] * 2 for stride in (4, 8, 16)]
+    model, info = model_class.from_pretrained(
+        folder, config=config, local_files_only=True, use_safetensors=True, output_loading_info=True
+    )
     if missing := sorted(info["missing_keys"]):  # these would be left random, with only a warning
-        raise InputError(f"SAM 2 {name}: lacks {len(missing)} weights ({missing[0]}). {_REMEDY}")
-    return Sam2(processor, model.eval())
+        raise ValueError(f"it lacks {len(missing)} weights, such as {missing[0]}")
+    return model.eval().requires_grad_(False)
+
+
+kept_sam2 = lru_cache(maxsize=1)(load_sam2)
+
+
+@contextmanager
+def lend_sam2(name: str) -> Iterator["Sam2"]:
+    """The model, on the GPU if there is one. Afterwards it waits in host memory."""
+    model = kept_sam2(name)
+    import torch
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        model.module.to(device)
+        yield model
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise MemoryShortError(
+            f"Memory ran out in SAM 2, on the {device}. Close other programs, or set segment to colour."
+        ) from error
+    finally:
+        model.module.cpu()
+        torch.cuda.empty_cache()
 
 
 class Sam2:
-    def __init__(self, processor: Any, model: Any) -> None:
-        self._processor = processor
-        self._model = model
+    """It runs on whichever device `module` has been moved to."""
 
-    def follow(
-        self, footage: Footage, span: range, picks: Sequence[tuple[int, Point]], progress: Progress
-    ) -> BodyFile:
-        """Follow the entity at each pick, which comes with its group, to both ends of `span`."""
+    def __init__(self, still: Any, video: Any) -> None:
         import torch
 
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        first = min(frame for _, (frame, _, _) in picks)
-        last = max(frame for _, (frame, _, _) in picks)
-        sweeps = [range(first, span.stop)]
-        if last > span.start:
-            sweeps.append(range(last, span.start - 1, -1))
-        file = BodyFile()
-        done = 0
-        try:
-            self._model.to(device)
-            for sweep in sweeps:
-                for number, found in self._sweep(_read(footage, sweep), picks, device):
-                    file[number] = _merged([*file[number], *found])
-                    done += 1
-                    progress.update("Following the picks with SAM 2", done, sum(map(len, sweeps)))
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            raise MemoryShortError(
-                f"Memory ran out in SAM 2, on the {device}. Close other programs, or make fewer picks."
-            ) from error
-        finally:
-            self._model.cpu()
-        return file
+        still.vision_encoder = video.vision_encoder  # the same weights, which take any size
+        self._still = still
+        self._video = video
+        self.module = torch.nn.ModuleList([still, video])
 
-    def _sweep(
-        self, frames: Iterable[tuple[int, Frame]], picks: Sequence[tuple[int, Point]], device: str
-    ) -> Iterator[tuple[int, list[Region]]]:
-        """The model takes the frames as a stream in the order given, and each entity joins at its pick."""
+    def guesses(self, picture: Frame, prompts: Sequence[Sequence[float]]) -> list[list[Guess]]:
+        """Three nested masks for each prompt, which is a point as x and y, or a box as its two corners."""
         import torch
 
-        session = self._processor.init_video_session(
-            inference_device=device, dtype=self._model.dtype
-        )
-        for turn, (number, frame) in enumerate(frames):
-            size = frame.shape[:2]
-            new = [index for index, (_, point) in enumerate(picks) if point[0] == number]
-            with torch.inference_mode():
-                if new:
-                    self._processor.add_inputs_to_inference_session(
-                        session,
-                        frame_idx=turn,
-                        obj_ids=list(new),
-                        input_points=[[[list(picks[index][1][1:])] for index in new]],
-                        input_labels=[[[1] for _ in new]],
-                        original_size=size,
-                    )
-                pixels = self._processor(images=frame.copy(), return_tensors="pt").pixel_values[0]
-                result = self._model(session, frame_idx=turn, frame=pixels)
-                logits = torch.nn.functional.interpolate(result.pred_masks, size, mode="bilinear")
-            _forget(session, turn)
-            masks = (logits[:, 0] > 0).cpu().numpy()
-            groups = [picks[index][0] for index in result.object_ids]
-            yield (
-                number,
-                [body for each in zip(masks, groups, strict=True) for body in _pieces(*each)],
+        model = self._still
+        features = model.get_image_embeddings(_pixels(picture, _STILL_SIDE, model.device))
+        scale = _STILL_SIDE / np.array(picture.shape[1::-1])
+        # To the model, a point has the label 1, a box's corners have 2 and 3, and -1 is padding.
+        points = [np.resize(prompt, (2, 2)) * scale for prompt in prompts]
+        labels = [(1, -1) if len(prompt) == 2 else (2, 3) for prompt in prompts]
+        guesses = []
+        for batch in (np.s_[first : first + _BATCH] for first in range(0, len(prompts), _BATCH)):
+            result = model(
+                image_embeddings=features,
+                input_points=torch.tensor(np.float32([points[batch]]), device=model.device),
+                input_labels=torch.tensor([labels[batch]], device=model.device),
             )
+            found = zip(
+                result.pred_masks[0].cpu().numpy(), result.iou_scores[0].tolist(), strict=True
+            )
+            guesses += [[*map(Guess, *nested)] for nested in found]
+        return guesses
+
+    def memory_of(self, picture: Frame, mask: Mask) -> "Memory":
+        return Memory(self._video, picture, mask)
 
 
-def _forget(session: Any, turn: int) -> None:
-    """A session keeps every frame and result, which is 14 MB a frame. Drop those that it will not use again."""
-    session.processed_frames.pop(turn - 1, None)
-    for outputs in session.output_dict_per_obj.values():
-        outputs["non_cond_frame_outputs"].pop(turn - _REMEMBERED, None)
+class Memory:
+    """What the model remembers of one thing: its first mask, and the last few that were kept."""
+
+    def __init__(self, model: Any, picture: Frame, mask: Mask) -> None:
+        import torch
+        from transformers import Sam2VideoInferenceSession
+
+        self._model = model
+        self._turn = 0
+        device = model.device
+        self._session = session = Sam2VideoInferenceSession(
+            inference_device=device, inference_state_device=device, dtype=model.dtype
+        )
+        scaled = np.array(Image.fromarray(mask).resize((_VIDEO_SIDE, _VIDEO_SIDE)), np.float32)
+        session.add_mask_inputs(session.obj_id_to_idx(0), 0, torch.from_numpy(scaled)[None, None])
+        session.obj_with_new_inputs = [0]
+        self.look(picture)
+        self.keep()
+
+    def look(self, picture: Frame) -> Floats:
+        """The thing's logits in a picture. All are below 0 if the model does not see it."""
+        self._session.cache.clear_all()  # it holds the last picture's features, by turn
+        pixels = _pixels(picture, _VIDEO_SIDE, self._model.device)
+        result = self._model(self._session, frame_idx=self._turn, frame=pixels)
+        return np.asarray(result.pred_masks[0, 0].float().cpu())
+
+    def keep(self) -> None:
+        """Remember the last look. One that is not kept is replaced by the next."""
+        session = self._session
+        session.processed_frames.clear()
+        session.output_dict_per_obj[0]["non_cond_frame_outputs"].pop(self._turn - _REMEMBERED, None)
+        self._turn += 1
 
 
-def _read(footage: Footage, sweep: range) -> Iterator[tuple[int, Frame]]:
-    if sweep.step > 0:
-        with closing(footage.frames(sweep.start, len(sweep))) as frames:
-            yield from zip(sweep, frames, strict=True)
-        return
-    numbers = iter(sweep)
-    while part := list(islice(numbers, _REWOUND)):
-        yield from zip(part, list(footage.frames(part[-1], len(part)))[::-1], strict=True)
+def _pixels(picture: Frame, side: int, device: Any) -> Any:
+    """A picture as the model takes it: square, and normalised as ImageNet's are."""
+    import torch
 
-
-def _pieces(mask: Mask, group: int) -> list[Region]:
-    bodies = list(bodies_in(mask, group))
-    return [body for body in bodies if body.area >= _FRAGMENT * bodies[0].area]
-
-
-def _merged(bodies: Sequence[Region]) -> list[Region]:
-    """Join the bodies that overlap, as those of two picks on one entity do, or of the two sweeps."""
-    groups = sorted({body.group for body in bodies})
-    return [body for group in groups for body in joined([it for it in bodies if it.group == group])]
+    square = np.float32(Image.fromarray(picture).resize((side, side), Image.Resampling.BILINEAR))
+    normal = (square / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    return torch.from_numpy(normal).float().permute(2, 0, 1)[None].to(device)

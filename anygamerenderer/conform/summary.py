@@ -1,27 +1,22 @@
-"""A conformed recording as JSON, as text, and as a sheet of frames before and after."""
+"""A conformed recording as JSON and as text."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
 from ..inspection import summary
 from ..inspection.inspector import Inspection
 from ..progress import Progress
-from ..video.blockout import Blockout
-from ..video.canvas import Size, scaled
-from .automatic import Doubt
-from .conformer import Conformed, frame_of
+from .candidates import Candidate
+from .conformer import Conformed
+from .doubts import Doubt
 
 SUMMARY_VERSION = 1
-_SHEET_FRAMES = 4
-_SHEET_WIDTH = 400
-_GAP = 4
 
 
-def as_json(conformed: Conformed, inspection: Inspection) -> dict[str, Any]:
+def as_json(
+    conformed: Conformed, inspection: Inspection, candidates: Sequence[Candidate]
+) -> dict[str, Any]:
     inspected = summary.as_json(inspection, [])
     return {
         "version": SUMMARY_VERSION,
@@ -32,6 +27,16 @@ def as_json(conformed: Conformed, inspection: Inspection) -> dict[str, Any]:
         "plan": conformed.plan.as_json(),
         "spec": conformed.draft(inspection),
         "doubts": doubts_as_json(conformed.doubts),
+        "candidates": [
+            {
+                "number": each.number,
+                "kind": each.kind,
+                "box": each.box,
+                "seconds": each.views[0].time,
+                "use": each.use_in(conformed.plan),
+            }
+            for each in candidates
+        ],
     }
 
 
@@ -57,21 +62,3 @@ def announce(conformed: Conformed, inspection: Inspection, progress: Progress) -
     for warning in (*conformed.blockout.warnings, *conformed.doubts):
         progress.warn(str(warning))
     progress.note(f"{conformed.blockout}\n{as_text(conformed, inspection)}")
-
-
-def before_and_after(recording: Blockout, conformed: Blockout) -> Image.Image:
-    """Frames from all through the clip: the whole recording's above, and the blockout's own below."""
-    numbers = np.linspace(0, recording.frame_count - 1, 2 * _SHEET_FRAMES + 1)[1::2].round()
-    whole = _sheet_size(recording.source.aspect)
-    fitted = _sheet_size(conformed.size.width / conformed.size.height)
-    before = [frame_of(recording, int(number), whole) for number in numbers]
-    after = [scaled(Image.fromarray(conformed.frame(int(number))), fitted) for number in numbers]
-    rows = [
-        np.hstack([np.pad(frame, ((0, _GAP), (0, _GAP), (0, 0))) for frame in frames])
-        for frames in (before, after)
-    ]
-    return Image.fromarray(np.vstack(rows)[:-_GAP, :-_GAP])
-
-
-def _sheet_size(aspect: float) -> Size:
-    return Size(_SHEET_WIDTH, round(_SHEET_WIDTH / aspect))

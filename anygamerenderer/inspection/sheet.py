@@ -22,10 +22,10 @@ _LINE = 26
 _CHIP = 23
 _ROW = 50
 _LEGEND = 320
-_PAPER = (24, 25, 28)
+PAPER = (24, 25, 28)
 _TRACK = (42, 44, 49)
-_INK = (236, 237, 240)
-_FAINT = (160, 164, 172)
+INK = (236, 237, 240)
+FAINT = (160, 164, 172)
 _NOTICE = (240, 190, 90)
 _MOST_BOXES = 60
 
@@ -52,19 +52,19 @@ def contact_sheet(inspection: Inspection) -> Image.Image:
     grid = _MARGIN + 66 + _LINE * len(notices)
     timeline = grid + rows * cell + _GAP
     axis = timeline + _ROW * max(1, len(inspection.colours))
-    sheet = Image.new("RGB", (_WIDTH, axis + _LINE + _MARGIN), _PAPER)
+    sheet = Image.new("RGB", (_WIDTH, axis + _LINE + _MARGIN), PAPER)
     draw = ImageDraw.Draw(sheet)
     title = "Proxies in the blockout" if inspection.is_blockout else "Entities in the recording"
-    draw.text((_MARGIN, _MARGIN - 6), title, _INK, _font(26))
-    draw.text((_MARGIN, _MARGIN + 30), headline(inspection), _FAINT, _font(17))
+    draw.text((_MARGIN, _MARGIN - 6), title, INK, font(26))
+    draw.text((_MARGIN, _MARGIN + 30), headline(inspection), FAINT, font(17))
     for number, line in enumerate(notices):
-        draw.text((_MARGIN, _MARGIN + 56 + _LINE * number), line, _NOTICE, _font(17))
+        draw.text((_MARGIN, _MARGIN + 56 + _LINE * number), line, _NOTICE, font(17))
 
     for number, index in enumerate(inspection.stills):
         x = _MARGIN + number % columns * (width + _GAP)
         y = grid + number // columns * cell
         sheet.paste(_boxed(inspection, index, (width, height)), (x, y))
-        draw.text((x, y + height + 4), f"frame {index}, {index / FPS:.2f} s", _FAINT, _font(15))
+        draw.text((x, y + height + 4), f"frame {index}, {index / FPS:.2f} s", FAINT, font(15))
         for chip in chips[index]:
             _draw_chip(draw, chip, x, y + height + _LINE)
     for number, use in enumerate(inspection.colours):
@@ -74,14 +74,14 @@ def contact_sheet(inspection: Inspection) -> Image.Image:
         for cut in inspection.cuts:
             left = _MARGIN + _LEGEND
             across = left + (_WIDTH - _MARGIN - left) * cut / inspection.frame_count
-            draw.line((across, timeline - 8, across, axis - _GAP), _INK, 2)
+            draw.line((across, timeline - 8, across, axis - _GAP), INK, 2)
     else:
-        draw.text((_MARGIN, timeline), "No proxies were found.", _INK, _font(18))
+        draw.text((_MARGIN, timeline), "No proxies were found.", INK, font(18))
     return sheet
 
 
 @cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 
@@ -90,7 +90,7 @@ def _boxed(inspection: Inspection, index: int, size: tuple[int, int]) -> Image.I
     frame, proxies = inspection.stills[index]
     picture = Image.fromarray(frame).resize(size, Image.Resampling.LANCZOS)
     draw = ImageDraw.Draw(picture)
-    boxes = [(part.box, _INK) for part in inspection.hud if part.box]
+    boxes = [(part.box, INK) for part in inspection.hud if part.box]
     order = proxies.largest_first
     for use in inspection.colours:
         own = proxies.boxes[order[proxies.colours[order] == COLOURS.index(use.color)]]
@@ -99,7 +99,7 @@ def _boxed(inspection: Inspection, index: int, size: tuple[int, int]) -> Image.I
     for box, colour in boxes:
         # A dark line inside the box sets it off from a proxy of the same colour.
         inner = np.array(box) * size[0] / proxies.size.width + (-3, -3, 2, 2)
-        draw.rectangle(inner.tolist(), outline=_PAPER)
+        draw.rectangle(inner.tolist(), outline=PAPER)
         draw.rectangle((inner + np.array([-2, -2, 2, 2])).tolist(), outline=colour, width=2)
     return picture
 
@@ -124,7 +124,7 @@ def _chips(inspection: Inspection, index: int, width: int) -> list[_Chip]:
     kinds = dict.fromkeys(
         "border" if part.kind == "border" else "HUD" for part in inspection.hud if part.box
     )
-    labels += [(kind, _INK) for kind in kinds]
+    labels += [(kind, INK) for kind in kinds]
     chips = []
     left = 0.0
     row = 0
@@ -138,7 +138,7 @@ def _chips(inspection: Inspection, index: int, width: int) -> list[_Chip]:
 
 
 def _chip_width(text: str) -> float:
-    return _font(14).getlength(text) + 12
+    return font(14).getlength(text) + 12
 
 
 def _draw_chip(draw: ImageDraw.ImageDraw, chip: _Chip, x: float, y: float) -> None:
@@ -146,7 +146,7 @@ def _draw_chip(draw: ImageDraw.ImageDraw, chip: _Chip, x: float, y: float) -> No
     y += _CHIP * chip.row
     draw.rectangle((x, y, x + _chip_width(chip.text), y + _CHIP - 4), chip.fill)
     is_dark = chip.fill in map(swatch, ("red", "blue", "purple"))
-    draw.text((x + 6, y + 1), chip.text, "white" if is_dark else "black", _font(14))
+    draw.text((x + 6, y + 1), chip.text, "white" if is_dark else "black", font(14))
 
 
 def _draw_timeline(draw: ImageDraw.ImageDraw, use: ColourUse, top: int) -> None:
@@ -156,8 +156,8 @@ def _draw_timeline(draw: ImageDraw.ImageDraw, use: ColourUse, top: int) -> None:
     bottom = top + _ROW - _GAP
     draw.rectangle((_MARGIN, top, _MARGIN + _ROW - _GAP, bottom), swatch(use.color))
     title = f"{use.color} (many)" if use.many else use.color
-    draw.text((_MARGIN + _ROW, top - 2), title, _INK, _font(18))
-    draw.text((_MARGIN + _ROW, top + 21), str(use), _FAINT, _font(13))
+    draw.text((_MARGIN + _ROW, top - 2), title, INK, font(18))
+    draw.text((_MARGIN + _ROW, top + 21), str(use), FAINT, font(13))
     draw.rectangle((left, top, right - 1, bottom), _TRACK)
     counts = use.counts + use.held
     columns = np.maximum.reduceat(counts, np.arange(right - left) * len(counts) // (right - left))
@@ -172,5 +172,5 @@ def _draw_axis(draw: ImageDraw.ImageDraw, frames: int, top: int) -> None:
     step = next(step for step in (0.25, 0.5, 1, 2, 5, 10, 30, 60, 120, 300) if seconds / step <= 12)
     for time in np.arange(0, seconds * 0.97, step):
         x = left + (_WIDTH - _MARGIN - left) * time / seconds
-        draw.line((x, top - 8, x, top + 12), _FAINT)
-        draw.text((x + 5, top - 2), f"{time:g} s", _FAINT, _font(14))
+        draw.line((x, top - 8, x, top + 12), FAINT)
+        draw.text((x + 5, top - 2), f"{time:g} s", FAINT, font(14))

@@ -9,7 +9,7 @@ import scipy
 from numpy.typing import NDArray
 
 from ..video.canvas import Size
-from .boxes import Rectangle, is_sprawling, widened, window_of
+from .boxes import Rectangle, as_boxes, enclosing, is_sprawling, overlaps, widened, window_of
 
 Mask = NDArray[np.bool_]
 TOUCHING = np.ones((3, 3), bool)
@@ -32,6 +32,11 @@ class Region:
     track: int = -1
     """The number that a `Linker` gave it, if it has been linked."""
 
+    @classmethod
+    def tight(cls, mask: Mask, left: int = 0, top: int = 0) -> "Region | None":
+        """All the pixels of a mask whose corner is at `left` and `top`, or None if it has none."""
+        return next(regions_of(mask.view(np.uint8), left, top), None)
+
     @property
     def box(self) -> Rectangle:
         height, width = self.mask.shape
@@ -50,6 +55,13 @@ class Region:
     def depth(self) -> NDArray[np.int32]:
         """How many pixels each of its pixels is from the outside."""
         return scipy.ndimage.distance_transform_cdt(np.pad(self.mask, 1), "taxicab")[1:-1, 1:-1]
+
+    @property
+    def middle(self) -> tuple[int, int]:
+        """The column and row of the pixel that is deepest inside it."""
+        deepest = np.argwhere(self.depth == self.depth.max())
+        row, column = deepest[len(deepest) // 2].tolist()
+        return self.left + column, self.top + row
 
     @cached_property
     def is_stout(self) -> bool:
@@ -77,6 +89,17 @@ class Region:
         height, width = self.mask.shape
         mask[self.top - top :, self.left - left :][:height, :width] = self.mask
         return mask
+
+    def shared(self, other: "Region") -> int:
+        """How many pixels it has in common with another."""
+        if not overlaps(as_boxes(self.box), as_boxes(other.box)).any():
+            return 0
+        box = enclosing([self.box, other.box])
+        return int(np.count_nonzero(self.mask_in(box) & other.mask_in(box)))
+
+    def iou(self, other: "Region") -> float:
+        shared = self.shared(other)
+        return shared / (self.area + other.area - shared)
 
     def around(self, reach: int, size: Size) -> "Region":
         """The same pixels, in a box that is larger by `reach` on each side, as far as the picture goes."""

@@ -23,7 +23,7 @@ from clips import beep, beep_time, write_clip
 from scipy import ndimage
 
 from anygamerenderer import examples
-from anygamerenderer.conform.automatic import Doubt
+from anygamerenderer.conform.doubts import Doubt
 from anygamerenderer.conform.conformer import Conformer
 from anygamerenderer.conform.editing import clicked
 from anygamerenderer.conform.footage import Footage

@@ -1,0 +1,105 @@
+"""The things in a shot: SAM 2's masks on a few of its samples, ranked by the evidence that each is the player."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from ..progress import Progress, tracked
+from ..vision.regions import Region
+from ..vision.samples import Samples, difference
+from .appearance import bins_of, histogram
+from .evidence import Evidence, Scene, first_impression
+from .sam2 import Sam2
+from .segmenting import is_scenery, region_of, without_specks
+
+_LOOKS = 4  # samples that the model is shown
+_PEAKS = 12  # points on rare colours, and as many on those that also change
+_GRID = (0.3, 0.42, 0.5, 0.58, 0.7), (0.35, 0.5, 0.62, 0.75, 0.9)  # where a camera keeps its hero
+_SAME = 0.75  # the IoU of two masks of one thing
+_WEIGHED = 64  # masks, by their first impression
+_AS_GOOD = 1  # by which a whole may score less than its part, and still be taken for the thing
+
+
+@dataclass(frozen=True, eq=False)
+class Thing:
+    views: list[Region]
+    """Its masks in different samples, the best first."""
+    evidence: Evidence
+
+
+def find_things(model: Sam2, samples: Samples, progress: Progress) -> list[Thing]:
+    """Every separate thing, from the best evidence down."""
+    weighed = weigh_masks(model, samples, progress)
+    things: list[Thing] = []
+    for best in weighed:
+        if any(thing.evidence.overlaps(best.region) for thing in things):
+            continue
+        # Of nested masks, the largest that moves as one.
+        wholes = [
+            it
+            for it in weighed
+            if it.score >= best.score - _AS_GOOD
+            and it.region.frame == best.region.frame
+            and it.region.shared(best.region) >= _SAME * best.region.area
+        ]
+        whole = max(wholes, key=lambda it: it.region.area)
+        others = {
+            it.region.frame: it.region for it in weighed[::-1] if whole.match(it.region) > 0.5
+        }
+        others.pop(whole.region.frame, None)
+        things.append(Thing([whole.region, *others.values()], replace(whole, score=best.score)))
+    return things
+
+
+def weigh_masks(model: Sam2, samples: Samples, progress: Progress) -> list[Evidence]:
+    scene = Scene(samples)
+    count = len(samples.frames)
+    looks = np.unique((np.arange(_LOOKS) * 2 + 1) * count // (2 * _LOOKS)).tolist()
+    masks = [
+        mask
+        for index in tracked(looks, len(looks), "Looking for things with SAM 2", progress)
+        for mask in _masks(model, samples, index)
+    ]
+    masks.sort(key=lambda mask: -first_impression(*mask, samples.size))
+    regions = [region for region, _ in masks]
+    weighed = [scene.weigh(*mask, regions) for mask in masks[:_WEIGHED]]
+    return sorted(weighed, key=lambda it: -it.score)
+
+
+def _masks(model: Sam2, samples: Samples, index: int) -> Iterator[tuple[Region, float]]:
+    """The different masks in one sample, each with its quality."""
+    picture = samples.frames[index]
+    guesses = [it for nested in model.guesses(picture, _points(samples, index)) for it in nested]
+    taken: list[np.ndarray] = []
+    for guess in sorted(guesses, key=lambda it: -it.quality):
+        coarse = guess.logits > 0
+        is_new = all((coarse & it).sum() < _SAME * (coarse | it).sum() for it in taken)
+        if guess.quality > 0.3 and coarse.mean() < 0.4 and is_new:
+            taken.append(coarse)
+            region = region_of(guess.logits, picture, (0, 0, *samples.size))
+            if region and not is_scenery(region := without_specks(region), samples.size):
+                yield replace(region, frame=index), guess.quality
+
+
+def _points(samples: Samples, index: int) -> list[tuple[int, int]]:
+    """Where to ask the model. A grid would miss small things, so most points are on what catches the eye."""
+    width, height = samples.size
+    side = max(width, height)
+    picture = samples.frames[index]
+    surprise = -np.log(histogram(bins_of(samples.frames[:, ::4, ::4])) + 1e-5)
+    rows, columns = np.ogrid[:height, :width]
+    central = np.exp(-4 * ((columns / width - 0.5) ** 2 + (rows / height - 0.5) ** 2))
+    rare = (surprise - surprise.min())[bins_of(picture)] ** 2 * central
+    change = difference(picture, samples.frames[index - len(samples.frames) // 3]).clip(max=60)
+    points = [(int(width * x), int(height * y)) for x in _GRID[0] for y in _GRID[1]]
+    for appeal in (rare, rare * change):
+        spots = ndimage.gaussian_filter(appeal, side / 160)
+        spots -= 0.7 * ndimage.uniform_filter(appeal, side // 10)
+        is_peak = (spots == ndimage.maximum_filter(spots, side // 24)) & (spots > 0)
+        peaks = np.argwhere(is_peak)[np.argsort(-spots[is_peak], kind="stable"), ::-1]
+        known = np.array(points[len(_GRID[0]) * len(_GRID[1]) :] or [(-side, -side)])
+        is_new = np.abs(peaks[:, None] - known).sum(2).min(1) > side / 60
+        points += map(tuple, peaks[is_new][:_PEAKS].tolist())
+    return points
