@@ -80,7 +80,18 @@ def test_a_command_runs(agr, arguments, expected):
 
 
 def test_a_capture_is_conformed(agr):
-    agr("conform", examples.CAPTURE, "-o", "blockout.mp4", "--duration", 0.25, "--size", "448x256")
+    agr(
+        "conform",
+        examples.CAPTURE,
+        "-o",
+        "blockout.mp4",
+        "--duration",
+        0.25,
+        "--size",
+        "448x256",
+        "--segment",
+        "colour",
+    )
     assert describe(agr.folder / "blockout.mp4")["frames"] == 6
 
 

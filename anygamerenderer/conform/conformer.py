@@ -107,7 +107,7 @@ class Conformer:
         self.shots = Shots(recording)
         self._candidates: dict[object, list[Candidate]] = {}
         self._ways: dict[object, Way] = {}
-        self._automatic = ""
+        self._automatic: dict[str, str] = {}
 
     @contextmanager
     def _model(self) -> Iterator[Model]:
@@ -133,8 +133,8 @@ class Conformer:
             ]
             view = replace(view, plan=view.plan.model_copy(update={"hide": hide}))
             proposal = propose_classes(view, candidates, self._surveyed(progress), segment)
-        if segment == "auto" and _choices(given) == _choices(ConformPlan()):
-            self._automatic = _choices(proposal.plan)
+        if _choices(given) == _choices(ConformPlan()):
+            self._automatic[_choices(proposal.plan)] = f"automatic {segment}"
         return proposal
 
     def _view(self, given: ConformPlan, progress: Progress) -> Proposal:
@@ -204,7 +204,7 @@ class Conformer:
         The automatic plan is just "automatic", because its details vary a little with the version of PyAV.
         """
         text = _choices(plan)
-        return f"{_METHOD} {self._sam2_model} {'automatic' if text == self._automatic else text}"
+        return f"{_METHOD} {self._sam2_model} {self._automatic.get(text, text)}"
 
     def _apply(
         self,

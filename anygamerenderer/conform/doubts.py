@@ -27,8 +27,8 @@ TROUBLES: dict[Trouble, str] = {
     "splits": "is in pieces {when}. Unless something is in front of it then, pick it there.",
     "changes": "changes its colours {when}. If the mask has gone over to something else, pick it there.",
 }
-_SUDDEN = 1.6  # the area of its box over the usual one, or the other way round
-_USUAL = 2 * FPS  # frames to either side, over which the usual size is taken
+_OTHER_SIZE = 1.6  # the area of its box over the usual one, or the other way round
+_SUDDEN = 1.3  # the same from frame to frame, which a thing that comes nearer does not reach
 _UNLIKE = 0.5  # likeness to the picked thing
 _BRIEF = 3  # frames: a shorter trouble does not show in a render
 
@@ -88,13 +88,13 @@ def troubles(sightings: Sequence[Sighting]) -> Iterator[tuple[Trouble, range]]:
     """What goes wrong with one thing's masks in a shot, and in which of its frames."""
     extents, at_edge, is_split, likeness = np.array(sightings, float).T
     shows = extents > 0
-    usual = np.ones(len(extents))
-    if shows.any():
-        usual[shows] = ndimage.median_filter(extents[shows], 2 * _USUAL + 1, mode="mirror")
+    usual = np.median(extents[shows]) if shows.any() else 0
+    near = ndimage.maximum_filter1d(extents, _BRIEF), ndimage.minimum_filter1d(extents, _BRIEF)
+    jumps = near[0] > _SUDDEN * near[1]
     found: dict[Trouble, np.ndarray] = {
         "vanishes": ~shows,
-        "balloons": extents > _SUDDEN * usual,
-        "shrinks": shows & (_SUDDEN * extents < usual) & (at_edge == 0),
+        "balloons": extents > _OTHER_SIZE * usual,
+        "shrinks": shows & (_OTHER_SIZE * extents < usual) & (at_edge == 0),
         "splits": is_split > 0,
         "changes": likeness < _UNLIKE,
     }
@@ -102,6 +102,8 @@ def troubles(sightings: Sequence[Sighting]) -> Iterator[tuple[Trouble, range]]:
         # A trouble that comes and goes is named once.
         runs = ndimage.label(ndimage.maximum_filter1d(frames, FPS // 2))[0] * frames
         for (run,) in ndimage.find_objects(runs):
-            has_left = trouble == "vanishes" and at_edge[max(0, run.start - 1) : run.stop + 1].any()
-            if frames[run].sum() >= min(_BRIEF, len(frames)) and not has_left:
+            wider = slice(max(0, run.start - 1), run.stop + 1)
+            has_left = trouble == "vanishes" and at_edge[wider].any()
+            is_gradual = trouble in ("balloons", "shrinks") and not jumps[wider].any()
+            if frames[run].sum() >= min(_BRIEF, len(frames)) and not (has_left or is_gradual):
                 yield trouble, range(run.start, run.stop)

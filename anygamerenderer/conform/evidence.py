@@ -16,7 +16,7 @@ from ..vision.samples import Samples, difference
 from .appearance import bins_of, histogram, likeness, resemblance
 
 WEIGHTS = {
-    "quality": 1.5,  # SAM 2 believes in the mask
+    "whole": 5,  # it is all of one thing
     "size": 2,  # it has the size of a thing
     "shape": 3,  # it is neither flat nor thin
     "inside": 1,  # the picture's edge does not cut it, unless from below
@@ -86,7 +86,7 @@ def _at_first_sight(region: Region, quality: float, size: Size) -> dict[str, flo
     left, top, right, _ = region.box
     side = np.sqrt(region.area / (size.width * size.height))
     return {
-        "quality": np.log(quality),
+        "whole": np.log(quality + 0.01),
         "size": -(np.log(side / _USUAL_SIDE) ** 2) / 2,
         "shape": -(np.log(height / width / _USUAL_SHAPE) ** 2),
         "inside": -float(min(left, top, size.width - right) <= 1),

@@ -126,7 +126,7 @@ class Finder:
         return self.shots.shot_of(self.footage.place(pick).frame)
 
     def _followed(self, stage: Stage, way: Way, only: int | None) -> list[Single]:
-        """A way's things, with their masks worked out. A later pick on a thing that is followed already adds nothing."""
+        """A way's things, with their masks worked out. A second pick on the same thing adds nothing."""
         singles: list[Single] = []
         for single in way.singles:
             anchor = single.anchors[0]

@@ -1,6 +1,5 @@
 """The things in a shot: SAM 2's masks on a few of its samples, ranked by the evidence that each is the player."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +11,12 @@ from ..vision.samples import Samples, difference
 from .appearance import bins_of, histogram
 from .evidence import Evidence, Scene, first_impression
 from .sam2 import Sam2
-from .segmenting import is_scenery, region_of, without_specks
+from .segmenting import View
 
 _LOOKS = 4  # samples that the model is shown
 _PEAKS = 12  # points on rare colours, and as many on those that also change
 _GRID = (0.3, 0.42, 0.5, 0.58, 0.7), (0.35, 0.5, 0.62, 0.75, 0.9)  # where a camera keeps its hero
-_SAME = 0.75  # the IoU of two masks of one thing
+_INSIDE = 0.75  # of a part, that lies in its whole
 _WEIGHED = 64  # masks, by their first impression
 _AS_GOOD = 1  # by which a whole may score less than its part, and still be taken for the thing
 
@@ -42,7 +41,7 @@ def find_things(model: Sam2, samples: Samples, progress: Progress) -> list[Thing
             for it in weighed
             if it.score >= best.score - _AS_GOOD
             and it.region.frame == best.region.frame
-            and it.region.shared(best.region) >= _SAME * best.region.area
+            and it.region.shared(best.region) >= _INSIDE * best.region.area
         ]
         whole = max(wholes, key=lambda it: it.region.area)
         others = {
@@ -58,29 +57,14 @@ def weigh_masks(model: Sam2, samples: Samples, progress: Progress) -> list[Evide
     count = len(samples.frames)
     looks = np.unique((np.arange(_LOOKS) * 2 + 1) * count // (2 * _LOOKS)).tolist()
     masks = [
-        mask
+        (replace(region, frame=index), quality)
         for index in tracked(looks, len(looks), "Looking for things with SAM 2", progress)
-        for mask in _masks(model, samples, index)
+        for region, quality in View(model, samples.frames[index]).things(_points(samples, index))
     ]
     masks.sort(key=lambda mask: -first_impression(*mask, samples.size))
     regions = [region for region, _ in masks]
     weighed = [scene.weigh(*mask, regions) for mask in masks[:_WEIGHED]]
     return sorted(weighed, key=lambda it: -it.score)
-
-
-def _masks(model: Sam2, samples: Samples, index: int) -> Iterator[tuple[Region, float]]:
-    """The different masks in one sample, each with its quality."""
-    picture = samples.frames[index]
-    guesses = [it for nested in model.guesses(picture, _points(samples, index)) for it in nested]
-    taken: list[np.ndarray] = []
-    for guess in sorted(guesses, key=lambda it: -it.quality):
-        coarse = guess.logits > 0
-        is_new = all((coarse & it).sum() < _SAME * (coarse | it).sum() for it in taken)
-        if guess.quality > 0.3 and coarse.mean() < 0.4 and is_new:
-            taken.append(coarse)
-            region = region_of(guess.logits, picture, (0, 0, *samples.size))
-            if region and not is_scenery(region := without_specks(region), samples.size):
-                yield replace(region, frame=index), guess.quality
 
 
 def _points(samples: Samples, index: int) -> list[tuple[int, int]]:

@@ -41,6 +41,8 @@ DEFAULT_SAM2 = "facebook/sam2.1-hiera-tiny"
 PLAN_TEXT = TextFormat("a conform plan", if_empty="`agr conform --save-plan` writes one.")
 
 Segment = Literal["auto", "colour", "sam2", "mask"]
+AUTOMATIC: dict[str, Segment] = {"auto": "auto", "colour": "colour", "color": "colour"}
+"""The words that a render takes in place of a plan's file."""
 ProxyShape = Literal["silhouette", "box", "cylinder", "ellipsoid"]
 
 _Byte = Annotated[int, Field(ge=0, le=255)]

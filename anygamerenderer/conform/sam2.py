@@ -1,10 +1,10 @@
 """SAM 2, through transformers: the things at some points of a picture, and one thing from picture to picture."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -20,17 +20,10 @@ from .plan import DEFAULT_SAM2
 _STILL_SIDE = 448
 _VIDEO_SIDE = 320
 _REMEMBERED = 16  # frames: the furthest that the model looks back
-_BATCH = 16  # prompts, each of which needs its own copy of the picture's features
 _REMEDY = f"Give the folder of a whole copy of {DEFAULT_SAM2}, or set segment to colour."
 
-
-class Guess(NamedTuple):
-    """One mask that the model proposes."""
-
-    logits: Floats
-    """Above 0 on the thing. They cover the whole picture, at a size of their own."""
-    quality: float
-    """The model's own estimate of the mask's overlap with the true one, from 0 to 1."""
+Guess = tuple[Floats, float]
+"""A mask's logits, which are above 0 on the thing and cover the picture at a size of their own, and its quality."""
 
 
 def load_sam2(name: str) -> "Sam2":
@@ -109,27 +102,31 @@ class Sam2:
         self._video = video
         self.module = torch.nn.ModuleList([still, video])
 
-    def guesses(self, picture: Frame, prompts: Sequence[Sequence[float]]) -> list[list[Guess]]:
-        """Three nested masks for each prompt, which is a point as x and y, or a box as its two corners."""
+    def look_at(self, picture: Frame) -> Callable[[Sequence[Sequence[float]]], list[Guess]]:
+        """A function that gives three nested masks for each prompt: a point as x and y, or a box as its corners."""
+        features = self._still.get_image_embeddings(
+            _pixels(picture, _STILL_SIDE, self._still.device)
+        )
+        return partial(self._guesses, features, _STILL_SIDE / np.array(picture.shape[1::-1]))
+
+    def _guesses(
+        self, features: Any, scale: np.ndarray, prompts: Sequence[Sequence[float]]
+    ) -> list[Guess]:
         import torch
 
-        model = self._still
-        features = model.get_image_embeddings(_pixels(picture, _STILL_SIDE, model.device))
-        scale = _STILL_SIDE / np.array(picture.shape[1::-1])
-        # To the model, a point has the label 1, a box's corners have 2 and 3, and -1 is padding.
-        points = [np.resize(prompt, (2, 2)) * scale for prompt in prompts]
-        labels = [(1, -1) if len(prompt) == 2 else (2, 3) for prompt in prompts]
-        guesses = []
-        for batch in (np.s_[first : first + _BATCH] for first in range(0, len(prompts), _BATCH)):
-            result = model(
+        tensor = partial(torch.tensor, device=self._still.device)
+        guesses: list[Guess] = []
+        for prompt in prompts:
+            points = np.resize(prompt, (1, 1, 2, 2)) * scale
+            # To the model, a point has the label 1, a box's corners have 2 and 3, and -1 is padding.
+            labels = (1, -1) if len(prompt) == 2 else (2, 3)
+            result = self._still(
                 image_embeddings=features,
-                input_points=torch.tensor(np.float32([points[batch]]), device=model.device),
-                input_labels=torch.tensor([labels[batch]], device=model.device),
+                input_points=tensor(points).float(),
+                input_labels=tensor([[labels]]),
             )
-            found = zip(
-                result.pred_masks[0].cpu().numpy(), result.iou_scores[0].tolist(), strict=True
-            )
-            guesses += [[*map(Guess, *nested)] for nested in found]
+            masks = result.pred_masks[0, 0].cpu().numpy()
+            guesses += zip(masks, result.iou_scores[0, 0].tolist(), strict=True)
         return guesses
 
     def memory_of(self, picture: Frame, mask: Mask) -> "Memory":

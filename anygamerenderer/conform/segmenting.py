@@ -1,6 +1,7 @@
 """From a pick to the pixels of the thing that it is on, with SAM 2."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -10,13 +11,19 @@ from ..video.canvas import Frame, Size
 from ..vision.boxes import Rectangle, as_boxes, as_rectangle, ious, is_sprawling, window_of
 from ..vision.proxies.proxy_map import Floats
 from ..vision.regions import TOUCHING, Region
-from .appearance import bins_of, histogram
+from .appearance import bins_of, histogram, likeness
+from .bodies import grown
 from .sam2 import Sam2
 
 _CONTEXT = 2  # a window's side over the thing's, so that the model sees it against its surroundings
 _NARROWEST = 0.2  # of the picture's longer side: a small, quick thing must stay in its window
 _COLOUR_SAY = 3  # logits: how far a pixel's colour can overrule the model
-_SPECK = 0.05  # of the area of a mask's largest piece
+
+
+class Rated(NamedTuple):
+    region: Region
+    quality: float
+    """From 0 to 1."""
 
 
 def size_of(picture: Frame) -> Size:
@@ -32,94 +39,112 @@ def window_around(box: Sequence[float], size: Size) -> Rectangle:
     return as_rectangle(np.r_[corner, corner + sides])
 
 
-def region_of(logits: Floats, picture: Frame, window: Rectangle) -> Region | None:
-    """The mask that the model's logits for a window of a picture stand for.
+def region_of(logits: Floats, picture: Frame, window: Rectangle, speck: float) -> Region | None:
+    """The mask that logits for a window of a picture stand for, less the pieces under `speck` of the largest.
 
     Logits are coarse. Where they are unsure, a pixel goes with the side of the outline that has its colour.
     """
-    bins = bins_of(picture[window_of(window)])
-    soft = np.asarray(Image.fromarray(logits).resize(bins.shape[::-1], Image.Resampling.BILINEAR))
-    if not (soft > 0).any():
+    shape = picture[window_of(window)].shape[1::-1]
+    soft = np.asarray(Image.fromarray(logits).resize(shape, Image.Resampling.BILINEAR))
+    if not (near := Region.tight(soft > 0)):
         return None
+    left, top, *_ = box = near.around(max(near.mask.shape), Size(*shape)).box
+    soft = soft[window_of(box)]
+    bins = bins_of(picture[window_of(window)][window_of(box)])
     inside, outside = (histogram(bins[side]) + 1e-5 for side in (soft > 0, soft <= 0))
     say = np.log(inside / outside).clip(-_COLOUR_SAY, _COLOUR_SAY)
-    return Region.tight(soft + say[bins] > 0, *window[:2])
+    labels = ndimage.label(soft + say[bins] > 0, TOUCHING)[0]
+    areas = np.bincount(labels[labels > 0], minlength=1)
+    return Region.tight(
+        (areas >= max(1, speck * areas.max()))[labels], window[0] + left, window[1] + top
+    )
+
+
+class View:
+    """The model's look at a window of a picture. Each further question about it is cheap."""
+
+    def __init__(self, model: Sam2, picture: Frame, around: Sequence[float] | None = None) -> None:
+        self._picture = picture
+        self._size = size = size_of(picture)
+        self._window = (0, 0, *size) if around is None else window_around(around, size)
+        self._ask = model.look_at(picture[window_of(self._window)])
+
+    def masks(self, places: Sequence[Sequence[int]], speck: float = 0.05) -> list[Rated]:
+        """The different masks at some points or in some boxes, the best first."""
+        prompts = [np.subtract(it, np.resize(self._window[:2], len(it))).tolist() for it in places]
+        taken: list[np.ndarray] = []
+        masks = []
+        for logits, quality in sorted(self._ask(prompts), key=lambda guess: -guess[1]):
+            coarse = logits > 0
+            if all((coarse & it).sum() < 0.8 * (coarse | it).sum() for it in taken):
+                taken.append(coarse)
+                if region := region_of(logits, self._picture, self._window, speck):
+                    masks.append(Rated(region, quality))
+        return masks
+
+    def things(self, points: Sequence[Sequence[int]]) -> list[Rated]:
+        """The masks at some points that may be things, each rated by how whole it is.
+
+        At a point, the model rates a part above the whole. But only a whole thing comes back from its own box, and
+        has other colours outside its outline than inside.
+        """
+        things = []
+        for region, quality in self.masks(points, speck=1):
+            if quality > 0.15 and not self._is_scenery(region):
+                again = max(
+                    (it.iou(region) * sure for it, sure in self.masks([region.box])), default=0
+                )
+                things.append(Rated(region, 0.8 * again + 0.2 * self._contrast(region)))
+        return things
+
+    def _is_scenery(self, region: Region) -> bool:
+        """Whether it spans the picture, or sprawls into a corner. A hero or a weapon may be cut off at one edge."""
+        left, top, right, bottom = region.box
+        width, height = self._size
+        edges = np.count_nonzero(np.array([left, top, width - right, height - bottom]) <= 1)
+        return right - left > 0.7 * width or (edges > 1 and is_sprawling(region.box, width, height))
+
+    def _contrast(self, region: Region) -> float:
+        wider = region.around(4, self._size)
+        bins = bins_of(self._picture[window_of(wider.box)])
+        rims = (histogram(bins[side & grown(~side, 3)]) for side in (wider.mask, ~wider.mask))
+        return 1 - likeness(*rims)
 
 
 def thing_at(model: Sam2, picture: Frame, place: Sequence[int]) -> Region | None:
     """The whole thing at a point, or in a box that is given by its corners."""
-    size = size_of(picture)
     if len(place) == 2:
-        # The first look gives its size, and a closer one its outline.
-        first = _whole(_guesses(model, picture, (0, 0, *size), place), size)
-        window = window_around(first.box if first else [*place, *place], size)
-        return _whole(_guesses(model, picture, window, place), size) or first
-    guesses = _guesses(model, picture, window_around(place, size), place)
+        things = View(model, picture).things([place])
+        things = things or View(model, picture, [*place, *place]).things([place])
+        if not things:
+            return None
+        place = max(things, key=lambda it: it.quality + np.log(it.region.area) / 40).region.box
 
-    def fit(guess: tuple[Region, float]) -> float:
-        return float(ious(as_boxes(guess[0].box), as_boxes(place))[0, 0] + guess[1] / 2)
+    def fit(mask: Rated) -> float:
+        return float(ious(as_boxes(mask.region.box), as_boxes(place))[0, 0] + mask.quality / 2)
 
-    return max(guesses, key=fit)[0] if guesses else None
+    masks = View(model, picture, place).masks([place])
+    return max(masks, key=fit).region if masks else None
 
 
 def agreement(model: Sam2, picture: Frame, body: Region) -> float:
-    """The IoU of a body with the thing that the model sees at its middle."""
-    size = size_of(picture)
-    guesses = _guesses(model, picture, window_around(body.box, size), body.middle)
-    return max(map(body.iou, _believed(guesses, size)), default=0)
-
-
-def _whole(guesses: Sequence[tuple[Region, float]], size: Size) -> Region | None:
-    return max(_believed(guesses, size), key=lambda region: region.area, default=None)
-
-
-def _believed(guesses: Sequence[tuple[Region, float]], size: Size) -> list[Region]:
-    """Those of nested masks that the model rates about as highly as its best, unless they are scenery."""
-    things = [(it, quality) for it, quality in guesses if not is_scenery(it, size)]
+    """The IoU of a body with the likest of the things that the model sees at its middle."""
+    things = View(model, picture, body.box).things([body.middle])
     best = max((quality for _, quality in things), default=0)
-    return [region for region, quality in things if quality >= 0.8 * best]
-
-
-def is_scenery(region: Region, size: Size) -> bool:
-    """Whether it spans the picture, or sprawls into a corner. A hero may be cut off at one edge, and so may a weapon."""
-    left, top, right, bottom = region.box
-    edges = np.count_nonzero(np.array([left, top, size.width - right, size.height - bottom]) <= 1)
-    return right - left > 0.7 * size.width or (edges > 1 and is_sprawling(region.box, *size))
+    return max((body.iou(it) for it, quality in things if quality >= 0.85 * best), default=0)
 
 
 def corrected(
     model: Sam2, picture: Frame, thing: Region, place: Sequence[int], adds: bool
 ) -> Region | None:
     """A thing with the part at a point, or in a box, added to it or taken from it."""
-    size = size_of(picture)
+    everything = (0, 0, *size_of(picture))
     around = as_boxes([thing.box, np.resize(place, 4)])
-    window = window_around([*around[:, :2].min(0), *around[:, 2:].max(0)], size)
-    whole = thing.mask_in((0, 0, *size))
-    part = np.zeros_like(whole)
-    if len(place) == 4 and not adds:
-        part[window_of(as_rectangle(place))] = True
-    elif guesses := _guesses(model, picture, window, place):
-        # A part is neither the thing itself, nor all of the scenery behind it.
-        parts = [it for it in guesses if it[0].area < (3 if adds else 0.8) * thing.area]
-        chosen = (
-            max(parts, key=lambda it: it[1]) if parts else min(guesses, key=lambda it: it[0].area)
-        )
-        part = chosen[0].mask_in((0, 0, *size))
+    masks = View(model, picture, [*around[:, :2].min(0), *around[:, 2:].max(0)]).masks([place])
+    # A part is neither the thing itself, nor all of the scenery behind it.
+    parts = [it for it, _ in masks if it.area < (3 if adds else 0.8) * thing.area]
+    whole = thing.mask_in(everything)
+    part = parts[0].mask_in(everything) if parts else np.zeros_like(whole)
+    if not parts or (len(place) == 4 and not adds):
+        part[window_of(as_rectangle(np.resize(place, 4)), 2)] = True
     return Region.tight(whole | part if adds else whole & ~part)
-
-
-def _guesses(
-    model: Sam2, picture: Frame, window: Rectangle, place: Sequence[int]
-) -> list[tuple[Region, float]]:
-    """The model's masks for a point or a box, each with its quality."""
-    prompt = np.subtract(place, np.resize(window[:2], len(place))).tolist()
-    (nested,) = model.guesses(picture[window_of(window)], [prompt])
-    regions = ((region_of(it.logits, picture, window), it.quality) for it in nested)
-    return [(without_specks(region), quality) for region, quality in regions if region]
-
-
-def without_specks(region: Region) -> Region:
-    """A region less its pieces that are far smaller than its largest."""
-    labels = ndimage.label(region.mask, TOUCHING)[0]
-    areas = np.bincount(labels[region.mask])
-    return Region.tight(areas[labels] >= _SPECK * areas.max(), region.left, region.top) or region

@@ -83,18 +83,12 @@ def _frames(
         _rulers(draw, left, recording.source.size, scale)
         for each in candidates:
             for view in (it for it in each.views if round(it.time * FPS) == number):
-                x, y = (corner + np.array([view.x + (view.width or 0), view.y]) * scale).tolist()
+                left, top = (corner + (view.x, view.y) * scale).tolist()
+                across, down = (np.array([view.width or 0, view.height or 0]) * scale).tolist()
                 ink = _ink(each, conformed.plan)
-                draw.line((*(corner + view.middle * scale).tolist(), x + 8, y - 8), ink)
-                draw.text(
-                    (x + 8, y - 8),
-                    str(each.number),
-                    ink,
-                    font(16),
-                    "ld",
-                    stroke_width=2,
-                    stroke_fill=PAPER,
-                )
+                draw.rectangle((left - 2, top - 2, left + across + 2, top + down + 2), outline=ink)
+                label = (left + across + 5, top - 4), str(each.number)
+                draw.text(*label, PAPER, font(16), "ld", stroke_width=3, stroke_fill=ink)
     yield from (before, after)
 
 

@@ -50,7 +50,7 @@ class Shots:
     def survey(
         self, frames: range, plan: ConformPlan, progress: Progress, find_borders: bool = False
     ) -> Survey:
-        """The survey of what a plan leaves in view of some frames. Its samples' numbers count from the first of them."""
+        """The survey of what a plan leaves in view of some frames. Its samples count from the first of them."""
         self._progress = progress
         crop = plan.crop or (None if find_borders else PlanBox(0, 0, *self._whole.size))
         return self._surveys(frames, crop, tuple(plan.hide))

@@ -12,7 +12,7 @@ from ..vision.proxies.proxy_map import Floats
 from ..vision.regions import Region
 from .appearance import bins_of, histogram, likeness, resemblance
 from .sam2 import Sam2
-from .segmenting import region_of, size_of, window_around, without_specks
+from .segmenting import region_of, size_of, window_around
 
 _SAME_COLOURS = 0.6  # likeness to how it looked at first, or a moment ago
 _SAME_OUTLINE = 0.65  # IoU with its last mask, by which it is known through a flash or a new skin
@@ -48,8 +48,8 @@ class Tracker:
     def __call__(self, picture: Frame) -> Region | None:
         """The thing in the next frame, with its likeness to the anchor, or None where it does not show."""
         for window in self._windows(picture):
-            region = region_of(self._memory.look(picture[window_of(window)]), picture, window)
-            seen = Anchor(0, picture, without_specks(region)) if region else None
+            region = region_of(self._memory.look(picture[window_of(window)]), picture, window, 0.05)
+            seen = Anchor(0, picture, region) if region else None
             if seen and self._is_it(seen):
                 # Only what was seen is remembered, so whatever hides the thing does not take its place.
                 self._memory.keep()

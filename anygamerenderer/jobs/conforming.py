@@ -5,11 +5,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..conform.conformer import Conformed, Conformer
-from ..conform.plan import DEFAULT_SAM2, load_plan, parse_plan
+from ..conform.plan import AUTOMATIC, DEFAULT_SAM2, load_plan, parse_plan
 from ..progress import Progress
 from ..video.blockout import Blockout
-
-AUTOMATIC = "auto"
 
 
 @lru_cache(maxsize=2)
@@ -32,8 +30,8 @@ def _conformer(recording: Blockout) -> Conformer:
 def settle_plan(clip: Path, recording: Blockout, choice: str, progress: Progress) -> str:
     """The text of the plan that `choice` stands for: the automatic one, or a file's. Its doubts are warnings."""
     conformer = _conformer(recording)
-    if choice.strip().lower() == AUTOMATIC:
-        proposal = conformer.propose(progress)
+    if segment := AUTOMATIC.get(choice.strip().lower()):
+        proposal = conformer.propose(progress, segment=segment)
         result = conformer.apply(proposal.plan, progress, doubts=proposal.doubts)
     else:
         result = conformer.apply(load_plan(Path(choice), progress.warn), progress)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..attention.tuning import Tuning
+from ..conform.plan import AUTOMATIC
 from ..errors import InputError
 from ..files import check_path
 from ..geometry import FPS
@@ -25,7 +26,7 @@ def options_for(line: ListedJob, options: JobOptions) -> JobOptions:
         own["duration"] = min(own.get("duration", options.framing.duration) or seconds, seconds)
     if "detector" in own:
         own["detector"] = _folder_or_hub_id(own["detector"], line)
-    if own.get("conform", "none").lower() not in ("auto", "none"):
+    if own.get("conform", "none").lower() not in (*AUTOMATIC, "none"):
         own["conform"] = str(_checked_path(own["conform"], line))
     return replace(options.given(own), is_folder=line.is_folder)
 

@@ -57,7 +57,9 @@ class JobOptions(RetakeOptions):
         envvar="AGR_DETECTOR",
     )
     conform: str = option(
-        "", "First make a blockout of the recording, as `agr conform` does.", metavar="auto|PLAN"
+        "",
+        "First make a blockout of the recording, as `agr conform` does. With colour, no model is needed.",
+        metavar="auto|colour|PLAN",
     )
     depth: int = option(8, "The bits of PNG pictures.", metavar="8|16")
     is_folder: bool = False

@@ -20,6 +20,7 @@ from anygamerenderer.conform import sam2
 pytestmark = pytest.mark.slow
 
 SIZE = ("--size", "320x192")
+BY_COLOUR = ("--segment", "colour")
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +33,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def conform(*options, out="out.mp4", status=0):
+    """By colour, unless the options say otherwise."""
+    options += () if "--segment" in options else BY_COLOUR
     return agr("conform", "clip.mp4", "-o", out, *SIZE, *options, status=status)
 
 
@@ -40,7 +43,7 @@ def test_it_writes_the_blockout_the_plan_the_draft_and_the_sheet_and_the_plan_re
     assert said.out == "out.mp4\n"
     assert "purple: up to 2 at once" in said.err
     assert classes(json.loads((folder / "spec.json").read_text())) == {"red": False, "purple": True}
-    assert Image.open("sheet.png").size == (1612, 484)
+    assert Image.open("sheet.png").width == 1960
     result = json.loads(conform("--plan", "plan.json", "--json", out="again.mp4").out)
     assert result["plan"] == json.loads((folder / "plan.json").read_text())
     assert (folder / "again.mp4").read_bytes() == (folder / "out.mp4").read_bytes()
@@ -48,13 +51,33 @@ def test_it_writes_the_blockout_the_plan_the_draft_and_the_sheet_and_the_plan_re
 
 def test_the_sheet_shows_the_blockouts_own_frames_and_a_fit_that_cuts_much_off_says_so(folder):
     write_capture(folder / "clip.mp4", lambda picture, _: picture[:, 106:214])
-    options = ("--pick", "red:54,140", "--size", "672x384", "--sheet", "sheet.png")
+    options = ("--pick", "red:54,140", "--size", "672x384", "--sheet", "sheet.png", *BY_COLOUR)
     said = agr("conform", "clip.mp4", "-o", "out.mp4", *options)
     assert "cuts off 68% of the picture" in said.err
     sheet = np.array(Image.open("sheet.png"), int)
-    assert sheet.shape[0] == 711 + 4 + 229
-    written = Image.fromarray(list(read_frames("out.mp4"))[3]).resize((400, 229))
-    assert np.abs(sheet[-229:, :400] - np.array(written)).mean() < 2
+    written = np.array(Image.fromarray(next(read_frames("out.mp4"))).resize((440, 251)))
+    assert np.abs(sheet[524:775, 40:480] - written).mean() < 2
+
+
+def candidates(*options):
+    result = json.loads(conform("--json", *options).out)
+    return {it["number"]: it["use"] for it in result["candidates"]}, classes(result["spec"])
+
+
+def test_take_and_drop_act_on_the_sheets_numbers_with_or_without_a_plan():
+    numbers = {use: number for number, use in candidates("--save-plan", "plan.json")[0].items()}
+    changes = "--take", f"{numbers['purple']}=cyan", "--drop", numbers["red"]
+    changes += "--drop", numbers["hidden"]
+    uses = {numbers["purple"]: "cyan", numbers["red"]: "grey", numbers["hidden"]: "grey"}
+    assert candidates(*changes) == (uses, {"cyan": True})
+    assert candidates("--plan", "plan.json", *changes) == (uses, {"cyan": True})
+
+
+def test_a_saved_plans_picks_get_the_numbers_of_a_new_crop():
+    conform("--save-plan", "plan.json")
+    options = "--plan", "plan.json", "--crop", "0,64,140,128"
+    assert candidates(*options, "--sheet", "sheet.png")[0] == {1: "purple"}
+    assert candidates(*options, "--drop", 1)[1] == {}
 
 
 def test_a_plan_that_names_no_clip_is_saved_for_its_own(folder):
@@ -99,6 +122,11 @@ def test_picks_a_crop_and_a_shape():
     ("options", "message"),
     [
         ("--pick red:900,5", "clip.mp4: the red pick 900,5@0 is outside the picture"),
+        ("--take 9=red", "--take 9: the sheet has 1 to 3"),
+        ("--take red", '--take "red" is not understood'),
+        ("--add blue:5,5", "Nothing is blue"),
+        ("--subtract red:5", '--subtract "red:5" is not understood'),
+        ("--segment auto --sam2-model ./nowhere", 'SAM 2 "./nowhere" is not a folder'),
         ("--plan absent.json", "absent.json: cannot be read"),
         ("--plan caption.txt", "caption.txt"),
         ("--plan p.json --save-plan p.json", "p.json"),
@@ -122,7 +150,7 @@ def test_a_broken_copy_of_sam2_and_a_missing_transformers_are_named(folder, monk
     (folder / "model" / "config.json").write_text("{}")
     options = ("--pick", "red:160,140", "--segment", "sam2", "--sam2-model", "model")
     assert "SAM 2 model: cannot be loaded" in conform(*options, status=2).err
-    sam2.open_sam2.cache_clear()
+    sam2.kept_sam2.cache_clear()
     monkeypatch.setitem(sys.modules, "transformers", None)
     assert "Install anygamerenderer[score]" in conform(*options, status=2).err
 
@@ -137,7 +165,9 @@ def test_colour_keys_load_no_torch():
         "conform",
         "clip.mp4",
     ]
-    done = subprocess.run([*command, "-o", "out.mp4", *SIZE], capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, "-o", "out.mp4", *SIZE, *BY_COLOUR], capture_output=True, text=True
+    )
     assert done.returncode == 0
     assert " scipy\n" in done.stderr
     assert " torch\n" not in done.stderr
@@ -152,7 +182,7 @@ def test_a_render_sees_the_conformed_frames_and_its_resume_key_covers_the_plan(m
 
     conform("--save-plan", "automatic.json")
     conform("--pick", "blue:160,140", "--save-plan", "hero.json")
-    choices = ("auto", "automatic.json", "none", "hero.json")
+    choices = ("colour", "automatic.json", "none", "hero.json")
     assert [render("--conform", choice)["resumed"] for choice in choices] == [0, 1, 0, 0]
     keys = {render("--conform", choice, "--dry-run")["windows"][0]["key"] for choice in choices}
     assert len(keys) == 3

@@ -1,4 +1,4 @@
-"""Conforming a made-up capture, against the truth that it was drawn from."""
+"""Conforming a made-up capture by colour, with no model, against the truth that it was drawn from."""
 
 import numpy as np
 import pytest
@@ -23,12 +23,11 @@ from clips import beep, beep_time, write_clip
 from scipy import ndimage
 
 from anygamerenderer import examples
-from anygamerenderer.conform.doubts import Doubt
 from anygamerenderer.conform.conformer import Conformer
-from anygamerenderer.conform.editing import clicked
-from anygamerenderer.conform.footage import Footage
+from anygamerenderer.conform.doubts import Doubt
+from anygamerenderer.conform.editing import Amendments, clicked
 from anygamerenderer.conform.given_masks import GivenMasks
-from anygamerenderer.conform.plan import ConformPlan, Pick
+from anygamerenderer.conform.plan import ConformPlan, Pick, PlanBox
 from anygamerenderer.errors import InputError
 from anygamerenderer.inspection.inspector import inspect_blockout
 from anygamerenderer.progress import Progress
@@ -45,7 +44,7 @@ def conformer(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def automatic(conformer):
-    return conformer.apply(conformer.propose(QUIET).plan, QUIET)
+    return conformer.apply(conformer.propose(QUIET, segment="colour").plan, QUIET)
 
 
 def point(place, frame=0):
@@ -53,11 +52,12 @@ def point(place, frame=0):
 
 
 def plan_of(*proxies, **more):
+    proxies = [{"segment": "colour", **proxy} for proxy in proxies]
     return ConformPlan.model_validate({"proxies": proxies, "hide": [(4, 4, 98, 18)], **more})
 
 
 HERO_AS_BLUE = {"color": "blue", "picks": [point(HERO)]}
-ENEMIES_AS_CYAN = {"color": "cyan", "picks": [point(enemy_at(0, 0))]}
+ENEMIES_AS_CYAN = {"color": "cyan", "segment": "colour", "picks": [point(enemy_at(0, 0))]}
 
 
 def frames_of(conformer, plan, **more):
@@ -105,9 +105,9 @@ def test_a_part_has_the_very_frames_of_the_whole(conformer):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", examples.BLOCKOUTS, ids=lambda path: path.stem)
-def test_a_clean_blockout_is_left_untouched(path):
+def test_a_clean_blockout_is_left_untouched_and_needs_no_model(path):
     clip = plan_blockout(open_source(path), duration=2)
-    conformer = Conformer(clip)
+    conformer = Conformer(clip, "./no-model")
     proposal = conformer.propose(QUIET)
     assert conformer.apply(proposal.plan, QUIET).blockout is clip
     assert not proposal.doubts
@@ -135,12 +135,10 @@ def test_a_point_to_leave_out_holds_for_that_entity_in_every_frame(conformer):
 
 
 def test_clicks_add_a_class_leave_one_out_bring_it_back_and_remove_the_class(conformer):
-    footage = Footage(conformer.recording, None)
-
     def click(plan, place, frame, colour=None):
-        return clicked(
-            plan, conformer.apply(plan, QUIET), footage, Pick(**point(place, frame)), colour
-        )
+        shown = conformer.apply(plan, QUIET)
+        plan = clicked(conformer, plan, shown, Pick(**point(place, frame)), colour)
+        return Amendments(segment="colour").applied_to(plan)
 
     def counts(plan):
         return {use.color: use.most for use in conformer.apply(plan, QUIET).inspect(QUIET).colours}
@@ -194,49 +192,11 @@ def test_health_bars_that_float_are_painted_out_and_get_no_colour(tmp_path):
         return picture
 
     conformer = Conformer(recording(write_capture(tmp_path / "take.mp4", change)))
-    proposal = conformer.propose(QUIET)
+    proposal = conformer.propose(QUIET, segment="colour")
     assert {proxy.color for proxy in proposal.plan.proxies} == {"red", "purple"}
-    assert any("floating bar" in str(doubt) for doubt in proposal.doubts)
+    assert "overlay" in {doubt.code for doubt in proposal.doubts}
     frame = frames_of(conformer, proposal.plan)[6]
     assert frame[bars(6)].max() <= frame[170:, :120].max() + 5
-
-
-def test_a_followed_heros_shadow_and_a_line_that_runs_up_to_it_stay_grey(tmp_path):
-    def change(picture, frame):
-        picture[disc(130, 160, 24, 9) & ~hero()] = 8, 40, 50
-        picture[box(174, 134, 40, 2)] = 240
-        return picture
-
-    conformer = Conformer(recording(write_capture(tmp_path / "take.mp4", change)))
-    mask = painted(frames_of(conformer, plan_of(HERO_AS_BLUE))[5], "blue")
-    assert mask[hero()].mean() > 0.95
-    assert not mask[:, :128].any()
-    assert not mask[:, 182:].any()
-
-
-def doubted(conformer):
-    doubts = conformer.propose(QUIET).doubts
-    return {doubt.color for doubt in doubts if doubt.code == "may-be-scenery"}
-
-
-def test_of_two_things_that_keep_their_place_either_may_be_scenery(conformer, tmp_path):
-    def with_a_far_tower(picture, _):
-        picture[disc(220, 50, 9, 16)] = 240, 200, 30
-        return picture
-
-    assert "red" not in doubted(conformer)
-    both = Conformer(recording(write_capture(tmp_path / "tower.mp4", with_a_far_tower)))
-    assert doubted(both) - doubted(conformer) == {"red", "yellow"}
-
-
-def test_the_larger_of_a_pair_is_not_taken_for_what_the_camera_follows(tmp_path):
-    def with_two_far_towers(picture, _):
-        picture[disc(220, 50, 9, 16) | disc(130, 50, 8, 15)] = 240, 200, 30
-        return picture
-
-    colours = doubted(Conformer(recording(write_capture(tmp_path / "a.mp4", with_two_far_towers))))
-    assert "yellow" in colours
-    assert "red" not in colours
 
 
 def test_a_title_bar_is_cropped_and_the_canvas_has_the_pictures_shape(tmp_path):
@@ -248,7 +208,7 @@ def test_a_title_bar_is_cropped_and_the_canvas_has_the_pictures_shape(tmp_path):
     conformer = Conformer(
         plan_blockout(open_source(write_capture(tmp_path / "take.mp4", windowed)))
     )
-    plan = conformer.propose(QUIET).plan
+    plan = conformer.propose(QUIET, segment="colour").plan
     assert plan.crop == pytest.approx((0, 24, *SIZE), abs=2)
     assert conformer.recording.size.width < 1200 < conformer.apply(plan, QUIET).blockout.size.width
 
@@ -329,6 +289,7 @@ def test_masks_of_another_video_are_refused(conformer, count, shape, message):
         ({"picks": [point(HERO)]}, {"crop": (100, 0, 300, 192)}, "is not inside the picture"),
         ({"picks": [point(HERO)]}, {"hide": [(400, 0, 9, 9)]}, "hidden box 400,0,9,9 is outside"),
         ({}, {}, "no pick for red"),
+        ({"picks": [point(HERO)], "add": [point(HERO)]}, {}, "which needs SAM 2"),
         ({"segment": "mask"}, {}, "takes red from masks, and there are none"),
     ],
 )
@@ -347,5 +308,42 @@ def test_a_plan_is_refused_on_another_clip_and_holds_for_another_export(automati
         apply("other.mp4", lambda picture, _: picture[::-1].copy())
     with pytest.raises(InputError, match="of 320x192, and this is 160x96"):
         apply("small.mp4", lambda picture, _: picture[::2, ::2].copy())
-    with pytest.raises(InputError, match=r"starts at 0 s, and this starts at 0\.25 s"):
-        apply("later.mp4", start=0.25)
+
+
+@pytest.mark.parametrize("span", [{"start": 0.5}, {"duration": 0.25}, {"start": 0.9}])
+def test_automatic_picks_never_block_a_trim(automatic, tmp_path, span):
+    conformer = Conformer(recording(write_capture(tmp_path / "take.mp4"), **span))
+    conformed = conformer.apply(automatic.plan, QUIET)
+    assert iou(painted(conformed.blockout.frame(1), "red"), hero()) > 0.85
+    assert conformed.doubts == ()
+
+
+def test_automatic_picks_never_block_a_crop_or_a_hidden_box(conformer, automatic):
+    changes = Amendments(crop=PlanBox(0, 64, 140, 128), hide=[PlanBox(40, 80, 12, 40)])
+    conformed = conformer.apply(changes.applied_to(automatic.plan), QUIET)
+    assert [proxy.color for proxy in conformed.plan.proxies] == ["purple"]
+    assert conformed.doubts == ()
+
+
+def test_a_users_pick_stays_on_its_frame_when_the_span_starts_later(conformer, tmp_path):
+    given = plan_of({"color": "cyan", "picks": [point(enemy_at(0, 18), 18)]})
+    later = Conformer(recording(write_capture(tmp_path / "take.mp4"), start=0.5))
+    conformed = later.apply(conformer.propose(QUIET, given).plan, QUIET)
+    assert conformed.plan.proxies[0].picks[0].time == 0.25
+    assert iou(painted(conformed.blockout.frame(0), "cyan"), enemy(0, 12) | enemy(1, 12)) > 0.8
+
+
+def test_each_shot_is_surveyed_by_itself(tmp_path):
+    def another_level(picture, frame):
+        """Its floor has the first level's enemies' colour."""
+        if frame < 24:
+            return picture
+        level = np.full_like(picture, (160, 80, 220))
+        level[::16], level[:, frame % 16 :: 16] = (130, 60, 190), (130, 60, 190)
+        level[disc(4 * frame, 60, 12)] = 250, 230, 40
+        return level
+
+    conformer = Conformer(recording(write_capture(tmp_path / "take.mp4", another_level, 48)))
+    frames = frames_of(conformer, conformer.propose(QUIET, segment="colour").plan)
+    assert iou(painted(frames[10], "purple"), enemy(0, 10) | enemy(1, 10)) > 0.8
+    assert iou(proxy_map(frames[40]) > 0, disc(160, 60, 12)) > 0.8

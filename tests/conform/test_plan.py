@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from anygamerenderer.conform.editing import parse_pick
+from anygamerenderer.conform.editing import parse_pick, parse_take
 from anygamerenderer.conform.plan import ConformPlan, Pick, parse_plan, parse_region
 from anygamerenderer.errors import InputError
 
@@ -29,8 +29,17 @@ VERSION_1 = """{
 def test_version_1_opens_whole_and_its_text_reads_back():
     plan = parse_plan(VERSION_1)
     stored = json.loads(VERSION_1)
-    assert plan.as_json() == stored | {"clip": stored["clip"] | {"footage": None}}
+    stored["clip"]["footage"] = None
+    stored["proxies"][0] |= {"alone": False, "add": [], "subtract": []}
+    assert plan.as_json() == stored | {"version": 2}
     assert parse_plan(plan.as_text()).as_json() == plan.as_json()
+
+
+@pytest.mark.parametrize(("version", "segment"), [(1, "colour"), (2, "auto")])
+@pytest.mark.parametrize("proxy", [{"color": "red"}, {"color": "red", "segment": "Auto"}])
+def test_auto_was_the_colour_key_in_version_1(version, segment, proxy):
+    plan = parse_plan(json.dumps({"version": version, "proxies": [proxy]}))
+    assert plan.proxies[0].segment == segment
 
 
 def test_a_plan_as_people_type_it(progress):
@@ -44,7 +53,8 @@ def test_a_plan_as_people_type_it(progress):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"version": 2}', "version"),
+        ('{"version": 3}', "version"),
+        ('{"erase": [{"x": 1, "y": 2, "width": 3}]}', "both a width and a height"),
         ('{"crop": [0, 0, 0, 10]}', "crop"),
         ('{"proxies": [{"color": "red", "pics": []}]}', 'pics is not a key. Rename it "picks"'),
         ('{"crop": "top"}', "four whole numbers"),
@@ -61,6 +71,8 @@ def test_a_fault_is_named(text, message):
 
 def test_picks_and_boxes_on_a_command_line():
     assert parse_pick("Red: 12, 30.5 @1.5s").picks == [Pick(x=12, y=30.5, time=1.5)]
+    assert parse_pick("red:1,2,30,40").picks == [Pick(x=1, y=2, width=30, height=40)]
+    assert parse_take(" 3 = Yellow Green") == (3, "yellow-green")
     for text in ("1, 2,3,4", "[1, 2, 3, 4]", " (1,2,3,4) "):
         assert parse_region(text, "--crop") == (1, 2, 3, 4)
     for text, message in (("12,30", "COLOR:X,Y"), ("rde:1,2", 'Did you mean "red"')):

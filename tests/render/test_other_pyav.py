@@ -58,7 +58,7 @@ def resumed(*options, **named):
     return json.loads(render(*options, "--json", **named).out)["resumed"]
 
 
-@pytest.mark.parametrize("options", [(), ("--speed", "draft"), ("--conform", "auto")])
+@pytest.mark.parametrize("options", [(), ("--speed", "draft"), ("--conform", "colour")])
 def test_after_an_upgrade_the_windows_are_found_and_the_take_is_retaken(monkeypatch, options):
     render("-o", "take.mp4", *options)
     with upgraded(monkeypatch):
@@ -114,9 +114,9 @@ def test_where_an_earlier_releases_windows_cannot_be_found_it_says_why(folder):
     frames = level_frames(runs_right, count=24, size=(1280, 720), player=40)
     frames[:, :240] = np.linspace((90, 150, 235), (170, 205, 245), 240)[:, None]
     write_clip(folder / "game.mp4", frames, options={"preset": "ultrafast"})
-    render("-o", "take.mp4", "--conform", "auto")
+    render("-o", "take.mp4", "--conform", "colour")
     as_an_earlier_release_left_it(folder)
-    said = render("-o", "same.mp4", "--conform", "auto", "--seed", 1)
+    said = render("-o", "same.mp4", "--conform", "colour", "--seed", 1)
     assert "PyAV 16 scales differently" in said.err
 
 

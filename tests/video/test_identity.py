@@ -125,7 +125,7 @@ def test_a_take_of_a_saved_blockout_knows_the_recording_behind_it():
 
 
 def test_a_plan_is_refused_on_a_second_recording_and_taken_on_a_copy(folder):
-    options = "--size", "128x64", "-o", "out.mp4"
+    options = "--size", "128x64", "-o", "out.mp4", "--segment", "colour"
     agr("conform", "first.mp4", *options, "--pick", "orange:100,112", "--save-plan", "plan.json")
     said = agr("conform", "second.mp4", *options, "--plan", "plan.json", status=2)
     assert "the plan was made for first.mp4, and this is other footage" in said.err
