@@ -66,6 +66,14 @@ def test_a_white_cloud_that_drifts_with_the_world_is_no_entity():
     assert names(survey) == ["purple", "red"]
 
 
+def test_a_colour_that_shows_all_along_a_row_of_gaps_is_no_entity():
+    def picture(frame):
+        gaps = np.any([box(x - 3 * frame, 30, 50, 20) for x in range(0, 400, 60)], axis=0)
+        return with_paint(gaps, (250, 170, 40), frame)
+
+    assert names(survey_of(picture)) == ["purple", "red"]
+
+
 @pytest.mark.parametrize(("across", "down"), [(40, 0), (0, 30), (40, 30)])
 def test_black_bars_are_cropped(across, down):
     survey = survey_of(lambda frame: np.pad(draw(frame), ((down, down), (across, across), (0, 0))))

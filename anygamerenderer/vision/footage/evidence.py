@@ -20,6 +20,7 @@ from .scenery import Codes
 _STRIKING = 60  # contrast: what a designer paints so differently is meant to be noticed
 _LASTS = 0.25  # of the samples
 _COMPACT = 0.85  # of its patches. An entity is cut, or joins others, for a part of the time
+_BAND = 0.6  # of a row of pixels: a colour that usually fills more is a sky between pillars
 _SPECK = 20  # pixels: compression tints a block of 4x4, or a little more
 _GLINT = 80  # pixels: sparks, snow and a mouse's arrow are smaller, and colourless
 _COLOURLESS = 45  # chroma, under which lie stone, walls and a pale sky
@@ -99,6 +100,7 @@ def find_candidates(
             * min(1, len(largest) / len(labels) / _LASTS)
             * min(1, np.median(areas) / (_GLINT if is_colourless else _SPECK))
             * min(1, _share(patches, is_compact) / _COMPACT) ** 2
+            * (np.median((labels == group).mean(2).max(1)) <= _BAND)
             * (2 if followed else 1.5 if moves else 1)
         )
         overlay: Literal["floating bar"] | None = "floating bar" if are_bars else None

@@ -41,8 +41,7 @@ def find_contrast(codes: Codes) -> Floats:
         apart = _distance(SHADES[seed], _FACING)
         owners[apart < least] = seed
         least = np.minimum(least, apart)
-    owned = owners[codes]
-    scenery = [it for it in np.unique(owners[counts > 0]) if it >= 0 and _sprawls(owned == it)]
+    scenery = [it for it in set(owners[counts > 0]) - {-1} if _sprawls((owners == it)[codes])]
     distances = np.reshape([_distance(SHADES[it], _SHADOW) for it in scenery], (-1, len(SHADES)))
     # Less light shrinks every difference, so one in the dark counts for more.
     return distances.min(0, initial=255) * np.sqrt(200 / SHADES.max(1).clip(50, 200))
@@ -57,9 +56,8 @@ def _distance(material: Floats, light: tuple[float, float]) -> Floats:
 def _sprawls(pixels: Mask) -> bool:
     """Whether a material sprawls in a third of the frames that show it. An entity does so only in a close-up."""
     side = max(1, round(max(pixels.shape[1:]) / _CELLS))
-    counts = pixels.view(np.uint8)
-    for axis in (1, 2):
-        counts = np.add.reduceat(counts, range(0, pixels.shape[axis], side), axis, np.uint8)
+    rows, columns = (range(0, length, side) for length in pixels.shape[1:])
+    counts = np.add.reduceat(np.add.reduceat(pixels, rows, 1, np.uint8), columns, 2, np.uint8)
     shown = [cells for cells in counts >= _COVER * side**2 if cells.any()]
     boxes = [map(box_of, ndimage.find_objects(ndimage.label(it, TOUCHING)[0])) for it in shown]
     sprawls = [any(is_sprawling(box, *shown[0].shape[::-1]) for box in own) for own in boxes]
