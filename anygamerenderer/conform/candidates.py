@@ -34,8 +34,10 @@ _NOUNS = {
     "hud": "HUD",
 }
 _PICKS = 3  # of a class, spread over the shot, so that they show it in different lights
-_SPARE = 4  # things of a shot that are numbered, and left grey
-_CLEAR_LEAD = 1.5  # of the player's score over the next thing's
+_MOVERS = 2  # things besides the player that SAM 2 follows unasked
+_SPARE = 5  # things of a shot that are numbered, and left grey
+_CLEAR_LEAD = 2  # of the player's score over the next thing's
+_FAR_BEHIND = 8  # the same lead, from which a thing is not worth a number
 
 
 @dataclass(frozen=True)
@@ -157,36 +159,33 @@ def candidates_by_objects(
     if player and not player.evidence.is_followed:
         is_one_of_many = (check.is_crowd and _lies_on(player, it) for it, check in classes.items())
         player = None if any(is_one_of_many) else player
-    entities = []
-    for group, check in classes.items():
-        if not (player and _is_part_of(group, player)):
-            own = next((it for it in things if _lies_on(it, group)), None)
-            by_key = check.is_exact or check.is_crowd or own is None or own is player
-            found = places.of_group(group, follows_each)
-            entities.append(
-                found if by_key else replace(places.of_thing(own), is_unsure=found.is_unsure)
-            )
     others = [
         it
         for it in things
-        if it is not player
-        and not any(_lies_on(it, group) for group in classes)
-        and not any(holds(box, it.views[0].box) for box in survey.left_out)
+        if it is not player and not any(holds(box, it.views[0].box) for box in survey.left_out)
     ]
-    movers = [it for it in others if it.evidence.is_entity][:1]
+    entities = []
+    for group, check in classes.items():
+        own = [it for it in others if _lies_on(it, group)]
+        others = [it for it in others if it not in own]
+        if not (player and _is_part_of(group, player)):
+            by_key = check.is_exact or check.is_crowd or not own
+            found = places.of_group(group, follows_each) if by_key else places.of_thing(own[0])
+            moves = group.moves or any(it.evidence.moves for it in own)
+            entities.append(replace(found, is_unsure=not moves))
+    movers = [it for it in others if it.evidence.is_entity][:_MOVERS]
     entities += map(places.of_thing, movers)
     spare = [
         replace(places.of_thing(it), is_unsure=it.evidence.is_entity)
         for it in others
-        if it not in movers
+        if it not in movers and it.score > things[0].score - _FAR_BEHIND
     ]
-    if player is None:
-        return [*_painted(entities), *spare[:_SPARE]]
-    lead = player.evidence.score - max((it.evidence.score for it in things[1:]), default=-np.inf)
-    first = replace(
-        places.of_thing(player), kind="player", color=PLAYER, is_unsure=lead < _CLEAR_LEAD
-    )
-    return [first, *_painted(entities), *spare[:_SPARE]]
+    found_all = [*_painted(entities), *spare[:_SPARE]]
+    if player:
+        is_unsure = any(it.score > player.score - _CLEAR_LEAD for it in things[1:])
+        first = replace(places.of_thing(player), kind="player", color=PLAYER, is_unsure=is_unsure)
+        found_all.insert(0, first)
+    return found_all
 
 
 def _confirmed(model: Sam2, survey: Survey) -> dict[ColourGroup, KeyCheck]:

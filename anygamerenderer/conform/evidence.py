@@ -16,23 +16,19 @@ from ..vision.samples import Samples, difference
 from .appearance import bins_of, histogram, likeness, resemblance
 
 WEIGHTS = {
-    "whole": 5,  # it is all of one thing
-    "size": 2,  # it has the size of a thing
-    "shape": 3,  # it is neither flat nor thin
-    "inside": 1,  # the picture's edge does not cut it, unless from below
+    "whole": 7,  # it is all of one thing
+    "size": 1.25,  # it has the size of a thing
+    "shape": 3.5,  # it is neither flat nor thin
+    "inside": 1.25,  # the picture's edge does not cut it, unless from below
     "lasts": 1,  # its colours are found in each sample
-    "recurs": 1.5,  # and SAM 2 finds a like mask there
-    "unique": 1.25,  # nothing else in the picture looks like it
+    "recurs": 2.5,  # and SAM 2 finds a like mask there
+    "unique": 1,  # nothing else in the picture looks like it
     "central": 1.5,  # the camera keeps it near the middle
-    "steady": 1.5,  # and in one place
-    "lively": 1.5,  # it, or what is behind it, changes
+    "steady": 3,  # and in one place
+    "lively": 2.5,  # it, or what is behind it, changes
     "apart": 1,  # it moves against its surroundings
 }
 """Each kind of evidence is a logarithm of at most about 0, and a mask's score is their weighted sum."""
-
-_FOLLOWED = -0.9
-_MOVES = -0.3
-_ENTITY = -2.5
 
 _USUAL_SIDE = 0.09  # of the picture's
 _USUAL_SHAPE = 1.3  # height over width
@@ -48,18 +44,25 @@ class Evidence:
     sightings: dict[int, Region]
     """The mask, moved to where its colours are, for each sample that has them."""
     kinds: dict[str, float]
-    score: float = 0
+
+    @property
+    def score(self) -> float:
+        return _score(self.kinds)
 
     @property
     def is_followed(self) -> bool:
         """Whether the camera keeps it in one place near the middle."""
-        return self.kinds["steady"] + self.kinds["central"] + self.kinds["lasts"] > _FOLLOWED
+        return self.kinds["steady"] + self.kinds["central"] + self.kinds["lasts"] > -0.9
+
+    @property
+    def moves(self) -> bool:
+        return self.kinds["apart"] > -0.5
 
     @property
     def is_entity(self) -> bool:
-        """Whether it is a whole thing that moves by itself, wherever the camera keeps it."""
+        """Whether it moves, and would be a fair player if the camera followed it."""
         kinds = {it: value for it, value in self.kinds.items() if it not in ("steady", "central")}
-        return self.kinds["apart"] > _MOVES and _score(kinds) > _ENTITY
+        return self.moves and _score(kinds) > -3
 
     def match(self, other: Region) -> float:
         """The IoU of another mask's box with its own in that sample."""
@@ -121,7 +124,7 @@ class Scene:
             "lively": np.log(0.03 + change),
             "apart": np.log((1 + apart) / 10),
         }
-        return replace(evidence, kinds=kinds, score=_score(kinds))
+        return replace(evidence, kinds=kinds)
 
     def _search(self, region: Region) -> tuple[dict[int, Region], float]:
         """Where a mask's colours are in each sample, and how like it the next best place in its own is, from 0 to 1."""

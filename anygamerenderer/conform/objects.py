@@ -11,7 +11,7 @@ from ..vision.samples import Samples, difference
 from .appearance import bins_of, histogram
 from .evidence import Evidence, Scene, first_impression
 from .sam2 import Sam2
-from .segmenting import View
+from .segmenting import View, closer
 
 _LOOKS = 4  # samples that the model is shown
 _PEAKS = 12  # points on rare colours, and as many on those that also change
@@ -26,6 +26,7 @@ class Thing:
     views: list[Region]
     """Its masks in different samples, the best first."""
     evidence: Evidence
+    score: float
 
 
 def find_things(model: Sam2, samples: Samples, progress: Progress) -> list[Thing]:
@@ -48,7 +49,12 @@ def find_things(model: Sam2, samples: Samples, progress: Progress) -> list[Thing
             it.region.frame: it.region for it in weighed[::-1] if whole.match(it.region) > 0.5
         }
         others.pop(whole.region.frame, None)
-        things.append(Thing([whole.region, *others.values()], replace(whole, score=best.score)))
+        things.append(Thing([whole.region, *others.values()], whole, best.score))
+    for thing in things[:1]:
+        first = thing.views[0]
+        thing.views[0] = replace(
+            closer(model, samples.frames[first.frame], first), frame=first.frame
+        )
     return things
 
 

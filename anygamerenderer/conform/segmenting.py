@@ -116,15 +116,24 @@ def thing_at(model: Sam2, picture: Frame, place: Sequence[int]) -> Region | None
     if len(place) == 2:
         things = View(model, picture).things([place])
         things = things or View(model, picture, [*place, *place]).things([place])
-        if not things:
-            return None
-        place = max(things, key=lambda it: it.quality + np.log(it.region.area) / 40).region.box
+        return closer(model, picture, _wholest(things)) if things else None
 
     def fit(mask: Rated) -> float:
         return float(ious(as_boxes(mask.region.box), as_boxes(place))[0, 0] + mask.quality / 2)
 
     masks = View(model, picture, place).masks([place])
     return max(masks, key=fit).region if masks else None
+
+
+def closer(model: Sam2, picture: Frame, region: Region) -> Region:
+    """A mask as it is at a closer look, which may find a limb that it lacked or scenery that it had."""
+    things = View(model, picture, region.box).things([region.middle, region.box])
+    return _wholest([it for it in things if it.region.iou(region) > 0.3] or [Rated(region, 1)])
+
+
+def _wholest(things: Sequence[Rated]) -> Region:
+    """Of two that are about as whole, the larger."""
+    return max(things, key=lambda it: it.quality + np.log(it.region.area) / 40).region
 
 
 def agreement(model: Sam2, picture: Frame, body: Region) -> float:

@@ -122,7 +122,7 @@ class Stage:
         check = KeyCheck([], [])
         if colours.is_distinct and own >= (EXACT if proxy.alone else ROUGH):
             check = KeyCheck.of(self.model(), self.survey, colours)
-        is_exact = own >= EXACT and check.is_exact
+        is_exact = own >= EXACT and check.is_exact and not (proxy.add or proxy.subtract)
         if proxy.alone or not (
             proxy.keys or (check.is_rough and (check.is_crowd or 0 in check.counts))
         ):
