@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 from common import run
-from pydantic import BaseModel, ValidationError
+from labels import Clip, Folders, LabelFiles, labelled_clips
 from typer import Option
 
 from anygamerenderer.bench.harness import Result, format_report, format_result, new_result
@@ -26,36 +26,6 @@ TOLERANCE = 0.25
 THEIRS = ("Adaptive", "Content", "Hash", "Histogram", "Threshold")
 
 Finder = Callable[[Path], list[float]]
-
-
-class Clip(BaseModel):
-    file: Path
-    cuts: list[float]
-    """Seconds from the file's start."""
-    doubtful_cuts: list[float] = []
-    """Counted neither as missed nor as false."""
-
-
-class Labels(BaseModel):
-    clips: list[Clip]
-
-
-def labelled_clips(labels: Path, folders: Sequence[Path]) -> list[Clip]:
-    """The clips of a label file, each with the path at which one of the folders holds it."""
-    try:
-        clips = Labels.model_validate_json(labels.read_bytes()).clips
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise InputError(f"{labels}: is no label file. {where}: {first['msg']}.") from error
-    for clip in clips:
-        held = [folder / clip.file for folder in folders if (folder / clip.file).is_file()]
-        if not held:
-            raise InputError(
-                f"{labels}: {clip.file} is in none of the folders. Give its folder with --clips."
-            )
-        clip.file = held[0]
-    return clips
 
 
 def suite_clips(names: Sequence[str], folder: Path) -> Iterator[Clip]:
@@ -147,12 +117,8 @@ def as_table(result: Result) -> str:
 
 
 def main(
-    labels: Annotated[
-        list[Path] | None, Option(help="A JSON file of clips and their cuts. Can be repeated.")
-    ] = None,
-    clips: Annotated[
-        list[Path] | None, Option(help="A folder that holds labelled clips. Can be repeated.")
-    ] = None,
+    labels: LabelFiles = None,
+    clips: Folders = None,
     case: Cases = None,
     suite: Annotated[bool, Option(help="Also measure edits of the suite's scenes.")] = True,
     as_json: AsJson = False,

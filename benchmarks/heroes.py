@@ -13,7 +13,6 @@ from typer import Option
 from anygamerenderer.bench.harness import Result, format_report, format_result, new_result
 from anygamerenderer.cli.console import ConsoleProgress, emit
 from anygamerenderer.cli.options import AsJson
-from anygamerenderer.conform.automatic import Proposal
 from anygamerenderer.conform.candidates import PLAYER
 from anygamerenderer.conform.conformer import Conformed, Conformer
 from anygamerenderer.conform.doubts import Trouble
@@ -81,7 +80,7 @@ def conform_clip(conformer: Conformer, clip: Clip, sheets: Path | None) -> Resul
             continue
         given = ConformPlan(proxies=[ProxyPlan(color=PLAYER, picks=[pick])] if pick else [])
         with Stopwatch() as watch:
-            proposal: Proposal = conformer.propose(Progress(), given)
+            proposal = conformer.propose(Progress(), given)
             conformed = conformer.apply(proposal.plan, Progress(), doubts=proposal.doubts)
         row[way] = {**judge(conformed, clip, size), "seconds": round(watch.seconds, 1)}
         row[way]["doubts"] = [*map(str, conformed.doubts)]
@@ -135,8 +134,8 @@ def main(
     """Conform labelled recordings, and count those in which the player is one whole proxy."""
     sets = {}
     with ConsoleProgress() as progress:
-        for path in labels:
-            shown = [clip for clip in labelled_clips(path, clips) if clip.boxes]
+        for path in labels or ():
+            shown = [clip for clip in labelled_clips(path, clips or ()) if clip.boxes]
             rows = []
             for done, clip in enumerate(shown):
                 progress.update(path.name, done, len(shown))

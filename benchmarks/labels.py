@@ -1,4 +1,4 @@
-"""The labels of real recordings. `labels/` has ours, which say where each recording is published."""
+"""The labels of real recordings. `footage/` has ours, which say where each recording is published."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,10 +11,10 @@ from anygamerenderer.conform.plan import PlanBox
 from anygamerenderer.errors import InputError
 
 LabelFiles = Annotated[
-    list[Path], Option(exists=True, dir_okay=False, help="A file of labels. Give any number.")
+    list[Path] | None, Option(help="A JSON file of labelled clips. Can be repeated.")
 ]
 Folders = Annotated[
-    list[Path], Option(exists=True, file_okay=False, help="A folder that holds labelled clips.")
+    list[Path] | None, Option(help="A folder that holds labelled clips. Can be repeated.")
 ]
 
 

@@ -4,7 +4,8 @@ import json
 import sys
 
 import pytest
-from cuts import Clip, errors, labelled_clips, measure, our_cuts, suite_clips, their_finders
+from cuts import errors, measure, our_cuts, suite_clips, their_finders
+from labels import Clip, labelled_clips
 
 from anygamerenderer.errors import InputError
 from anygamerenderer.progress import Progress

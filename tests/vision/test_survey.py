@@ -39,6 +39,15 @@ def test_lettering_at_the_top_is_hud():
     assert survey.left_out == [pytest.approx(text.getbbox(), abs=3)]
 
 
+@pytest.mark.parametrize(
+    ("mask", "kinds"),
+    [(box(154, 95, 13, 2) | box(159, 90, 2, 13), ["crosshair"]), (disc(160, 96, 7), [])],
+)
+def test_a_crosshair_is_hud_and_a_small_hero_at_the_centre_is_not(mask, kinds):
+    survey = survey_of(lambda frame: with_paint(mask, (250, 220, 30), frame))
+    assert [fixture.kind for fixture in survey.fixtures] == kinds
+
+
 def test_a_patterned_weapon_in_a_corner_is_not_hud():
     weapon = disc(290, 192, 28, 55)
     stripes = np.where(np.indices(SIZE[::-1])[1] // 3 % 2, 255, 140)[weapon, None] * (1, 0.8, 0)

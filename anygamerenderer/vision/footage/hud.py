@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 from scipy import ndimage
 
-from ..boxes import Rectangle, box_of, holds
+from ...video.canvas import Size
+from ..boxes import Rectangle, box_of, holds, widened, window_of
 from ..proxies.proxy_map import proxy_map
-from ..regions import Mask, regions_of
+from ..regions import Mask, Region, regions_of
 from ..samples import Frames, difference
 
 _EDGE = 24  # levels across two pixels: more than compression makes of a smooth surface
@@ -26,10 +27,10 @@ _LONG = 3.5  # width over height, of a bar or a line of text
 
 @dataclass(frozen=True)
 class Fixture:
-    """Something near the picture's edge that keeps its place on the screen."""
+    """Something near the picture's edge, or at its very centre, that keeps its place on the screen."""
 
     box: Rectangle
-    kind: Literal["panel", "bar"]
+    kind: Literal["panel", "bar", "crosshair"]
     sure: bool
     """Whether it is HUD. If not, it may as well be a followed player, or stand before a still camera."""
 
@@ -66,14 +67,30 @@ def find_fixtures(edges: Frames, world_moves: bool) -> list[Fixture]:
             is_new = not any(holds(known.box, box) and known.sure >= sure for known in fixtures)
             if (at_side or at_end) and is_new and region.mask.mean() >= _FILLS:
                 fixtures.append(Fixture(box, "bar" if is_long else "panel", sure))
+    centre = _centre(width, height)
+    marks = ndimage.binary_fill_holes(edges[window_of(centre)] > _HARD[0])
+    # A crosshair is strokes, which leave the target in view. A followed hero is solid.
+    is_solid = ndimage.minimum_filter(marks, _STROKE + 2, mode="constant").any()
+    strokes = Region.tight(marks, *centre[:2])
+    if world_moves and strokes and not is_solid and holds(strokes.box, _centre(width, height, 0)):
+        fixtures += [Fixture(strokes.box, "crosshair", True)] * (
+            max(strokes.mask.shape) < len(marks)
+        )
     return fixtures
 
 
+def _centre(width: int, height: int, reach: float = _MARGIN / 2) -> Rectangle:
+    return widened((width // 2, height // 2) * 2, round(reach * height) + 1, Size(width, height))
+
+
 def may_have_hud(frames: Frames) -> bool:
-    """A quick look at a blockout: whether a patch of a proxy colour keeps its place near an edge."""
+    """A quick look at a blockout: whether a patch of a proxy colour keeps its place near an edge, or at the centre."""
     fixed = (proxy_map(frames) > 0).mean(0) >= _FIXED
     windows = ndimage.find_objects(ndimage.label(fixed)[0])
-    return any(any(_near_edges(box_of(window), *fixed.shape[::-1])) for window in windows)
+    size = fixed.shape[::-1]
+    return any(
+        any(_near_edges(it, *size)) or holds(_centre(*size), it) for it in map(box_of, windows)
+    )
 
 
 def _steps(frame: Frames) -> Frames:
