@@ -198,7 +198,8 @@ class Finder:
                 yield Doubt("scenery-colour", message, color=proxy.color)
             is_corrected = proxy.add or proxy.subtract or proxy.color in self.masks
             for pick in picks:
-                if (group, self.footage.place(pick)) not in followed.found and not is_corrected:
+                # A picked entity may since have been given a colour of its own.
+                if not (followed.body_at(self.footage.place(pick)) or is_corrected):
                     message = f"Nothing was found at the {proxy.color} pick {pick}. Pick nearer to its middle."
                     yield Doubt("missed-pick", message, seconds=pick.time, color=proxy.color)
         for group, pick in enumerate(self.plan.erase, len(ways)):
