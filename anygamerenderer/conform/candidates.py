@@ -13,12 +13,13 @@ from ..video.canvas import Size
 from ..vision.boxes import Rectangle, as_boxes, as_rectangle, holds, rescaled
 from ..vision.footage import evidence as colour_evidence
 from ..vision.footage.naming import RGB, colour_name, palette_colours
+from ..vision.footage.scenery import encode
 from ..vision.footage.survey import Survey
 from ..vision.proxies.proxy_map import COLOURS
 from ..vision.regions import Region
 from .doubts import Doubt, DoubtCode, seconds_of
 from .keying import learn_colours
-from .objects import Thing, find_things
+from .objects import CLEAR_LEAD, Thing, find_things
 from .plan import ConformPlan, Pick, PlanBox
 from .sam2 import Sam2
 from .ways import KeyCheck
@@ -36,8 +37,7 @@ _NOUNS = {
 _PICKS = 3  # of a class, spread over the shot, so that they show it in different lights
 _MOVERS = 2  # things besides the player that SAM 2 follows unasked
 _SPARE = 5  # things of a shot that are numbered, and left grey
-_CLEAR_LEAD = 2  # of the player's score over the next thing's
-_FAR_BEHIND = 8  # the same lead, from which a thing is not worth a number
+_FAR_BEHIND = 8  # the player's lead in score, from which a thing is not worth a number
 
 
 @dataclass(frozen=True)
@@ -102,10 +102,9 @@ class Places:
         return round((self.shot.start + self.survey.samples.numbers[patch.frame]) / FPS, 3)
 
     def of_thing(self, thing: Thing) -> Candidate:
-        best = thing.views[0]
         boxes = [(self.region(it.box), self._seconds(it)) for it in thing.views]
         views = tuple(Pick(**box._asdict(), time=time) for box, time in boxes)
-        rgb = np.median(self.survey.samples.frames[best.window][best.mask], axis=0).astype(int)
+        rgb = np.median(thing.pixels, axis=0).astype(int)
         return Candidate("thing", self.shot, views, boxes[0][0], cast(RGB, tuple(rgb.tolist())))
 
     def of_group(self, group: ColourGroup, each: bool = False) -> Candidate:
@@ -182,7 +181,7 @@ def candidates_by_objects(
     ]
     found_all = [*_painted(entities), *spare[:_SPARE]]
     if player:
-        is_unsure = any(it.score > player.score - _CLEAR_LEAD for it in things[1:])
+        is_unsure = any(it.score > player.score - CLEAR_LEAD for it in things[1:])
         first = replace(places.of_thing(player), kind="player", color=PLAYER, is_unsure=is_unsure)
         found_all.insert(0, first)
     return found_all
@@ -199,13 +198,14 @@ def _confirmed(model: Sam2, survey: Survey) -> dict[ColourGroup, KeyCheck]:
 
 def _lies_on(thing: Thing, group: ColourGroup) -> bool:
     """Whether a thing is one of a class."""
-    view = thing.views[0]
-    return 4 * sum(it.shared(view) for it in group.patches if it.frame == view.frame) > view.area
+    return bool(group.all_shades[encode(thing.pixels)].mean() > 0.4)
 
 
 def _is_part_of(group: ColourGroup, thing: Thing) -> bool:
     """Whether a colour shows hardly anywhere but on a thing."""
-    on_it = [thing.evidence.overlaps(patch) for patch in group.patches]
+    seen = thing.evidence.sightings
+    reach = max(thing.views[0].mask.shape) // 4  # its limbs move
+    on_it = [it.frame in seen and seen[it.frame].is_at(*it.middle, reach) for it in group.patches]
     return bool(np.average(on_it, weights=np.sqrt([it.area for it in group.patches])) > 0.7)
 
 

@@ -52,7 +52,7 @@ class Evidence:
     @property
     def is_followed(self) -> bool:
         """Whether the camera keeps it in one place near the middle."""
-        return self.kinds["steady"] + self.kinds["central"] + self.kinds["lasts"] > -0.9
+        return 3 * self.kinds["steady"] + self.kinds["central"] + self.kinds["lasts"] > -0.9
 
     @property
     def moves(self) -> bool:

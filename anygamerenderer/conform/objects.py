@@ -9,15 +9,21 @@ from ..progress import Progress, tracked
 from ..vision.regions import Region
 from ..vision.samples import Samples, difference
 from .appearance import bins_of, histogram
+from .doubts import Sighting
 from .evidence import Evidence, Scene, first_impression
 from .sam2 import Sam2
 from .segmenting import View, closer
+from .tracking import Anchor, Tracker
 
 _LOOKS = 4  # samples that the model is shown
 _PEAKS = 12  # points on rare colours, and as many on those that also change
 _GRID = (0.3, 0.42, 0.5, 0.58, 0.7), (0.35, 0.5, 0.62, 0.75, 0.9)  # where a camera keeps its hero
 _INSIDE = 0.75  # of a part, that lies in its whole
 _WEIGHED = 64  # masks, by their first impression
+CLEAR_LEAD = 2.5
+"""The lead in score over the next thing, from which the best is surely the player."""
+_FINALISTS = 4
+_TRIAL = 6  # the score that a thing loses if it does not hold at all in its trial
 _AS_GOOD = 1  # by which a whole may score less than its part, and still be taken for the thing
 
 
@@ -27,6 +33,7 @@ class Thing:
     """Its masks in different samples, the best first."""
     evidence: Evidence
     score: float
+    pixels: np.ndarray
 
 
 def find_things(model: Sam2, samples: Samples, progress: Progress) -> list[Thing]:
@@ -49,13 +56,34 @@ def find_things(model: Sam2, samples: Samples, progress: Progress) -> list[Thing
             it.region.frame: it.region for it in weighed[::-1] if whole.match(it.region) > 0.5
         }
         others.pop(whole.region.frame, None)
-        things.append(Thing([whole.region, *others.values()], whole, best.score))
-    for thing in things[:1]:
-        first = thing.views[0]
-        thing.views[0] = replace(
-            closer(model, samples.frames[first.frame], first), frame=first.frame
-        )
-    return things
+        pixels = samples.frames[whole.region.window][whole.region.mask]
+        things.append(Thing([whole.region, *others.values()], whole, best.score, pixels))
+    finalists = [it for it in things[:_FINALISTS] if it.score > things[0].score - CLEAR_LEAD]
+    tried = [_tried(model, samples, it, len(finalists) > 1) for it in finalists]
+    rest = things[len(tried) :]
+    return [*sorted(tried, key=lambda it: -it.score), *rest]
+
+
+def _tried(model: Sam2, samples: Samples, thing: Thing, has_rivals: bool) -> Thing:
+    """A thing after a closer look and, if it has rivals, a trial: SAM 2 follows it through a few other samples.
+
+    A patch of ground or sky that happened to look like a thing soon spreads, or falls apart.
+    """
+    first, *others = thing.views
+    region = replace(closer(model, samples.frames[first.frame], first), frame=first.frame)
+    holds = []
+    for step in (-2, 2) if has_rivals else ():
+        indices = [*range(first.frame + step, len(samples.frames) if step > 0 else -1, step)][:2]
+        if indices:
+            tracker = Tracker(model, Anchor(0, samples.frames[first.frame], region))
+            seen = [Sighting.of(tracker(samples.frames[at]), samples.size) for at in indices]
+            sizes = [sorted((it.extent, region.mask.size)) for it in seen]
+            holds += [
+                less / more / (1 + it.is_split)
+                for it, (less, more) in zip(seen, sizes, strict=True)
+            ]
+    score = thing.score + _TRIAL * (np.mean(holds or 1) - 1)
+    return replace(thing, views=[region, *others], score=float(score))
 
 
 def weigh_masks(model: Sam2, samples: Samples, progress: Progress) -> list[Evidence]:

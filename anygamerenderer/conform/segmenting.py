@@ -8,7 +8,15 @@ from PIL import Image
 from scipy import ndimage
 
 from ..video.canvas import Frame, Size
-from ..vision.boxes import Rectangle, as_boxes, as_rectangle, ious, is_sprawling, window_of
+from ..vision.boxes import (
+    Rectangle,
+    as_boxes,
+    as_rectangle,
+    enclosing,
+    ious,
+    is_sprawling,
+    window_of,
+)
 from ..vision.proxies.proxy_map import Floats
 from ..vision.regions import TOUCHING, Region
 from .appearance import bins_of, histogram, likeness
@@ -140,7 +148,15 @@ def agreement(model: Sam2, picture: Frame, body: Region) -> float:
     """The IoU of a body with the likest of the things that the model sees at its middle."""
     things = View(model, picture, body.box).things([body.middle])
     best = max((quality for _, quality in things), default=0)
-    return max((body.iou(it) for it, quality in things if quality >= 0.85 * best), default=0)
+    return max((overlap(body, it) for it, quality in things if quality >= 0.85 * best), default=0)
+
+
+def overlap(one: Region, other: Region) -> float:
+    """The IoU of two masks that were made in different ways, and so differ by a pixel all round."""
+    box = enclosing([one.box, other.box])
+    first, second = one.mask_in(box), other.mask_in(box)
+    near = (first & grown(second, 1)) | (second & grown(first, 1))
+    return float(near.sum() / (first | second).sum())
 
 
 def corrected(

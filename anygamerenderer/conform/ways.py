@@ -19,10 +19,10 @@ from .footage import Footage, Spot
 from .keying import ClassColours, Keyer, learn_colours
 from .plan import ProxyPlan
 from .sam2 import Sam2
-from .segmenting import agreement, corrected, thing_at
+from .segmenting import agreement, corrected, overlap, thing_at
 from .tracking import Anchor, Tracker
 
-EXACT = 0.8
+EXACT = 0.9
 """The IoU from which a colour key is said to give SAM 2's masks."""
 ROUGH = 0.5
 """The IoU from which it at least finds the same things, which is enough for a crowd."""
@@ -118,7 +118,10 @@ class Stage:
         paints = [it.picture[window_of(it.region.box)][it.region.mask] for it in anchors]
         colours = learn_colours(self.survey, paints, proxy.keys)
         keyer = Keyer({0: colours}, self.hidden)
-        own = min(max(map(it.region.iou, keyer(it.picture)), default=0) for it in anchors)
+        own = min(
+            max((overlap(it.region, body) for body in keyer(it.picture)), default=0)
+            for it in anchors
+        )
         check = KeyCheck([], [])
         if colours.is_distinct and own >= (EXACT if proxy.alone else ROUGH):
             check = KeyCheck.of(self.model(), self.survey, colours)
