@@ -12,17 +12,18 @@ from ..prompt.spec import Color
 from ..video.canvas import Size
 from ..vision.boxes import Rectangle, as_boxes, as_rectangle, holds, rescaled
 from ..vision.footage import evidence as colour_evidence
-from ..vision.footage.naming import RGB, colour_name, palette_colours
+from ..vision.footage.naming import RGB, colour_name, has_hue, palette_colours
 from ..vision.footage.scenery import encode
 from ..vision.footage.survey import Survey
 from ..vision.proxies.proxy_map import COLOURS
 from ..vision.regions import Region
-from .doubts import Doubt, DoubtCode, seconds_of
+from .doubts import Doubt, DoubtCode, Sighting, seconds_of
 from .keying import learn_colours
 from .objects import CLEAR_LEAD, Thing, find_things
 from .plan import ConformPlan, Pick, PlanBox
 from .sam2 import Sam2
-from .ways import KeyCheck
+from .segmenting import closer, overlap
+from .ways import EXACT, ROUGH, KeyCheck
 
 ColourGroup = colour_evidence.Candidate
 
@@ -154,21 +155,26 @@ def candidates_by_objects(
     survey = places.survey
     things = find_things(model, survey.samples, progress)
     classes = _confirmed(model, survey)
-    player = next(iter(things), None)
-    if player and not player.evidence.is_followed:
-        is_one_of_many = (check.is_crowd and _lies_on(player, it) for it, check in classes.items())
-        player = None if any(is_one_of_many) else player
+    player = things[0] if things else None
+    is_unsure = any(it.score > things[0].score - CLEAR_LEAD for it in things[1:])
+    for group, check in classes.items():
+        if player and _lies_on(player, group):
+            if not check.is_crowd:
+                player = _with_its_paint(player, check, model, survey)
+            elif is_unsure and not player.evidence.is_followed:
+                player = None
     others = [
         it
         for it in things
-        if it is not player and not any(holds(box, it.views[0].box) for box in survey.left_out)
+        if not (player and it is things[0])
+        and not any(holds(box, it.views[0].box) for box in survey.left_out)
     ]
     entities = []
     for group, check in classes.items():
         own = [it for it in others if _lies_on(it, group)]
         others = [it for it in others if it not in own]
-        if not (player and _is_part_of(group, player)):
-            by_key = check.is_exact or check.is_crowd or not own
+        if not (player and _is_part_of(group, player, survey.samples.size)):
+            by_key = check.agreement >= EXACT or check.is_crowd or not own
             found = places.of_group(group, follows_each) if by_key else places.of_thing(own[0])
             moves = group.moves or any(it.evidence.moves for it in own)
             entities.append(replace(found, is_unsure=not moves))
@@ -181,19 +187,36 @@ def candidates_by_objects(
     ]
     found_all = [*_painted(entities), *spare[:_SPARE]]
     if player:
-        is_unsure = any(it.score > player.score - CLEAR_LEAD for it in things[1:])
         first = replace(places.of_thing(player), kind="player", color=PLAYER, is_unsure=is_unsure)
         found_all.insert(0, first)
     return found_all
 
 
 def _confirmed(model: Sam2, survey: Survey) -> dict[ColourGroup, KeyCheck]:
-    """The survey's classes whose patches are whole things to SAM 2, and not parts of a sky or a wall."""
+    """The colours whose patches are whole things to SAM 2. One that hardly stands out must give its very masks."""
+    doubtful = [it for it in survey.candidates if it.verdict == "doubtful" and has_hue(it.rgb)]
     checks = {}
-    for group in survey.entities:
+    for group in (*survey.entities, *doubtful[:1]):
         pixels = [survey.samples.frames[it.window][it.mask] for it in _clear_views(group.patches)]
-        checks[group] = KeyCheck.of(model, survey, learn_colours(survey, pixels))
-    return {group: check for group, check in checks.items() if check.is_rough}
+        check = KeyCheck.of(model, survey, learn_colours(survey, pixels))
+        if check.agreement >= (ROUGH if group.verdict == "entity" else EXACT):
+            checks[group] = check
+    return checks
+
+
+def _with_its_paint(thing: Thing, check: KeyCheck, model: Sam2, survey: Survey) -> Thing:
+    """A thing with all that has its colour and is joined to it, if SAM 2 also takes that for one."""
+    first, *others = thing.views
+    picture = survey.samples.frames[first.frame]
+    for body in check.keyer(picture):
+        is_more = 2 * body.shared(first) > first.area and overlap(body, first) < EXACT
+        if (
+            is_more
+            and body.area > first.area
+            and overlap(body, closer(model, picture, body)) >= EXACT
+        ):
+            return replace(thing, views=[replace(body, frame=first.frame), *others])
+    return thing
 
 
 def _lies_on(thing: Thing, group: ColourGroup) -> bool:
@@ -201,11 +224,16 @@ def _lies_on(thing: Thing, group: ColourGroup) -> bool:
     return bool(group.all_shades[encode(thing.pixels)].mean() > 0.4)
 
 
-def _is_part_of(group: ColourGroup, thing: Thing) -> bool:
-    """Whether a colour shows hardly anywhere but on a thing."""
+def _is_part_of(group: ColourGroup, thing: Thing, size: Size) -> bool:
+    """Whether a colour shows hardly anywhere but on a thing, and along the picture's edge as a HUD does."""
     seen = thing.evidence.sightings
+    is_its_colour = _lies_on(thing, group)
     reach = max(thing.views[0].mask.shape) // 4  # its limbs move
-    on_it = [it.frame in seen and seen[it.frame].is_at(*it.middle, reach) for it in group.patches]
+    on_it = [
+        (it.frame in seen and seen[it.frame].is_at(*it.middle, reach))
+        or (is_its_colour and Sighting.of(it, size).is_at_edge)
+        for it in group.patches
+    ]
     return bool(np.average(on_it, weights=np.sqrt([it.area for it in group.patches])) > 0.7)
 
 

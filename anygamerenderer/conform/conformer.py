@@ -64,8 +64,9 @@ class Conformed:
         if doubt.code == "no-entities" and doubt.during:
             first, last = doubt.during
             return any(first <= it.time < last for each in self.plan.proxies for it in each.picks)
-        return bool(
-            doubt.candidate and self.plan.use_of(doubt.candidate) != (doubt.color or "erased")
+        uses = {"overlay": "erased", "left-out": None}
+        return bool(doubt.candidate) and self.plan.use_of(doubt.candidate or 0) != uses.get(
+            doubt.code, doubt.color
         )
 
     def inspect(self, progress: Progress) -> Inspection:

@@ -188,7 +188,7 @@ class Finder:
                 it for it in picks if not it.candidate and self.footage.place(it).frame in frames
             ]
 
-        for group, (proxy, way) in enumerate(zip(self.plan.proxies, ways, strict=True)):
+        for proxy, way in zip(self.plan.proxies, ways, strict=True):
             picks = given(proxy.picks)
             if picks and way.colours and not way.colours.is_distinct:
                 message = (

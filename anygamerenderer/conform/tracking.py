@@ -14,8 +14,8 @@ from .appearance import bins_of, histogram, likeness, resemblance
 from .sam2 import Sam2
 from .segmenting import region_of, size_of, window_around
 
-_SAME_COLOURS = 0.6  # likeness to how it looked at first, or a moment ago
-_SAME_OUTLINE = 0.65  # IoU with its last mask, by which it is known through a flash or a new skin
+_SAME_COLOURS = 0.5  # likeness to how it looked at first, or a moment ago
+_SAME_OUTLINE = 0.65  # the same for its IoU, by which it is known through a flash or a new skin
 _SEARCH_STEP = 3  # pixels
 
 
@@ -75,15 +75,13 @@ class Tracker:
         return window_around(box, size_of(picture))
 
     def _is_it(self, seen: Anchor) -> bool:
-        if (
-            max(likeness(seen.colours, it.colours) for it in (self._first, self._last))
-            >= _SAME_COLOURS
-        ):
-            return True
-        last = self._last.region
-        across, down = (_middle(seen.region) - _middle(last)).round().astype(int).tolist()
-        moved = replace(last, left=last.left + across, top=last.top + down)
-        return moved.iou(seen.region) >= _SAME_OUTLINE
+        for known in (self._first, self._last):
+            old = known.region
+            across, down = (_middle(seen.region) - _middle(old)).round().astype(int).tolist()
+            outline = replace(old, left=old.left + across, top=old.top + down).iou(seen.region)
+            if outline >= _SAME_OUTLINE or likeness(seen.colours, known.colours) >= _SAME_COLOURS:
+                return True
+        return False
 
     def _go_on(self, seen: Anchor) -> None:
         if not self._missed:

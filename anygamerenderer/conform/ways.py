@@ -39,6 +39,7 @@ Model = Callable[[], Sam2]
 class KeyCheck:
     """What a class's key finds in a shot's samples."""
 
+    keyer: Keyer
     agreements: list[float]
     """With SAM 2, for its largest body in a few of them."""
     counts: list[int]
@@ -49,15 +50,15 @@ class KeyCheck:
         found = [(frame, _peers(keyer(frame))) for frame in survey.samples.frames]
         shown = [(frame, bodies[0]) for frame, bodies in found if bodies]
         checked = shown[len(shown) // (2 * _CHECKS) :: -(-len(shown) // _CHECKS) or 1]
-        return cls([agreement(model, *it) for it in checked], [len(it) for _, it in found])
+        return cls(keyer, [agreement(model, *it) for it in checked], [len(it) for _, it in found])
 
     @property
     def is_exact(self) -> bool:
         return min(self.agreements, default=0) >= EXACT
 
     @property
-    def is_rough(self) -> bool:
-        return bool(np.median(self.agreements or 0) >= ROUGH)
+    def agreement(self) -> float:
+        return float(np.median(self.agreements or 0))
 
     @property
     def is_crowd(self) -> bool:
@@ -122,12 +123,12 @@ class Stage:
             max((overlap(it.region, body) for body in keyer(it.picture)), default=0)
             for it in anchors
         )
-        check = KeyCheck([], [])
+        check = KeyCheck(keyer, [], [])
         if colours.is_distinct and own >= (EXACT if proxy.alone else ROUGH):
             check = KeyCheck.of(self.model(), self.survey, colours)
         is_exact = own >= EXACT and check.is_exact and not (proxy.add or proxy.subtract)
         if proxy.alone or not (
-            proxy.keys or (check.is_rough and (check.is_crowd or 0 in check.counts))
+            proxy.keys or (check.agreement >= ROUGH and (check.is_crowd or 0 in check.counts))
         ):
             is_keyed = is_exact and not check.is_crowd
             return Way(None, [Single(it, keyer if is_keyed else None) for it in things])

@@ -19,7 +19,7 @@ from .scenery import Codes
 
 _STRIKING = 60  # contrast: what a designer paints so differently is meant to be noticed
 _LASTS = 0.25  # of the samples
-_COMPACT = 0.85  # of its patches. An entity is cut, or joins others, for a part of the time
+_COMPACT = 0.88  # of its patches. An entity is cut, or joins others, for a part of the time
 _BAND = 0.6  # of a row of pixels: a colour that usually fills more is a sky between pillars
 _SPECK = 20  # pixels: compression tints a block of 4x4, or a little more
 _GLINT = 80  # pixels: sparks, snow and a mouse's arrow are smaller, and colourless
@@ -95,12 +95,15 @@ def find_candidates(
         followed = world_moves and stays and sum(areas) > _ALONE * sum(it.area for it in patches)
         is_colourless = max(rgb) - min(rgb) < _COLOURLESS
         is_drab = is_colourless and not (moves or followed)
+        # Many patches that often run together are a pattern, such as a kerb, and no crowd.
+        is_pattern = len(patches) > 3 * len(labels) and _share(patches, is_compact) < _COMPACT
+        is_band = np.median((labels == group).mean(2).max(1)) > _BAND
         score = float(
             min(_DRAB if is_drab else 2, striking)
             * min(1, len(largest) / len(labels) / _LASTS)
             * min(1, np.median(areas) / (_GLINT if is_colourless else _SPECK))
             * min(1, _share(patches, is_compact) / _COMPACT) ** 2
-            * (np.median((labels == group).mean(2).max(1)) <= _BAND)
+            * (not (is_pattern or is_band))
             * (2 if followed else 1.5 if moves else 1)
         )
         overlay: Literal["floating bar"] | None = "floating bar" if are_bars else None
