@@ -155,20 +155,22 @@ def candidates_by_objects(
     survey = places.survey
     things = find_things(model, survey.samples, progress)
     classes = _confirmed(model, survey)
-    player = things[0] if things else None
     is_unsure = any(it.score > things[0].score - CLEAR_LEAD for it in things[1:])
-    for group, check in classes.items():
-        if player and _lies_on(player, group):
-            if not check.is_crowd:
-                player = _with_its_paint(player, check, model, survey)
-            elif is_unsure and not player.evidence.is_followed:
-                player = None
+    player = things[0] if things else None
+    crowds = [group for group, check in classes.items() if check.is_crowd]
+    if player and is_unsure and any(_lies_on(player, it) for it in crowds):
+        # One of a crowd is the player only if the camera follows it. Failing that, a colour that it follows may be.
+        followed = [group for group in classes if group.followed and group not in crowds]
+        others = [it for it in things if any(_lies_on(it, group) for group in followed)]
+        player = player if player.evidence.is_followed else next(iter(others), None)
     others = [
         it
         for it in things
-        if not (player and it is things[0])
-        and not any(holds(box, it.views[0].box) for box in survey.left_out)
+        if it is not player and not any(holds(box, it.views[0].box) for box in survey.left_out)
     ]
+    for group, check in classes.items():
+        if player and _lies_on(player, group) and not check.is_crowd:
+            player = _with_its_paint(player, check, model, survey)
     entities = []
     for group, check in classes.items():
         own = [it for it in others if _lies_on(it, group)]

@@ -61,8 +61,10 @@ class Evidence:
     @property
     def is_entity(self) -> bool:
         """Whether it moves, and would be a fair player if the camera followed it."""
-        kinds = {it: value for it, value in self.kinds.items() if it not in ("steady", "central")}
-        return self.moves and _score(kinds) > -3
+        return self.moves and self.score_without("steady", "central") > -3
+
+    def score_without(self, *kinds: str) -> float:
+        return _score({it: value for it, value in self.kinds.items() if it not in kinds})
 
     def match(self, other: Region) -> float:
         """The IoU of another mask's box with its own in that sample."""

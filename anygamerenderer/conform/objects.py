@@ -47,7 +47,7 @@ def find_things(model: Sam2, samples: Samples, progress: Progress) -> list[Thing
         wholes = [
             it
             for it in weighed
-            if it.score >= best.score - _AS_GOOD
+            if it.score_without("size", "shape") >= best.score_without("size", "shape") - _AS_GOOD
             and it.region.frame == best.region.frame
             and it.region.shared(best.region) >= _INSIDE * best.region.area
         ]

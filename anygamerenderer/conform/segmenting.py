@@ -140,8 +140,9 @@ def closer(model: Sam2, picture: Frame, region: Region) -> Region:
 
 
 def _wholest(things: Sequence[Rated]) -> Region:
-    """Of two that are about as whole, the larger."""
-    return max(things, key=lambda it: it.quality + np.log(it.region.area) / 40).region
+    """The largest of those that are about as whole as the best."""
+    best = max(quality for _, quality in things)
+    return max((it for it, quality in things if quality >= best - 0.04), key=lambda it: it.area)
 
 
 def agreement(model: Sam2, picture: Frame, body: Region) -> float:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from ..video.canvas import Frame
 from ..vision.boxes import Rectangle, as_boxes, centres, sides, window_of
 from ..vision.proxies.proxy_map import Floats
-from ..vision.regions import Region
+from ..vision.regions import TOUCHING, Region
 from .appearance import bins_of, histogram, likeness, resemblance
 from .sam2 import Sam2
 from .segmenting import region_of, size_of, window_around
@@ -49,7 +50,7 @@ class Tracker:
         """The thing in the next frame, with its likeness to the anchor, or None where it does not show."""
         for window in self._windows(picture):
             region = region_of(self._memory.look(picture[window_of(window)]), picture, window, 0.05)
-            seen = Anchor(0, picture, region) if region else None
+            seen = Anchor(0, picture, self._own_pieces(region, picture)) if region else None
             if seen and self._is_it(seen):
                 # Only what was seen is remembered, so whatever hides the thing does not take its place.
                 self._memory.keep()
@@ -60,19 +61,29 @@ class Tracker:
         return None
 
     def _windows(self, picture: Frame) -> Iterator[Rectangle]:
-        """Where it should be, and where its colours are. While it is lost, a frame gets one of them in turn."""
-        if self._missed % 2 == 0:
-            yield self._window_at(_middle(self._last.region) + self._speed, picture)
-        if self._missed % 2 or not self._missed:
-            bins = bins_of(picture[::_SEARCH_STEP, ::_SEARCH_STEP])
-            width, height = np.maximum(1, self._sides // _SEARCH_STEP).astype(int).tolist()
-            found = resemblance(self._first.colours, histogram(bins), bins, (height, width))
-            row, column = np.unravel_index(found.argmax(), found.shape)
-            yield self._window_at(np.array([column, row]) * _SEARCH_STEP, picture)
+        """Where it should be, and where its colours are. Once it is lost, its colours come first."""
+        expected = self._window_at(_middle(self._last.region) + self._speed, picture)
+        if not self._missed:
+            yield expected
+        bins = bins_of(picture[::_SEARCH_STEP, ::_SEARCH_STEP])
+        width, height = np.maximum(1, self._sides // _SEARCH_STEP).astype(int).tolist()
+        found = resemblance(self._first.colours, histogram(bins), bins, (height, width))
+        row, column = np.unravel_index(found.argmax(), found.shape)
+        yield self._window_at(np.array([column, row]) * _SEARCH_STEP, picture)
+        if self._missed % 2:
+            yield expected
 
     def _window_at(self, middle: np.ndarray, picture: Frame) -> Rectangle:
         box = [*(middle - self._sides / 2), *(middle + self._sides / 2)]
         return window_around(box, size_of(picture))
+
+    def _own_pieces(self, region: Region, picture: Frame) -> Region:
+        """A mask less the loose pieces that have none of the thing's colours: the model may add a neighbour."""
+        labels, count = ndimage.label(region.mask, TOUCHING)
+        is_known = self._first.colours[bins_of(picture[window_of(region.box)])] > 1e-3
+        known = np.asarray(ndimage.mean(is_known, labels, range(1, count + 1)))
+        is_kept = np.r_[False, known >= known.max() / 2]
+        return Region.tight(is_kept[labels], region.left, region.top) or region
 
     def _is_it(self, seen: Anchor) -> bool:
         for known in (self._first, self._last):

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from captures import SIZE, box, disc, draw, enemy, enemy_at, iou, painted, recording
+from captures import SIZE, box, disc, draw, enemy, enemy_at, hero, iou, painted, recording
 from clips import write_clip
 
 from anygamerenderer.conform import sam2
@@ -36,11 +36,11 @@ def whole(x=160):
     return np.any(figure(x), axis=0)
 
 
-def with_figure(picture, x=160):
-    """The figure is white, black and of the floor's own green, so no colour key gives it."""
-    picture[disc(160, 135, 15, 25)] = 70, 110, 55
+def with_figure(frame, x=160):
+    """The figure is white, black and grey, so no colour key gives it."""
+    picture = draw(frame, hud=False, with_hero=False)
     for part, colour in zip(
-        figure(x), ((240, 240, 235), (25, 25, 30), (110, 140, 90)), strict=True
+        figure(x), ((240, 240, 235), (25, 25, 30), (120, 120, 135)), strict=True
     ):
         picture[part] = colour
     return picture
@@ -59,18 +59,23 @@ def around_the_figure(frame=0, x=160):
 
 
 def test_the_player_is_found_whole_and_red_and_a_crowd_goes_by_its_colour(tmp_path):
-    conformer = conformer_of(tmp_path, [with_figure(draw(2 * it)) for it in range(6)])
+    def with_a_chequered_hero(number):
+        picture = draw(number, hud=False)
+        picture[hero()] = np.where(np.indices(SIZE[::-1]).sum(0) // 5 % 2, 235, 30)[hero(), None]
+        return picture
+
+    conformer = conformer_of(tmp_path, [*map(with_a_chequered_hero, range(0, 12, 2))])
     proposal = conformer.propose(QUIET)
     coloured = {it.kind: it.color for it in proposal.candidates if it.color}
     assert coloured == {"player": "red", "class": "purple"}
     for number, frame in enumerate(conformer.apply(proposal.plan, QUIET).blockout.frames()):
-        assert iou(painted(frame, "red"), whole()) > 0.85
+        assert iou(painted(frame, "red"), hero()) > 0.85
         assert iou(painted(frame, "purple"), enemy(0, 2 * number) | enemy(1, 2 * number)) > 0.8
 
 
 def test_a_hero_that_is_hidden_is_named_and_found_again_somewhere_else(tmp_path):
     def picture(number):
-        drawn = with_figure(draw(number, hud=False), 160 if number < 6 else 230)
+        drawn = with_figure(number, 160 if number < 6 else 230)
         if 2 <= number < 6:
             drawn[box(130, 70, 60, 110)] = 150, 110, 70
         return drawn
@@ -106,7 +111,7 @@ def test_one_of_two_like_entities_has_its_own_colour(tmp_path):
 def test_a_part_that_is_added_or_subtracted_in_one_frame_holds_in_the_others(
     tmp_path, pick, change, parts
 ):
-    conformer = conformer_of(tmp_path, [with_figure(draw(it)) for it in range(3)])
+    conformer = conformer_of(tmp_path, [with_figure(it) for it in range(3)])
     head = {"x": 160, "y": 101, "time": 1 / 24}
     plan = plan_of({"color": "red", "alone": True, "picks": [pick], change: [head]})
     for frame in conformer.apply(plan, QUIET).blockout.frames():
@@ -130,7 +135,7 @@ def test_the_model_is_given_back_and_a_change_of_shape_does_not_borrow_it_again(
         yield model
         events.append("back")
 
-    conformer = conformer_of(tmp_path, [with_figure(draw(it)) for it in range(2)], lend=lend)
+    conformer = conformer_of(tmp_path, [with_figure(it) for it in range(2)], lend=lend)
     for shape in ("silhouette", "box"):
         proxy = {"color": "red", "segment": "sam2", "shape": shape, "picks": [around_the_figure()]}
         conformer.apply(plan_of(proxy), QUIET)

@@ -18,6 +18,8 @@ from echo import EchoEngine
 from echo_command import use_echo_engine
 from store import CAPTURE_SPAN, SHOTS_CLIP, SMALL, STORED, copy_inputs, renders
 
+from anygamerenderer.vision.proxies.proxy_map import proxy_map
+
 VERSIONS = sorted(path.parent.name for path in STORED.glob("*/made.json"))
 MADE = {version: json.loads((STORED / version / "made.json").read_bytes()) for version in VERSIONS}
 TAKES = [(version, take) for version in VERSIONS for take in renders(version)]
@@ -185,7 +187,14 @@ def test_a_conform_plan_gives_the_same_blockout(version, plan, sampled):
     agr("conform", "capture.mp4", *CAPTURE_SPAN.split(), "--plan", plan, "-o", "new.mp4")
     same = plan.replace(".plan.json", ".mp4")
     (other,) = {"automatic.mp4", "corrected.mp4"} - {same}
-    assert difference(same, "new.mp4") < SAME < difference(other, "new.mp4")
+    # An outline may lie a pixel or two from where that release drew it.
+    assert painted_alike(same, "new.mp4") > 0.8 > painted_alike(other, "new.mp4")
+
+
+def painted_alike(one, other):
+    """The least share, in any frame, of the coloured pixels of either that have the same colour in both."""
+    maps = [[*map(proxy_map, read_frames(path))] for path in (one, other)]
+    return min((a == b)[(a > 0) | (b > 0)].mean() for a, b in zip(*maps, strict=True))
 
 
 @pytest.mark.parametrize("version", VERSIONS)

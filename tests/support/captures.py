@@ -35,14 +35,15 @@ def enemy(which, frame):
     return disc(*enemy_at(which, frame), 10, 14)
 
 
-def draw(frame, hud=True):
+def draw(frame, hud=True, with_hero=True):
     """A blue sky over a scrolling green floor. The hero is crimson, lit, with a window; two enemies are violet."""
     tiles = ((_X + 5 * frame) // 23 + (_Y + 3 * frame) // 17) % 2
     picture = np.where(tiles[..., None], (84, 128, 66), (60, 100, 48)).astype(float)
     picture[:64] = np.linspace((80, 130, 205), (185, 210, 235), 64)[:, None]
     light = (1 - (_X - 146) / 60).clip(0.5, 1)[..., None]
-    picture = np.where(hero()[..., None], light * (200, 40, 70), picture)
-    picture[box(155, 122, 9, 7)] = 84, 128, 66
+    if with_hero:
+        picture = np.where(hero()[..., None], light * (200, 40, 70), picture)
+        picture[box(155, 122, 9, 7)] = 84, 128, 66
     for which in (0, 1):
         picture[enemy(which, frame)] = 160, 80, 220
     if hud:

@@ -41,7 +41,11 @@ def test_lettering_at_the_top_is_hud():
 
 @pytest.mark.parametrize(
     ("mask", "kinds"),
-    [(box(154, 95, 13, 2) | box(159, 90, 2, 13), ["crosshair"]), (disc(160, 96, 7), [])],
+    [
+        (box(154, 95, 13, 2) | box(159, 90, 2, 13), ["crosshair"]),
+        (disc(160, 96, 7), []),
+        (disc(160, 104, 9), []),
+    ],
 )
 def test_a_crosshair_is_hud_and_a_small_hero_at_the_centre_is_not(mask, kinds):
     survey = survey_of(lambda frame: with_paint(mask, (250, 220, 30), frame))

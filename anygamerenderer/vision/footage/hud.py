@@ -67,20 +67,22 @@ def find_fixtures(edges: Frames, world_moves: bool) -> list[Fixture]:
             is_new = not any(holds(known.box, box) and known.sure >= sure for known in fixtures)
             if (at_side or at_end) and is_new and region.mask.mean() >= _FILLS:
                 fixtures.append(Fixture(box, "bar" if is_long else "panel", sure))
-    centre = _centre(width, height)
+    return fixtures + (_crosshair(edges) if world_moves else [])
+
+
+def _crosshair(edges: Frames) -> list[Fixture]:
+    """Strokes around the very centre, which leave the target in view. A followed hero is solid, or goes further."""
+    centre = _centre(*edges.shape[::-1])
     marks = ndimage.binary_fill_holes(edges[window_of(centre)] > _HARD[0])
-    # A crosshair is strokes, which leave the target in view. A followed hero is solid.
-    is_solid = ndimage.minimum_filter(marks, _STROKE + 2, mode="constant").any()
     strokes = Region.tight(marks, *centre[:2])
-    if world_moves and strokes and not is_solid and holds(strokes.box, _centre(width, height, 0)):
-        fixtures += [Fixture(strokes.box, "crosshair", True)] * (
-            max(strokes.mask.shape) < len(marks)
-        )
-    return fixtures
+    if not strokes or ndimage.minimum_filter(marks, _STROKE + 2, mode="constant").any():
+        return []
+    gaps = np.abs(np.subtract(strokes.box, centre))
+    return [Fixture(strokes.box, "crosshair", True)] if gaps.min() and np.ptp(gaps) <= 2 else []
 
 
-def _centre(width: int, height: int, reach: float = _MARGIN / 2) -> Rectangle:
-    return widened((width // 2, height // 2) * 2, round(reach * height) + 1, Size(width, height))
+def _centre(width: int, height: int) -> Rectangle:
+    return widened((width // 2, height // 2) * 2, round(_MARGIN * height / 2), Size(width, height))
 
 
 def may_have_hud(frames: Frames) -> bool:
