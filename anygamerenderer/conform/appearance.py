@@ -11,7 +11,8 @@ Bins = NDArray[np.uint16]
 
 
 def bins_of(rgb: NDArray[np.uint8]) -> Bins:
-    return (rgb[..., 0] >> 4).astype(np.uint16) << 8 | rgb[..., 1] & 240 | rgb[..., 2] >> 4
+    red = (rgb[..., 0] >> 4).astype(np.uint16)
+    return np.asarray(red << 8 | rgb[..., 1] & 240 | rgb[..., 2] >> 4, np.uint16)
 
 
 def histogram(bins: Bins) -> Floats:

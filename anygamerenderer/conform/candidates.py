@@ -111,7 +111,7 @@ class Places:
     def of_group(self, group: ColourGroup, each: bool = False) -> Candidate:
         """With `each`, it has a point on every entity of one frame, for SAM 2 to follow."""
         patches = _all_at_once(group.patches) if each else _clear_views(group.patches)
-        points = [self.region((*it.middle, *np.add(it.middle, 1))) for it in patches]
+        points = [self.region((x, y, x + 1, y + 1)) for x, y in (it.middle for it in patches)]
         views = tuple(
             Pick(x=box.x + box.width // 2, y=box.y + box.height // 2, time=self._seconds(patch))
             for box, patch in zip(points, patches, strict=True)

@@ -8,12 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ..geometry import FPS
 from ..inspection.inspector import Inspection, inspect_blockout, inspect_grey_blockout
 from ..progress import Progress
 from ..video.blockout import Blockout
 from ..video.canvas import Frame, Size, canvas_for
 from ..video.write import FLAT_X264, write_video
-from .automatic import Proposal, propose_classes, propose_view, with_candidate
+from .automatic import Proposal, propose_classes, propose_view, renumbered
 from .candidates import Candidate, Places, candidates_by_colour, candidates_by_objects
 from .doubts import Doubt
 from .finding import SURVEYED, Finder
@@ -21,7 +22,7 @@ from .following import Followed
 from .footage import Footage, fitted, stamp
 from .given_masks import GivenMasks
 from .painting import ConformedSource, Painter
-from .plan import DEFAULT_SAM2, ConformPlan, Pick, Segment
+from .plan import DEFAULT_SAM2, PICK_LISTS, ConformPlan, Pick, Segment
 from .sam2 import Sam2, lend_sam2
 from .shots import Shots
 from .ways import Model, Way
@@ -59,15 +60,16 @@ class Conformed:
         if doubt.code == "left-out" and doubt.point and self.painter and self.followed:
             x, y = doubt.point
             pick = Pick(x=x, y=y, time=doubt.seconds or 0)
-            body = self.followed.body_at(self.painter.footage.place(pick))
-            return bool(body and self.followed.kept.get(body.track, 99) < len(self.plan.proxies))
+            spot = self.painter.footage.place(pick)
+            bodies = self.followed.bodies(spot.frame)
+            return any(
+                it.group < len(self.plan.proxies) and it.is_at(*spot.middle) for it in bodies
+            )
         if doubt.code == "no-entities" and doubt.during:
             first, last = doubt.during
             return any(first <= it.time < last for each in self.plan.proxies for it in each.picks)
-        uses = {"overlay": "erased", "left-out": None}
-        return bool(doubt.candidate) and self.plan.use_of(doubt.candidate or 0) != uses.get(
-            doubt.code, doubt.color
-        )
+        use = "erased" if doubt.code == "overlay" else doubt.color
+        return doubt.candidate is not None and self.plan.use_of(doubt.candidate) != use
 
     def inspect(self, progress: Progress) -> Inspection:
         """What the inspector finds in it."""
@@ -171,16 +173,26 @@ class Conformer:
         return self._candidates[key]
 
     def fit(self, plan: ConformPlan, progress: Progress) -> ConformPlan:
-        """The plan for this span and its own crop. A class whose automatic picks are all gone is looked for again."""
+        """The plan for this span and its own crop. A shot that is left without its automatic picks gets new ones."""
         result = fitted(plan, self.recording)
-        for proxy in plan.proxies:
-            if not result.proxy(proxy.color):
-                for each in self.candidates(plan, progress):
-                    if each.color == proxy.color:
-                        result = with_candidate(result, each, proxy.color)
-                if again := result.proxy(proxy.color):
-                    result = result.with_proxy(proxy.model_copy(update={"picks": again.picks}))
-        return result
+        automatic = [it for it in plan.proxies if any(pick.candidate for pick in it.picks)]
+        planned = plan.clip and plan.clip.footage
+        is_longer = planned and self.recording.frame_count > round(planned.seconds * FPS) + 1
+        is_same = [len(it.picks) for it in result.proxies] == [len(it.picks) for it in plan.proxies]
+        if not automatic or (is_same and result.clip == plan.clip and not is_longer):
+            return result
+        candidates = self.candidates(plan, progress)
+        result = renumbered(result, candidates)
+        for proxy in automatic:
+            kept = result.proxy(proxy.color)
+            picks = list(kept.picks) if kept else []
+            for each in candidates:
+                if each.color == proxy.color and not any(map(each.is_during, picks)):
+                    picks += each.picks_in(result)
+            if picks:
+                restored = kept or proxy.model_copy(update={name: [] for name in PICK_LISTS})
+                result = result.with_proxy(restored.model_copy(update={"picks": picks}))
+        return result.model_copy(update={"clip": stamp(self.recording)})
 
     def apply(
         self,

@@ -82,7 +82,7 @@ class Followed:
         linker = Linker([_nearness], _LONGEST_GAP, ["group"])
         tracks: dict[int, _Track] = {}
         latest: dict[int, Region] = {}
-        unwritten: deque[tuple[int, list[Region]]] = deque(maxlen=_LONGEST_GAP + 1)
+        unwritten: deque[tuple[int, list[Region]]] = deque()
         for frame, bodies in zip(frames, found, strict=True):
             seen = linker.add(
                 as_boxes([it.box for it in bodies]), group=[it.group for it in bodies]
@@ -99,7 +99,8 @@ class Followed:
             latest = {it: latest[it] for it in (linker.live["number"] + self._begun).tolist()}
             unwritten.append((frame, bodies))
             if len(unwritten) > _LONGEST_GAP:
-                self._file.__setitem__(*unwritten.popleft())
+                number, oldest = unwritten.popleft()
+                self._file[number] = oldest
         for frame, bodies in unwritten:
             self._file[frame] = bodies
         self._begun += len(tracks)

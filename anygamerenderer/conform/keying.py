@@ -90,7 +90,7 @@ def colours_to_erase(
 def _main_key(pixels: Pixels, contrast: Floats) -> ColourKey:
     """If some of the pixels stand out from the scenery, only they count."""
     contrasts = contrast[encode(pixels)]
-    strong = np.quantile(contrasts, 0.9)
+    strong = float(np.quantile(contrasts, 0.9))
     if strong > STANDS_OUT:
         pixels = pixels[contrasts >= max(STANDS_OUT, 0.6 * strong)]
     return key_from_pixels(pixels)

@@ -95,7 +95,7 @@ def weigh_masks(model: Sam2, samples: Samples, progress: Progress) -> list[Evide
         for index in tracked(looks, len(looks), "Looking for things with SAM 2", progress)
         for region, quality in View(model, samples.frames[index]).things(_points(samples, index))
     ]
-    masks.sort(key=lambda mask: -first_impression(*mask, samples.size))
+    masks.sort(key=lambda mask: -first_impression(mask[0], mask[1], samples.size))
     regions = [region for region, _ in masks]
     weighed = [scene.weigh(*mask, regions) for mask in masks[:_WEIGHED]]
     return sorted(weighed, key=lambda it: -it.score)

@@ -222,8 +222,11 @@ class ConformPlan(LenientModel):
 
     def use_of(self, candidate: int) -> str | None:
         """The colour that a candidate has, or "erased"."""
-        lists = {**{proxy.color: proxy.picks for proxy in self.proxies}, "erased": self.erase}
-        uses = (use for use, picks in lists.items() for it in picks if it.candidate == candidate)
+        lists = [
+            *((str(proxy.color), proxy.picks) for proxy in self.proxies),
+            ("erased", self.erase),
+        ]
+        uses = (use for use, picks in lists for it in picks if it.candidate == candidate)
         return next(uses, None)
 
     def shows(self, pick: Pick) -> bool:

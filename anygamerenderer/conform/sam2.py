@@ -38,7 +38,6 @@ def load_sam2(name: str) -> "Sam2":
     folder = HubModel("SAM 2", DEFAULT_SAM2, "set segment to colour").folder(name)
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()  # it would list the weights that only a video needs
-    transformers.logging.disable_progress_bar()
     try:
         return Sam2(
             _load(folder, "Sam2Model", _STILL_SIDE), _load(folder, "Sam2VideoModel", _VIDEO_SIDE)
@@ -171,6 +170,6 @@ def _pixels(picture: Frame, side: int, device: Any) -> Any:
     """A picture as the model takes it: square, and normalised as ImageNet's are."""
     import torch
 
-    square = np.float32(Image.fromarray(picture).resize((side, side), Image.Resampling.BILINEAR))
+    square = np.asarray(Image.fromarray(picture).resize((side, side), Image.Resampling.BILINEAR))
     normal = (square / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     return torch.from_numpy(normal).float().permute(2, 0, 1)[None].to(device)

@@ -109,7 +109,7 @@ class View:
         """Whether it spans the picture, or sprawls into a corner. A hero or a weapon may be cut off at one edge."""
         left, top, right, bottom = region.box
         width, height = self._size
-        edges = np.count_nonzero(np.array([left, top, width - right, height - bottom]) <= 1)
+        edges = sum(gap <= 1 for gap in (left, top, width - right, height - bottom))
         return right - left > 0.7 * width or (edges > 1 and is_sprawling(region.box, width, height))
 
     def _contrast(self, region: Region) -> float:
@@ -165,7 +165,7 @@ def corrected(
 ) -> Region | None:
     """A thing with the part at a point, or in a box, added to it or taken from it."""
     everything = (0, 0, *size_of(picture))
-    around = as_boxes([thing.box, np.resize(place, 4)])
+    around = as_boxes(np.r_[thing.box, np.resize(place, 4)])
     masks = View(model, picture, [*around[:, :2].min(0), *around[:, 2:].max(0)]).masks([place])
     # A part is neither the thing itself, nor all of the scenery behind it.
     parts = [it for it, _ in masks if it.area < (3 if adds else 0.8) * thing.area]

@@ -37,7 +37,7 @@ def draw_sheet(
         rows += _cards(recording, conformed.plan, own)
     if len(shots) > _MOST_SHOTS:
         rows.append(_text(f"For the other {len(shots) - _MOST_SHOTS} shots, give a later --start."))
-    return Image.fromarray(np.vstack(rows))
+    return Image.fromarray(np.vstack([*map(np.asarray, rows)]))
 
 
 def _row(height: int) -> tuple[Image.Image, ImageDraw.ImageDraw]:

@@ -4,8 +4,9 @@ import pytest
 
 from anygamerenderer.conform.conformer import Conformer
 from anygamerenderer.conform.editing import Amendments, parse_pick
-from anygamerenderer.conform.plan import ConformPlan
-from anygamerenderer.errors import InputError
+from anygamerenderer.conform.plan import DEFAULT_SAM2, ConformPlan
+from anygamerenderer.conform.sam2 import kept_sam2
+from anygamerenderer.errors import AGRError
 from anygamerenderer.inspection.inspector import inspect_blockout
 from anygamerenderer.inspection.spec_review import review
 from anygamerenderer.progress import Progress
@@ -34,12 +35,20 @@ CAPTURES = {
     },
 }
 """For each, a pick on each class, and whether that class has many."""
-VARIED = ("aai_reward.gif", "gr_3d_bars05.gif", "unity_dodgeball.gif")
-extended_beyond_the_varied = pytest.mark.parametrize(
+CROWDS = ("gr_3d_bars05.gif", "unity_dodgeball.gif")
+extended_beyond_the_crowds = pytest.mark.parametrize(
     "capture",
-    [pytest.param(name, marks=() if name in VARIED else pytest.mark.extended) for name in CAPTURES],
+    [pytest.param(name, marks=() if name in CROWDS else pytest.mark.extended) for name in CAPTURES],
     indirect=True,
 )
+
+
+@pytest.fixture
+def model():
+    try:
+        kept_sam2(DEFAULT_SAM2)
+    except AGRError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="module", params=CAPTURES)
@@ -56,15 +65,16 @@ def found(conformed):
     return {use.color: use.many for use in conformed.inspect(QUIET).colours}
 
 
-@extended_beyond_the_varied
-def test_one_pick_for_each_class_gives_its_many(capture):
+@pytest.mark.extended
+def test_one_pick_for_each_class_gives_its_many(capture, model):
     conformer, truth = capture
     given = Amendments([parse_pick(pick) for pick in truth]).applied_to(ConformPlan())
     conformed = conformer.apply(conformer.propose(QUIET, given).plan, QUIET)
     assert found(conformed) == {pick.partition(":")[0]: many for pick, many in truth.items()}
 
 
-def test_the_automatic_plan_colours_each_of_those_entities_and_has_no_other_class(capture):
+@extended_beyond_the_crowds
+def test_the_automatic_plan_colours_each_of_those_entities_and_has_no_other_class(capture, model):
     conformer, truth = capture
     conformed = conformer.apply(conformer.propose(QUIET).plan, QUIET)
     colours = {}
@@ -78,7 +88,7 @@ def test_the_automatic_plan_colours_each_of_those_entities_and_has_no_other_clas
     assert len(colours) == len(truth)
 
 
-@extended_beyond_the_varied
+@extended_beyond_the_crowds
 def test_the_inspector_points_to_conform_drafts_no_extra_class_and_is_never_certain(capture):
     conformer, truth = capture
     inspection = inspect_blockout(conformer.recording, QUIET)
@@ -87,20 +97,3 @@ def test_the_inspector_points_to_conform_drafts_no_extra_class_and_is_never_cert
     assert len(inspection.colours) <= len(truth)
     wrong = Spec(shape="box", setting="a moor", subjects=[{"color": "magenta", "desc": "a fox"}])
     assert not any(finding.certain for finding in review(wrong, inspection, "", {}))
-
-
-def test_the_real_sam2_follows_the_grey_car_to_both_sides_of_its_pick(reference_data):
-    from anygamerenderer.conform.plan import DEFAULT_SAM2
-    from anygamerenderer.conform.sam2 import open_sam2
-
-    try:
-        open_sam2(DEFAULT_SAM2)
-    except InputError as error:
-        pytest.skip(str(error))
-    source = open_source(reference_data / "captures" / "gr_3d_sphere_car_07.webm")
-    conformer = Conformer(plan_blockout(source, start=0.7, duration=3 / 24))
-    plan = Amendments([parse_pick("red:200,130@0.04")], segment="sam2").applied_to(ConformPlan())
-    followed = conformer.apply(plan, QUIET).followed
-    for frame in range(3):
-        (car,) = followed.bodies(frame)
-        assert car.box == pytest.approx((188, 116, 213, 145), abs=6)

@@ -333,16 +333,24 @@ def test_a_users_pick_stays_on_its_frame_when_the_span_starts_later(conformer, t
     assert iou(painted(conformed.blockout.frame(0), "cyan"), enemy(0, 12) | enemy(1, 12)) > 0.8
 
 
-def test_each_shot_is_surveyed_by_itself(tmp_path):
-    def another_level(picture, frame):
-        """Its floor has the first level's enemies' colour."""
-        if frame < 24:
-            return picture
-        level = np.full_like(picture, (160, 80, 220))
-        level[::16], level[:, frame % 16 :: 16] = (130, 60, 190), (130, 60, 190)
-        level[disc(4 * frame, 60, 12)] = 250, 230, 40
-        return level
+def another_level(picture, frame):
+    """After a second, a level whose floor has the colour of the first one's enemies."""
+    if frame < 24:
+        return picture
+    level = np.full_like(picture, (160, 80, 220))
+    level[::16], level[:, frame % 16 :: 16] = (130, 60, 190), (130, 60, 190)
+    level[disc(4 * frame, 60, 12)] = 210, 40, 60
+    return level
 
+
+def test_a_shot_that_a_longer_span_adds_gets_automatic_picks_of_its_own(tmp_path):
+    path = write_capture(tmp_path / "take.mp4", another_level, 48)
+    plan = Conformer(recording(path, duration=1)).propose(QUIET, segment="colour").plan
+    frames = frames_of(Conformer(recording(path)), plan)
+    assert iou(painted(frames[40], "red"), disc(160, 60, 12)) > 0.8
+
+
+def test_each_shot_is_surveyed_by_itself(tmp_path):
     conformer = Conformer(recording(write_capture(tmp_path / "take.mp4", another_level, 48)))
     frames = frames_of(conformer, conformer.propose(QUIET, segment="colour").plan)
     assert iou(painted(frames[10], "purple"), enemy(0, 10) | enemy(1, 10)) > 0.8
