@@ -11,14 +11,24 @@ from pydantic import ValidationError
 from ..errors import InputError
 from ..parsing import explain_error
 from ..video.blockout import Blockout
-from ..vision.boxes import as_boxes, centres
+from ..vision.boxes import as_boxes, as_rectangle, centres, holds
 from ..vision.footage.naming import has_hue, palette_colours
 from ..vision.proxies.proxy_map import COLOURS
 from .automatic import with_candidate, without_candidate
 from .candidates import PLAYER, Candidate
 from .conformer import Conformed, Conformer
-from .footage import Footage, fitted, stamp
-from .plan import PLAN_WORDING, ConformPlan, Pick, PlanBox, ProxyPlan, ProxyShape, Segment
+from .following import Followed
+from .footage import Footage, Spot, fitted, stamp
+from .plan import (
+    PICK_LISTS,
+    PLAN_WORDING,
+    ConformPlan,
+    Pick,
+    PlanBox,
+    ProxyPlan,
+    ProxyShape,
+    Segment,
+)
 
 Action = Literal["pick", "alone", "add", "subtract"]
 
@@ -142,60 +152,113 @@ def clicked(
 ) -> ConformPlan:
     """The plan after a click, or a dragged box, on what is `shown`.
 
-    To `pick` a coloured entity with a click leaves it grey. With no `colour`, a new thing gets the free one that suits
-    it best, and a part goes with the nearest entity.
+    To `pick` a coloured entity with a click leaves it grey, and with a box picks it anew. With no `colour`, a new thing
+    gets the free one that suits it best, and a part goes with the nearest entity.
     """
     footage = Footage(conformer.recording, plan.crop)
+    if not (footage.crop.has(click) and plan.shows(click)):
+        raise InputError("That is outside the picture or its crop, or in a hidden box.")
     spot = footage.place(click)
-    followed = shown.followed
-    colours = [proxy.color for proxy in shown.plan.proxies]
+    shot = conformer.shots.shot_of(spot.frame)
+    followed = shown.followed or Followed(footage.size)
+    classes = dict(enumerate(shown.plan.proxies))
+    bodies = [body for body in followed.bodies(spot.frame) if body.group in classes]
+    under = followed.body_at(spot)
+    if under:  # an entity that has its own colour may also be left out of its class
+        under = next((it for it in bodies if it.iou(under) > 0.5), under)
     if action in ("add", "subtract"):
-        bodies = [
-            body
-            for body in (followed.bodies(spot.frame) if followed else ())
-            if body.group < len(colours) and colour in (None, colours[body.group])
-        ]
+        bodies = [body for body in bodies if colour in (None, classes[body.group].color)]
         if not bodies:
             raise InputError(
                 f"Nothing is {colour or 'coloured'} in this frame. Pick the entity first."
             )
         away = np.hypot(*(centres(as_boxes([it.box for it in bodies])) - spot.middle).T)
-        nearest = followed and followed.body_at(spot)
-        body = nearest if nearest in bodies and nearest else bodies[away.argmin()]
-        if sum(it.group == body.group for it in bodies) > 1:  # say which of them is meant
-            plan = _with(plan, colours[body.group], "pick", [footage.pick_of(body, click.time)])
-        return _checked(_with(plan, colours[body.group], action, [click]))
-    under = followed.body_at(spot) if followed else None
-    known = plan.proxy(colours[under.group]) if under and under.group < len(colours) else None
-    if followed and under and known and under.track not in followed.kept:
-        undone = followed.exclusions.get(under.track, set())
-        exclude = [point for point in known.exclude if footage.place(point) not in undone]
-        plan = plan.with_proxy(known.model_copy(update={"exclude": exclude}))
-        colour = colour or (known.color if action == "pick" else None)
-    elif followed and under and known:
-        is_only = known.alone or [*followed.kept.values()].count(under.group) == 1
-        if is_only:
-            plan = _without(plan, known, conformer.shots.shot_of(spot.frame), footage)
-        if action == "pick" and click.width:
-            colour = colour or known.color
-            plan = plan if plan.proxy(colour) else plan.with_proxy(_emptied(known, colour))
-        elif action == "pick":
-            exclude = known.model_copy(update={"exclude": [*known.exclude, click]})
-            return _checked(plan if is_only else plan.with_proxy(exclude))
+        body = under if under and under in bodies else bodies[away.argmin()]
+        proxy = classes[body.group]
+        if action == "add":  # parts are subtracted last, so an earlier one would win
+            apart = [it for it in proxy.subtract if not _meet(footage.place(it), spot)]
+            proxy = proxy.model_copy(update={"subtract": apart})
+            plan = plan.with_proxy(proxy)
+        meant = footage.pick_of(body, click.time)
+        points = [
+            it
+            for it in proxy.picks
+            if it.candidate and not it.width and footage.place(it).frame in shot
+        ]
+        if proxy.segment != "sam2" and len({it.candidate for it in points}) == 1:
+            # Each of a key's points would be followed by itself, and would undo the correction.
+            picks = [it for it in proxy.picks if it not in points]
+            picks.append(meant.model_copy(update={"candidate": points[0].candidate}))
+            plan = plan.with_proxy(proxy.model_copy(update={"picks": picks}))
+        elif sum(it.group == body.group for it in bodies) > 1:  # say which of them is meant
+            plan = _with(plan, proxy.color, "pick", [meant])
+        return _checked(_with(plan, proxy.color, action, [click]))
+    segment = _segment_of(plan)
+    if under and (known := classes.get(under.group)):
+        if action == "pick" and not colour:
+            colour = known.color
+        if under.track not in followed.kept:
+            undone = followed.exclusions.get(under.track, set())
+            exclude = [point for point in known.exclude if footage.place(point) not in undone]
+            plan = plan.with_proxy(known.model_copy(update={"exclude": exclude}))
+            if undone and action == "pick" and colour == known.color:
+                return plan
+        else:
+            is_anew = bool(click.width) and colour == known.color
+            counts = (sum(it.group == under.group for it in followed.bodies(at)) for at in shot)
+            if known.alone or max(counts) == 1:
+                known = _outside(known, shot, footage)
+            if not is_anew and _reaches(known, shot, footage):
+                known = known.model_copy(update={"exclude": [*known.exclude, click]})
+            plan = plan.with_proxy(known)
+            if not (known.picks or is_anew or known.keys):
+                others = [it for it in plan.proxies if it is not known]
+                plan = plan.model_copy(update={"proxies": others})
+            if action == "pick" and not click.width:
+                return _checked(plan)
+            if not click.width:  # at a point, SAM 2 may see only a part of it
+                click = footage.pick_of(under, click.time)
     colour = colour or _free_colour(plan, footage.pixels_at(click), action)
+    if action == "pick":
+        plan = plan.with_proxy(plan.proxy_or_new(colour, segment))
     return _checked(_with(plan, colour, action, [click]))
 
 
-def _without(plan: ConformPlan, proxy: ProxyPlan, shot: range, footage: Footage) -> ConformPlan:
-    """The plan without a class, but for what Conform picked of it in other shots."""
-    picks = [it for it in proxy.picks if it.candidate and footage.place(it).frame not in shot]
-    if picks:
-        return plan.with_proxy(proxy.model_copy(update={"picks": picks}))
-    return plan.model_copy(update={"proxies": [it for it in plan.proxies if it is not proxy]})
+def taken(plan: ConformPlan, candidate: Candidate, colour: str | None) -> ConformPlan:
+    """The plan with a candidate in that colour, or dropped."""
+    segment = _segment_of(plan)
+    plan = without_candidate(plan, candidate)
+    if colour and candidate.picks_in(plan):
+        plan = plan.with_proxy(plan.proxy_or_new(colour, segment))
+        return with_candidate(plan, candidate, colour)
+    return plan
 
 
-def _emptied(proxy: ProxyPlan, colour: str) -> ProxyPlan:
-    return ProxyPlan.model_validate({"color": colour, "alone": proxy.alone, "shape": proxy.shape})
+def _meet(one: Spot, other: Spot) -> bool:
+    """Whether two picks are in one frame, and either's middle is on the other."""
+    pairs = ((one, other), (other, one))
+    is_on = (holds(as_rectangle((it.place * 2)[:4]), (*on.middle, *on.middle)) for it, on in pairs)
+    return one.frame == other.frame and any(is_on)
+
+
+def _segment_of(plan: ConformPlan) -> Segment:
+    """For a new class. A plan that does without SAM 2 goes on without it."""
+    return "colour" if {it.segment for it in plan.proxies} - {"mask"} == {"colour"} else "auto"
+
+
+def _outside(proxy: ProxyPlan, shot: range, footage: Footage) -> ProxyPlan:
+    """A class without its picks in one shot."""
+    lists = {
+        name: [it for it in getattr(proxy, name) if footage.place(it).frame not in shot]
+        for name in PICK_LISTS
+    }
+    return proxy.model_copy(update=lists)
+
+
+def _reaches(proxy: ProxyPlan, shot: range, footage: Footage) -> bool:
+    """Whether a class is looked for in a shot. The user's picks hold in other shots too, and Conform's do not."""
+    holds = (not it.candidate or footage.place(it).frame in shot for it in proxy.picks)
+    return bool(proxy.keys) or any(holds)
 
 
 def _free_colour(plan: ConformPlan, pixels: np.ndarray, action: Action) -> str:
