@@ -1,22 +1,27 @@
 // Conform's editor. The value is the plan's JSON text, and it is blank, which means automatic, until the user edits.
 
 import { recordingOf } from "./clips.js";
-import { menu, planRows } from "./conform_list.js";
-import { ConformStage } from "./conform_stage.js";
+import { candidateRows, menu, planRows } from "./conform_list.js";
+import { ConformStage, frameOf } from "./conform_stage.js";
 import { box, button, element, messageOf, press } from "./dom.js";
 import { supplyOf } from "./graph.js";
-import { ask, recordChange } from "./host.js";
+import { ask, recordChange, Refusal } from "./host.js";
 import { addMessages } from "./messages.js";
 import { Panel } from "./panel.js";
 import { holdRunsFor } from "./pending.js";
+import { resultOf } from "./runs.js";
 
 const FPS = 24;
 const HEIGHT = 250;
+/** Each tool's hint, after its action if the server works that out. @type {Record<string, [string | null, string]>} */
 const TOOLS = {
-  Pick: "Click an entity to colour it, or a coloured one to leave it grey.",
-  Crop: "Drag a box around the part to keep.",
-  Hide: "Drag a box over HUD that keeps its place.",
-  Erase: "Click HUD that moves about, such as a health bar. All of that colour goes.",
+  Pick: ["pick", "Click an entity, or drag a box around it, to colour all like it. Click a coloured one to leave it grey."],
+  "Pick one": ["alone", "Click an entity, or drag a box around it, to give it a colour of its own."],
+  Add: ["add", "Click a part that an entity lacks, or drag a box around it."],
+  Subtract: ["subtract", "Click what is no part of an entity, or drag a box over it."],
+  Crop: [null, "Drag a box around the part to keep."],
+  Hide: [null, "Drag a box over HUD that keeps its place."],
+  Erase: [null, "Click HUD that moves about, such as a health bar. All of that colour goes."],
 };
 
 /** @type {WeakMap<GraphNode, ConformEditor>} */
@@ -35,8 +40,28 @@ export function addPlanWidget(node, name) {
     (place) => ({ ...recordingOf(place), masked: maskedColours(place), text: isLinked() ? undefined : value }),
     (state) => editor.load(state),
   );
+  // A run follows the whole clip, so it leaves better masks and more doubts.
+  panel.watch(
+    (place) => (resultOf(place)?.activity ? null : resultOf(place)?.messages),
+    (messages) => messages?.length && editor.view && editor.showAgain(),
+  );
+  panel.watch(
+    () => node.inputs.map(({ pos }) => pos), // which a workflow that is loaded replaces
+    () => tuckMasksAway(node),
+  );
   editors.set(node, editor);
   return panel.widget;
+}
+
+/**
+ * The MASK sockets go side by side, in the rows that the outputs take anyway. style.css does so in Nodes 2.0.
+ * None is removed, since a pasted link knows its socket only by its index.
+ * @param {GraphNode} node
+ */
+function tuckMasksAway(node) {
+  for (const [index, input] of node.inputs.filter(({ type }) => type === "MASK").entries()) {
+    input.pos = [170 + 150 * Math.floor(index / 3), 14 + 20 * (index % 3)];
+  }
 }
 
 /** The colours whose MASK inputs are connected. @param {Place} place */
@@ -45,8 +70,9 @@ function maskedColours(place) {
   return connected.map(({ name }) => name.replace(/_mask$/, "").replace("_", "-"));
 }
 
-/** A run's messages, but for those that the editor shows already. @param {GraphNode} node */
-export function addConformMessages(node) {
+/** Lays out the sockets, and adds a run's messages, but for those that the editor shows already. @param {GraphNode} node */
+export function finishConform(node) {
+  tuckMasksAway(node);
   addMessages(node, (level, outdated) => {
     const isLive = Boolean(editors.get(node)?.view);
     return isLive && level !== "activity" && (level !== "error" || outdated);
@@ -84,6 +110,8 @@ class ConformEditor {
     this.view = undefined;
     /** @type {Choices["colors"]} */
     this.swatches = {};
+    /** The frame in the pictures, which lags behind the scrubber. */
+    this.shownFrame = 0;
     this.tool = "Pick";
     /** The colour that a click gives. Blank lets the server choose. */
     this.colour = "";
@@ -94,18 +122,16 @@ class ConformEditor {
     this.showFrame = oneAtATime(() => this.fetchFrame());
     this.readWhole = oneAtATime(() => this.fetchWhole());
 
-    this.stage = new ConformStage(
-      (x, y) => this.click(x, y),
-      (region) => this.edit((plan) => (this.tool === "Crop" ? (plan.crop = region) : plan.hide.push(region))),
-    );
-    this.after = element("img", { alt: "The blockout", draggable: false });
-    this.pictures = box("agr-pair", this.stage.root, box("agr-frame", this.after));
+    this.before = new ConformStage("The recording", (place) => this.pointed(place));
+    this.after = new ConformStage("The blockout", (place) => this.pointed(place));
+    this.pictures = box("agr-pair", this.before.root, this.after.root);
     this.scrubber = element("input", { type: "range", min: "0", max: "0", value: "0", ariaLabel: "Frame" });
     this.scrubber.oninput = this.showFrame;
     this.counter = box("agr-counter");
-    this.toolButtons = Object.entries(TOOLS).map(([name, hint]) => button(name, hint, () => this.choose(name)));
+    this.toolButtons = Object.entries(TOOLS).map(([name, [, hint]]) => button(name, hint, () => this.choose(name)));
     this.colourMenu = box("");
     this.automatic = button("Automatic", "Forget your corrections, and use the automatic plan", () => this.put(""));
+    const byColour = button("By colour", "Find every entity by its colour, with no model", () => this.edit(withoutModel, "colour"));
     this.json = element("textarea", { className: "agr-json", ariaLabel: "Plan as JSON", spellcheck: false, hidden: true });
     this.json.wrap = "off"; // the recording's identity is one long line
     this.json.oninput = () => this.write((this.text = this.json.value));
@@ -118,21 +144,18 @@ class ConformEditor {
     this.hint = box("agr-hint");
     this.problem = element("div", { role: "alert" });
     this.rows = box("agr-form");
+    this.numbers = element("div", { className: "agr-form", role: "group", ariaLabel: "Numbered things" });
     this.doubts = element("div", { className: "agr-form", role: "status", ariaLabel: "Doubts" });
     this.summary = element("div", { className: "agr-summary", role: "status", ariaLabel: "Result" });
     this.root = box(
       "agr-conform",
-      box("agr-row", ...this.toolButtons, this.colourMenu, box("agr-space"), this.automatic, jsonButton),
-      this.hint,
+      box("agr-screen", this.pictures, box("agr-row", this.scrubber, this.counter)),
       box(
-        "agr-body agr-form",
-        this.pictures,
-        box("agr-row", this.scrubber, this.counter),
-        this.problem,
-        this.rows,
-        this.json,
-        this.doubts,
-        this.summary,
+        "agr-side",
+        box("agr-row agr-wrap", ...this.toolButtons, this.colourMenu),
+        this.hint,
+        box("agr-body agr-form", this.problem, this.doubts, this.rows, this.json, this.numbers, this.summary),
+        box("agr-row agr-wrap", this.automatic, byColour, jsonButton),
       ),
     );
     this.choose("Pick");
@@ -158,8 +181,7 @@ class ConformEditor {
   /** @param {string} tool */
   choose(tool) {
     this.tool = tool;
-    this.stage.drags = tool === "Crop" || tool === "Hide";
-    this.hint.textContent = TOOLS[/** @type {keyof TOOLS} */ (tool)];
+    this.hint.textContent = TOOLS[tool][1];
     for (const each of this.toolButtons) press(each, each.textContent === tool);
   }
 
@@ -183,24 +205,36 @@ class ConformEditor {
     this.pictures.hidden ||= !this.isTyping;
     this.pictures.ariaBusy = String(this.isTyping);
     this.problem.replaceChildren(box(className, message));
-    for (const part of [this.rows, this.doubts, this.summary]) part.replaceChildren();
+    for (const part of [this.rows, this.numbers, this.doubts, this.summary]) part.replaceChildren();
   }
 
   async fetchFrame() {
     if (!this.clip || this.text === undefined) return;
     const { key, frame } = this;
     this.pictures.ariaBusy = "true";
-    if (!this.view) this.problem.replaceChildren(box("agr-hint", "Looking at the recording…"));
+    if (!this.view) this.problem.replaceChildren(box("agr-hint", "Looking at the recording… SAM 2 takes a while for each shot."));
     try {
       if (!this.colourMenu.hasChildNodes()) await this.offerColours();
       const view = await ask("conform_frame", { ...this.question, frame });
       if (key !== this.key) return;
-      if (view.other_footage) return this.offerFreshStart(view.other_footage);
-      this.draw(view, frame);
+      this.draw(view, Math.min(frame, view.frames - 1));
       this.readWhole();
     } catch (error) {
-      if (key === this.key) this.blank(`${messageOf(error)}${this.text ? " Automatic starts again." : ""}`, "agr-error");
+      if (key !== this.key) return;
+      if (error instanceof Refusal && error.faults) this.offerFreshStart(error.message);
+      else this.blank(`${messageOf(error)}${this.text ? " Automatic starts again." : ""}`, "agr-error");
     }
+  }
+
+  showAgain() {
+    this.read = "";
+    this.showFrame();
+  }
+
+  /** @param {number} seconds */
+  goTo(seconds) {
+    this.scrubber.value = String(frameOf(seconds));
+    this.showFrame();
   }
 
   /** @param {string} refusal why the plan is not for this recording */
@@ -231,11 +265,15 @@ class ConformEditor {
   /** @param {ConformView} view @param {number} frame */
   draw(view, frame) {
     const isNew = JSON.stringify(view.plan) !== JSON.stringify(this.view?.plan);
+    const isRenumbered = JSON.stringify(view.candidates) !== JSON.stringify(this.view?.candidates);
     this.view = view;
     this.pictures.hidden = false;
     this.pictures.ariaBusy = "false";
-    this.stage.show(view, frame, this.swatches);
-    this.after.src = view.after;
+    this.pictures.classList.toggle("agr-upright", view.before.span[3] > view.before.span[2]);
+    this.before.show(view.before);
+    this.before.mark(view, frame, this.swatches);
+    this.after.show(view.after);
+    this.shownFrame = frame;
     this.scrubber.max = String(view.frames - 1);
     this.counter.textContent = `${(frame / FPS).toFixed(2)} s`;
     if (!this.text?.trim() && !this.isTyping) this.json.value = planText(view.plan);
@@ -243,33 +281,51 @@ class ConformEditor {
       ...view.warnings.map((warning) => box("agr-warning", warning)),
       ...view.doubts.map((doubt) => this.doubtLine(doubt)),
     );
+    if (isRenumbered) this.numbers.replaceChildren(...this.numberRows(view));
     if (!isNew) return;
     this.problem.replaceChildren();
     this.rows.replaceChildren(...planRows(view.plan, this.swatches, (change) => this.edit(change)));
   }
 
+  /** @param {ConformView} view */
+  numberRows({ candidates }) {
+    const find = () => this.request({ find: this.view?.plan.proxies.some(({ segment }) => segment === "colour") ? "colour" : "auto" });
+    if (!candidates.length) return [box("agr-row", button("Find things", "Number what may be an entity", find))];
+    return candidateRows(candidates, this.swatches, (seconds) => this.goTo(seconds), (choice) => this.request(choice));
+  }
+
   /** @param {Doubt} doubt */
-  doubtLine({ message, seconds }) {
-    const goThere = () => {
-      this.scrubber.value = String(Math.round((seconds ?? 0) * FPS));
-      this.showFrame();
-    };
-    return box("agr-warning", message, " ", seconds === null ? "" : button("Show", "Go to that frame", goThere));
+  doubtLine({ message, seconds, during }) {
+    const time = seconds ?? during?.[0];
+    const line = time == null ? box("", message) : button(message, "Go to that frame", () => this.goTo(time));
+    line.className = "agr-warning";
+    return line;
   }
 
-  /** @param {number} x @param {number} y */
-  click(x, y) {
-    const { frame } = this;
-    if (this.tool === "Erase") this.edit(({ erase }) => erase.push({ x, y, time: Number((frame / FPS).toFixed(3)) }));
-    if (this.tool !== "Pick") return;
-    const color = this.colour || null;
-    this.inTurn(async () => (await ask("conform_click", { ...this.question, frame, click: [x, y], color })).plan);
+  /** @param {Spot} spot a click, or a dragged box */
+  pointed(spot) {
+    const { shownFrame: frame, tool } = this;
+    const { x, y, width, height } = spot;
+    const [action] = TOOLS[tool];
+    if (action) this.request({ frame, click: spot, action, color: this.colour || null });
+    else if (tool === "Erase") this.edit(({ erase }) => erase.push({ ...spot, time: Number((frame / FPS).toFixed(3)) }));
+    else if (!width || !height) return;
+    else if (tool === "Crop") this.edit((plan) => (plan.crop = [x, y, width, height]));
+    else this.edit(({ hide }) => hide.push([x, y, width, height]));
   }
 
-  /** A change is kept only if the server accepts the plan with it. @param {(plan: ConformPlan) => unknown} change */
-  edit(change) {
+  /** @param {object} change one that the server makes */
+  request(change) {
+    this.inTurn(async () => (await ask("conform_plan", { ...this.question, ...change })).plan);
+  }
+
+  /**
+   * A change is kept only if the server accepts the plan with it.
+   * @param {(plan: ConformPlan) => unknown} change @param {string} [find] how the automatic plan is made
+   */
+  edit(change, find) {
     this.inTurn(async () => {
-      const { plan } = await ask("conform_plan", this.question);
+      const { plan } = await ask("conform_plan", { ...this.question, find });
       change(plan);
       return (await ask("conform_plan", { clip: this.clip, plan: JSON.stringify(plan) })).plan;
     });
@@ -300,6 +356,11 @@ class ConformEditor {
     recordChange();
     this.showFrame();
   }
+}
+
+/** @param {ConformPlan} plan */
+function withoutModel({ proxies }) {
+  for (const proxy of proxies) if (proxy.segment !== "mask") Object.assign(proxy, { segment: "colour", add: [], subtract: [] });
 }
 
 /** @param {ConformPlan} plan */

@@ -1,9 +1,9 @@
-// The rows of Conform's editor: one for each colour, and one for each box or point that is cropped, hidden or erased.
+// The rows of Conform's editor: each colour, each box or point that is cropped, hidden or erased, and each numbered thing.
 
 import { box, button, element } from "./dom.js";
 
-const SHAPES = { silhouette: "Own outline", box: "Box", cylinder: "Cylinder", ellipsoid: "Ellipsoid" };
-const SEGMENTS = { auto: "By colour", sam2: "By SAM 2", mask: "From masks" };
+const SHAPES = { silhouette: "Outline", box: "Box", cylinder: "Cylinder", ellipsoid: "Ellipsoid" };
+const SEGMENTS = { auto: "Auto", colour: "Colour", sam2: "SAM 2", mask: "Masks" };
 
 /** @param {string} label @param {Record<string, string>} options @param {string} value @param {(value: string) => void} chosen */
 export function menu(label, options, value, chosen) {
@@ -26,7 +26,7 @@ function drop(list, item) {
  * @param {(change: (plan: ConformPlan) => unknown) => void} edit
  */
 export function planRows(plan, swatches, edit) {
-  const classes = plan.proxies.map(({ color, shape, segment, picks }) => {
+  const classes = plan.proxies.map(({ color, shape, segment }) => {
     const free = Object.keys(swatches).filter((name) => !plan.proxies.some((other) => other.color === name));
     const colours = Object.fromEntries([color, ...free].map((name) => [name, name]));
     const set = (/** @type {string} */ key) => (/** @type {string} */ value) =>
@@ -39,8 +39,7 @@ export function planRows(plan, swatches, edit) {
       swatch,
       menu(`Colour of ${color}`, colours, color, set("color")),
       menu(`Shape of ${color}`, SHAPES, shape, set("shape")),
-      menu(`How ${color} is found`, SEGMENTS, segment === "colour" ? "auto" : segment, set("segment")),
-      box("agr-hint agr-space", picks.length === 1 ? "1 pick" : `${picks.length} picks`),
+      menu(`How ${color} is found`, SEGMENTS, segment, set("segment")),
       button("✕", "Leave these entities grey", remove, `Remove ${color}`),
     );
   });
@@ -52,4 +51,20 @@ export function planRows(plan, swatches, edit) {
     ...plan.erase.map((point) => removable(`Erased ${point.x},${point.y}`, ({ erase }) => drop(erase, point))),
   ];
   return [...classes, box("agr-row agr-wrap", ...others)];
+}
+
+/**
+ * @param {Candidate[]} candidates @param {Choices["colors"]} swatches @param {(seconds: number) => void} goTo
+ * @param {(choice: { candidate: number, color: string | null }) => void} take
+ */
+export function candidateRows(candidates, swatches, goTo, take) {
+  return candidates.map(({ number, noun, use, view }) => {
+    const uses = Object.fromEntries(["grey", ...Object.keys(swatches), use].map((name) => [name, name]));
+    return box(
+      "agr-row",
+      button(`${number}`, "Show it", () => goTo(view.time), `Show number ${number}`),
+      box("agr-hint agr-space", noun),
+      menu(`Number ${number}`, uses, use, (name) => take({ candidate: number, color: name in swatches ? name : null })),
+    );
+  });
 }

@@ -1,82 +1,92 @@
-// The recording's frame in Conform's editor, with the plan's marks on it. It reports clicks and dragged boxes.
+// One picture of Conform's editor. It reports clicks and dragged boxes, in the recording's pixels.
 
 import { box, element } from "./dom.js";
 
 const FPS = 24;
 const LEAST_DRAG = 4; // pixels of the page
 
+/** @param {number} seconds */
+export function frameOf(seconds) {
+  return Math.round(seconds * FPS);
+}
+
 export class ConformStage {
-  /** @param {(x: number, y: number) => void} clicked @param {(region: Region) => void} dragged */
-  constructor(clicked, dragged) {
-    this.picture = element("img", { alt: "The recording", draggable: false });
+  /** @param {string} name @param {(spot: Spot) => void} pointed */
+  constructor(name, pointed) {
+    this.picture = element("img", { alt: name, draggable: false });
     this.marks = box("agr-marks");
-    this.root = box("agr-frame", this.picture, this.marks);
-    this.size = { width: 1, height: 1 };
-    /** Whether the pointer draws boxes, where otherwise it clicks. */
-    this.drags = false;
-    this.root.onpointerdown = (down) => {
+    const frame = box("agr-frame", this.picture, this.marks);
+    this.root = box("agr-cell", frame);
+    /** @type {Region} The part of the recording that the picture covers. */
+    this.span = [0, 0, 1, 1];
+    const { picture } = this;
+    picture.onload = () => frame.style.setProperty("--agr-aspect", `${picture.naturalWidth / picture.naturalHeight}`);
+    frame.onpointerdown = (down) => {
       if (down.button !== 0) return;
       down.stopPropagation();
-      this.root.setPointerCapture(down.pointerId);
+      frame.setPointerCapture(down.pointerId);
       const outline = box("agr-mark agr-dragged");
-      this.root.onpointermove = (move) => this.drags && this.marks.append(this.place(outline, this.between(down, move)));
-      this.root.onpointercancel = () => this.release(outline);
-      this.root.onpointerup = (up) => {
-        this.release(outline);
+      const release = () => {
+        frame.onpointermove = frame.onpointerup = null;
+        outline.remove();
+      };
+      frame.onpointermove = (move) => this.marks.append(this.place(outline, this.between(down, move)));
+      frame.onpointercancel = release;
+      frame.onpointerup = (up) => {
+        release();
         const moved = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) >= LEAST_DRAG;
-        if (this.drags && moved) dragged(this.between(down, up));
-        else if (!moved) clicked(...this.pixel(down));
+        pointed(moved ? this.between(down, up) : this.pixel(down));
       };
     };
   }
 
-  /** @param {HTMLElement} outline */
-  release(outline) {
-    this.root.onpointermove = this.root.onpointerup = null;
-    outline.remove();
-  }
-
-  /** The recording's pixel under the pointer, at any zoom. @param {PointerEvent} event @returns {[number, number]} */
+  /** The recording's pixel under the pointer, at any zoom. @param {PointerEvent} event @returns {Spot} */
   pixel({ clientX, clientY }) {
-    const { left, top, width, height } = this.picture.getBoundingClientRect();
-    const along = (/** @type {number} */ share, /** @type {number} */ side) =>
-      Math.max(0, Math.min(side - 1, Math.floor(share * side)));
-    return [along((clientX - left) / width, this.size.width), along((clientY - top) / height, this.size.height)];
+    const area = this.picture.getBoundingClientRect();
+    const [left, top, width, height] = this.span;
+    /** @param {number} share @param {number} start @param {number} side */
+    const along = (share, start, side) => Math.floor(start + Math.max(0, Math.min(side - 1, share * side)));
+    return { x: along((clientX - area.left) / area.width, left, width), y: along((clientY - area.top) / area.height, top, height) };
   }
 
-  /** @param {PointerEvent} one @param {PointerEvent} other @returns {Region} */
-  between(one, other) {
-    const [x, y] = this.pixel(one);
-    const [otherX, otherY] = this.pixel(other);
-    return [Math.min(x, otherX), Math.min(y, otherY), Math.abs(x - otherX) + 1, Math.abs(y - otherY) + 1];
+  /** @param {PointerEvent} start @param {PointerEvent} end @returns {Spot} */
+  between(start, end) {
+    const [{ x, y }, other] = [this.pixel(start), this.pixel(end)];
+    return { x: Math.min(x, other.x), y: Math.min(y, other.y), width: Math.abs(x - other.x) + 1, height: Math.abs(y - other.y) + 1 };
   }
 
-  /** @param {HTMLElement} mark @param {Region} region */
-  place(mark, [x, y, width, height]) {
-    const across = (/** @type {number} */ pixels) => `${(100 * pixels) / this.size.width}%`;
-    const down = (/** @type {number} */ pixels) => `${(100 * pixels) / this.size.height}%`;
-    Object.assign(mark.style, { left: across(x), top: down(y), width: across(width), height: down(height) });
+  /** @param {HTMLElement} mark @param {Spot} spot */
+  place(mark, { x, y, width = 1, height = 1 }) {
+    const across = (/** @type {number} */ pixels) => `${(100 * pixels) / this.span[2]}%`;
+    const down = (/** @type {number} */ pixels) => `${(100 * pixels) / this.span[3]}%`;
+    Object.assign(mark.style, { left: across(x - this.span[0]), top: down(y - this.span[1]), width: across(width), height: down(height) });
     return mark;
   }
 
-  /** @param {ConformView} view @param {number} frame @param {Choices["colors"]} swatches */
-  show({ before, width, height, plan }, frame, swatches) {
-    this.picture.src = before;
-    this.size = { width, height };
-    /** @param {Point[]} points @param {string} className @param {string} [colour] */
-    const dots = (points, className, colour) =>
-      points
-        .filter(({ time }) => Math.round(time * FPS) === frame)
-        .map(({ x, y }) => {
-          const dot = this.place(box(`agr-mark agr-dot ${className}`), [x, y, 1, 1]);
-          if (colour) dot.style.setProperty("--agr-dot", `rgb(${swatches[colour]})`);
-          return dot;
-        });
+  /** @param {ConformPicture} picture */
+  show({ url, span }) {
+    this.picture.src = url;
+    this.span = span;
+  }
+
+  /** Draws the boxes, the user's own picks and the numbers. @param {ConformView} view @param {number} frame @param {Choices["colors"]} swatches */
+  mark({ plan, candidates }, frame, swatches) {
+    /** @param {Region} region @param {string} className */
+    const area = ([x, y, width, height], className) => this.place(box(`agr-mark ${className}`), { x, y, width, height });
+    /** @param {Point} point @param {string} [colour] @param {...Node} label */
+    const spot = (point, colour, ...label) => {
+      const mark = this.place(box(`agr-mark ${point.width ? "agr-box" : "agr-dot"}`, ...label), point);
+      if (colour && colour in swatches) mark.style.setProperty("--agr-dot", `rgb(${swatches[colour]})`);
+      return frameOf(point.time) === frame ? [mark] : [];
+    };
+    /** @param {Point[]} points @param {string} [colour] */
+    const own = (points, colour) => points.flatMap((point) => (point.candidate ? [] : spot(point, colour)));
     this.marks.replaceChildren(
-      ...(plan.crop ? [this.place(box("agr-mark agr-crop"), plan.crop)] : []),
-      ...plan.hide.map((region) => this.place(box("agr-mark agr-hidden"), region)),
-      ...dots(plan.erase, "agr-excluded"),
-      ...plan.proxies.flatMap(({ color, picks, exclude }) => [...dots(picks, "", color), ...dots(exclude, "agr-excluded")]),
+      ...(plan.crop ? [area(plan.crop, "agr-crop")] : []),
+      ...plan.hide.map((region) => area(region, "agr-hidden")),
+      ...own(plan.erase),
+      ...plan.proxies.flatMap((it) => [...own([...it.picks, ...it.add], it.color), ...own([...it.exclude, ...it.subtract])]),
+      ...candidates.flatMap(({ number, use, view }) => spot(view, use, box("agr-number", `${number}`))),
     );
   }
 }

@@ -3,7 +3,7 @@
 import { app } from "../../scripts/app.js";
 import { addBlockoutPreview } from "./blockout_preview.js";
 import { CompareView } from "./compare_view.js";
-import { addConformMessages, addPlanWidget } from "./conform_editor.js";
+import { addPlanWidget, finishConform } from "./conform_editor.js";
 import { element } from "./dom.js";
 import { followSubgraphs } from "./graph.js";
 import { noteLoading } from "./host.js";
@@ -21,7 +21,7 @@ const ROOM_FOR_MESSAGES = 90;
 /** @type {Record<string, { size?: [number, number], add?: (node: GraphNode) => unknown }>} */
 const VIEWS = {
   AGRCaption: { size: [520, 760], add: addCaptionMessages },
-  AGRConform: { size: [820, 760], add: addConformMessages },
+  AGRConform: { size: [1020, 900], add: finishConform },
   AGRInspect: { size: [1200, 820], add: (node) => addPictureView(node, "contact sheet") },
   AGRScore: { size: [760, 620], add: (node) => addPictureView(node, "timeline") },
   AGRLoadBlockout: { size: [400, 540], add: addBlockoutPreview },
@@ -42,7 +42,7 @@ app.registerExtension({
     /** @param {GraphNode} node @param {string} name @param {[string, { default: string }]} input */
     AGR_SPEC: (node, name, input) => ({ widget: addSpecWidget(node, name, input[1].default), minWidth: 400 }),
     /** @param {GraphNode} node @param {string} name */
-    AGR_PLAN: (node, name) => ({ widget: addPlanWidget(node, name), minWidth: 520 }),
+    AGR_PLAN: (node, name) => ({ widget: addPlanWidget(node, name), minWidth: 700 }),
   }),
 
   /** @param {unknown} _ @param {any} definition */

@@ -1,6 +1,7 @@
 """The node that turns a recording of any prototype into a blockout."""
 
 import json
+from functools import partial
 from typing import Any
 
 from comfy_api.latest import io
@@ -11,7 +12,7 @@ from ..anygamerenderer.conform.editing import stamped
 from ..anygamerenderer.conform.given_masks import GivenMasks
 from ..anygamerenderer.conform.plan import parse_plan
 from ..anygamerenderer.vision.proxies.proxy_map import COLOURS
-from .conforming import conformer_for
+from .conforming import Turn, conformer_for
 from .inputs import CATEGORY
 from .inspections import identity_of, keep_for
 from .progress import NodeProgress
@@ -76,7 +77,7 @@ class AGRConform(io.ComfyNode):
         }
         with NodeProgress(cls.hidden.unique_id) as progress:
             kept = conformer_for(identity_of(recording), lambda: as_blockout(recording, progress))
-            conformed = kept.conform(plan, masks, progress)
+            conformed = kept.work(Turn.RUN, partial(kept.conform, plan, masks), progress)
             inspection = conformed.inspect(progress)
             summary.announce(conformed, inspection, progress)
         identity = None if masks else (identity_of(recording), plan)

@@ -14,6 +14,7 @@ interface Input {
   name: string;
   type: string;
   link: number | null;
+  pos?: [number, number];
 }
 
 interface Link {
@@ -260,31 +261,50 @@ interface Comparison {
 /** x, y, width and height, in the recording's pixels. */
 type Region = [number, number, number, number];
 
-interface Point {
+/** A point, or a box, in the recording's pixels. */
+interface Spot {
   x: number;
   y: number;
+  width?: number;
+  height?: number;
+}
+
+interface Point extends Spot {
   time: number;
+  candidate?: number;
 }
 
 interface ConformPlan {
   crop: Region | null;
   hide: Region[];
   erase: Point[];
-  proxies: { color: string; shape: string; segment: string; picks: Point[]; exclude: Point[] }[];
+  proxies: ({ color: string; shape: string; segment: string } & Record<"picks" | "add" | "subtract" | "exclude", Point[]>)[];
 }
 
 interface Doubt {
   message: string;
   seconds: number | null;
+  during: [number, number] | null;
+}
+
+interface Candidate {
+  number: number;
+  noun: string;
+  use: string;
+  view: Point;
+}
+
+interface ConformPicture {
+  url: string;
+  span: Region;
 }
 
 interface ConformView {
   frames: number;
-  width: number;
-  height: number;
   plan: ConformPlan;
   doubts: Doubt[];
   warnings: string[];
-  before: string;
-  after: string;
+  candidates: Candidate[];
+  before: ConformPicture;
+  after: ConformPicture;
 }

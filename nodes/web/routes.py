@@ -49,7 +49,6 @@ from .conform_routes import (
     UNASKED_FRAMES,
     ConformedInputs,
     ConformQuery,
-    conform_click,
     conform_frame,
     conform_plan,
     conform_whole,
@@ -170,7 +169,7 @@ def frame(question: CaptionQuery) -> dict[str, Any]:
     if isinstance(clip, BlockoutInputs):
         blockout = clip.plan()
     elif isinstance(clip, ConformedInputs):
-        blockout = clip.result().blockout
+        blockout = clip.result(unasked=not question.is_whole).blockout
     elif video := video_of(clip or ""):
         blockout = as_blockout(video, Progress())
     else:
@@ -195,7 +194,7 @@ def inspect(question: CaptionQuery) -> dict[str, Any]:
         if question.unasked and blockout.frame_count > UNASKED_FRAMES:
             raise InputError("The clip is long, so it is checked when you fill from it, or run.")
         inspection = (
-            clip.inspect()
+            clip.result(question.unasked).inspect(Progress())
             if isinstance(clip, ConformedInputs)
             else inspect_blockout(blockout, Progress())
         )
@@ -326,7 +325,7 @@ def add_routes() -> None:
             server.routes.post(f"/anygamerenderer/{answer.__name__}")(
                 _handler(answer, CaptionQuery)
             )
-        for reply in (conform_frame, conform_whole, conform_plan, conform_click):
+        for reply in (conform_frame, conform_whole, conform_plan):
             server.routes.post(f"/anygamerenderer/{reply.__name__}")(_handler(reply, ConformQuery))
         server.routes.post("/anygamerenderer/stamps")(_handler(stamps, FilesQuery))
         server.routes.post("/anygamerenderer/text")(_handler(text, TextQuery))
