@@ -120,16 +120,44 @@ def comfy(tmp_path_factory):
     from comfy_server import ComfyServer, find_comfyui
 
     from anygamerenderer import Progress, examples, open_source, plan_blockout
+    from anygamerenderer.video.canvas import Size
 
     root = find_comfyui()
     if root is None:
         pytest.skip("no ComfyUI with MiniMax-H3 (0.33.0 or later) was found: set COMFYUI_PATH")
     with ComfyServer(root, tmp_path_factory.mktemp("comfy")) as server:
-        # The page conforms the bundled capture whenever its workflow opens, so it is shortened.
-        capture = open_source(examples.CAPTURE)
-        short = plan_blockout(capture, duration=0.25, size=capture.size)
+        # The page conforms the bundled capture whenever its workflow opens. A blockout needs no SAM 2.
+        short = plan_blockout(open_source(examples.BLOCKOUT), duration=0.25, size=Size(448, 256))
         short.save(server.input / examples.CAPTURE.name, Progress())
         yield server
+
+
+@pytest.fixture(scope="session")
+def sam2_files():
+    """The tests' servers are offline, so the real SAM 2 is downloaded here."""
+    from anygamerenderer.conform.plan import DEFAULT_SAM2
+    from anygamerenderer.conform.sam2 import load_sam2
+    from anygamerenderer.errors import AGRError
+
+    try:
+        load_sam2(DEFAULT_SAM2)
+    except AGRError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture
+def missing_sam2(comfy):
+    """The name of a SAM 2 that is nowhere, which the server uses during the test."""
+
+    def use(host, name):
+        import os
+
+        os.environ["AGR_SAM2"] = name
+        host.module("nodes.conforming")._kept.clear()
+
+    comfy.call(use, "nobody/no-sam2")
+    yield "nobody/no-sam2"
+    comfy.call(use, "")
 
 
 @pytest.fixture
