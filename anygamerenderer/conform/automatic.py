@@ -115,7 +115,11 @@ def propose_classes(
 
 
 def _doubts(plan: ConformPlan, candidates: Sequence[Candidate], shot: range) -> Iterator[Doubt]:
-    shown = [each for each in candidates if each.shot == shot and each.picks_in(plan)]
+    shown = [
+        each
+        for each in candidates
+        if each.shot == shot and each.kind != "overlay" and each.picks_in(plan)
+    ]
     if not any(each.color for each in shown):
         message = f"No entity was found {when(shot)}, so all is grey. Pick each one."
         yield Doubt("no-entities", message, during=seconds_of(shot))

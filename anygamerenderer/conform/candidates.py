@@ -11,21 +11,19 @@ from ..progress import Progress
 from ..prompt.spec import Color
 from ..video.canvas import Size
 from ..vision.boxes import Rectangle, as_boxes, as_rectangle, holds, rescaled
-from ..vision.footage import evidence as colour_evidence
+from ..vision.footage.evidence import ColourClass, largest_of_each_frame
 from ..vision.footage.naming import RGB, colour_name, has_hue, palette_colours
 from ..vision.footage.scenery import encode
 from ..vision.footage.survey import Survey
 from ..vision.proxies.proxy_map import COLOURS
 from ..vision.regions import Region
-from .doubts import Doubt, DoubtCode, Sighting, seconds_of
+from .doubts import Doubt, DoubtCode, Outline, seconds_of
 from .keying import learn_colours
 from .objects import CLEAR_LEAD, Thing, find_things
 from .plan import ConformPlan, Pick, PlanBox
 from .sam2 import Sam2
 from .segmenting import closer, overlap
 from .ways import EXACT, ROUGH, KeyCheck
-
-ColourGroup = colour_evidence.Candidate
 
 PLAYER: Color = "red"
 _NOUNS = {
@@ -60,7 +58,7 @@ class Candidate:
     def picks_in(self, plan: ConformPlan) -> list[Pick]:
         """Its picks, of the views that a plan neither crops nor hides."""
         views = [it.model_copy(update={"candidate": self.number}) for it in self.views]
-        return [*filter(plan.shows, views)][: 1 if views[0].width else None]
+        return [*filter(plan.shows, views)][: None if self.kind == "class" else 1]
 
     def use_in(self, plan: ConformPlan) -> str:
         """Its colour in a plan, or else "erased", "hidden" or "grey"."""
@@ -108,7 +106,7 @@ class Places:
         rgb = np.median(thing.pixels, axis=0).astype(int)
         return Candidate("thing", self.shot, views, boxes[0][0], cast(RGB, tuple(rgb.tolist())))
 
-    def of_group(self, group: ColourGroup, each: bool = False) -> Candidate:
+    def of_group(self, group: ColourClass, each: bool = False) -> Candidate:
         """With `each`, it has a point on every entity of one frame, for SAM 2 to follow."""
         patches = _all_at_once(group.patches) if each else _clear_views(group.patches)
         points = [self.region((x, y, x + 1, y + 1)) for x, y in (it.middle for it in patches)]
@@ -123,7 +121,7 @@ class Places:
 
 def _clear_views(patches: Sequence[Region]) -> list[Region]:
     """The thickest patch in each of a few stretches of a shot."""
-    largest = colour_evidence.largest_of_each_frame(patches)
+    largest = largest_of_each_frame(patches)
     stretches = np.array_split(np.array(largest), min(_PICKS, len(largest)))
     return [max(stretch, key=lambda patch: patch.depth.max()) for stretch in stretches]
 
@@ -157,44 +155,44 @@ def candidates_by_objects(
     classes = _confirmed(model, survey)
     is_unsure = any(it.score > things[0].score - CLEAR_LEAD for it in things[1:])
     player = things[0] if things else None
+    lone = None
     crowds = [group for group, check in classes.items() if check.is_crowd]
     if player and is_unsure and any(_lies_on(player, it) for it in crowds):
-        # One of a crowd is the player only if the camera follows it. Failing that, a colour that it follows may be.
-        followed = [group for group in classes if group.followed and group not in crowds]
-        others = [it for it in things if any(_lies_on(it, group) for group in followed)]
-        player = player if player.evidence.is_followed else next(iter(others), None)
+        # One of a crowd is the player only if the camera follows it, and follows nothing that is one of a kind.
+        lone = next((it for it in classes if it.followed and it not in crowds), None)
+        player = player if player.evidence.is_followed and not lone else None
     others = [
         it
         for it in things
         if it is not player and not any(holds(box, it.views[0].box) for box in survey.left_out)
     ]
-    for group, check in classes.items():
-        if player and _lies_on(player, group) and not check.is_crowd:
-            player = _with_its_paint(player, check, model, survey)
+    first = None
     entities = []
     for group, check in classes.items():
         own = [it for it in others if _lies_on(it, group)]
         others = [it for it in others if it not in own]
-        if not (player and _is_part_of(group, player, survey.samples.size)):
+        if player and _lies_on(player, group) and not check.is_crowd:
+            player = _with_its_paint(player, check, model, survey)
+        if group is lone:
+            first = places.of_group(group)
+        elif not (player and _is_part_of(group, player, survey.samples.size)):
             by_key = check.agreement >= EXACT or check.is_crowd or not own
             found = places.of_group(group, follows_each) if by_key else places.of_thing(own[0])
             moves = group.moves or any(it.evidence.moves for it in own)
             entities.append(replace(found, is_unsure=not moves))
     movers = [it for it in others if it.evidence.is_entity][:_MOVERS]
-    entities += map(places.of_thing, movers)
     spare = [
         replace(places.of_thing(it), is_unsure=it.evidence.is_entity)
         for it in others
         if it not in movers and it.score > things[0].score - _FAR_BEHIND
     ]
-    found_all = [*_painted(entities), *spare[:_SPARE]]
-    if player:
-        first = replace(places.of_thing(player), kind="player", color=PLAYER, is_unsure=is_unsure)
-        found_all.insert(0, first)
-    return found_all
+    rest = [*_painted([*entities, *map(places.of_thing, movers)]), *spare[:_SPARE]]
+    if first := (places.of_thing(player) if player else first):
+        return [replace(first, kind="player", color=PLAYER, is_unsure=is_unsure), *rest]
+    return rest
 
 
-def _confirmed(model: Sam2, survey: Survey) -> dict[ColourGroup, KeyCheck]:
+def _confirmed(model: Sam2, survey: Survey) -> dict[ColourClass, KeyCheck]:
     """The colours whose patches are whole things to SAM 2. One that hardly stands out must give its very masks."""
     doubtful = [it for it in survey.candidates if it.verdict == "doubtful" and has_hue(it.rgb)]
     checks = {}
@@ -221,19 +219,19 @@ def _with_its_paint(thing: Thing, check: KeyCheck, model: Sam2, survey: Survey) 
     return thing
 
 
-def _lies_on(thing: Thing, group: ColourGroup) -> bool:
+def _lies_on(thing: Thing, group: ColourClass) -> bool:
     """Whether a thing is one of a class."""
     return bool(group.all_shades[encode(thing.pixels)].mean() > 0.4)
 
 
-def _is_part_of(group: ColourGroup, thing: Thing, size: Size) -> bool:
+def _is_part_of(group: ColourClass, thing: Thing, size: Size) -> bool:
     """Whether a colour shows hardly anywhere but on a thing, and along the picture's edge as a HUD does."""
     seen = thing.evidence.sightings
     is_its_colour = _lies_on(thing, group)
     reach = max(thing.views[0].mask.shape) // 4  # its limbs move
     on_it = [
         (it.frame in seen and seen[it.frame].is_at(*it.middle, reach))
-        or (is_its_colour and Sighting.of(it, size).is_at_edge)
+        or (is_its_colour and Outline.of(it, size).is_at_edge)
         for it in group.patches
     ]
     return bool(np.average(on_it, weights=np.sqrt([it.area for it in group.patches])) > 0.7)

@@ -64,7 +64,7 @@ def when(frames: range) -> str:
     return "from {:.2f} to {:.2f} s".format(*seconds_of(frames))
 
 
-class Sighting(NamedTuple):
+class Outline(NamedTuple):
     """What the watch needs of a thing's mask in one frame. The default is a frame without it."""
 
     extent: int = 0
@@ -74,7 +74,7 @@ class Sighting(NamedTuple):
     likeness: float = 1
 
     @classmethod
-    def of(cls, region: Region | None, size: Size) -> "Sighting":
+    def of(cls, region: Region | None, size: Size) -> "Outline":
         if region is None:
             return cls()
         left, top, right, bottom = region.box
@@ -84,7 +84,7 @@ class Sighting(NamedTuple):
         return cls(region.mask.size, gap <= 0.01 * max(size), bool(is_split), region.likeness)
 
 
-def troubles(sightings: Sequence[Sighting]) -> Iterator[tuple[Trouble, range]]:
+def troubles(sightings: Sequence[Outline]) -> Iterator[tuple[Trouble, range]]:
     """What goes wrong with one thing's masks in a shot, and in which of its frames."""
     extents, at_edge, is_split, likeness = np.array(sightings, float).T
     shows = extents > 0

@@ -98,7 +98,7 @@ def _at_first_sight(region: Region, quality: float, size: Size) -> dict[str, flo
     }
 
 
-class Scene:
+class Weigher:
     """A shot's samples, in which masks are weighed."""
 
     def __init__(self, samples: Samples) -> None:

@@ -175,6 +175,8 @@ class Finder:
         inside = [thing for thing in things if thing.shared(body)]
         if not inside:
             return [body]
+        if any(it.group == body.group and self.plan.proxies[it.group].subtract for it in inside):
+            return []  # the rest is what was subtracted
         rest = body.mask_in((0, 0, *self.footage.size))
         for thing in inside:
             rest &= ~grown(thing.mask_in((0, 0, *self.footage.size)), _RIM)

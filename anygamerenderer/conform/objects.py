@@ -9,11 +9,11 @@ from ..progress import Progress, tracked
 from ..vision.regions import Region
 from ..vision.samples import Samples, difference
 from .appearance import bins_of, histogram
-from .doubts import Sighting
-from .evidence import Evidence, Scene, first_impression
+from .doubts import Outline
+from .evidence import Evidence, Weigher, first_impression
 from .sam2 import Sam2
-from .segmenting import View, closer
-from .tracking import Anchor, Tracker
+from .segmenting import Closeup, closer
+from .tracking import Keyframe, Tracker
 
 _LOOKS = 4  # samples that the model is shown
 _PEAKS = 12  # points on rare colours, and as many on those that also change
@@ -75,8 +75,8 @@ def _tried(model: Sam2, samples: Samples, thing: Thing, has_rivals: bool) -> Thi
     for step in (-2, 2) if has_rivals else ():
         indices = [*range(first.frame + step, len(samples.frames) if step > 0 else -1, step)][:2]
         if indices:
-            tracker = Tracker(model, Anchor(0, samples.frames[first.frame], region))
-            seen = [Sighting.of(tracker(samples.frames[at]), samples.size) for at in indices]
+            tracker = Tracker(model, Keyframe(0, samples.frames[first.frame], region))
+            seen = [Outline.of(tracker(samples.frames[at]), samples.size) for at in indices]
             sizes = [sorted((it.extent, region.mask.size)) for it in seen]
             holds += [
                 less / more / (1 + it.is_split)
@@ -87,13 +87,13 @@ def _tried(model: Sam2, samples: Samples, thing: Thing, has_rivals: bool) -> Thi
 
 
 def weigh_masks(model: Sam2, samples: Samples, progress: Progress) -> list[Evidence]:
-    scene = Scene(samples)
+    scene = Weigher(samples)
     count = len(samples.frames)
     looks = np.unique((np.arange(_LOOKS) * 2 + 1) * count // (2 * _LOOKS)).tolist()
     masks = [
         (replace(region, frame=index), quality)
         for index in tracked(looks, len(looks), "Looking for things with SAM 2", progress)
-        for region, quality in View(model, samples.frames[index]).things(_points(samples, index))
+        for region, quality in Closeup(model, samples.frames[index]).things(_points(samples, index))
     ]
     masks.sort(key=lambda mask: -first_impression(mask[0], mask[1], samples.size))
     regions = [region for region, _ in masks]

@@ -68,7 +68,7 @@ def region_of(logits: Floats, picture: Frame, window: Rectangle, speck: float) -
     )
 
 
-class View:
+class Closeup:
     """The model's look at a window of a picture. Each further question about it is cheap."""
 
     def __init__(self, model: Sam2, picture: Frame, around: Sequence[float] | None = None) -> None:
@@ -122,20 +122,20 @@ class View:
 def thing_at(model: Sam2, picture: Frame, place: Sequence[int]) -> Region | None:
     """The whole thing at a point, or in a box that is given by its corners."""
     if len(place) == 2:
-        things = View(model, picture).things([place])
-        things = things or View(model, picture, [*place, *place]).things([place])
+        things = Closeup(model, picture).things([place])
+        things = things or Closeup(model, picture, [*place, *place]).things([place])
         return closer(model, picture, _wholest(things)) if things else None
 
     def fit(mask: Rated) -> float:
         return float(ious(as_boxes(mask.region.box), as_boxes(place))[0, 0] + mask.quality / 2)
 
-    masks = View(model, picture, place).masks([place])
+    masks = Closeup(model, picture, place).masks([place])
     return max(masks, key=fit).region if masks else None
 
 
 def closer(model: Sam2, picture: Frame, region: Region) -> Region:
     """A mask as it is at a closer look, which may find a limb that it lacked or scenery that it had."""
-    things = View(model, picture, region.box).things([region.middle, region.box])
+    things = Closeup(model, picture, region.box).things([region.middle, region.box])
     return _wholest([it for it in things if it.region.iou(region) > 0.3] or [Rated(region, 1)])
 
 
@@ -147,7 +147,7 @@ def _wholest(things: Sequence[Rated]) -> Region:
 
 def agreement(model: Sam2, picture: Frame, body: Region) -> float:
     """The IoU of a body with the likest of the things that the model sees at its middle."""
-    things = View(model, picture, body.box).things([body.middle])
+    things = Closeup(model, picture, body.box).things([body.middle])
     best = max((quality for _, quality in things), default=0)
     return max((overlap(body, it) for it, quality in things if quality >= 0.85 * best), default=0)
 
@@ -166,7 +166,7 @@ def corrected(
     """A thing with the part at a point, or in a box, added to it or taken from it."""
     everything = (0, 0, *size_of(picture))
     around = as_boxes(np.r_[thing.box, np.resize(place, 4)])
-    masks = View(model, picture, [*around[:, :2].min(0), *around[:, 2:].max(0)]).masks([place])
+    masks = Closeup(model, picture, [*around[:, :2].min(0), *around[:, 2:].max(0)]).masks([place])
     # A part is neither the thing itself, nor all of the scenery behind it.
     parts = [it for it, _ in masks if it.area < (3 if adds else 0.8) * thing.area]
     whole = thing.mask_in(everything)

@@ -21,7 +21,7 @@ _SEARCH_STEP = 3  # pixels
 
 
 @dataclass(frozen=True, eq=False)
-class Anchor:
+class Keyframe:
     """A thing's mask in one frame, from which it is followed."""
 
     number: int
@@ -36,7 +36,7 @@ class Anchor:
 class Tracker:
     """Shows the model a window that moves with the thing. Frames may come in either order."""
 
-    def __init__(self, model: Sam2, anchor: Anchor) -> None:
+    def __init__(self, model: Sam2, anchor: Keyframe) -> None:
         self._first = self._last = anchor
         self._sides = sides(as_boxes(anchor.region.box))[0]
         self._speed = np.zeros(2)
@@ -50,7 +50,7 @@ class Tracker:
         """The thing in the next frame, with its likeness to the anchor, or None where it does not show."""
         for window in self._windows(picture):
             region = region_of(self._memory.look(picture[window_of(window)]), picture, window, 0.05)
-            seen = Anchor(0, picture, self._own_pieces(region, picture)) if region else None
+            seen = Keyframe(0, picture, self._own_pieces(region, picture)) if region else None
             if seen and self._is_it(seen):
                 # Only what was seen is remembered, so whatever hides the thing does not take its place.
                 self._memory.keep()
@@ -85,7 +85,7 @@ class Tracker:
         is_kept = np.r_[False, known >= known.max() / 2]
         return Region.tight(is_kept[labels], region.left, region.top) or region
 
-    def _is_it(self, seen: Anchor) -> bool:
+    def _is_it(self, seen: Keyframe) -> bool:
         for known in (self._first, self._last):
             old = known.region
             across, down = (_middle(seen.region) - _middle(old)).round().astype(int).tolist()
@@ -94,7 +94,7 @@ class Tracker:
                 return True
         return False
 
-    def _go_on(self, seen: Anchor) -> None:
+    def _go_on(self, seen: Keyframe) -> None:
         if not self._missed:
             self._speed = (_middle(seen.region) - _middle(self._last.region)) / 2
         # The window shrinks slowly, since a thing that is half hidden is soon whole again.

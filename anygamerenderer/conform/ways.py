@@ -14,13 +14,13 @@ from ..vision.boxes import Rectangle, as_boxes, centres, window_of
 from ..vision.footage.survey import Survey
 from ..vision.regions import Region
 from .bodies import BodyFile
-from .doubts import Sighting, Trouble, troubles
+from .doubts import Outline, Trouble, troubles
 from .footage import Footage, Spot
 from .keying import ClassColours, Keyer, learn_colours
 from .plan import ProxyPlan
 from .sam2 import Sam2
 from .segmenting import agreement, corrected, overlap, thing_at
-from .tracking import Anchor, Tracker
+from .tracking import Keyframe, Tracker
 
 EXACT = 0.9
 """The IoU from which a colour key is said to give SAM 2's masks."""
@@ -75,7 +75,7 @@ def _peers(bodies: Sequence[Region]) -> list[Region]:
 class Single:
     """One thing, and its masks in the frames that have been worked out."""
 
-    anchors: list[Anchor]
+    anchors: list[Keyframe]
     """Each frame goes by the nearest."""
     key: Keyer | None
     """A colour key that is to be tried before SAM 2."""
@@ -114,7 +114,8 @@ class Stage:
             return Way(learn_colours(self.survey, picked, proxy.keys))
         anchors = self._anchors(proxy)
         things = [anchors] if proxy.alone and anchors else [[it] for it in anchors]
-        if proxy.segment == "sam2" or not anchors:
+        is_users_own = proxy.alone and not any(pick.candidate for pick in proxy.picks)
+        if proxy.segment == "sam2" or is_users_own or not anchors:
             return Way(None, [Single(it, None) for it in things])
         paints = [it.picture[window_of(it.region.box)][it.region.mask] for it in anchors]
         colours = learn_colours(self.survey, paints, proxy.keys)
@@ -134,27 +135,24 @@ class Stage:
             return Way(None, [Single(it, keyer if is_keyed else None) for it in things])
         return Way(colours, [] if is_exact else [Single(it, None) for it in things])
 
-    def _anchors(self, proxy: ProxyPlan) -> list[Anchor]:
+    def _anchors(self, proxy: ProxyPlan) -> list[Keyframe]:
         """The mask of each picked thing, with its parts added and subtracted."""
         anchors = []
         for spot in map(self.footage.place, proxy.picks):
             picture = self.footage.frame(spot.frame)
             if region := thing_at(self.model(), picture, spot.place):
-                anchors.append(Anchor(spot.frame, picture, region))
+                anchors.append(Keyframe(spot.frame, picture, region))
         parts = [(pick, True) for pick in proxy.add] + [(pick, False) for pick in proxy.subtract]
         for pick, adds in sorted(parts, key=lambda part: part[0].time):
             spot = self.footage.place(pick)
             picture = self.footage.frame(spot.frame)
-            seen = {
-                it: it.region if it.number == spot.frame else Tracker(self.model(), it)(picture)
-                for it in anchors
-            }
+            seen = {it: self._jump(it, spot.frame) for it in anchors}
             things = [(anchor, region) for anchor, region in seen.items() if region]
             if things:
                 anchor, thing = min(things, key=lambda it: _distance(it[1], spot))
                 if changed := corrected(self.model(), picture, thing, spot.place, adds):
                     # The corrected mask takes the pick's place, so the correction holds in other frames too.
-                    anchors[anchors.index(anchor)] = Anchor(spot.frame, picture, changed)
+                    anchors[anchors.index(anchor)] = Keyframe(spot.frame, picture, changed)
         return sorted(anchors, key=lambda anchor: anchor.number)
 
     def follow(self, single: Single) -> None:
@@ -170,20 +168,24 @@ class Stage:
         """Work out a thing's mask in one frame, without the frames that lead to it."""
         if single.troubles is None:
             anchor = min(single.anchors, key=lambda it: abs(it.number - number))
-            picture = self.footage.frame(number)
-            region: Region | None = anchor.region
             if single.key:
-                region = next(iter(_peers(single.key(picture))), None)
-            elif anchor.number != number:
-                region = Tracker(self.model(), anchor)(picture)
-            single.masks[number] = [region] if region else []
+                single.masks[number] = _peers(single.key(self.footage.frame(number)))[:1]
+            else:
+                single.masks[number] = [*filter(None, [self._jump(anchor, number)])]
+
+    def _jump(self, anchor: Keyframe, number: int) -> Region | None:
+        """A thing in a far frame. It may have outgrown the first window, so a second is put around what that found."""
+        if anchor.number == number:
+            return anchor.region
+        tracker = Tracker(self.model(), anchor)
+        return tracker(self.footage.frame(number)) and tracker(self.footage.frame(number))
 
     def _record(self, single: Single, found: Iterator[tuple[int, Region | None]]) -> None:
-        sightings = [Sighting()] * len(self.frames)
+        sightings = [Outline()] * len(self.frames)
         phase = "Following by colour" if single.key else "Following with SAM 2"
         for done, (number, region) in enumerate(found, 1):
             single.masks[number] = [region] if region else []
-            sightings[number - self.frames.start] = Sighting.of(region, self.footage.size)
+            sightings[number - self.frames.start] = Outline.of(region, self.footage.size)
             self.progress.update(phase, done, len(self.frames))
         single.troubles = [
             (trouble, self.frames[frames.start : frames.stop])
@@ -196,7 +198,7 @@ class Stage:
             peers = _peers(bodies)
             yield number, peers[0] if len(peers) == 1 else None
 
-    def _tracked(self, anchors: Sequence[Anchor]) -> Iterator[tuple[int, Region | None]]:
+    def _tracked(self, anchors: Sequence[Keyframe]) -> Iterator[tuple[int, Region | None]]:
         first, stop = self.frames.start, self.frames.stop
         middles = [(one.number + other.number + 1) // 2 for one, other in pairwise(anchors)]
         ends = pairwise([first, *np.clip(middles, first, stop).tolist(), stop])

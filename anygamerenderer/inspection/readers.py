@@ -13,7 +13,7 @@ from ..prompt.spec import Color
 from ..video.canvas import BLOCKOUT_GREY, Frame, Size
 from ..vision.boxes import Rectangle, as_boxes, as_rectangle, rescaled, window_of
 from ..vision.footage.candidates import find_patches, without_hairlines
-from ..vision.footage.evidence import Candidate, largest_of_each_frame
+from ..vision.footage.evidence import ColourClass, largest_of_each_frame
 from ..vision.footage.naming import colour_name
 from ..vision.footage.scenery import encode
 from ..vision.footage.survey import Survey
@@ -67,9 +67,9 @@ class FootageReader:
     survey: Survey
 
     @cached_property
-    def classes(self) -> dict[Color, list[Candidate]]:
+    def classes(self) -> dict[Color, list[ColourClass]]:
         """The entities by their proxy colour, from the best evidence down."""
-        classes: dict[Color, list[Candidate]] = {}
+        classes: dict[Color, list[ColourClass]] = {}
         for entity in self.survey.entities:
             if (name := colour_name(entity.rgb)) in COLOURS:
                 classes.setdefault(cast(Color, name), []).append(entity)
@@ -107,7 +107,7 @@ class FootageReader:
         return int(np.any([each.all_shades for each in self.survey.entities], axis=0).argmin())
 
 
-def _bodies(entity: Candidate, codes: NDArray[np.uint16]) -> list[Region]:
+def _bodies(entity: ColourClass, codes: NDArray[np.uint16]) -> list[Region]:
     """Each of a class's entities in one frame. Patches that only a seam or an attached part divides are one."""
     _, height, width = codes.shape
     main = without_hairlines(entity.shades[codes])

@@ -118,6 +118,16 @@ def test_a_part_that_is_added_or_subtracted_in_one_frame_holds_in_the_others(
         assert iou(painted(frame, "red"), np.any([figure()[it] for it in parts], axis=0)) > 0.85
 
 
+def test_what_is_subtracted_from_one_of_a_crowd_stays_grey(tmp_path):
+    conformer = conformer_of(tmp_path, [draw(0)] * 2)
+    x, y = enemy_at(0, 0)
+    lower_half = {"x": x - 12, "y": y + 2, "width": 24, "height": 14}
+    plan = plan_of({"color": "blue", "picks": [{"x": x, "y": y}], "subtract": [lower_half]})
+    blue = painted(conformer.apply(plan, QUIET).blockout.frame(1), "blue")
+    assert not blue[box(x - 12, y + 4, 24, 12)].any()
+    assert blue[enemy(1, 0)].mean() > 0.9
+
+
 def test_a_thing_whose_key_gives_its_masks_is_not_followed_by_the_model(tmp_path, monkeypatch):
     monkeypatch.delattr(sam2.Sam2, "memory_of")
     conformer = conformer_of(tmp_path, [draw(it) for it in range(6)])

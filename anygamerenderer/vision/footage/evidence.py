@@ -35,7 +35,7 @@ _DOUBTFUL = 0.6  # the score from which the user is told of a candidate
 
 
 @dataclass(eq=False)
-class Candidate:
+class ColourClass:
     """A main colour with the parts that are attached to it, and the evidence for it."""
 
     shades: Mask
@@ -62,7 +62,7 @@ class Candidate:
 
 def find_candidates(
     samples: Samples, codes: Codes, figures: Mask, contrast: Floats, world_moves: bool
-) -> list[Candidate]:
+) -> list[ColourClass]:
     """Every candidate, from the best evidence down. `figures` marks the pixels that may be an entity's."""
     groups = group_colours(codes, figures, contrast)
     labels = groups[codes] * figures
@@ -70,7 +70,7 @@ def find_candidates(
     things = [list(regions_of(each)) for each in numbers]
     weights = np.bincount(labels[figures], contrast[codes[figures]], minlength=1)[1:]
     candidates = []
-    claimed: dict[Candidate, set[Region]] = {}
+    claimed: dict[ColourClass, set[Region]] = {}
     for group in np.argsort(-weights) + 1:
         if not (patches := find_patches(labels == group)):
             continue
@@ -106,8 +106,9 @@ def find_candidates(
             * (not (is_pattern or is_band))
             * (2 if followed else 1.5 if moves else 1)
         )
-        overlay: Literal["floating bar"] | None = "floating bar" if are_bars else None
-        found = Candidate(shades, shades.copy(), rgb, compact, moves, followed, score, overlay)
+        is_overlay = are_bars and score >= 1
+        overlay: Literal["floating bar"] | None = "floating bar" if is_overlay else None
+        found = ColourClass(shades, shades.copy(), rgb, compact, moves, followed, score, overlay)
         candidates.append(found)
         # What stands on a drab thing, as a turret does on its base, is no part of it.
         if not (are_bars or is_drab):
@@ -116,8 +117,8 @@ def find_candidates(
 
 
 def _owner(
-    wholes: dict[Region, Region], rgb: RGB, claimed: dict[Candidate, set[Region]]
-) -> Candidate | None:
+    wholes: dict[Region, Region], rgb: RGB, claimed: dict[ColourClass, set[Region]]
+) -> ColourClass | None:
     """The candidate that a colour's patches are attached to so often that they are a part of it."""
     for owner, things in claimed.items():
         turn = hue_difference(*hue_and_chroma(np.array([rgb, owner.rgb]))[0])

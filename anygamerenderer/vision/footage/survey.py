@@ -13,7 +13,7 @@ from ..regions import Mask
 from ..samples import Frames, Samples
 from .borders import FRAME, find_picture
 from .candidates import STANDS_OUT, without_hairlines
-from .evidence import Candidate, find_candidates
+from .evidence import ColourClass, find_candidates
 from .hud import Fixture, find_fixtures, fixed_edges
 from .look import Look
 from .scenery import Codes, encode, find_contrast
@@ -73,7 +73,7 @@ class Survey:
         return find_fixtures(*self._edges)
 
     @cached_property
-    def candidates(self) -> list[Candidate]:
+    def candidates(self) -> list[ColourClass]:
         """Every group of colours that stands out, from the best evidence down."""
         figures = self._figures.copy()
         for left, top, right, bottom in self.left_out:
@@ -81,7 +81,7 @@ class Survey:
         return find_candidates(self.samples, self.codes, figures, self.contrast, self.world_moves)
 
     @property
-    def entities(self) -> list[Candidate]:
+    def entities(self) -> list[ColourClass]:
         """The confident candidates: as many as the palette has colours."""
         return [each for each in self.candidates if each.verdict == "entity"][: len(COLOURS)]
 
