@@ -134,13 +134,13 @@ def comfy(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def sam2_files():
-    """The tests' servers are offline, so the real SAM 2 is downloaded here."""
+    """The real SAM 2. The tests' servers are offline, so it is downloaded here."""
     from anygamerenderer.conform.plan import DEFAULT_SAM2
-    from anygamerenderer.conform.sam2 import load_sam2
+    from anygamerenderer.conform.sam2 import kept_sam2
     from anygamerenderer.errors import AGRError
 
     try:
-        load_sam2(DEFAULT_SAM2)
+        return kept_sam2(DEFAULT_SAM2)
     except AGRError as error:
         pytest.skip(str(error))
 

@@ -14,7 +14,7 @@ PAGE = (Path(__file__).parents[1] / "docs" / "python.md").read_text(encoding="ut
 
 
 @pytest.mark.slow
-def test_the_pages_examples_run_in_order(tmp_path, monkeypatch):
+def test_the_pages_examples_run_in_order(tmp_path, monkeypatch, sam2_files):
     monkeypatch.chdir(tmp_path)
     names = {}
     for example in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):

@@ -40,7 +40,9 @@ def _smaller(*arguments):
 
 
 @pytest.mark.slow
-def test_the_tutorials_commands_lead_from_the_capture_to_a_trailer(tmp_path, monkeypatch):
+def test_the_tutorials_commands_lead_from_the_capture_to_a_trailer(
+    tmp_path, monkeypatch, sam2_files
+):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     programs = {

@@ -31,7 +31,7 @@ class HudPart(NamedTuple):
     """Something that is drawn on the screen, and is not in the world."""
 
     kind: str
-    """A panel, bar, floating bar or border."""
+    """A panel, bar, crosshair, floating bar or border."""
     box: Rectangle | None = None
     """Its left, top, right and bottom on the canvas, if it keeps its place."""
 

@@ -10,7 +10,7 @@ from anygamerenderer.video.canvas import Size
 
 
 @pytest.mark.slow
-def test_a_dressed_scene_is_conformed_to_its_truth():
+def test_a_dressed_scene_is_conformed_to_its_truth(sam2_files):
     scenes = {
         name: it.model_copy(update={"seconds": 1.5})
         for name, it in suite_scenes(["kart_race"]).items()

@@ -15,7 +15,7 @@ from detectors import write_tiny_detector
 from anygamerenderer import examples
 
 FOLDER = Path(__file__).parents[2] / "benchmarks"
-SCRIPTS = sorted(path.stem for path in FOLDER.glob("*.py") if path.stem != "common")
+SCRIPTS = sorted(path.stem for path in FOLDER.glob("*.py") if path.stem not in ("common", "labels"))
 
 
 @pytest.fixture

@@ -4,9 +4,7 @@ import pytest
 
 from anygamerenderer.conform.conformer import Conformer
 from anygamerenderer.conform.editing import Amendments, parse_pick
-from anygamerenderer.conform.plan import DEFAULT_SAM2, ConformPlan
-from anygamerenderer.conform.sam2 import kept_sam2
-from anygamerenderer.errors import AGRError
+from anygamerenderer.conform.plan import ConformPlan
 from anygamerenderer.inspection.inspector import inspect_blockout
 from anygamerenderer.inspection.spec_review import review
 from anygamerenderer.progress import Progress
@@ -43,14 +41,6 @@ extended_beyond_the_crowds = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture
-def model():
-    try:
-        kept_sam2(DEFAULT_SAM2)
-    except AGRError as error:
-        pytest.skip(str(error))
-
-
 @pytest.fixture(scope="module", params=CAPTURES)
 def capture(request, reference_data):
     path = reference_data / "captures" / request.param
@@ -66,7 +56,7 @@ def found(conformed):
 
 
 @pytest.mark.extended
-def test_one_pick_for_each_class_gives_its_many(capture, model):
+def test_one_pick_for_each_class_gives_its_many(capture, sam2_files):
     conformer, truth = capture
     given = Amendments([parse_pick(pick) for pick in truth]).applied_to(ConformPlan())
     conformed = conformer.apply(conformer.propose(QUIET, given).plan, QUIET)
@@ -74,7 +64,9 @@ def test_one_pick_for_each_class_gives_its_many(capture, model):
 
 
 @extended_beyond_the_crowds
-def test_the_automatic_plan_colours_each_of_those_entities_and_has_no_other_class(capture, model):
+def test_the_automatic_plan_colours_each_of_those_entities_and_has_no_other_class(
+    capture, sam2_files
+):
     conformer, truth = capture
     conformed = conformer.apply(conformer.propose(QUIET).plan, QUIET)
     colours = {}

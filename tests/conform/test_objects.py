@@ -9,22 +9,13 @@ from clips import write_clip
 
 from anygamerenderer.conform import sam2
 from anygamerenderer.conform.conformer import Conformer
-from anygamerenderer.conform.plan import DEFAULT_SAM2, ConformPlan
-from anygamerenderer.errors import AGRError
+from anygamerenderer.conform.plan import ConformPlan
 from anygamerenderer.progress import Progress
 from anygamerenderer.vision.proxies.proxy_map import proxy_map
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("sam2_files")]
 
 QUIET = Progress()
-
-
-@pytest.fixture(scope="module", autouse=True)
-def model():
-    try:
-        return sam2.kept_sam2(DEFAULT_SAM2)
-    except AGRError as error:
-        pytest.skip(str(error))
 
 
 def figure(x=160):
@@ -136,13 +127,15 @@ def test_a_thing_whose_key_gives_its_masks_is_not_followed_by_the_model(tmp_path
     assert iou(painted(conformed.blockout.frame(5), "cyan"), enemy(0, 5) | enemy(1, 5)) > 0.8
 
 
-def test_the_model_is_given_back_and_a_change_of_shape_does_not_borrow_it_again(tmp_path, model):
+def test_the_model_is_given_back_and_a_change_of_shape_does_not_borrow_it_again(
+    tmp_path, sam2_files
+):
     events = []
 
     @contextmanager
     def lend(_):
         events.append("lent")
-        yield model
+        yield sam2_files
         events.append("back")
 
     conformer = conformer_of(tmp_path, [with_figure(it) for it in range(2)], lend=lend)

@@ -197,7 +197,7 @@ def test_a_file_is_read(text):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", sorted({it.version for it in EXAMPLES if "python" in it.page}))
-def test_the_page_on_python_runs_in_order(version):
+def test_the_page_on_python_runs_in_order(version, sam2_files):
     names = {}
     for example in blocks("python"):
         if (example.version, example.page) == (version, "docs/python.md"):
