@@ -54,7 +54,7 @@ class KeyCheck:
 
     @property
     def is_exact(self) -> bool:
-        return min(self.agreements, default=0) >= EXACT
+        return self.agreement >= EXACT and min(self.agreements) >= EXACT**2
 
     @property
     def agreement(self) -> float:

@@ -187,14 +187,14 @@ def test_a_conform_plan_gives_the_same_blockout(version, plan, sampled):
     agr("conform", "capture.mp4", *CAPTURE_SPAN.split(), "--plan", plan, "-o", "new.mp4")
     same = plan.replace(".plan.json", ".mp4")
     (other,) = {"automatic.mp4", "corrected.mp4"} - {same}
-    # An outline may lie a pixel or two from where that release drew it.
+    # Not the very pixels: in the last frames of one, that release's box also took in another kart.
     assert painted_alike(same, "new.mp4") > 0.8 > painted_alike(other, "new.mp4")
 
 
 def painted_alike(one, other):
-    """The least share, in any frame, of the coloured pixels of either that have the same colour in both."""
+    """The share of the pixels that are coloured in either which have the same colour in both, in the usual frame."""
     maps = [[*map(proxy_map, read_frames(path))] for path in (one, other)]
-    return min((a == b)[(a > 0) | (b > 0)].mean() for a, b in zip(*maps, strict=True))
+    return np.median([(a == b)[(a > 0) | (b > 0)].mean() for a, b in zip(*maps, strict=True)])
 
 
 @pytest.mark.parametrize("version", VERSIONS)
