@@ -59,11 +59,7 @@ class Finder:
         if only is not None:
             frames = range(max(shot.start, only - _GLIMPSE), min(shot.stop, only + _GLIMPSE + 1))
         ways = [self._way(proxy, shot) for proxy in self.plan.proxies]
-        singles = [
-            (group, single)
-            for group, way in enumerate(ways)
-            for single in self._followed(stage, way, only)
-        ]
+        singles = self._followed(stage, ways, only)
         keyed = {group: way.colours for group, way in enumerate(ways) if way.colours}
         clicks = [*map(self._clicks, self.plan.proxies, ways)]
         entities = [*keyed.values()]
@@ -125,19 +121,27 @@ class Finder:
     def _shot_of(self, pick: Pick) -> range:
         return self.shots.shot_of(self.footage.place(pick).frame)
 
-    def _followed(self, stage: Stage, way: Way, only: int | None) -> list[Single]:
-        """A way's things, with their masks worked out. A second pick on the same thing adds nothing."""
-        singles: list[Single] = []
-        for single in way.singles:
-            anchor = single.anchors[0]
-            known = (region for other in singles for region in other.masks[anchor.number])
-            if any(region.iou(anchor.region) > 0.8 for region in known):
-                continue
-            if only is None:
-                stage.follow(single)
-            else:
-                stage.glimpse(single, only)
-            singles.append(single)
+    def _followed(
+        self, stage: Stage, ways: Sequence[Way], only: int | None
+    ) -> list[tuple[int, Single]]:
+        """Each group's things, with their masks worked out.
+
+        A second pick on one thing adds nothing, and Conform's own picks never give a thing a second colour.
+        """
+        singles: list[tuple[int, Single]] = []
+        for group, (proxy, way) in enumerate(zip(self.plan.proxies, ways, strict=True)):
+            is_automatic = all(pick.candidate for pick in proxy.picks)
+            for single in way.singles:
+                anchor = single.anchors[0]
+                others = [it for own, it in singles if own == group or is_automatic]
+                known = [region for other in others for region in other.masks[anchor.number]]
+                if any(it.iou(anchor.region) > (0.5 if is_automatic else 0.8) for it in known):
+                    continue
+                if only is None:
+                    stage.follow(single)
+                else:
+                    stage.glimpse(single, only)
+                singles.append((group, single))
         return singles
 
     def _clicks(self, proxy: ProxyPlan, way: Way) -> Clicks:

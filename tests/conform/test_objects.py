@@ -119,6 +119,21 @@ def test_what_is_subtracted_from_one_of_a_crowd_stays_grey(tmp_path):
     assert blue[enemy(1, 0)].mean() > 0.9
 
 
+def test_two_automatic_picks_on_one_thing_give_it_the_first_ones_colour(tmp_path):
+    conformer = conformer_of(tmp_path, [with_figure(it) for it in range(2)])
+    proxies = [
+        {
+            "color": colour,
+            "segment": "sam2",
+            "picks": [{**around_the_figure(at), "candidate": at + 1}],
+        }
+        for at, colour in enumerate(("red", "orange"))
+    ]
+    for frame in conformer.apply(plan_of(*proxies), QUIET).blockout.frames():
+        assert iou(painted(frame, "red"), whole()) > 0.85
+        assert not painted(frame, "orange").any()
+
+
 def test_a_thing_whose_key_gives_its_masks_is_not_followed_by_the_model(tmp_path, monkeypatch):
     monkeypatch.delattr(sam2.Sam2, "memory_of")
     conformer = conformer_of(tmp_path, [draw(it) for it in range(6)])

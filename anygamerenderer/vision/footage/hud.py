@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...video.canvas import Size
-from ..boxes import Rectangle, box_of, holds, widened, window_of
+from ..boxes import Rectangle, holds, widened, window_of
 from ..proxies.proxy_map import proxy_map
 from ..regions import Mask, Region, regions_of
 from ..samples import Frames, difference
@@ -88,11 +88,13 @@ def _centre(width: int, height: int) -> Rectangle:
 def may_have_hud(frames: Frames) -> bool:
     """A quick look at a blockout: whether a patch of a proxy colour keeps its place near an edge, or at the centre."""
     fixed = (proxy_map(frames) > 0).mean(0) >= _FIXED
-    windows = ndimage.find_objects(ndimage.label(fixed)[0])
-    size = fixed.shape[::-1]
-    return any(
-        any(_near_edges(it, *size)) or holds(_centre(*size), it) for it in map(box_of, windows)
-    )
+    height, width = fixed.shape
+    for patch in regions_of(ndimage.label(fixed)[0]):
+        is_held = patch.box[3] == height and patch.mask.mean() < _UPRIGHT
+        is_marginal = any(_near_edges(patch.box, width, height)) and not is_held
+        if is_marginal or holds(_centre(width, height), patch.box):
+            return True
+    return False
 
 
 def _steps(frame: Frames) -> Frames:
