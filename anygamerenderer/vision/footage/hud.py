@@ -77,8 +77,12 @@ def _crosshair(edges: Frames) -> list[Fixture]:
     strokes = Region.tight(marks, *centre[:2])
     if not strokes or ndimage.minimum_filter(marks, _STROKE + 2, mode="constant").any():
         return []
-    gaps = np.abs(np.subtract(strokes.box, centre))
-    return [Fixture(strokes.box, "crosshair", True)] if gaps.min() and np.ptp(gaps) <= 2 else []
+    return [Fixture(strokes.box, "crosshair", True)] if _is_centred(strokes.box, centre) else []
+
+
+def _is_centred(box: Rectangle, around: Rectangle) -> bool:
+    gaps = np.subtract(box, around) * (1, 1, -1, -1)
+    return bool(gaps.min() > 0 and np.ptp(gaps) <= 2)
 
 
 def _centre(width: int, height: int) -> Rectangle:
@@ -92,7 +96,7 @@ def may_have_hud(frames: Frames) -> bool:
     for patch in regions_of(ndimage.label(fixed)[0]):
         is_held = patch.box[3] == height and patch.mask.mean() < _UPRIGHT
         is_marginal = any(_near_edges(patch.box, width, height)) and not is_held
-        if is_marginal or holds(_centre(width, height), patch.box):
+        if is_marginal or _is_centred(patch.box, _centre(width, height)):
             return True
     return False
 
